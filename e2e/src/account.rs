@@ -28,6 +28,13 @@ impl Account {
         account
     }
 
+    /// One that exists, with whatever rights it has.
+    pub(crate) fn existing(api: &Api, manifest: Value) -> Self {
+        let account = Self { api: api.clone(), manifest, rights: Vec::new() };
+        account.issue_token();
+        account
+    }
+
     pub fn user(&self) -> String {
         format!("system:serviceaccount:{}:{}", self.namespace(), self.name())
     }

@@ -80,9 +80,18 @@ impl Api {
 
     /// Everywhere, if `namespace` is empty.
     pub fn list(&self, kind: &Kind, namespace: &str) -> Vec<Value> {
+        self.list_at(kind, &kind.collection_path(namespace))
+    }
+
+    /// Those in any namespace whose labels match `selector`.
+    pub fn list_selected(&self, kind: &Kind, selector: &str) -> Vec<Value> {
+        self.list_at(kind, &format!("{}?labelSelector={selector}", kind.collection_path("")))
+    }
+
+    fn list_at(&self, kind: &Kind, path: &str) -> Vec<Value> {
         let typed =
             |item: &Value| crate::merged(item.clone(), &json!({"apiVersion": kind.api_version(), "kind": kind.name}));
-        items(&self.expect("GET", &kind.collection_path(namespace), None)["items"]).map(typed).collect()
+        items(&self.expect("GET", path, None)["items"]).map(typed).collect()
     }
 
     /// The place of the object that `manifest` describes.
@@ -107,12 +116,17 @@ impl Api {
     #[track_caller]
     pub fn create(&self, manifest: &Value) -> Handle {
         let object = self.place_of(manifest);
-        let (collection, _) = object.path.rsplit_once('/').expect("a name at the end");
-        let created = self.expect("POST", collection, Some(manifest));
-        if manifest["status"].is_object() && created["status"].is_null() {
+        let created = self.expect("POST", object.collection(), Some(manifest));
+        let is_dropped = created["status"].is_null() || created["status"] == json!({"observedGeneration": -1});
+        if manifest["status"].is_object() && is_dropped {
             object.set_status(manifest["status"].clone());
         }
         object
+    }
+
+    /// Creates an object, and returns the server's answer.
+    pub fn try_create(&self, manifest: &Value) -> Result<Value, kube::Error> {
+        self.request("POST", self.place_of(manifest).collection(), Some(manifest))
     }
 
     /// Creates a namespace unless it exists.
@@ -145,6 +159,10 @@ pub struct Handle {
 }
 
 impl Handle {
+    fn collection(&self) -> &str {
+        self.path.rsplit_once('/').expect("a name at the end").0
+    }
+
     pub fn find(&self) -> Option<Value> {
         match self.api.request("GET", &self.path, None) {
             Err(kube::Error::Api(status)) if status.code == 404 => None,
@@ -170,6 +188,12 @@ impl Handle {
     #[track_caller]
     pub fn delete(&self) {
         self.api.expect("DELETE", &self.path, None);
+    }
+
+    /// As `kubectl delete --cascade=orphan`, but it does not wait for the object to go.
+    #[track_caller]
+    pub fn delete_orphaning(&self) {
+        self.api.expect("DELETE", &format!("{}?propagationPolicy=Orphan", self.path), None);
     }
 
     /// For an object that the garbage collector may get to first.

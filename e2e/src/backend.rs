@@ -122,7 +122,9 @@ impl Shared {
         let length = request.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
         reader.take(length).read_to_string(&mut request.body).ok();
         self.requests.lock().unwrap().push(request.clone());
-        let answer = self.answer.lock().unwrap().clone().and_then(|answer| answer(&request));
+        // The lock is given up first, as an answer may take its time.
+        let answer = self.answer.lock().unwrap().clone();
+        let answer = answer.and_then(|answer| answer(&request));
         // The client may hang up at any time.
         match answer {
             Some(answer) => stream.write_all(answer.as_bytes()).and_then(|()| stream.flush()).ok(),

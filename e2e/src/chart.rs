@@ -1,6 +1,6 @@
 //! The Helm chart, rendered by Helm.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -27,8 +27,13 @@ pub fn set(values: &Value) -> impl Iterator<Item = String> {
 
 /// The objects of a release, or Helm's complaint.
 pub fn template(release: &str, namespace: &str, values: &Value) -> Result<Vec<Value>, String> {
+    template_of(&path(), release, namespace, values)
+}
+
+/// As [`template`], for another version of the chart.
+pub fn template_of(chart: &Path, release: &str, namespace: &str, values: &Value) -> Result<Vec<Value>, String> {
     let mut helm = isolated(sandbox::tool("helm"));
-    match run(helm.args(["template", release, "--namespace", namespace]).arg(path()).args(set(values))) {
+    match run(helm.args(["template", release, "--namespace", namespace]).arg(chart).args(set(values))) {
         Ran { code: 0, stdout, .. } => Ok(documents(&stdout)),
         Ran { stderr, .. } => Err(stderr),
     }

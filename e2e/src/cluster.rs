@@ -9,16 +9,18 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use flotilla_core::kind;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::{Value, json};
 
-use crate::{Api, Launch, admission, eventually, sandbox};
+use crate::{Api, Launch, admission, eventually, output_of, sandbox};
 
 const ADDRESS: &str = "10.77.0.1";
+const ETCD: &str = "etcd";
 const API_SERVER: &str = "kube-apiserver";
 
 pub struct Cluster {
     api: Api,
+    flags: Vec<String>,
     launched: AtomicU16,
     processes: Mutex<Vec<Process>>,
 }
@@ -33,36 +35,33 @@ impl Deref for Cluster {
     }
 }
 
+/// A copy of etcd's data.
+pub struct Snapshot(PathBuf);
+
 impl Cluster {
     /// The CRDs go in before the garbage collector starts, which would otherwise take up to 30 s to notice them.
     pub fn start(crds: &[Value]) -> Self {
+        Self::start_with(crds, &[])
+    }
+
+    /// With further flags for the API server. `--emulated-version=1.N` goes to the whole control plane, and is left out
+    /// if that is no newer.
+    pub fn start_with(crds: &[Value], flags: &[&str]) -> Self {
         assert!(sandbox::is_inside(), "a cluster can only start inside the sandbox");
         write_credentials();
-        let mut processes = vec![
-            start(
-                "etcd",
-                "--data-dir etcd --unsafe-no-fsync --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379",
-            ),
-            start_api_server(),
-        ];
+        let is_needless = |flag: &str| emulated_minor(flag).is_some_and(|minor| sandbox::predates(minor + 1));
+        let flags: Vec<String> = flags.iter().filter(|flag| !is_needless(flag)).map(|&flag| flag.to_owned()).collect();
+        let mut processes = vec![start_etcd(), start_api_server(&flags)];
         let api = Api::connect(&Self::kubeconfig("admin"));
-        await_start(&mut processes, "the API server", || api.request("GET", "/readyz", None).is_ok());
+        await_api_server(&mut processes, &api);
         for crd in crds {
             api.install(crd);
         }
-
-        let client =
-            "--kubeconfig admin.conf --leader-elect=false --secure-port 0 --kube-api-qps 500 --kube-api-burst 1000";
-        // No kubelet sends heartbeats, so the node lifecycle controller would evict every pod.
-        let controllers = "--controllers *,-node-lifecycle-controller --service-account-private-key-file accounts.key --root-ca-file ca.crt";
-        processes.extend([
-            start("kube-controller-manager", &format!("{client} {controllers}")),
-            start("kube-scheduler", client),
-        ]);
+        processes.extend(start_controllers(&flags));
         await_start(&mut processes, "the controller manager", || {
             api.object(kind::SERVICE_ACCOUNT, "default", "default").find().is_some()
         });
-        Self { api, launched: AtomicU16::new(0), processes: Mutex::new(processes) }
+        Self { api, flags, launched: AtomicU16::new(0), processes: Mutex::new(processes) }
     }
 
     /// Kills it, and waits until another is up.
@@ -70,15 +69,40 @@ impl Cluster {
         let mut processes = self.processes.lock().expect("no panic");
         let server = processes.iter_mut().find(|(program, _)| *program == API_SERVER).expect("it was started");
         server.1.kill().and_then(|()| server.1.wait()).expect("our own child");
-        *server = start_api_server();
-        await_start(&mut processes, "the API server", || self.request("GET", "/readyz", None).is_ok());
+        *server = start_api_server(&self.flags);
+        await_api_server(&mut processes, self);
+    }
+
+    /// etcd is frozen while its files are copied, so the copy is what a crash would have left.
+    pub fn snapshot_etcd(&self) -> Snapshot {
+        let processes = self.processes.lock().expect("no panic");
+        let etcd = Pid::from_child(&processes.iter().find(|(program, _)| *program == ETCD).expect("it was started").1);
+        let copy = sandbox::scratch_dir().join(format!("etcd-{}", jiff::Timestamp::now().as_nanosecond()));
+        kill_process(etcd, Signal::STOP).expect("our own child");
+        waitpid(Some(etcd), WaitOptions::UNTRACED).expect("our own child");
+        output_of(Command::new("cp").arg("-a").arg(sandbox::scratch_dir().join(ETCD)).arg(&copy));
+        kill_process(etcd, Signal::CONT).expect("our own child");
+        Snapshot(copy)
+    }
+
+    /// Puts the data back, so that versions go backwards, and restarts the whole control plane, as Kubernetes' manual says to.
+    pub fn restore_etcd(&self, snapshot: Snapshot) {
+        let mut processes = self.processes.lock().expect("no panic");
+        for (_, mut process) in processes.drain(..).rev() {
+            process.kill().and_then(|()| process.wait()).expect("our own child");
+        }
+        let data = sandbox::scratch_dir().join(ETCD);
+        fs::remove_dir_all(&data).and_then(|()| fs::rename(snapshot.0, data)).expect("the sandbox is writable");
+        processes.extend([start_etcd(), start_api_server(&self.flags)]);
+        await_api_server(&mut processes, self);
+        processes.extend(start_controllers(&self.flags));
     }
 
     /// Runs `work` while Kubernetes' own controllers and its scheduler are frozen.
     pub fn undisturbed<T>(&self, work: impl FnOnce() -> T) -> T {
         let signal = |signal| {
             let processes = self.processes.lock().expect("no panic");
-            for (_, process) in processes.iter().filter(|(program, _)| !["etcd", API_SERVER].contains(program)) {
+            for (_, process) in processes.iter().filter(|(program, _)| ![ETCD, API_SERVER].contains(program)) {
                 kill_process(Pid::from_child(process), signal).expect("our own child");
             }
         };
@@ -120,7 +144,29 @@ pub(crate) fn isolated(program: PathBuf) -> Command {
     command
 }
 
-fn start_api_server() -> Process {
+fn emulated_minor(flag: &str) -> Option<u32> {
+    flag.strip_prefix("--emulated-version=1.")?.parse().ok()
+}
+
+fn start_etcd() -> Process {
+    start(
+        ETCD,
+        "--data-dir etcd --unsafe-no-fsync --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379",
+    )
+}
+
+/// Unless they emulate the same version, they wait for ever for kinds that the API server does not serve.
+fn start_controllers(server_flags: &[String]) -> [Process; 2] {
+    let version = server_flags.iter().find(|flag| emulated_minor(flag).is_some()).map_or("", String::as_str);
+    let client = format!(
+        "--kubeconfig admin.conf --leader-elect=false --secure-port 0 --kube-api-qps 500 --kube-api-burst 1000 {version}"
+    );
+    // No kubelet sends heartbeats, so the node lifecycle controller would evict every pod.
+    let controllers = "--controllers *,-node-lifecycle-controller --service-account-private-key-file accounts.key --root-ca-file ca.crt";
+    [start("kube-controller-manager", &format!("{client} {controllers}")), start("kube-scheduler", &client)]
+}
+
+fn start_api_server(flags: &[String]) -> Process {
     start(
         API_SERVER,
         &format!(
@@ -129,8 +175,9 @@ fn start_api_server() -> Process {
              --service-account-issuer https://kubernetes.default.svc --service-account-key-file accounts.pub \
              --service-account-signing-key-file accounts.key --service-cluster-ip-range 10.96.0.0/16 --allow-privileged --kubelet-preferred-address-types InternalIP \
              --audit-policy-file audit.json --audit-log-path audit.log --audit-log-maxsize 4000 \
-             --enable-admission-plugins OwnerReferencesPermissionEnforcement --disable-admission-plugins TaintNodesByCondition {}",
-            admission::server_flags()
+             --enable-admission-plugins OwnerReferencesPermissionEnforcement --disable-admission-plugins TaintNodesByCondition {} {}",
+            admission::server_flags(),
+            flags.join(" ")
         ),
     )
 }
@@ -140,6 +187,10 @@ fn start(program: &'static str, arguments: &str) -> Process {
     let mut command = isolated(sandbox::tool(program));
     command.args(arguments.split_whitespace()).current_dir(sandbox::scratch_dir()).stdout(Stdio::null()).stderr(log);
     (program, command.spawn().unwrap_or_else(|error| panic!("cannot start {program}: {error}")))
+}
+
+fn await_api_server(processes: &mut [Process], api: &Api) {
+    await_start(processes, "the API server", || api.request("GET", "/readyz", None).is_ok());
 }
 
 fn await_start(processes: &mut [Process], what: &str, is_up: impl Fn() -> bool) {

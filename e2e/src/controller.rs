@@ -76,9 +76,13 @@ impl Controller {
 
     /// `meanwhile` runs while no process does.
     pub fn crash_and_restart(&mut self, meanwhile: impl FnOnce()) {
-        self.process.kill().and_then(|()| self.process.wait()).expect("our own child");
+        self.kill();
         meanwhile();
         self.process = self.command.spawn().expect("the binary is built");
+    }
+
+    pub fn kill(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).expect("our own child");
     }
 
     /// Lets it open no file or socket numbered `limit` or above.

@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use flotilla_core::kind;
 use serde_json::{Value, json};
 
 use crate::cluster::isolated;
@@ -16,12 +17,13 @@ pub struct Launch {
     command: Command,
     number: u16,
     role: Option<Value>,
+    account: Option<Value>,
     server: Option<String>,
 }
 
 impl Launch {
     pub(crate) fn new(api: Api, binary: PathBuf, number: u16) -> Self {
-        Self { api, command: isolated(binary), number, role: None, server: None }
+        Self { api, command: isolated(binary), number, role: None, account: None, server: None }
     }
 
     /// With `--namespace`, it gets the chart's rights for those namespaces alone.
@@ -38,6 +40,11 @@ impl Launch {
     /// Gives it only these rules, by the Role `controller-N` in `default`.
     pub fn with_role(self, rules: Value) -> Self {
         Self { role: Some(rules), ..self }
+    }
+
+    /// Runs it as a ServiceAccount that exists, such as one that Helm has installed.
+    pub fn as_account(self, namespace: &str, name: &str) -> Self {
+        Self { account: Some(self.api.object(kind::SERVICE_ACCOUNT, namespace, name).get()), ..self }
     }
 
     pub fn through(self, proxy: &Proxy) -> Self {
@@ -92,7 +99,10 @@ impl Launch {
     }
 
     fn sign_in(&mut self) -> Account {
-        let account = Account::create(&self.api, self.rights());
+        let account = match self.account.take() {
+            Some(manifest) => Account::existing(&self.api, manifest),
+            None => Account::create(&self.api, self.rights()),
+        };
         self.command.arg("--kubeconfig").arg(account.kubeconfig(self.server.as_deref()));
         account
     }

@@ -15,8 +15,10 @@ mod history;
 mod kubelet;
 mod launch;
 mod wait;
+mod webhook;
 
 pub mod audit;
+pub mod backup;
 pub mod chart;
 pub mod conformance;
 pub mod crds;
@@ -31,7 +33,8 @@ pub use account::Account;
 pub use api::{Api, Handle, block_on};
 pub use audit::Request;
 pub use backend::{Backend, Received};
-pub use cluster::Cluster;
+pub use backup::Backup;
+pub use cluster::{Cluster, Snapshot};
 pub use controller::Controller;
 pub use crashing::Crashing;
 pub use daemon::Daemon;
@@ -40,6 +43,7 @@ pub use kubelet::Kubelet;
 pub use launch::Launch;
 pub use proxy::Proxy;
 pub use wait::{eventually, holds_for, within};
+pub use webhook::HangingWebhook;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -48,6 +52,8 @@ use std::process::Command;
 use flotilla_core::{Key, Kind};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
+
+pub const REPLICA_SET: &Kind = &Kind::custom("apps", "v1", "ReplicaSet", "replicasets");
 
 /// Settings for property tests. The seed is fixed, so that a run can be repeated; `PROPTEST_RNG_SEED` picks another.
 pub fn seeded() -> Config {

@@ -1,5 +1,6 @@
 //! Stands between a controller and the real API server, and makes chosen requests go wrong.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::Response;
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use http_body_util::BodyExt;
 use serde_json::json;
 use tokio::sync::watch;
@@ -32,6 +33,15 @@ pub struct Call {
 impl Call {
     pub fn is_watch(&self) -> bool {
         self.query.contains("watch=true")
+    }
+
+    /// The kind's name in the path, as `pods` in `/api/v1/namespaces/a/pods/b/status`. It is empty for discovery.
+    pub fn plural(&self) -> &str {
+        let steps: Vec<&str> = self.path.split('/').skip(if self.path.starts_with("/api/") { 3 } else { 4 }).collect();
+        match steps[..] {
+            ["namespaces", _, plural, ..] | [plural, ..] => plural,
+            [] => "",
+        }
     }
 
     /// With the path, they tell one watch from another.
@@ -73,6 +83,9 @@ struct Shared {
     /// The end of the paths whose watch events are held back.
     held: watch::Sender<Option<String>>,
     cuts: watch::Sender<()>,
+    silences: watch::Sender<()>,
+    /// By the plural of each kind that was ever watched. Each watch holds a clone for as long as it is passed on.
+    watches: Mutex<BTreeMap<String, Arc<()>>>,
 }
 
 impl Proxy {
@@ -85,6 +98,8 @@ impl Proxy {
             harm: Arc::default(),
             held: watch::Sender::new(None),
             cuts: watch::Sender::new(()),
+            silences: watch::Sender::new(()),
+            watches: Mutex::default(),
         });
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a free port");
         let url = format!("http://{}", listener.local_addr().expect("a bound socket"));
@@ -138,8 +153,24 @@ impl Proxy {
         self.shared.held.send_replace(Some(if plural.is_empty() { String::new() } else { format!("/{plural}") }));
     }
 
+    /// The plurals of the kinds that have a working watch.
+    pub fn watched(&self) -> BTreeSet<String> {
+        let watches = self.shared.watches.lock().expect("no panic");
+        watches.iter().filter(|(_, open)| Arc::strong_count(open) > 1).map(|(plural, _)| plural.clone()).collect()
+    }
+
+    pub fn ever_watched(&self) -> BTreeSet<String> {
+        self.shared.watches.lock().expect("no panic").keys().cloned().collect()
+    }
+
     pub fn cut_watches(&self) {
         self.shared.cuts.send_replace(());
+    }
+
+    /// Each watch that is open now sends nothing more and never ends, as behind a balancer that has lost its backend.
+    /// Its socket stays open. Other requests and new watches work, and neither healing nor cutting undoes this.
+    pub fn silence_watches(&self) {
+        self.shared.silences.send_replace(());
     }
 }
 
@@ -189,14 +220,30 @@ impl Shared {
         let (mut head, body) = request.into_parts();
         head.headers.remove(http::header::HOST);
         let Ok(body) = body.collect().await else { return failure(400) };
-        let mut cuts = self.cuts.subscribe();
+        let (mut cuts, mut silences) = (self.cuts.subscribe(), self.silences.subscribe());
         let Ok(response) = self.upstream.send(http::Request::from_parts(head, body.to_bytes().into())).await else {
             return failure(502);
         };
-        if !call.is_watch() {
+        if !call.is_watch() || !response.status().is_success() {
             return response.map(Body::new);
         }
         let (held, harm) = (self.held.subscribe(), self.harm.clone());
+        let (silenced, silent_harm) = (silences.clone(), harm.clone());
+        let open = self.watches.lock().expect("no panic").entry(call.plural().to_owned()).or_default().clone();
+        let end = async move {
+            let _open = open;
+            tokio::select! {
+                _ = cuts.changed() => {}
+                _ = silences.changed() => {}
+            }
+        };
+        let silence = async move {
+            if silenced.has_changed().unwrap_or(false) {
+                silent_harm.fetch_add(1, Ordering::SeqCst);
+                std::future::pending::<()>().await;
+            }
+            stream::empty()
+        };
         response.map(|body| {
             let events = body.into_data_stream().then(move |chunk| {
                 let (mut held, path) = (held.clone(), call.path.clone());
@@ -207,13 +254,20 @@ impl Shared {
                     chunk
                 }
             });
-            Body::from_stream(events.take_until(async move { cuts.changed().await }))
+            Body::from_stream(events.take_until(end).chain(stream::once(silence).flatten()))
         })
     }
 }
 
 fn status(code: u16) -> serde_json::Value {
-    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": "Injected", "message": "an injected fault"})
+    let reason = match code {
+        403 => "Forbidden",
+        410 => "Expired",
+        429 => "TooManyRequests",
+        500 => "InternalError",
+        _ => "Injected",
+    };
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": "an injected fault"})
 }
 
 fn failure(code: u16) -> Response {

@@ -7,7 +7,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use flotilla_e2e::{Cluster, eventually, sandbox};
+use flotilla_core::kind;
+use flotilla_e2e::{Backup, Cluster, Kubelet, eventually, sandbox};
+use serde_json::json;
 use tempfile::TempDir;
 
 const KUBERNETES: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
@@ -192,6 +194,35 @@ fn killing_the_outer_process_ends_the_whole_cluster() {
     outer.wait().unwrap();
     eventually("its processes to end", || {
         if processes_in(&namespace) == 0 { Ok(()) } else { Err(processes_in(&namespace)) }
+    });
+}
+
+#[test]
+fn an_older_version_is_emulated_and_restores_lose_what_real_ones_lose() {
+    sandbox::test(|| {
+        let cluster = Cluster::start_with(&[], &["--emulated-version=1.32"]);
+        assert!(cluster.request("GET", &kind::SERVICE_CIDR.collection_path(""), None).is_err());
+        let node = cluster.create(&Kubelet::node("node")).get();
+        let owner = json!({"apiVersion": "v1", "kind": "Node", "name": "node", "uid": node["metadata"]["uid"]});
+        let spec =
+            json!({"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}}});
+        let metadata = json!({"name": "job", "ownerReferences": [owner]});
+        let job = cluster.create(&json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}));
+        eventually("a pod to be scheduled", || {
+            cluster.list(kind::POD, "default").into_iter().find(|pod| pod["spec"]["nodeName"] == "node").ok_or("none")
+        });
+        let (original, snapshot) = (job.get(), cluster.snapshot_etcd());
+
+        let backup = Backup::take(&cluster, &[kind::JOB, kind::SERVICE], "default");
+        job.delete_orphaning();
+        job.wait_to_go();
+        let [restored] = backup.restore(&cluster).try_into().expect("the Service exists, and is skipped");
+        assert_ne!(restored["metadata"]["uid"], original["metadata"]["uid"]);
+        assert!(restored["metadata"]["ownerReferences"].is_null());
+        assert_eq!(restored["metadata"]["managedFields"][0]["manager"], "velero");
+
+        cluster.restore_etcd(snapshot);
+        assert_eq!(job.get()["metadata"]["uid"], original["metadata"]["uid"]);
     });
 }
 
