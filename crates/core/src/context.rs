@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::cache::Cache;
+use crate::cache::availability::being_listed;
+use crate::cache::store::State;
+use crate::cache::{Cache, StoreId};
 use crate::object::Id;
 use crate::observer::Observations;
-use crate::{Class, Key, Kind, Object, Observer, Problem, Watch};
+use crate::{Availability, Key, Kind, Object, Observer, Optional, Problem, Watch};
 
 /// Why a child that earlier plans asked for is not as they asked.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +29,10 @@ pub struct Context<'a> {
     now: Timestamp,
     rebuffs: &'a Rebuffs,
     pub(crate) avoided: RefCell<BTreeSet<Id>>,
+    /// Why the plan cannot stand, although the read that found this out went on.
+    pub(crate) deferred: RefCell<Option<Problem>>,
+    /// During an optional read: the state of what it has read.
+    optional: RefCell<Option<State>>,
     cache: RefCell<&'a mut Cache>,
     observations: RefCell<&'a mut Observations>,
 }
@@ -44,6 +50,8 @@ impl<'a> Context<'a> {
             now,
             rebuffs,
             avoided: RefCell::default(),
+            deferred: RefCell::default(),
+            optional: RefCell::default(),
             cache: RefCell::new(cache),
             observations: RefCell::new(observations),
         }
@@ -65,14 +73,7 @@ impl<'a> Context<'a> {
 
     /// The resource's own children of a declared kind, by name.
     pub fn children(&self, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        let mut cache = self.cache.borrow_mut();
-        cache.require(&self.resource.id(), kind)?;
-        Ok(cache.children(self.resource, kind))
-    }
-
-    /// As [`Self::children`], of a kind that the resource does not need: there are none where it cannot be seen.
-    pub fn visible_children(&self, kind: &'static Kind) -> Vec<Arc<Object>> {
-        self.cache.borrow().children(self.resource, kind)
+        self.read(StoreId::Declared(kind), |cache, _, _| cache.children(self.resource, kind))
     }
 
     pub fn child(&self, kind: &'static Kind, name: &str) -> Result<Option<Arc<Object>>, Problem> {
@@ -95,61 +96,75 @@ impl<'a> Context<'a> {
 
     /// One object of a declared kind.
     pub fn get(&self, kind: &'static Kind, namespace: &str, name: &str) -> Result<Option<Arc<Object>>, Problem> {
-        self.cache.borrow_mut().read_one(&self.resource.id(), kind, &Key::new(namespace, name))
+        self.read(StoreId::Declared(kind), |cache, reader, id| cache.read_one(reader, id, &Key::new(namespace, name)))
     }
 
     /// As [`Self::list`], for a reader that ignores their status and so is not woken by it. The kind must have a
     /// generation.
     pub fn list_specs(&self, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        self.cache.borrow_mut().read_specs(&self.resource.id(), kind)
+        self.read(StoreId::Declared(kind), Cache::read_specs)
     }
 
     /// All objects of a declared kind, by name.
     pub fn list(&self, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        self.cache.borrow_mut().read_all(&self.resource.id(), kind)
+        self.read(StoreId::Declared(kind), Cache::read_all)
     }
 
     /// The objects of an indexed kind that have this term. Unlike after [`Self::list`], only changes to those wake us.
     pub fn find(&self, kind: &'static Kind, term: &str) -> Result<Vec<Arc<Object>>, Problem> {
-        self.cache.borrow_mut().read_indexed(&self.resource.id(), kind, term)
-    }
-
-    /// As [`Self::list`], but with nothing if the kind is forbidden or not served. It is then not asked for again.
-    pub fn list_if_allowed(&self, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        if self.cache.borrow().is_withheld(kind) { Ok(Vec::new()) } else { self.list(kind) }
-    }
-
-    /// As [`Self::list_if_allowed`], for [`Self::find`].
-    pub fn find_if_allowed(&self, kind: &'static Kind, term: &str) -> Result<Vec<Arc<Object>>, Problem> {
-        if self.cache.borrow().is_withheld(kind) { Ok(Vec::new()) } else { self.find(kind, term) }
+        self.read(StoreId::Declared(kind), |cache, reader, id| cache.read_indexed(reader, id, term))
     }
 
     /// The objects of a narrow watch, which runs for as long as some plan goes on asking for it.
     pub fn watch(&self, watch: Watch) -> Result<Vec<Arc<Object>>, Problem> {
-        self.cache.borrow_mut().read_narrow(&self.resource.id(), watch, None)
+        self.read(self.open(watch), Cache::read_all)
     }
 
     /// As [`Self::watch`], but only one group in the resource's namespace. Many resources can so share one watch.
     pub fn watch_group(&self, watch: Watch, group: &str) -> Result<Vec<Arc<Object>>, Problem> {
-        self.cache.borrow_mut().read_group(&self.resource.id(), watch, group)
+        self.read(self.open(watch), |cache, reader, id| cache.read_group(reader, id, group))
     }
 
-    /// Whether the CRD of a declared kind is installed.
-    pub fn serves(&self, kind: &'static Kind) -> Result<bool, Problem> {
-        match self.cache.borrow_mut().require(&self.resource.id(), kind) {
-            Err(problem) if problem.reason == crate::reason::KIND_MISSING => Ok(false),
-            other => other.map(|()| true),
-        }
+    /// Makes a read that the plan can do without, as in `context.optional(|| context.list(kind::NODE))`. The resource is
+    /// planned again when its availability changes.
+    ///
+    /// While the watch is still starting, the plan is thrown away, so that we do not write a status that is wrong a
+    /// moment later.
+    pub fn optional<T: Default>(&self, read: impl FnOnce() -> Result<T, Problem>) -> Optional<T> {
+        let outer = self.optional.replace(Some(State::Synced));
+        let value = read().unwrap_or_else(|problem| {
+            self.deferred.replace(Some(problem));
+            T::default()
+        });
+        let (availability, was_listed) = match self.optional.replace(outer) {
+            Some(State::Interrupted(problem)) => (Availability::Unknown(problem), true),
+            Some(State::Failed(problem)) => (Availability::Unknown(problem), false),
+            Some(State::Absent) => (Availability::Missing, false),
+            Some(State::Forbidden(_)) => (Availability::Forbidden, false),
+            _ => (Availability::Current, true),
+        };
+        Optional { value, availability, was_listed }
     }
 
     /// The latest report of a background task, which runs for as long as this resource's plans go on asking for it.
     pub fn observe<O: Observer>(&self, observer: O) -> Option<O::Report> {
         self.observations.borrow_mut().read(observer)
     }
-}
 
-/// For a narrow watch that a plan can do without. It fails only while the watch is starting, as a status written then
-/// would be corrected a moment later.
-pub fn if_visible<T>(read: Result<T, Problem>) -> Result<Option<T>, Problem> {
-    read.map(Some).or_else(|problem| if problem.class == Class::Stale { Err(problem) } else { Ok(None) })
+    fn open(&self, watch: Watch) -> StoreId {
+        self.cache.borrow_mut().open_narrow(&self.resource.id(), watch)
+    }
+
+    fn read<T>(&self, id: StoreId, read: impl FnOnce(&mut Cache, &Id, StoreId) -> T) -> Result<T, Problem> {
+        let (mut cache, reader) = (self.cache.borrow_mut(), self.resource.id());
+        match self.optional.borrow_mut().as_mut() {
+            None => cache.require_store(&reader, &id)?,
+            Some(seen) => match cache.state(&reader, &id) {
+                State::Synced => {}
+                State::Starting => return Err(being_listed(id.kind())),
+                state => *seen = state,
+            },
+        }
+        Ok(read(&mut cache, &reader, id))
+    }
 }

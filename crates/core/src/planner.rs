@@ -161,7 +161,8 @@ impl Registered {
     }
 
     pub(crate) fn plan(&self, context: &Context<'_>) -> Result<Plan, Problem> {
-        let plan = guarded(|| self.planner.plan(context))??;
+        let plan = guarded(|| self.planner.plan(context))?;
+        let plan = context.deferred.take().map_or(plan, Err)?;
         Ok(Plan { avoided: context.avoided.take(), ..plan })
     }
 

@@ -1,6 +1,7 @@
 //! Whether what the cache holds can be relied on.
 
-use super::store::{State, Store};
+use super::readers::Interest;
+use super::store::State;
 use super::watch::Namespaces;
 use super::{Cache, StoreId};
 use crate::object::Id;
@@ -13,12 +14,47 @@ impl Cache {
             || self.declared(kind).is_some_and(|store| store.watch.is_optional)
     }
 
-    /// Whether the cluster has said that we cannot have this kind, which is more than failing to answer.
-    pub fn is_withheld(&self, kind: &'static Kind) -> bool {
-        self.declared(kind).is_some_and(|store| match store.state(|_| true) {
-            State::Failed(problem) => problem.reason == reason::FORBIDDEN,
-            state => *state == State::Absent,
-        })
+    /// How far `reader` can rely on a store. Trouble in another served namespace is no concern of its own.
+    pub fn state(&self, reader: &Id, id: &StoreId) -> State {
+        let Some(store) = self.stores.get(id) else {
+            let message = format!("the controller does not declare {}", id.kind());
+            return State::Failed(Problem::terminal(reason::INTERNAL_ERROR, message));
+        };
+        let concerns = |namespace: &str| match &store.watch.namespaces {
+            Namespaces::Only(_) => true,
+            Namespaces::ServedAnd(extra) if extra == namespace => true,
+            _ => namespace.is_empty() || !reader.kind.namespaced || namespace == &*reader.key.namespace,
+        };
+        store.state(concerns).clone()
+    }
+
+    /// Fails unless what `reader` can see of a store is complete, and then notes that `reader` waits for it.
+    pub fn require_store(&mut self, reader: &Id, id: &StoreId) -> Result<(), Problem> {
+        let kind = id.kind();
+        let problem = match self.state(reader, id) {
+            State::Synced | State::Interrupted(_) => return Ok(()),
+            State::Starting => being_listed(kind),
+            State::Absent => Problem::waiting(
+                reason::KIND_MISSING,
+                format!(
+                    "the cluster does not serve {kind} ({}): install the CRD {}",
+                    kind.api_version(),
+                    kind.resource_name()
+                ),
+            ),
+            State::Failed(problem) | State::Forbidden(problem) => problem,
+        };
+        self.readers.add(reader, Interest::Waiting(id.clone()));
+        Err(problem)
+    }
+
+    pub fn require(&mut self, reader: &Id, kind: &'static Kind) -> Result<(), Problem> {
+        self.require_store(reader, &StoreId::Declared(kind))
+    }
+
+    /// Whether some resource cannot be planned without this store.
+    pub fn is_needed(&self, store: &StoreId) -> bool {
+        self.readers.of(&Interest::Waiting(store.clone())).next().is_some()
     }
 
     /// Why the controller as a whole cannot work, or nothing. With `needs_crd`, one of its own CRDs must be installed.
@@ -32,7 +68,9 @@ impl Cache {
                 match store.state(|_| true) {
                     State::Starting => Some(format!("{} are not synced yet", kind.resource_name())),
                     _ if self.is_optional(kind) => None,
-                    State::Failed(problem) => Some(problem.message.clone()),
+                    State::Interrupted(problem) | State::Failed(problem) | State::Forbidden(problem) => {
+                        Some(problem.message.clone())
+                    }
                     State::Absent if lacks_crd => Some(format!("the CRD {} is not installed", kind.resource_name())),
                     _ => None,
                 }
@@ -43,27 +81,6 @@ impl Cache {
     }
 }
 
-/// Why `reader` cannot rely on `store`. Trouble in another served namespace is no concern of its own.
-pub(super) fn unavailable(store: &Store, reader: &Id) -> Option<Problem> {
-    let kind = store.watch.kind;
-    let concerns = |namespace: &str| match &store.watch.namespaces {
-        Namespaces::Only(_) => true,
-        Namespaces::ServedAnd(extra) if extra == namespace => true,
-        _ => namespace.is_empty() || !reader.kind.namespaced || namespace == &*reader.key.namespace,
-    };
-    match store.state(concerns) {
-        State::Synced => None,
-        State::Starting => {
-            Some(Problem::new(Class::Stale, reason::PROGRESSING, format!("{} are being listed", kind.resource_name())))
-        }
-        State::Absent => Some(Problem::waiting(
-            reason::KIND_MISSING,
-            format!(
-                "the cluster does not serve {kind} ({}): install the CRD {}",
-                kind.api_version(),
-                kind.resource_name()
-            ),
-        )),
-        State::Failed(problem) => Some(problem.clone()),
-    }
+pub(crate) fn being_listed(kind: &Kind) -> Problem {
+    Problem::new(Class::Stale, reason::PROGRESSING, format!("{} are being listed", kind.resource_name()))
 }

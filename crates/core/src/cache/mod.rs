@@ -1,6 +1,6 @@
 //! Everything that we know of the cluster, and which resources a change concerns. No I/O happens here.
 
-mod availability;
+pub(crate) mod availability;
 mod index;
 mod readers;
 pub(crate) mod store;
@@ -13,14 +13,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::availability::unavailable;
 use self::index::Term;
 use self::readers::{Interest, Readers};
 use self::store::{Change, State, Store};
 use self::texts::Texts;
 use self::watch::{Namespaces, Watch};
 use crate::object::Id;
-use crate::{Declaration, Key, Kind, Object, Problem, marks, reason};
+use crate::{Declaration, Key, Kind, Object, marks};
 
 /// The resources that this instance serves.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +51,15 @@ pub(crate) enum StoreId {
     Declared(&'static Kind),
     /// Watched while some resource reads it.
     Narrow(Arc<Watch>),
+}
+
+impl StoreId {
+    pub fn kind(&self) -> &'static Kind {
+        match self {
+            Self::Declared(kind) => kind,
+            Self::Narrow(watch) => watch.kind,
+        }
+    }
 }
 
 pub(crate) struct Cache {
@@ -129,45 +137,32 @@ impl Cache {
         self.claimed_by(&resource.id()).filter(|child| child.kind == kind && child.is_owned_by(resource)).collect()
     }
 
-    /// Fails unless what `reader` can see of `kind` is complete.
-    pub fn require(&mut self, reader: &Id, kind: &'static Kind) -> Result<(), Problem> {
-        let id = StoreId::Declared(kind);
-        let problem = match self.stores.get(&id) {
-            Some(store) => unavailable(store, reader),
-            None => Some(Problem::terminal(reason::INTERNAL_ERROR, format!("the controller does not declare {kind}"))),
-        };
-        problem.map_or(Ok(()), |problem| {
-            self.readers.add(reader, Interest::Store(id));
-            Err(problem)
-        })
+    pub fn read_one(&mut self, reader: &Id, id: StoreId, key: &Key) -> Option<Arc<Object>> {
+        let found = self.stores.get(&id).and_then(|store| store.objects.get(key).cloned());
+        self.readers.add(reader, Interest::One(id, key.clone()));
+        found
     }
 
-    pub fn read_one(&mut self, reader: &Id, kind: &'static Kind, key: &Key) -> Result<Option<Arc<Object>>, Problem> {
-        self.require(reader, kind)?;
-        self.readers.add(reader, Interest::One(StoreId::Declared(kind), key.clone()));
-        Ok(self.get(&Id { kind, key: key.clone() }))
+    pub fn read_specs(&mut self, reader: &Id, id: StoreId) -> Vec<Arc<Object>> {
+        self.readers.add(reader, Interest::Specs(id.clone()));
+        self.objects(&id)
     }
 
-    pub fn read_specs(&mut self, reader: &Id, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        self.require(reader, kind)?;
-        self.readers.add(reader, Interest::Specs(StoreId::Declared(kind)));
-        Ok(self.declared(kind).into_iter().flat_map(|store| store.objects.values().cloned()).collect())
+    pub fn read_all(&mut self, reader: &Id, id: StoreId) -> Vec<Arc<Object>> {
+        self.readers.add(reader, Interest::Everything(id.clone()));
+        self.objects(&id)
     }
 
-    pub fn read_all(&mut self, reader: &Id, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        self.require(reader, kind)?;
-        self.readers.add(reader, Interest::Everything(StoreId::Declared(kind)));
-        Ok(self.declared(kind).into_iter().flat_map(|store| store.objects.values().cloned()).collect())
+    fn objects(&self, id: &StoreId) -> Vec<Arc<Object>> {
+        self.stores.get(id).into_iter().flat_map(|store| store.objects.values().cloned()).collect()
     }
 
-    pub fn read_indexed(&mut self, reader: &Id, kind: &'static Kind, text: &str) -> Result<Vec<Arc<Object>>, Problem> {
-        self.require(reader, kind)?;
-        Ok(self.read_term(reader, StoreId::Declared(kind), crate::names::hash(text)))
+    pub fn read_indexed(&mut self, reader: &Id, id: StoreId, text: &str) -> Vec<Arc<Object>> {
+        self.read_term(reader, id, crate::names::hash(text))
     }
 
-    pub fn read_group(&mut self, reader: &Id, watch: Watch, group: &str) -> Result<Vec<Arc<Object>>, Problem> {
-        let id = self.open_narrow(reader, watch)?;
-        Ok(self.read_term(reader, id, index::group_term(&reader.key.namespace, group)))
+    pub fn read_group(&mut self, reader: &Id, id: StoreId, group: &str) -> Vec<Arc<Object>> {
+        self.read_term(reader, id, index::group_term(&reader.key.namespace, group))
     }
 
     fn read_term(&mut self, reader: &Id, id: StoreId, term: Term) -> Vec<Arc<Object>> {
@@ -180,28 +175,11 @@ impl Cache {
     }
 
     /// The first read makes its store, which the engine then feeds.
-    fn open_narrow(&mut self, reader: &Id, watch: Watch) -> Result<StoreId, Problem> {
+    pub fn open_narrow(&mut self, reader: &Id, watch: Watch) -> StoreId {
         let id = StoreId::Narrow(Arc::new(watch.clone()));
         self.readers.add(reader, Interest::Store(id.clone()));
-        let store = self.stores.entry(id.clone()).or_insert_with(|| self.scope.store(watch));
-        unavailable(store, reader).map_or(Ok(id), Err)
-    }
-
-    /// Reads a narrow watch, or `only` one object of it.
-    pub fn read_narrow(&mut self, reader: &Id, watch: Watch, only: Option<&Key>) -> Result<Vec<Arc<Object>>, Problem> {
-        let id = self.open_narrow(reader, watch)?;
-        self.readers
-            .add(reader, only.map_or(Interest::Everything(id.clone()), |key| Interest::One(id.clone(), key.clone())));
-        let objects = self.stores.get(&id).map(|store| &store.objects).into_iter();
-        Ok(match only {
-            Some(key) => objects.filter_map(|objects| objects.get(key).cloned()).collect(),
-            None => objects.flat_map(|objects| objects.values().cloned()).collect(),
-        })
-    }
-
-    /// Whether some resource is waiting for this store.
-    pub fn is_needed(&self, store: &StoreId) -> bool {
-        self.readers.of(&Interest::Store(store.clone())).next().is_some()
+        self.stores.entry(id.clone()).or_insert_with(|| self.scope.store(watch));
+        id
     }
 
     pub fn end_pass(&mut self, reader: &Id) {

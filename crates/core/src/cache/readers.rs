@@ -11,6 +11,8 @@ use crate::object::Id;
 pub(crate) enum Interest {
     /// Only that the store is running.
     Store(StoreId),
+    /// That the store becomes available, as the reader cannot do without it.
+    Waiting(StoreId),
     /// Everything but the objects' status.
     Specs(StoreId),
     Everything(StoreId),

@@ -18,9 +18,15 @@ const TOMBSTONE_LIFE: Duration = Duration::from_secs(60);
 pub(crate) enum State {
     Starting,
     Synced,
+    /// It was synced, and its watch is failing. What it holds is still our best knowledge.
+    #[expect(dead_code)]
+    Interrupted(Problem),
     /// The kind's CRD is not installed.
     Absent,
+    /// It has never been synced, and its watch is failing.
     Failed(Problem),
+    /// The right to list or watch it is not granted.
+    Forbidden(Problem),
 }
 
 /// One list-and-watch, of one namespace or of all.
@@ -60,10 +66,18 @@ impl Store {
         }
     }
 
-    /// The state of the first feed that is not synced, among those whose namespace `concerns` picks.
+    /// The worst state among the feeds whose namespace `concerns` picks.
     pub fn state(&self, concerns: impl Fn(&str) -> bool) -> &State {
-        let mut states = self.feeds.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, feed)| &feed.state);
-        states.find(|state| **state != State::Synced).unwrap_or(&State::Synced)
+        let states = self.feeds.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, feed)| &feed.state);
+        let severity = |state: &&State| match state {
+            State::Synced => 0,
+            State::Interrupted(_) => 1,
+            State::Absent => 2,
+            State::Forbidden(_) => 3,
+            State::Failed(_) => 4,
+            State::Starting => 5,
+        };
+        states.max_by_key(severity).unwrap_or(&State::Synced)
     }
 
     pub fn known_version(&self, key: &Key) -> Option<u64> {

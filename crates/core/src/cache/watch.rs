@@ -81,7 +81,6 @@ impl Watch {
     }
 
     /// The controller can work without it, so a cluster that forbids it or lacks the kind does not make it unready.
-    /// A narrow one that is forbidden is not asked for again while it lasts.
     pub fn optional(self) -> Self {
         Self { is_optional: true, ..self }
     }

@@ -6,6 +6,7 @@ use super::backoff::Backoff;
 use super::desired::Desired;
 use super::fight::Fight;
 use super::pass::Pass;
+use crate::cache::StoreId;
 use crate::context::Rebuff;
 use crate::object::Id;
 use crate::{Class, Object, Problem, Watch, marks, names, reason};
@@ -88,7 +89,8 @@ impl Pass<'_> {
             Err(problem) => return Converged::failed(problem, None),
         };
         if let Some(problem) = live.as_ref().and_then(|live| obstacle(&self.resource, live)) {
-            self.engine.with_cache(|cache| cache.read_one(&self.id, desired.id.kind, &desired.id.key)).ok();
+            self.engine
+                .with_cache(|cache| cache.read_one(&self.id, StoreId::Declared(desired.id.kind), &desired.id.key));
             return Converged::failed(problem, None);
         }
         let settled = memory.settled.filter(|settled| settled.hash == desired.hash);
@@ -168,10 +170,11 @@ impl Pass<'_> {
             .label_selector(self.engine.unlabelled())
             .keys_starting(&[]);
         let holder = self.engine.with_cache(|cache| {
-            cache.read_one(&self.id, id.kind, &id.key)?;
-            cache.read_narrow(&self.id, others, Some(&id.key))
+            cache.read_one(&self.id, StoreId::Declared(id.kind), &id.key);
+            let others = cache.open_narrow(&self.id, others);
+            cache.require_store(&self.id, &others).map(|()| cache.read_one(&self.id, others, &id.key))
         })?;
-        Ok(holder.first().and_then(|holder| obstacle(&self.resource, holder)))
+        Ok(holder.and_then(|holder| obstacle(&self.resource, &holder)))
     }
 }
 

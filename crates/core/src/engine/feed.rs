@@ -56,9 +56,8 @@ impl Feed {
                 // What a synced store holds is still our best knowledge while the API server is away.
                 let report = error.is_forbidden() || (!has_synced && backoff.failures() >= FAILURES_BEFORE_REPORTING);
                 if report {
-                    self.set_state(State::Failed(
-                        error.problem(format_args!("watch {}", self.watch.kind.resource_name())),
-                    ));
+                    let state = if error.is_forbidden() { State::Forbidden } else { State::Failed };
+                    self.set_state(state(error.problem(format_args!("watch {}", self.watch.kind.resource_name()))));
                 }
                 if is_dispensable && error.is_forbidden() {
                     return;

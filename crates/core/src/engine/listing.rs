@@ -22,7 +22,10 @@ pub(super) async fn supply(cache: &mut Cache, watch: &Arc<Watch>, api: Option<&A
     let (live, state) = match listed {
         Ok(Some(list)) => (list, State::Synced),
         Ok(None) => (Value::Null, State::Absent),
-        Err(error) => (Value::Null, State::Failed(error.problem(format_args!("list {}", watch.kind.resource_name())))),
+        Err(error) => {
+            let state = if error.is_forbidden() { State::Forbidden } else { State::Failed };
+            (Value::Null, state(error.problem(format_args!("list {}", watch.kind.resource_name()))))
+        }
     };
     let given = given.iter().map(|given| &given.object).filter(|object| watch.selects(object));
     cache.supply(watch, items(&live["items"]).chain(given).cloned(), &state);

@@ -48,11 +48,17 @@ pub struct Guard<'a> {
 
 impl<'a> Guard<'a> {
     pub fn new(rules: &'a Rules, context: &'a Context<'_>) -> Result<Self, Problem> {
-        let services = context.list_if_allowed(kind::SERVICE_CIDR)?.iter().flat_map(|it| ranges(it, "cidrs")).collect();
+        let services = context
+            .optional(|| context.list(kind::SERVICE_CIDR))
+            .last_known()?
+            .unwrap_or_default()
+            .iter()
+            .flat_map(|it| ranges(it, "cidrs"))
+            .collect();
         // The cache stands still during a plan, so if this look-up works then the later ones do.
-        let wide = context.find_if_allowed(kind::NODE, WIDE)?;
+        let wide = context.optional(|| context.find(kind::NODE, WIDE)).last_known()?.unwrap_or_default();
         let pods_near = move |address| {
-            let near = context.find_if_allowed(kind::NODE, &block(address).to_string()).unwrap_or_default();
+            let near = context.optional(|| context.find(kind::NODE, &block(address).to_string())).value;
             near.iter().chain(&wide).flat_map(|node| ranges(node, "podCIDRs")).collect()
         };
         Ok(Self { rules, services, pods_near: Box::new(pods_near) })

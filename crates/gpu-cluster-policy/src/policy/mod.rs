@@ -27,7 +27,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use flotilla_core::status::Outcome;
-use flotilla_core::{Class, Context, Declaration, Health, Key, Plan, Planner, Problem, Watch, kind};
+use flotilla_core::{Availability, Class, Context, Declaration, Health, Key, Plan, Planner, Problem, Watch, kind};
 use serde_json::{Value, json};
 
 use self::fleet::Fleet;
@@ -103,7 +103,8 @@ impl Planner for PolicyPlanner {
             fleet: &fleet,
             cluster: context,
             // If we cannot tell, the monitors are planned, and the engine says why they cannot be made.
-            has_prometheus: context.serves(kind::SERVICE_MONITOR) != Ok(false),
+            has_prometheus: context.optional(|| context.children(kind::SERVICE_MONITOR)).availability
+                != Availability::Missing,
         };
         let mut plan = Plan::default();
         metrics::measure(&fleet, &mut plan);

@@ -3,7 +3,7 @@
 use std::ops::Add;
 
 use flotilla_core::shapes::json::{count, text};
-use flotilla_core::{Class, Context, Object, Problem, Watch, if_visible, kind};
+use flotilla_core::{Class, Context, Object, Problem, Watch, kind};
 
 pub const PODS_NOT_READY: &str = "PodsNotReady";
 
@@ -75,7 +75,7 @@ pub fn check_admission(daemon_set: &Object, context: &Context<'_>) -> Result<(),
         .only_in(daemon_set.namespace())
         .field_selector("reason=FailedCreate,involvedObject.kind=DaemonSet")
         .optional();
-    let events = if_visible(context.watch(refusals))?.unwrap_or_default();
+    let events = context.optional(|| context.watch(refusals)).value;
     let own = events.iter().filter(|event| event.body()["involvedObject"]["uid"] == *daemon_set.uid);
     let Some(latest) = own.max_by_key(|event| event.created).map(|event| event.body()) else { return Ok(()) };
     // What comes before names a pod, and so differs with every attempt.

@@ -13,11 +13,12 @@ pub fn watches() -> [Watch; 2] {
 }
 
 pub fn check(spec: &Spec, context: &Context<'_>) -> Result<(), Problem> {
+    let list = |kind| context.optional(|| context.list(kind)).last_known().map(Option::unwrap_or_default);
     let what = if spec.driver.use_nvidia_driver_crd {
         "spec.driver.useNvidiaDriverCRD".to_owned()
-    } else if !context.list_if_allowed(CLUSTER_VERSION)?.is_empty() {
+    } else if !list(CLUSTER_VERSION)?.is_empty() {
         "OpenShift".to_owned()
-    } else if let Some(other) = context.list_if_allowed(GPU_CLUSTER)?.first() {
+    } else if let Some(other) = list(GPU_CLUSTER)?.first() {
         format!("a GPUCluster ({}) beside the policy", other.name())
     } else {
         return Ok(());

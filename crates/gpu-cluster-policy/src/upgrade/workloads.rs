@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use flotilla_core::shapes::json::{count, items, text};
 use flotilla_core::shapes::selector::Selector;
-use flotilla_core::{Context, Object, Problem, Watch, if_visible, kind};
+use flotilla_core::{Context, Object, Problem, Watch, kind};
 use serde_json::Value;
 
 use super::model::{Step, Workload};
@@ -75,9 +75,11 @@ impl<'a, 'c> Workloads<'a, 'c> {
             return Ok(false);
         }
         let watch = Watch::fields(kind::RESOURCE_CLAIM, &["status.allocation.devices.results", "status.reservedFor"]);
-        let claims = self.context.watch(watch.only_in(object.namespace()).keys_starting(&[]).optional());
+        let claims = self
+            .context
+            .optional(|| self.context.watch(watch.only_in(object.namespace()).keys_starting(&[]).optional()));
         // An eviction too many does less harm than a driver unloaded under a pod.
-        let Some(claims) = if_visible(claims)? else { return Ok(true) };
+        let Some(claims) = claims.last_known()? else { return Ok(true) };
         let is_gpu = |device: &Value| device["driver"] == "gpu.nvidia.com" && device["adminAccess"] != true;
         Ok(claims.iter().map(|claim| claim.body()["status"].take()).any(|status| {
             items(&status["reservedFor"]).any(|holder| holder["uid"] == *object.uid)

@@ -61,8 +61,8 @@ impl OperationPlanner {
     fn run(&self, operation: &Operation, context: &Context<'_>) -> Plan {
         let workload = || self.workload(operation, context).unwrap_or_else(Plan::standstill);
         let has_job = operation.batch_job_spec.is_some() || jobs::existing(context).is_some();
-        let is_service =
-            !context.visible_children(kind::DEPLOYMENT).is_empty() || (operation.service_spec.is_some() && !has_job);
+        let is_service = !context.optional(|| context.children(kind::DEPLOYMENT)).value.is_empty()
+            || (operation.service_spec.is_some() && !has_job);
         let plan = if is_service { service::within_deadline(operation, context, workload) } else { workload() };
         if !context.resource().deleting {
             return plan;

@@ -26,13 +26,14 @@ pub fn observe(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
     let has_bare_pod =
         context.children(kind::POD)?.iter().any(|pod| pod.body()["status"]["conditions"][0]["status"] == "True");
     let has_pod = has_bare_pod || total("availableReplicas") > 0;
-    let (reason, message) = if context.visible_children(kind::KNATIVE_SERVICE).iter().any(|it| knative::serves(it)) {
-        ("RevisionReady", "a revision takes requests")
-    } else if has_pod && !context.children(kind::SERVICE)?.is_empty() {
-        (POD_READY, "at least one pod takes requests")
-    } else {
-        (NOT_SERVING, "nothing takes requests")
-    };
+    let (reason, message) =
+        if context.optional(|| context.children(kind::KNATIVE_SERVICE)).value.iter().any(|it| knative::serves(it)) {
+            ("RevisionReady", "a revision takes requests")
+        } else if has_pod && !context.children(kind::SERVICE)?.is_empty() {
+            (POD_READY, "at least one pod takes requests")
+        } else {
+            (NOT_SERVING, "nothing takes requests")
+        };
     plan.findings.push(Finding { kind: AVAILABLE, reason: reason.into(), message: message.into() });
     Ok(())
 }

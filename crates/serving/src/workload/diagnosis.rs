@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use flotilla_core::shapes::json::{condition, count, items, text};
-use flotilla_core::{Context, Object, Problem, Watch, if_visible, kind};
+use flotilla_core::{Context, Object, Problem, Watch, kind};
 use serde_json::Value;
 
 const KEPT: &[&str] = &[
@@ -43,9 +43,9 @@ pub fn pods_with(label: &str) -> Watch {
         .optional()
 }
 
-/// Fails only while the watch is starting. Without the right to it, there is just less to say.
+/// Without the right to the watch, there is just less to say.
 pub fn read(watch: Watch, group: &str, context: &Context<'_>) -> Result<Vec<Pod>, Problem> {
-    let pods = if_visible(context.watch_group(watch, group))?.into_iter().flatten().filter(|pod| !pod.deleting);
+    let pods = context.optional(|| context.watch_group(watch, group)).value.into_iter().filter(|pod| !pod.deleting);
     Ok(pods.map(|object| Pod { body: object.body(), object }).collect())
 }
 
@@ -85,7 +85,7 @@ fn complaint(
         .field_selector(format!("involvedObject.kind={},{OF_INTEREST}", object.kind.name))
         .grouped_by_field("involvedObject.uid")
         .optional();
-    let mut events = if_visible(context.watch_group(warnings, &object.uid))?.unwrap_or_default();
+    let mut events = context.optional(|| context.watch_group(warnings, &object.uid)).value;
     events.sort_by_key(|event| event.created);
     Ok(events.iter().rev().map(|event| event.body()).find_map(|event| {
         Some((*reasons.iter().find(|reason| event["reason"] == **reason)?, text(&event["message"]).to_owned()))

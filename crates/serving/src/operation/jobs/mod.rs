@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::names::fingerprint;
-use flotilla_core::{Child, Class, Context, Kind, Object, Plan, Problem, Watch, kind, marks};
+use flotilla_core::{Availability, Child, Class, Context, Kind, Object, Plan, Problem, Watch, kind, marks};
 use serde_json::{Value, json};
 
 use self::kubeflow::{FRAMEWORKS, Framework};
@@ -28,7 +28,7 @@ fn kinds() -> impl Iterator<Item = &'static Kind> {
 }
 
 pub fn existing(context: &Context<'_>) -> Option<Arc<Object>> {
-    kinds().flat_map(|kind| context.visible_children(kind)).next()
+    kinds().flat_map(|kind| context.optional(|| context.children(kind)).value).next()
 }
 
 /// Upstream's TTL would take the pods before Polyaxon has read their logs.
@@ -136,7 +136,8 @@ fn confirm_loss(kind: &'static Kind, context: &Context<'_>) -> Result<Plan, Prob
     let resource = context.resource();
     let name = resource.name();
     let by_name = Watch::metadata(kind).only_in(resource.namespace()).field_selector(format!("metadata.name={name}"));
-    let found = if context.serves(kind)? { context.watch(by_name)? } else { Vec::new() };
+    let is_served = context.optional(|| context.children(kind)).availability != Availability::Missing;
+    let found = if is_served { context.watch(by_name)? } else { Vec::new() };
     let Some(job) = found.iter().find(|job| job.is_owned_by(resource)) else {
         let message = format!("{kind} {name} is gone, and its result with it; it is not run a second time");
         return Ok(history::end(FAILED, "JobMissing", message));

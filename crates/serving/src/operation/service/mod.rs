@@ -4,7 +4,7 @@ mod manifests;
 
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::shapes::json::text;
-use flotilla_core::{Class, Context, Health, Object, Plan, Problem, Watch, if_visible, kind};
+use flotilla_core::{Class, Context, Health, Object, Plan, Problem, Watch, kind};
 use serde_json::json;
 
 use self::manifests::Manifests;
@@ -39,7 +39,8 @@ pub fn close_door(operation: &Operation, context: &Context<'_>, plan: &mut Plan)
     if !operation.service_spec.as_ref().is_some_and(|spec| spec.is_external) {
         let external = format!("{}-ext", context.resource().name());
         context
-            .visible_children(kind::SERVICE)
+            .optional(|| context.children(kind::SERVICE))
+            .value
             .iter()
             .filter(|it| it.name() == external)
             .for_each(|door| plan.delete(door));
@@ -49,7 +50,7 @@ pub fn close_door(operation: &Operation, context: &Context<'_>, plan: &mut Plan)
 /// A service that we have ended must not run on for as long as its Operation is kept.
 pub fn stop_after(ending: &State, context: &Context<'_>, plan: &mut Plan) {
     if [DEADLINE_EXCEEDED, BACKOFF_LIMIT_EXCEEDED].contains(&ending.reason.as_str()) {
-        for deployment in context.visible_children(kind::DEPLOYMENT) {
+        for deployment in context.optional(|| context.children(kind::DEPLOYMENT)).value {
             plan.edit(&deployment, &json!({"spec": {"replicas": 0}}));
         }
     }
@@ -142,7 +143,7 @@ fn is_autoscaled(live: &Object, context: &Context<'_>) -> Result<bool, Problem> 
         .keys_starting(&[])
         .grouped_by_field("spec.scaleTargetRef.name")
         .optional();
-    let found = if_visible(context.watch_group(autoscalers, live.name()))?;
+    let found = context.optional(|| context.watch_group(autoscalers, live.name())).last_known().unwrap_or_default();
     Ok(found.map_or(live.was_scaled, |found| {
         found.iter().any(|it| text(&it.body()["spec"]["scaleTargetRef"]["kind"]) == live.kind.name)
     }))

@@ -53,7 +53,8 @@ pub fn plan(
         workload.drain_before_stopping();
     }
     // Knative has a Service of its own under this name, which has to go before ours can come.
-    let knative = context.visible_children(kind::KNATIVE_SERVICE).into_iter().find(|old| old.name() == name);
+    let knative =
+        context.optional(|| context.children(kind::KNATIVE_SERVICE)).value.into_iter().find(|old| old.name() == name);
 
     if stable.deployment.is_none()
         && spec.canary.is_some()
@@ -156,7 +157,7 @@ fn keep_predecessors(pairs: &[Pair], context: &Context<'_>, plan: &mut Plan) {
         kind::HTTP_ROUTE,
         kind::VIRTUAL_SERVICE,
     ];
-    for child in kinds.into_iter().flat_map(|kind| context.visible_children(kind)) {
+    for child in kinds.into_iter().flat_map(|kind| context.optional(|| context.children(kind)).value) {
         if kinds[..2].contains(&child.kind) || pairs.iter().all(|pair| pair.name != child.name()) {
             plan.keep(&child);
         }

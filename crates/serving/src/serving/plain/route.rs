@@ -107,7 +107,9 @@ fn hosts(route: &api::Route) -> Result<Vec<String>, Problem> {
 
 /// Unknown while two routes disagree, as when one kind replaces the other.
 pub fn canary_weight(name: &str, context: &Context<'_>) -> Option<i32> {
-    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE].into_iter().flat_map(|kind| context.visible_children(kind));
+    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE]
+        .into_iter()
+        .flat_map(|kind| context.optional(|| context.children(kind)).value);
     let mut weights = routes.filter(|route| route.name() == name).map(|route| route.annotation(WEIGHT)?.parse().ok());
     let first = weights.next().unwrap_or(Some(0));
     first.filter(|_| weights.all(|other| other == first))
@@ -125,13 +127,16 @@ pub fn withdraw_canary(route: &Object, plan: &mut Plan) {
 }
 
 pub fn with_canary(context: &Context<'_>) -> Vec<Arc<Object>> {
-    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE].into_iter().flat_map(|kind| context.visible_children(kind));
+    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE]
+        .into_iter()
+        .flat_map(|kind| context.optional(|| context.children(kind)).value);
     routes.filter(|route| route.annotation(WEIGHT).is_some_and(|weight| weight != "0")).collect()
 }
 
 /// What a Gateway has against the route. One that says nothing is taken to agree.
 pub fn refusal(name: &str, context: &Context<'_>) -> Option<Problem> {
-    let route = context.visible_children(kind::HTTP_ROUTE).into_iter().find(|route| route.name() == name)?;
+    let route =
+        context.optional(|| context.children(kind::HTTP_ROUTE)).value.into_iter().find(|route| route.name() == name)?;
     let body = route.body();
     let refused =
         items(&body["status"]["parents"]).flat_map(|parent| items(&parent["conditions"])).find(|condition| {
