@@ -23,6 +23,7 @@ pub mod crd;
 pub mod kind;
 pub mod marks;
 pub mod names;
+pub mod proxy;
 pub mod shapes;
 pub mod status;
 

@@ -11,6 +11,7 @@ use kube::{Client, Config};
 
 use super::cli::Flags;
 use super::metrics::Metrics;
+use crate::proxy;
 
 /// Well within the time that a request, or a renewal of the lease, may take.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -21,12 +22,14 @@ pub(crate) async fn connect(flags: &Flags, controller: &str, metrics: Arc<Metric
     let mut config = match (&flags.kubeconfig, &flags.context) {
         (Some(path), _) => {
             let kubeconfig = Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
-            Config::from_custom_kubeconfig(kubeconfig, &options)
-                .await
-                .with_context(|| format!("cannot use {}", path.display()))?
+            proxy::config_from(kubeconfig, &options).await.with_context(|| format!("cannot use {}", path.display()))?
         }
-        (None, Some(_)) => Config::from_kubeconfig(&options).await.context("cannot use the kubeconfig")?,
-        (None, None) => Config::infer().await.context("no cluster to talk to: run in a pod, or give --kubeconfig")?,
+        (None, context) => match async { proxy::config_from(Kubeconfig::read()?, &options).await }.await {
+            Ok(config) => config,
+            Err(error) if context.is_some() => return Err(error.context("cannot use the kubeconfig")),
+            Err(error) => Config::incluster()
+                .with_context(|| format!("no cluster to talk to: run in a pod, or give --kubeconfig: {error}"))?,
+        },
     };
     // The built-in retry can hold one call for minutes. Ours is per child, and shows in the status.
     config.default_retry = false;
@@ -35,7 +38,7 @@ pub(crate) async fn connect(flags: &Flags, controller: &str, metrics: Arc<Metric
         .push((header::USER_AGENT, HeaderValue::from_str(&format!("flotilla-{controller}/{}", super::VERSION))?));
 
     let namespace = config.default_namespace.clone();
-    let inner = Client::try_from(config).context("cannot set up the API client")?;
+    let inner = proxy::api_client(config).context("cannot set up the API client")?;
     let counting = tower::service_fn(move |request: Request<Body>| {
         let (inner, metrics, verb) = (inner.clone(), metrics.clone(), verb(&request));
         // A disruption budget answers 429 too, which says nothing of the server's load.

@@ -2,6 +2,7 @@
 
 mod election;
 mod process;
+mod proxies;
 mod writes;
 
 use std::path::PathBuf;
