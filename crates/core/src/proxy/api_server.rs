@@ -17,7 +17,7 @@ pub(crate) async fn config_from(mut kubeconfig: Kubeconfig, options: &KubeConfig
         cluster.proxy_url = cluster.proxy_url.take().filter(|url| !url.is_empty()).or(Some(UNSET.to_owned()));
     }
     let mut config = Config::from_custom_kubeconfig(kubeconfig, options).await?;
-    config.proxy_url.take_if(|url| url.to_string() == UNSET);
+    config.proxy_url.take_if(|url| url.authority().is_some_and(|authority| authority == UNSET));
     if let Some(cluster) = config.auth_info.exec.as_mut().and_then(|plugin| plugin.cluster.as_mut()) {
         cluster.proxy_url.take_if(|url| url == UNSET);
     }
