@@ -1,4 +1,4 @@
-.PHONY: help build demo demo-stop test e2e faults lint images dist generate bench
+.PHONY: help build demo demo-stop test e2e upgrade faults lint images dist generate bench
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -18,7 +18,10 @@ test: ## Run every test, on a real control plane
 e2e: ## Test the images and the chart on a real node; needs root
 	@hack/e2e
 
-faults: ## Run the fault campaign
+upgrade: ## Test the upgrade from the last release, which it builds from git history
+	@hack/upgrade
+
+faults: ## Run the fault campaign: crashes, restores, a sick API server, noisy neighbours
 	@hack/faults
 
 images: ## Write an image of each controller to target/images

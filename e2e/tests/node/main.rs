@@ -2,9 +2,9 @@
 
 mod clients;
 mod failover;
+mod helm_lifecycle;
 mod install;
 mod monitoring;
-mod upgrade;
 mod workloads;
 
 use std::process::Command;

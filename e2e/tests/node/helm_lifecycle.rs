@@ -1,3 +1,6 @@
+//! Helm takes over from upstream, restarts the controllers and removes them, all with one image. `make upgrade` tests the
+//! step from the last release.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -59,7 +62,7 @@ fn writes_once_quiet() -> Vec<Request> {
 }
 
 #[test]
-fn taking_over_upgrading_and_uninstalling_touch_nothing_of_the_users() {
+fn taking_over_restarting_and_uninstalling_touch_nothing_of_the_users() {
     sandbox::test(|| {
         let others = [SLICE, kind::SERVICE_ENTRY, kind::VIRTUAL_SERVICE];
         let cluster = cluster(&SERVED.iter().chain(&others).map(|kind| crds::third_party(kind)).collect::<Vec<_>>());
