@@ -6,14 +6,13 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::Kind;
 use flotilla_core::crd::{self, Column, Untyped};
 use k8s_openapi::api::core::v1::PodSpec;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-pub const OPERATION: &Kind = &Kind::custom("core.polyaxon.com", "v1", "Operation", "operations");
+use crate::kinds::OPERATION;
 
 pub fn crd() -> serde_json::Value {
     let columns = [

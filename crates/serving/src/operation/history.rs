@@ -6,7 +6,8 @@ use flotilla_core::{Health, Plan, reason};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::api::{OPERATION, State, Status};
+use super::api::{State, Status};
+use crate::kinds::OPERATION;
 
 pub const STARTING: &str = "Starting";
 pub const RUNNING: &str = "Running";
@@ -14,10 +15,11 @@ const WARNING: &str = "Warning";
 pub const SUCCEEDED: &str = "Succeeded";
 pub const FAILED: &str = "Failed";
 pub const STOPPED: &str = "Stopped";
+pub const FINAL_STATES: [&str; 3] = [SUCCEEDED, FAILED, STOPPED];
 pub const CONTROLLER: &str = "OperatorController";
 
 pub fn is_final(state: &str) -> bool {
-    [SUCCEEDED, FAILED, STOPPED].contains(&state)
+    FINAL_STATES.contains(&state)
 }
 
 /// Notes that the workload exists. Nothing else gives a `Starting` entry, so that entry proves that a job was made.

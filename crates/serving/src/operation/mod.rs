@@ -4,6 +4,8 @@ mod api;
 mod history;
 mod jobs;
 mod polyaxon;
+mod read;
+mod record;
 mod route;
 mod service;
 mod settings;
@@ -12,43 +14,63 @@ mod template;
 mod tests;
 
 use flotilla_core::status::Outcome;
-use flotilla_core::{Class, Context, Declaration, Health, Plan, Planner, Problem, Watch, kind, reason};
+use flotilla_core::{Class, Context, Declaration, Health, Object, Plan, Planner, Problem, Watch, kind, reason};
 use jiff::Timestamp;
 use serde_json::Value;
 
 pub use self::api::crd;
-use self::api::{OPERATION, Operation, State};
+use self::api::{Operation, State};
 use self::history::STOPPED;
+use self::record::Record;
 pub use self::settings::Settings;
-use crate::workload::{after, deployment};
+use crate::kinds::OPERATION;
+use crate::workload::{after, children, deployment};
 
 pub struct OperationPlanner {
     pub settings: Settings,
 }
 
 impl Planner for OperationPlanner {
-    type Resource = Operation;
+    /// It is decoded here, as one that does not fit its type must still lose its finalizers.
+    type Resource = Value;
 
     fn declare(&self) -> Declaration {
+        let terms =
+            |operation: &Object| service::claims(operation).into_iter().chain(polyaxon::term(operation)).collect();
         // Routes are watched even when switched off, so that switching off closes those that exist.
         let declaration = Declaration::serving(OPERATION)
             .through_deletion()
+            .index(OPERATION, terms)
             .child(deployment::watch())
             .child(Watch::metadata(kind::SERVICE))
             .child(Watch::metadata(kind::VIRTUAL_SERVICE));
         jobs::watches().fold(declaration, Declaration::child)
     }
 
-    fn plan(&self, operation: &Operation, context: &Context<'_>) -> Result<Plan, Problem> {
-        let mut plan = match operation.status.ending() {
-            Some(ending) => self.wind_up(operation, ending, context),
+    fn plan(&self, body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
+        let resource = context.resource();
+        let operation = match resource.decode::<Operation>() {
+            Ok(operation) => operation,
+            Err(problem) if !resource.deleting => return Err(problem),
+            Err(_) => match read::for_last_calls(body) {
+                Some(operation) => operation,
+                None => return Ok(polyaxon::let_go(resource)),
+            },
+        };
+        let (ending, is_orphaning) = (operation.status.ending(), is_orphaning(&operation, context));
+        let mut plan = match ending {
+            Some(ending) => self.wind_up(&operation, ending, is_orphaning, context)?,
+            // The run goes on, and Polyaxon would ignore its result once it had been told of a stop.
+            None if is_orphaning => polyaxon::let_go(resource),
             None => {
-                let mut plan = self.run(operation, context);
-                polyaxon::report(operation, &self.settings, context, &mut plan);
+                let mut plan = self.run(&operation, body, context);
+                polyaxon::report(&operation, &self.settings, context, &mut plan)?;
                 plan
             }
         };
-        service::close_door(operation, context, &mut plan);
+        if !is_orphaning && body["serviceSpec"]["isExternal"] != true {
+            service::close_door(context, &mut plan);
+        }
         Ok(plan)
     }
 
@@ -57,12 +79,28 @@ impl Planner for OperationPlanner {
     }
 }
 
+/// Whether the Operation is being deleted without its children. The garbage collector may have removed its finalizer
+/// before we saw it, and then the workload has lost its owner.
+fn is_orphaning(operation: &Operation, context: &Context<'_>) -> bool {
+    let resource = context.resource();
+    let has_orphan = || {
+        let kind = jobs::Wanted::of(operation).map_or(kind::DEPLOYMENT, |job| job.kind());
+        children::labelled(kind, resource.name(), context)
+            .is_some_and(|workload| workload.controller().is_none() && template::is_same_run(&workload, resource))
+    };
+    resource.deleting && (resource.has_finalizer("orphan") || has_orphan())
+}
+
 impl OperationPlanner {
-    fn run(&self, operation: &Operation, context: &Context<'_>) -> Plan {
-        let workload = || self.workload(operation, context).unwrap_or_else(Plan::standstill);
-        let has_job = operation.batch_job_spec.is_some() || jobs::existing(context).is_some();
-        let is_service = !context.optional(|| context.children(kind::DEPLOYMENT)).value.is_empty()
-            || (operation.service_spec.is_some() && !has_job);
+    fn run(&self, operation: &Operation, body: &Value, context: &Context<'_>) -> Plan {
+        if let Some((state, reason)) = Record::of(context.resource()).ending() {
+            return history::end(state, reason, "Operation had ended before it was restored");
+        }
+        let job = jobs::find(operation, context);
+        let workload = || self.workload(operation, body, job.as_deref(), context).unwrap_or_else(Plan::standstill);
+        let has_job = operation.batch_job_spec.is_some() || job.is_some();
+        let is_service =
+            !children::all(kind::DEPLOYMENT, context).is_empty() || (operation.service_spec.is_some() && !has_job);
         let plan = if is_service { service::within_deadline(operation, context, workload) } else { workload() };
         if !context.resource().deleting {
             return plan;
@@ -76,31 +114,53 @@ impl OperationPlanner {
     }
 
     /// Polyaxon reads the logs from live pods, and takes a run that is missing for stopped. So its calls come first.
-    fn wind_up(&self, operation: &Operation, ending: &State, context: &Context<'_>) -> Plan {
+    fn wind_up(
+        &self,
+        operation: &Operation,
+        ending: &State,
+        is_orphaning: bool,
+        context: &Context<'_>,
+    ) -> Result<Plan, Problem> {
         let mut plan = Plan::standstill(Health::ready("Done", "the operation has ended"));
-        let is_reported = polyaxon::report(operation, &self.settings, context, &mut plan);
+        let is_reported = polyaxon::report(operation, &self.settings, context, &mut plan)?;
+        if is_orphaning {
+            return Ok(plan);
+        }
+        // Restored children are adopted even now, so that they go with the Operation.
+        let job = jobs::find(operation, context);
+        if job.is_none() && operation.service_spec.is_some() {
+            service::adopt(context);
+        }
         let expiry = operation.expiry().filter(|_| is_reported && !context.resource().deleting);
         match expiry {
             Some(expiry) if expiry <= context.now() => {
                 plan.delete(context.resource());
-                return plan;
+                return Ok(plan);
             }
             Some(expiry) => plan.wake_at(expiry),
-            None => jobs::keep_from_expiring(context, &mut plan),
+            None => {}
         }
+        job.iter().for_each(|job| jobs::retire(job, expiry.is_none(), context, &mut plan));
         match polyaxon::needs_pods_until(operation, &self.settings, context).filter(|until| context.now() < *until) {
             Some(until) => plan.wake_at(until),
             None => service::stop_after(ending, context, &mut plan),
         }
-        plan
+        Ok(plan)
     }
 
-    fn workload(&self, operation: &Operation, context: &Context<'_>) -> Result<Plan, Problem> {
+    fn workload(
+        &self,
+        operation: &Operation,
+        body: &Value,
+        live_job: Option<&Object>,
+        context: &Context<'_>,
+    ) -> Result<Plan, Problem> {
         let job = jobs::Wanted::of(operation);
         // A job that has started is the run, whatever the spec has come to say.
-        if let Some(live) = jobs::existing(context) {
-            return jobs::follow(&live, job.as_ref(), operation, context);
+        if let Some(live) = live_job {
+            return jobs::follow(live, job.as_ref(), operation, context);
         }
+        read::check_limits(body, context.resource())?;
         let unsupported = [("daskJobSpec", &operation.dask_job_spec), ("rayJobSpec", &operation.ray_job_spec)];
         match (job, &operation.service_spec, unsupported.iter().find(|(_, spec)| spec.is_some())) {
             (Some(job), ..) => job.start(operation, context),

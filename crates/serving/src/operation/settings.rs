@@ -5,14 +5,14 @@ use std::sync::Arc;
 use flotilla_core::Flags;
 use jiff::SignedDuration;
 
-use super::polyaxon::{Client, LOGS_FINALIZER, NOTIFICATIONS_FINALIZER};
+use super::polyaxon::{Client, LOGS_FINALIZER, NOTIFICATIONS_FINALIZER, STATUS_FINALIZER};
 use super::route::RouteSettings;
 
 pub struct Settings {
     pub routes: Option<RouteSettings>,
     /// Without one, no call is made.
     pub polyaxon: Option<Arc<Client>>,
-    /// Those to add. Both are honoured wherever they are found.
+    /// Those to add. All three are honoured wherever they are found.
     pub finalizers: Vec<&'static str>,
     pub patience: SignedDuration,
 }
@@ -36,13 +36,14 @@ impl Settings {
         patience: SignedDuration,
     ) -> anyhow::Result<Self> {
         let is_agent = variable("SET_AGENT").is_none_or(|value| value == "true");
+        let [logs, status, older] = ["ENABLE_LOGS_FINALIZERS", "ENABLE_STATUS_FINALIZERS", "ENABLE_FINALIZERS"]
+            .map(|name| is_on(variable, name));
         let finalizers =
-            [("ENABLE_LOGS_FINALIZERS", LOGS_FINALIZER), ("ENABLE_STATUS_FINALIZERS", NOTIFICATIONS_FINALIZER)];
-        let is_wanted = |switch| is_on(variable, switch) || is_on(variable, "ENABLE_FINALIZERS");
+            [(logs || older, LOGS_FINALIZER), (status || older, NOTIFICATIONS_FINALIZER), (status, STATUS_FINALIZER)];
         Ok(Self {
             routes: with_routes.then(|| RouteSettings::new(variable)).transpose()?,
-            polyaxon: is_agent.then(|| Client::new(variable).map(Arc::new)).transpose()?,
-            finalizers: finalizers.into_iter().filter_map(|(switch, name)| is_wanted(switch).then_some(name)).collect(),
+            polyaxon: is_agent.then(|| Client::new(variable, patience.unsigned_abs()).map(Arc::new)).transpose()?,
+            finalizers: finalizers.into_iter().filter_map(|(is_wanted, name)| is_wanted.then_some(name)).collect(),
             patience,
         })
     }

@@ -3,11 +3,19 @@
 use flotilla_core::shapes::json::{Strings, strings};
 use flotilla_core::{Object, marks};
 
+use crate::workload::children::VELERO;
+
 /// Polyaxon puts the run's UUID in it, on the Operation and so on its pods.
 pub const INSTANCE: &str = "app.kubernetes.io/instance";
 
+/// Whether a child that has no owner was made for this Operation's run, and not for an earlier one under its name.
+pub fn is_same_run(child: &Object, operation: &Object) -> bool {
+    child.label(INSTANCE) == operation.label(INSTANCE)
+}
+
 pub fn labels(operation: &Object) -> Strings {
-    strings(operation.labels())
+    // With the labels of a restore, the pods would not be those that it restores.
+    strings(operation.labels().filter(|(key, _)| !key.starts_with(VELERO)))
 }
 
 pub fn annotations(operation: &Object) -> Strings {

@@ -39,6 +39,12 @@ fn after(resource: &Value, status: Value) -> Preview {
     preview().with([deployment, owned(kind::SERVICE, plan.manifests(kind::SERVICE)[0])])
 }
 
+/// `resource` after the edit by which its first plan writes its annotations.
+fn recorded(resource: Value) -> Value {
+    let plan = preview().plan(&resource).unwrap().describe();
+    merged(resource, &serde_json::from_str(text(&plan["actions"][0]["patch"])).unwrap())
+}
+
 #[test]
 fn an_external_service_with_two_ports_and_a_route() {
     let template = json!({"metadata": {"labels": {"own": "label"}, "annotations": {"own": "note"}}});
@@ -119,6 +125,7 @@ fn faults_7_and_23_a_run_that_has_ended_is_kept_for_its_ttl() {
     let stopped = json!({"conditions": [{"type": "Stopped", "status": "True"}]});
     let mut resource = operation(json!({"termination": {"ttlSecondsAfterFinished": 60}, "status": stopped}));
     resource["status"] = merged(stopped, &preview().status(&resource).unwrap());
+    let resource = recorded(resource);
     let plan_at = |second| preview().at(Timestamp::from_second(second).unwrap()).plan(&resource).unwrap().describe();
     assert_eq!((&plan_at(59)["actions"], &plan_at(59)["wakeAt"]), (&Value::Null, &json!("1970-01-01T00:01:00Z")));
     assert_eq!(plan_at(60)["actions"], json!([{"delete": "Operation default/notebook"}]));
@@ -254,12 +261,12 @@ fn faults_20_and_23_a_service_that_loses_its_spec_loses_its_door_and_keeps_its_d
 #[test]
 fn a_service_that_we_ended_waits_for_its_logs_call_only_so_long() {
     let stopped = json!([{"type": "Stopped", "status": "True", "reason": "DeadlineExceeded"}]);
-    let resource = operation(json!({
+    let resource = recorded(operation(json!({
         "metadata": {"finalizers": [polyaxon::LOGS_FINALIZER], "annotations": {"operation.polyaxon.com/owner": "a", "operation.polyaxon.com/project": "b"}},
         "collectLogs": true,
         "termination": {"ttlSecondsAfterFinished": 86_400},
         "status": {"conditions": stopped, "completionTime": "1970-01-01T00:00:00Z"},
-    }));
+    })));
     let actions = |second| {
         let cluster = after(&operation(json!({})), json!({})).at(Timestamp::from_second(second).unwrap());
         cluster.plan(&resource).unwrap().describe()["actions"].take()
@@ -278,4 +285,50 @@ fn an_adopted_kubeflow_job_loses_its_ttl() {
     let plan =
         preview().with([job]).plan(&operation(json!({"serviceSpec": null, "tfJobSpec": {}}))).unwrap().describe();
     assert!(text(&plan["actions"][0]["patch"]).contains(r#""runPolicy":{"ttlSecondsAfterFinished":null}"#), "{plan}");
+}
+
+#[test]
+fn an_operation_that_cannot_be_decoded_is_stopped_and_loses_its_finalizers() {
+    let metadata =
+        json!({"finalizers": [polyaxon::STATUS_FINALIZER, "other"], "deletionTimestamp": "1970-01-01T00:00:00Z"});
+    let mut resource = operation(json!({"metadata": metadata, "serviceSpec": {"replicas": "many"}}));
+    resource["status"] = preview().status(&resource).unwrap();
+    assert_eq!(resource["status"]["conditions"][0]["type"], "Stopped");
+    assert_eq!(recorded(resource.clone())["metadata"]["finalizers"], json!(["other"]));
+    resource["status"]["conditions"] = "unreadable".into();
+    assert_eq!(recorded(resource)["metadata"]["finalizers"], json!(["other"]));
+}
+
+#[test]
+fn a_restored_operation_waits_for_its_job_only_so_long_and_never_makes_it() {
+    let batch = json!({"template": operation(json!({}))["serviceSpec"]["template"]});
+    let metadata = json!({"creationTimestamp": "1970-01-01T00:00:00Z"});
+    let job = operation(json!({"metadata": metadata, "batchJobSpec": batch}));
+    let with_status = json!({"status": {"startTime": "1969-01-01T00:00:00Z", "conditions": [{"type": "Running"}]}});
+    for trace in [json!({"metadata": {"annotations": {record::REPORTED: "starting-0123456789"}}}), with_status] {
+        let resource = merged(job.clone(), &trace);
+        let reasons = [599, 600].map(|second| {
+            let preview = preview().at(Timestamp::from_second(second).unwrap());
+            assert!(preview.plan(&resource).unwrap().manifests(kind::JOB).is_empty());
+            items(&preview.status(&resource).unwrap()["conditions"]).next_back().unwrap()["reason"].clone()
+        });
+        assert_eq!(reasons, ["AwaitingRestore", "JobMissing"]);
+    }
+}
+
+#[test]
+fn an_old_operation_that_is_relabelled_does_not_take_the_run_of_a_younger() {
+    let named = |name: &str, id: &str, created: &str| {
+        let annotations = json!({"operation.polyaxon.com/owner": "a", "operation.polyaxon.com/project": "b"});
+        let metadata = json!({"name": name, "creationTimestamp": created, "labels": {template::INSTANCE: id}, "annotations": annotations});
+        recorded(operation(json!({"metadata": metadata, "syncStatuses": true})))
+    };
+    let younger = named("younger", "run", "1970-01-02T00:00:00Z");
+    let older = named("older", "own", "1970-01-01T00:00:00Z");
+    let older = merged(older, &json!({"metadata": {"labels": {template::INSTANCE: "run"}}}));
+    let is_told = |resource: &Value, other: &Value| {
+        let warnings = preview().with([other.clone()]).plan(resource).unwrap().describe()["warnings"].to_string();
+        warnings.contains("DuplicateRun")
+    };
+    assert_eq!([is_told(&older, &younger), is_told(&younger, &older)], [true, false]);
 }

@@ -2,14 +2,14 @@
 
 use flotilla_core::crd::{self, Column, Untyped};
 use flotilla_core::shapes::port::IntOrString;
-use flotilla_core::{Kind, status};
+use flotilla_core::status;
 use jiff::Timestamp;
 use k8s_openapi::api::autoscaling::v2::MetricSpec;
 use k8s_openapi::api::core::v1::PodSpec;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub const SERVING: &Kind = &Kind::custom("overseer.quanxiang.cloud.io", "v1alpha1", "Serving", "servings");
+use crate::kinds::SERVING;
 
 pub fn crd() -> serde_json::Value {
     let columns = [

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::api::{Phase, Rejection, Rollout, Serving, Step};
+use super::checkpoint::{CHECKPOINT, Checkpoint};
 use crate::workload::after;
 
 const PROMOTE: &str = "flotilla.dev/promote";
@@ -39,6 +40,16 @@ pub struct Scene<'a> {
     pub routed: Option<i32>,
     /// How many pods the stable side is to have.
     pub replicas: i64,
+}
+
+impl Scene<'_> {
+    /// The first step with the weight that a canary of the wanted template already has, and that weight. A Serving that
+    /// is made again over its orphaned children goes on from there.
+    fn resumed_step(&self, steps: &[Step]) -> Option<(i32, i32)> {
+        let is_wanted = self.canary.as_ref()?.template == self.wanted;
+        let weight = self.routed.filter(|weight| is_wanted && *weight > 0)?;
+        (1..).zip(steps).find(|(_, step)| step.weight == weight).map(|(number, _)| (number, weight))
+    }
 }
 
 /// What a backend is to do.
@@ -74,7 +85,9 @@ pub fn advance(serving: &Serving, scene: &Scene<'_>, context: &Context<'_>, plan
     let has_served = status.status == "True"
         || status.canary.is_some()
         || !status.rejected_templates.is_empty()
-        || scene.stable.as_ref().is_some_and(|stable| stable.is_available);
+        || Checkpoint::of(context.resource()).is_some()
+        // A restored workload has no status for a moment, and may well have served.
+        || scene.stable.as_ref().is_some_and(|stable| stable.is_available || status.is_blank());
     let is_guarded = !steps.is_empty() && has_served;
     let rival = scene.stable.as_ref().filter(|stable| is_guarded && stable.template != scene.wanted);
     let mut machine = Machine {
@@ -87,19 +100,26 @@ pub fn advance(serving: &Serving, scene: &Scene<'_>, context: &Context<'_>, plan
         orders: Orders { updates_stable: rival.is_none(), canary: Canary::Absent, weight: 0, health: None },
         plan,
     };
-    let begun = rival.filter(|_| machine.rejection().is_none()).map(|stable| Rollout {
-        step: 1,
-        template: scene.wanted.to_owned(),
-        previous: stable.template.clone(),
-        since: Some(context.now()),
-        ..Rollout::default()
+    let begun = rival.filter(|_| machine.rejection().is_none()).map(|stable| {
+        let (step, weight) = scene.resumed_step(steps).filter(|_| status.is_blank()).unwrap_or((1, 0));
+        Rollout {
+            step,
+            weight,
+            template: scene.wanted.to_owned(),
+            previous: stable.template.clone(),
+            since: Some(context.now()),
+            ..Rollout::default()
+        }
     });
     let stored = status.canary.clone().or(begun).filter(|_| scene.replicas > 0);
+    let checkpoint = Checkpoint::value(rival.map(|stable| &*stable.template), status);
+    let mut annotations = json!({CHECKPOINT: checkpoint});
     // The annotation counts once, and one that is left over must not hurry a later canary.
     let is_spent = |rollout: &Rollout| rollout.promoted || rollout.phase == Phase::Withdrawing;
     if machine.is_promoted && !steps.is_empty() && stored.as_ref().is_none_or(is_spent) {
-        machine.plan.edit(context.resource(), &json!({"metadata": {"annotations": {PROMOTE: null}}}));
+        annotations[PROMOTE] = serde_json::Value::Null;
     }
+    machine.plan.edit(context.resource(), &json!({"metadata": {"annotations": annotations}}));
 
     let next = stored.and_then(|rollout| machine.next(rollout));
     if let Some(Rejection { cause, .. }) = machine.rejection().filter(|_| rival.is_some()) {

@@ -3,6 +3,7 @@
 mod api;
 mod canary;
 mod check;
+mod checkpoint;
 mod knative;
 mod plain;
 mod status;
@@ -10,20 +11,24 @@ mod status;
 mod tests;
 
 use flotilla_core::status::{Outcome, timestamp};
-use flotilla_core::{Context, Declaration, Plan, Planner, Problem, Watch, kind, names};
+use flotilla_core::{Context, Declaration, Object, Plan, Planner, Problem, Watch, kind, names};
+use serde::Deserialize;
 use serde_json::Value;
 
+use self::api::Serving;
 pub use self::api::crd;
-use self::api::{SERVING, Serving};
-use crate::workload::{PodSpec, deployment};
+use crate::kinds::SERVING;
+use crate::workload::{PodSpec, children, claim, deployment, limits};
 
 pub struct ServingPlanner;
 
 impl Planner for ServingPlanner {
-    type Resource = Serving;
+    /// Its size is checked before it is decoded.
+    type Resource = Value;
 
     fn declare(&self) -> Declaration {
         Declaration::serving(SERVING)
+            .index(SERVING, claims)
             // The only pod that a Serving owns is the bare one that Overseer made.
             .child(Watch::fields(kind::POD, &["status.conditions[type=Ready].status"]))
             .child(deployment::watch())
@@ -35,9 +40,9 @@ impl Planner for ServingPlanner {
             .child(Watch::fields(kind::VIRTUAL_SERVICE, &["spec.http"]))
     }
 
-    fn plan(&self, serving: &Serving, context: &Context<'_>) -> Result<Plan, Problem> {
+    fn plan(&self, body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
         // What runs is reported even while the spec is refused.
-        let mut plan = children(serving, context).unwrap_or_else(Plan::standstill);
+        let mut plan = plan_children(body, context).unwrap_or_else(Plan::standstill);
         plain::bypass_dead_canary(context, &mut plan)?;
         status::observe(context, &mut plan)?;
         Ok(plan)
@@ -48,8 +53,45 @@ impl Planner for ServingPlanner {
     }
 }
 
-fn children(serving: &Serving, context: &Context<'_>) -> Result<Plan, Problem> {
-    let Serving { spec, status } = serving;
+/// The index term of the name that a Serving wants for its children.
+fn claims(serving: &Object) -> Vec<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct View {
+        spec: Named,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Named {
+        name: String,
+    }
+    let given = serving.view::<View>().spec.name;
+    let name = if given.is_empty() { serving.name() } else { &given };
+    (!serving.deleting).then(|| claim::term(serving, name)).into_iter().collect()
+}
+
+/// Settles who has the name, and adopts what a restore has left under it. Returns the plan of a Serving that has lost.
+fn take_name(name: &str, context: &Context<'_>) -> Option<Plan> {
+    let label = names::label_value(context.resource().name());
+    let selects_our_pods = |deployment: &Object| claim::selected_serving(deployment).as_ref() == Some(&label);
+    if let Some(conflict) = claim::conflict(name, selects_our_pods, context) {
+        let mut plan = Plan::standstill(conflict);
+        claim::release(name, context, &mut plan);
+        return Some(plan);
+    }
+    children::adopt(kind::DEPLOYMENT, name, selects_our_pods, context);
+    // Those that the spec no longer asks for are adopted too, or a route would stay open for good.
+    for kind in [kind::KNATIVE_SERVICE].into_iter().chain(claim::ACCESSORIES) {
+        children::adopt(kind, name, |_| true, context);
+    }
+    None
+}
+
+fn plan_children(body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
+    limits::check("spec", &body["spec"])?;
+    let mut serving: Serving = context.resource().decode()?;
+    serving.status.restore(context.resource());
+    let serving @ Serving { spec, .. } = &serving;
     let (field, name) = match spec.name.as_str() {
         "" => ("metadata.name", context.resource().name()),
         name => ("spec.name", name),
@@ -65,6 +107,9 @@ fn children(serving: &Serving, context: &Context<'_>) -> Result<Plan, Problem> {
     }
     let pod = PodSpec::new("spec.template", template.into())?;
 
+    if let Some(plan) = take_name(name, context) {
+        return Ok(plan);
+    }
     let mut plan = match (&spec.knative, &spec.service) {
         (Some(_), _) => knative::plan(name, pod, serving, context)?,
         (None, Some(service)) => plain::plan(name, pod, service, serving, context)?,
@@ -74,7 +119,7 @@ fn children(serving: &Serving, context: &Context<'_>) -> Result<Plan, Problem> {
         plan.warn("ReplicasIgnored", "spec.replicas has no effect while spec.autoscaling is set");
     }
     plan.report("ref", name);
-    if status.start_time.is_none() {
+    if serving.status.is_blank() && plan.health.reason() != children::AWAITING_RESTORE {
         plan.report("startTime", timestamp(context.now()));
     }
     Ok(plan)

@@ -5,10 +5,11 @@
 use flotilla_core::reason::{CHILD_INVALID, INVALID_SPEC};
 use flotilla_core::shapes::json::{condition, count, text};
 use flotilla_core::status::{Finding, Outcome};
-use flotilla_core::{Context, Plan, Problem, kind};
+use flotilla_core::{Context, Health, Plan, Problem, kind};
 use serde_json::Value;
 
 use super::{knative, plain};
+use crate::workload::children;
 use crate::workload::deployment::{DEADLINE_EXCEEDED, SCALED_TO_ZERO};
 
 const AVAILABLE: &str = "Available";
@@ -26,16 +27,22 @@ pub fn observe(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
     let has_bare_pod =
         context.children(kind::POD)?.iter().any(|pod| pod.body()["status"]["conditions"][0]["status"] == "True");
     let has_pod = has_bare_pod || total("availableReplicas") > 0;
-    let (reason, message) =
-        if context.optional(|| context.children(kind::KNATIVE_SERVICE)).value.iter().any(|it| knative::serves(it)) {
-            ("RevisionReady", "a revision takes requests")
-        } else if has_pod && !context.children(kind::SERVICE)?.is_empty() {
-            (POD_READY, "at least one pod takes requests")
-        } else {
-            (NOT_SERVING, "nothing takes requests")
-        };
+    let (reason, message) = if is_idle(&plan.health) {
+        (NOT_SERVING, "no pod is wanted")
+    } else if children::all(kind::KNATIVE_SERVICE, context).iter().any(|it| knative::serves(it)) {
+        ("RevisionReady", "a revision takes requests")
+    } else if has_pod && !context.children(kind::SERVICE)?.is_empty() {
+        (POD_READY, "at least one pod takes requests")
+    } else {
+        (NOT_SERVING, "nothing takes requests")
+    };
     plan.findings.push(Finding { kind: AVAILABLE, reason: reason.into(), message: message.into() });
     Ok(())
+}
+
+/// It is ready, as it is what its spec asks for, and has no pod.
+fn is_idle(health: &Health) -> bool {
+    [plain::SUSPENDED, SCALED_TO_ZERO].contains(&health.reason())
 }
 
 pub fn write(outcome: &Outcome<'_>) -> Value {
@@ -43,6 +50,7 @@ pub fn write(outcome: &Outcome<'_>) -> Value {
     let has_pod = available.is_some_and(|finding| finding.reason == POD_READY) && outcome.failures.is_empty();
     let given = Some(text(&outcome.previous["status"])).filter(|verdict| ["True", "False"].contains(verdict));
     let verdict = given.unwrap_or(match outcome.health.problem() {
+        None if is_idle(outcome.health) => "Unknown",
         None => "True",
         Some(problem) if [INVALID_SPEC, CHILD_INVALID].contains(&problem.reason) => "False",
         Some(_) if has_pod => "True",
@@ -51,10 +59,6 @@ pub fn write(outcome: &Outcome<'_>) -> Value {
     });
 
     let mut conditions = outcome.standard_conditions();
-    // Nothing is under way.
-    if [plain::SUSPENDED, SCALED_TO_ZERO].contains(&outcome.health.reason()) {
-        conditions.truncate(1);
-    }
     conditions.extend(available.map(|Finding { kind, reason, message }| {
         outcome.condition(kind, if reason == NOT_SERVING { "False" } else { "True" }, reason, message)
     }));

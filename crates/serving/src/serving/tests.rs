@@ -313,3 +313,48 @@ fn both_spellings_of_the_account_are_ours_so_that_it_can_be_unset() {
     let pod = &plan.manifests(kind::DEPLOYMENT)[0]["spec"]["template"]["spec"];
     assert_eq!([&pod["serviceAccount"], &pod["serviceAccountName"]], ["own", "own"]);
 }
+
+#[test]
+fn each_limit_names_its_field() {
+    let list = |count: usize, item: Value| Value::from(vec![item; count]);
+    let text_of = |kibibytes: usize| "a".repeat(kibibytes << 10);
+    let hosts: Vec<_> = (0..17).map(|index| format!("host-{index}.example.com")).collect();
+    let deep = (0..40).fold(json!(1), |inner, _| json!([inner]));
+    let reference = |index| json!({"name": format!("B{index}"), "value": "$(A)"});
+    let env = [json!({"name": "A", "value": text_of(100)})].into_iter().chain((0..6).map(reference));
+    let env: Value = env.chain([json!({"name": "A"})]).collect();
+    for (spec, message) in [
+        (json!({"service": {"ports": list(1_001, json!({"port": 1}))}}), "spec.service.ports: has 1001 entries"),
+        (json!({"template": {"hostname": text_of(257)}}), "spec.template.hostname: has 263168 bytes"),
+        (json!({"template": {"a": list(3, text_of(200).into())}}), "bytes of text, and the limit is 524288"),
+        (json!({"template": {"a": list(21, list(1_000, json!(1)))}}), "and maps, and the limit is 20000"),
+        (json!({"template": {"a": deep}}), "[0]: has 33 levels of nesting"),
+        (json!({"route": {"parentRefs": [{"name": "a"}], "hosts": hosts}}), "spec.route.hosts: has 17 entries"),
+        (json!({"route": {"parentRefs": list(33, json!({"name": "a"}))}}), "spec.route.parentRefs: has 33 entries"),
+        (json!({"route": {"istioGateways": ["a/b"], "pathPrefix": text_of(2)}}), "spec.route.pathPrefix: has 2048"),
+        (
+            json!({"template": {"containers": [{"image": "a", "env": env}]}}),
+            "spec.template.containers[0].env: references",
+        ),
+    ] {
+        let plan = Preview::new(ServingPlanner).plan(&serving(json!({"spec": spec}))).unwrap().describe();
+        assert!(plan["reason"] == "InvalidSpec" && text(&plan["message"]).contains(message), "{}", plan["message"]);
+        assert_eq!((&plan["children"], &plan["kept"]), (&Value::Null, &json!(["everything"])));
+    }
+}
+
+#[test]
+fn a_name_stays_with_the_bare_pod_that_serves_under_it() {
+    let younger = serving(json!({"metadata": {"creationTimestamp": "1970-01-02T00:00:00Z"}}));
+    let older =
+        serving(json!({"metadata": {"name": "older", "uid": "other", "creationTimestamp": "1970-01-01T00:00:00Z"}}));
+    let reasons = |left: &[Value]| {
+        [(&older, &younger), (&younger, &older)].map(|(resource, other)| {
+            let preview = Preview::new(ServingPlanner).with(left.to_vec()).with([other.clone()]);
+            preview.plan(resource).unwrap().health.reason()
+        })
+    };
+    let [service, pod] = [kind::SERVICE, kind::POD].map(|kind| child(kind, json!({})));
+    assert_eq!(reasons(std::slice::from_ref(&service)), ["Progressing", "NameConflict"]);
+    assert_eq!(reasons(&[service, pod]), ["NameConflict", "Progressing"]);
+}

@@ -1,7 +1,10 @@
-//! What both APIs need to know of pods: their spec, the Deployment over them, and why they fail.
+//! What both APIs share: a pod's spec, the Deployment over it, why pods fail, and whose a child or a name is.
 
+pub mod children;
+pub mod claim;
 pub mod deployment;
 pub mod diagnosis;
+pub mod limits;
 mod pod_spec;
 
 use jiff::{SignedDuration, Timestamp};

@@ -1,11 +1,13 @@
 //! A user's pod spec. It stays untyped, so that fields newer than this build reach the child.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use flotilla_core::shapes::json::{items, items_mut, text};
 use flotilla_core::shapes::quantity;
 use flotilla_core::{Plan, Problem};
 use serde_json::Value;
+
+use super::limits::MAX_TOTAL_BYTES;
 
 /// Linux starts no program with a longer variable.
 const MAX_VARIABLE_BYTES: usize = 128 << 10;
@@ -28,6 +30,7 @@ impl PodSpec {
             ));
         }
         let mut had_repeats = keep_last_of_each(&mut value, "imagePullSecrets", Value::to_string);
+        let mut room = MAX_TOTAL_BYTES;
         for list in ["containers", "initContainers"] {
             for (index, container) in items_mut(&mut value, list).enumerate() {
                 let is_list_of_objects = |list: &Value| {
@@ -42,6 +45,14 @@ impl PodSpec {
                 quantity::check_resources(&format!("{field}.{list}[{index}].resources"), &container["resources"])?;
                 if text(&container["image"]).trim().is_empty() {
                     return Err(Problem::invalid(&format!("{field}.{list}[{index}].image"), "required"));
+                }
+                if expand_overridden_variables(container, &mut room).is_none() {
+                    return Err(Problem::invalid(
+                        &format!("{field}.{list}[{index}].env"),
+                        format_args!(
+                            "references to repeated variables add more than the limit of {MAX_TOTAL_BYTES} bytes"
+                        ),
+                    ));
                 }
                 had_repeats |= normalise(container);
             }
@@ -94,23 +105,25 @@ fn normalise(container: &mut Value) -> bool {
     }
     let repeats_ports =
         keep_last_of_each(container, "ports", |port| format!("{}/{}", port["containerPort"], port["protocol"]));
-    expand_overridden_variables(container);
     keep_last_of_each(container, "env", |variable| text(&variable["name"]).to_owned()) || repeats_ports
 }
 
-/// A variable that is set again is about to be dropped, so what refers to it until then gets its value.
-fn expand_overridden_variables(container: &mut Value) {
-    let Some(env) = container.get_mut("env").and_then(Value::as_array_mut) else { return };
-    for first in 0..env.len() {
-        let Some(again) = (first + 1..env.len()).find(|later| env[*later]["name"] == env[first]["name"]) else {
-            continue;
-        };
+/// A variable that is set again is about to be dropped, so what refers to it until then gets its value. Returns `None`
+/// if that takes more bytes than there is `room` for.
+fn expand_overridden_variables(container: &mut Value, room: &mut usize) -> Option<()> {
+    let Some(env) = container.get_mut("env").and_then(Value::as_array_mut) else { return Some(()) };
+    let mut latest = HashMap::new();
+    let repeats = env.iter().enumerate().filter_map(|(at, it)| Some((latest.insert(text(&it["name"]), at)?, at)));
+    let mut repeats: Vec<(usize, usize)> = repeats.collect();
+    repeats.sort_unstable();
+    for (first, again) in repeats {
         let Some(value) = env[first]["value"].as_str().map(str::to_owned) else { continue };
         let reference = format!("$({})", text(&env[first]["name"]));
         for user in env[first + 1..=again].iter_mut().filter_map(|variable| variable.get_mut("value")) {
             // Nested references could otherwise double a value with every entry.
             let grown = text(user).matches(&reference).count().saturating_mul(value.len());
             if (1..=MAX_VARIABLE_BYTES).contains(&grown) {
+                *room = room.checked_sub(grown)?;
                 // `$$` is an escaped dollar sign, and starts no reference.
                 *user = text(user)
                     .split("$$")
@@ -121,6 +134,7 @@ fn expand_overridden_variables(container: &mut Value) {
             }
         }
     }
+    Some(())
 }
 
 fn keep_last_of_each(parent: &mut Value, list: &str, key: impl Fn(&Value) -> String) -> bool {

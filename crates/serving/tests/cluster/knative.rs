@@ -107,11 +107,12 @@ fn start_webhook(cluster: &Cluster) -> Backend {
 
 /// Waits for a spec with this image and this share for the latest revision, and answers it as Knative's controller would.
 #[track_caller]
-fn reconcile(knative: &Handle, image: &str, share: i64, ready_revision: &str, failure: Option<&str>) -> Value {
+pub fn reconcile(knative: &Handle, image: &str, share: i64, ready_revision: &str, failure: Option<&str>) -> Value {
     let service = knative.wait(&format!("to have {image} at {share}%"), |now| {
         let latest = items(&now["spec"]["traffic"]).find(|target| target["latestRevision"] == true);
+        // Without Knative's webhook, nothing spells out that all traffic goes to the latest.
         now["spec"]["template"]["spec"]["containers"][0]["image"] == image
-            && latest.is_some_and(|it| count(&it["percent"]) == share)
+            && latest.map_or(100, |it| count(&it["percent"])) == share
     });
     let status = if failure.is_some() { "False" } else { "True" };
     let condition =

@@ -1,8 +1,11 @@
 //! The serving controller on a real API server, with Kubernetes' own Deployment controller and scheduler.
 
+mod calls;
 mod canary;
 mod jobs;
 mod knative;
+mod limits;
+mod names;
 mod notebooks;
 mod operation;
 mod pods;

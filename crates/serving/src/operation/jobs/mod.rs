@@ -13,8 +13,12 @@ use serde_json::{Value, json};
 use self::kubeflow::{FRAMEWORKS, Framework};
 use super::api::{DistributedSpec, Operation, Template};
 use super::history::{self, FAILED, RUNNING, STARTING};
+use super::record::Record;
 use super::template::{self, merged};
-use crate::workload::PodSpec;
+use crate::workload::{PodSpec, children, claim};
+
+/// Annotation on a job that we suspended, as its run had already ended.
+const SUSPENDED: &str = "flotilla.dev/suspended";
 
 pub fn watches() -> impl Iterator<Item = Watch> {
     const BATCH: &[&str] =
@@ -27,15 +31,33 @@ fn kinds() -> impl Iterator<Item = &'static Kind> {
     [kind::JOB].into_iter().chain(FRAMEWORKS.iter().map(|framework| framework.kind))
 }
 
-pub fn existing(context: &Context<'_>) -> Option<Arc<Object>> {
-    kinds().flat_map(|kind| context.optional(|| context.children(kind)).value).next()
+/// The Operation's job, which is adopted if a restore or an orphaning delete has left it without an owner.
+pub fn find(operation: &Operation, context: &Context<'_>) -> Option<Arc<Object>> {
+    kinds().flat_map(|kind| children::all(kind, context)).next().or_else(|| {
+        let resource = context.resource();
+        children::adopt(Wanted::of(operation)?.kind(), resource.name(), |job| was_made_for(job, resource), context)
+    })
 }
 
-/// Upstream's TTL would take the pods before Polyaxon has read their logs.
-pub fn keep_from_expiring(context: &Context<'_>, plan: &mut Plan) {
-    if let Some(live) = existing(context) {
-        plan.edit(&live, &json!({"spec": with_policy(live.kind, json!({"ttlSecondsAfterFinished": null}))}));
+/// Polyaxon resumes a run under the same name and ID. The garbage collector may not yet have removed the job of the last
+/// attempt, whose result is not this one's.
+fn was_made_for(job: &Object, resource: &Object) -> bool {
+    let is_last_attempt = job.controller().is_some() && progress::has_ended(job) && !Record::of(resource).has_started();
+    template::is_same_run(job, resource) && !is_last_attempt
+}
+
+/// For the job of a run that has ended. While Polyaxon `needs_pods`, upstream's TTL must not take them.
+pub fn retire(job: &Object, needs_pods: bool, context: &Context<'_>, plan: &mut Plan) {
+    let (mut policy, mut annotations) = (json!({}), json!({}));
+    if needs_pods {
+        policy["ttlSecondsAfterFinished"] = Value::Null;
     }
+    // A job that is restored without its status would run again. An older Kubeflow CRD drops the field, so the
+    // annotation is what shows that we have asked.
+    if !progress::has_ended(job) && !context.resource().deleting && job.annotation(SUSPENDED).is_none() {
+        (policy["suspend"], annotations[SUSPENDED]) = (true.into(), "true".into());
+    }
+    plan.edit(job, &json!({"metadata": {"annotations": annotations}, "spec": with_policy(job.kind, policy)}));
 }
 
 pub fn follow(
@@ -97,8 +119,23 @@ impl<'a> Wanted<'a> {
             // Only to be sure that no result is about to show.
             return context.children(kind).map(|_| plan);
         }
-        if [STARTING, RUNNING].into_iter().any(|state| operation.status.has_been(state)) {
-            return confirm_loss(kind, context);
+        let status = &operation.status;
+        let has_history = status.has_been(STARTING) || status.has_been(RUNNING);
+        if has_history || Record::of(resource).has_started() {
+            let is_restored = !has_history || status.started().is_some_and(|start| Some(start) < resource.created);
+            let waiting = children::await_restore(
+                kind,
+                resource.name(),
+                children::RESTORE_SECONDS,
+                "no job is run twice",
+                context,
+            );
+            return waiting.filter(|_| is_restored).map_or_else(|| confirm_loss(kind, context), Ok);
+        }
+        // To ask for a job of this name would adopt the one that is there.
+        if let Some(other) = children::labelled(kind, resource.name(), context).filter(|it| !was_made_for(it, resource))
+        {
+            return Err(claim::taken(&other, resource));
         }
         let mut metadata = json!({"name": resource.name(), "labels": template::labels(resource)});
         let spec = match self {
@@ -117,6 +154,10 @@ impl<'a> Wanted<'a> {
         metadata["annotations"][TEMPLATE] = self.fingerprint(resource).into();
         plan.apply(Child::new(kind, json!({"metadata": metadata, "spec": spec})).once());
         Ok(plan)
+    }
+
+    pub fn kind(&self) -> &'static Kind {
+        self.names().1
     }
 
     fn names(&self) -> (&'static str, &'static Kind) {

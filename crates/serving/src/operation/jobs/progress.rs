@@ -12,7 +12,7 @@ use crate::workload::diagnosis::{self, Pod};
 pub fn plan(job: &Object, history: &Status, context: &Context<'_>) -> Result<Plan, Problem> {
     let status = &job.body()["status"];
     let holding = || items(&status["conditions"]).filter(|condition| condition["status"] == "True");
-    match holding().rfind(|condition| ["Complete", "Succeeded", "Failed"].contains(&text(&condition["type"]))) {
+    match final_condition(status) {
         Some(failed) if failed["type"] == "Failed" => return failure(job, failed, context),
         Some(_) => return Ok(history::end(SUCCEEDED, CONTROLLER, "Operation has succeeded")),
         None => {}
@@ -27,6 +27,15 @@ pub fn plan(job: &Object, history: &Status, context: &Context<'_>) -> Result<Pla
     let waiting =
         || Problem::new(Class::Progressing, waiting, format!("waiting for the pods of {} {}", job.kind, job.name()));
     Ok(Plan::standstill(health.unwrap_or_else(|| waiting().into())))
+}
+
+pub fn has_ended(job: &Object) -> bool {
+    final_condition(&job.body()["status"]).is_some()
+}
+
+fn final_condition(status: &Value) -> Option<&Value> {
+    let is_final = |condition: &Value| ["Complete", "Succeeded", "Failed"].contains(&text(&condition["type"]));
+    items(&status["conditions"]).rfind(|condition| condition["status"] == "True" && is_final(condition))
 }
 
 fn batch(job: &Object, status: &Value, context: &Context<'_>) -> Result<Option<Health>, Problem> {
@@ -78,6 +87,8 @@ fn pods(job: &Object, context: &Context<'_>) -> Result<Vec<Pod>, Problem> {
         None => ("training.kubeflow.org/job-name", job.name()),
     };
     let mut pods = diagnosis::read(diagnosis::pods_with(label).only_in(job.namespace()), value, context)?;
+    // The pods of an Operation that copies this run's ID have the same label, and their trouble is not this run's.
+    pods.retain(|pod| pod.object.controller().is_none_or(|(_, owner)| owner.starts_with(job.name())));
     pods.sort_by_key(|pod| pod.object.created);
     Ok(pods)
 }

@@ -1,24 +1,27 @@
 //! The one kind of request that Polyaxon gets from us: a POST, repeated until it is taken.
 
 use std::hash::Hash;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use flotilla_core::proxy::{Connector, Proxies};
 use flotilla_core::{Backoff, Observer, Publisher};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::uri::Authority;
 use http::{HeaderValue, Request, StatusCode};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
+use super::slots::Slots;
+
 const TIMEOUT: Duration = Duration::from_secs(35);
 
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Endpoint {
     Status,
     Logs,
@@ -26,48 +29,76 @@ pub enum Endpoint {
 }
 
 pub struct Client {
-    http: hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, String>,
-    api: String,
-    streams: String,
+    http: hyper_util::client::legacy::Client<HttpsConnector<Connector>, String>,
+    proxies: Connector,
+    api: Server,
+    streams: Server,
     token: HeaderValue,
     internal_token: HeaderValue,
+    /// How long a call waits for a slot before that counts as a failure.
+    patience: Duration,
+}
+
+/// Each has its own slots, so that logs calls which hang hold up no state.
+struct Server {
+    origin: String,
+    has_tls: bool,
+    slots: Slots,
+}
+
+impl Server {
+    fn new(authority: &Authority) -> Self {
+        let has_tls = authority.port_u16() == Some(443);
+        Self {
+            origin: format!("{}://{authority}", if has_tls { "https" } else { "http" }),
+            has_tls,
+            slots: Slots::new(),
+        }
+    }
 }
 
 impl Client {
     #[expect(deprecated, reason = "ring is the one provider in the build")]
-    pub fn new(variable: &impl Fn(&str) -> Option<String>) -> anyhow::Result<Self> {
-        let (api, streams) = (authority(variable, "API")?, authority(variable, "STREAMS")?);
-        let has_tls = api.port_u16() == Some(443);
+    pub fn new(variable: &impl Fn(&str) -> Option<String>, patience: Duration) -> anyhow::Result<Self> {
+        let (api, streams) = (Server::new(&authority(variable, "API")?), Server::new(&authority(variable, "STREAMS")?));
         let (provider, connector) = (Arc::new(ring::default_provider()), HttpsConnectorBuilder::new());
-        let connector = if has_tls {
+        let connector = if api.has_tls || streams.has_tls {
             connector.with_provider_and_platform_verifier(provider).context("cannot read the system's CA roots")?
         } else {
             // The roots would cost memory, for nothing.
             let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
             connector.with_tls_config(config.with_root_certificates(RootCertStore::empty()).with_no_client_auth())
         };
+        let proxies = Connector::new(Proxies::from_env());
+        let connector = connector.https_or_http().enable_http1().wrap_connector(proxies.clone());
         let mut http = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
         Ok(Self {
-            http: http.pool_max_idle_per_host(0).build(connector.https_or_http().enable_http1().build()),
-            api: format!("{}://{api}", if has_tls { "https" } else { "http" }),
-            streams: format!("http://{streams}"),
+            http: http.pool_max_idle_per_host(0).build(connector),
+            proxies,
+            api,
+            streams,
             token: token(variable, "AUTH_TOKEN", "Token")?,
             internal_token: token(variable, "SECRET_INTERNAL_TOKEN", "InternalToken")?,
+            patience: patience.max(TIMEOUT),
         })
     }
 
+    fn server(&self, endpoint: Endpoint) -> &Server {
+        if endpoint == Endpoint::Status { &self.api } else { &self.streams }
+    }
+
     async fn post(&self, Call { endpoint, path, body, .. }: &Call) -> anyhow::Result<StatusCode> {
-        let (origin, token, role) = match endpoint {
-            Endpoint::Status => (&self.api, &self.token, "x-polyaxon-service"),
-            Endpoint::Logs => (&self.streams, &self.internal_token, "x-polyaxon-internal"),
-            Endpoint::Notify => (&self.streams, &self.token, "x-polyaxon-service"),
+        let (token, role) = match endpoint {
+            Endpoint::Logs => (&self.internal_token, "x-polyaxon-internal"),
+            Endpoint::Status | Endpoint::Notify => (&self.token, "x-polyaxon-service"),
         };
-        let request = Request::post(format!("{origin}{path}"))
+        let mut request = Request::post(format!("{}{path}", self.server(*endpoint).origin))
             .header(AUTHORIZATION, token)
             .header(role, "operator")
             .header(CONTENT_TYPE, "application/json")
             .header(http::header::CONTENT_LENGTH, body.len())
             .body(body.clone())?;
+        self.proxies.authorize(&mut request);
         let answer = timeout(TIMEOUT, self.http.request(request)).await.ok().context("no answer in time")?;
         Ok(answer?.status())
     }
@@ -99,6 +130,7 @@ fn token(variable: &impl Fn(&str) -> Option<String>, name: &str, scheme: &str) -
 /// A call that is made in the background, for as long as a plan goes on asking for it.
 pub struct Call {
     pub client: Arc<Client>,
+    pub namespace: Arc<str>,
     pub endpoint: Endpoint,
     pub path: String,
     pub body: String,
@@ -111,6 +143,8 @@ pub enum Answer {
     Taken,
     /// With the cause, which holds nothing that Polyaxon sent but its status code. It may never take this call.
     Refused(String),
+    /// The token or the host is wrong, or the run is gone.
+    Denied(String),
     Failed(String),
 }
 
@@ -124,18 +158,39 @@ impl Observer for Call {
     async fn run(self, publisher: Publisher<Answer>) {
         let mut backoff = Backoff::default();
         loop {
-            publisher.publish(match self.client.post(&self).await.map(|status| status.as_u16()) {
-                Ok(200..300) => break,
-                // The run is gone, or closed to us, and asking again would not change that.
-                Ok(status @ (403 | 404)) => {
-                    break tracing::info!(path = self.path, status, "Polyaxon does not want this call");
-                }
-                Ok(status @ (400 | 413 | 422)) => Answer::Refused(format!("HTTP {status}")),
-                Ok(status) => Answer::Failed(format!("HTTP {status}")),
-                Err(error) => Answer::Failed(error.root_cause().to_string()),
-            });
+            let answer = self.attempt(&publisher).await;
+            let is_taken = answer == Answer::Taken;
+            publisher.publish(answer);
+            if is_taken {
+                return;
+            }
             sleep(backoff.next_delay()).await;
         }
-        publisher.publish(Answer::Taken);
+    }
+}
+
+impl Call {
+    async fn attempt(&self, publisher: &Publisher<Answer>) -> Answer {
+        let mut waiting = pin!(self.client.server(self.endpoint).slots.acquire(&self.namespace));
+        let _slot = match timeout(self.client.patience, &mut waiting).await {
+            Ok(slot) => slot,
+            Err(_) => {
+                // The call keeps its place in the queue, and its plan may give it up.
+                publisher.publish(Answer::Failed("earlier calls are still waiting for an answer".into()));
+                waiting.await
+            }
+        };
+        match self.client.post(self).await.map(|status| status.as_u16()) {
+            Ok(200..300) => Answer::Taken,
+            // Polyaxon 2.11.1 answers every notification so. To the other calls, 405 is its internal error.
+            Ok(405) if self.endpoint == Endpoint::Notify => {
+                tracing::info!(path = self.path, "Polyaxon does not take notifications");
+                Answer::Taken
+            }
+            Ok(status @ (400 | 413 | 422)) => Answer::Refused(format!("HTTP {status}")),
+            Ok(status @ (401 | 403 | 404)) => Answer::Denied(format!("HTTP {status}; check the token and the host")),
+            Ok(status) => Answer::Failed(format!("HTTP {status}")),
+            Err(error) => Answer::Failed(error.root_cause().to_string()),
+        }
     }
 }

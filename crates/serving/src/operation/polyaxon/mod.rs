@@ -4,47 +4,88 @@
 //! and a call for each finalizer. Only a crash between a call and that record repeats a call.
 
 mod client;
+mod run;
+mod slots;
 
-use flotilla_core::{Context, Notice, Object, Plan, names};
+use flotilla_core::{Context, Notice, Object, Plan, Problem, names};
 use jiff::Timestamp;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 pub use self::client::Client;
 use self::client::{Answer, Call, Endpoint};
+pub use self::run::term;
+use self::run::{PREFIX, Run};
 use super::api::{Operation, State};
+use super::record::{RECORD, REPORTED, Record, reported_ending};
 use super::settings::Settings;
 use super::template::INSTANCE;
 use crate::workload::after;
 
 pub const LOGS_FINALIZER: &str = "operation.logs.finalizers.polyaxon.com";
 pub const NOTIFICATIONS_FINALIZER: &str = "operation.notifications.finalizers.polyaxon.com";
-const PREFIX: &str = "operation.polyaxon.com/";
-/// Annotation: the entries of the history that Polyaxon has had, in order.
-const REPORTED: &str = "flotilla.dev/reported";
+/// It has no call of its own, and holds a deleted run until the final state has been sent.
+pub const STATUS_FINALIZER: &str = "operation.status.finalizers.polyaxon.com";
+const FINALIZERS: [&str; 3] = [LOGS_FINALIZER, NOTIFICATIONS_FINALIZER, STATUS_FINALIZER];
+/// How long after its end a deleted run waits for a call that Polyaxon rejects. Its pods run meanwhile. With a last try
+/// of each later call, it is gone within 30 s.
+const REJECTED_HOLD_SECONDS: i64 = 20;
 
 /// Makes the next call that is owed. Returns whether none is.
-pub fn report(operation: &Operation, settings: &Settings, context: &Context<'_>, plan: &mut Plan) -> bool {
+pub fn report(
+    operation: &Operation,
+    settings: &Settings,
+    context: &Context<'_>,
+    plan: &mut Plan,
+) -> Result<bool, Problem> {
     let resource = context.resource();
     // A call that could not be recorded would be made again.
     if resource.is_paused() {
-        return false;
+        return Ok(false);
     }
-    let run = settings.polyaxon.as_ref().and_then(|_| Run::of(resource));
+    let mut run = settings.polyaxon.as_ref().and_then(|_| Run::of(resource));
     if run.is_none() && settings.polyaxon.is_some() && operation.sync_statuses {
         let message = format!(
             "Polyaxon is told nothing without the label {INSTANCE} and the annotations {PREFIX}owner and {PREFIX}project"
         );
         plan.warn("RunUnknown", message);
     }
-    let reporter = Reporter { operation, settings, context, run };
-    if let Some(patch) = reporter.enrolment() {
-        plan.edit(resource, &patch);
-        return false;
+    let mut record = Record::of(resource).updated(operation);
+    // A copy stays one, or its own result would be posted for the run as soon as the original had gone.
+    if run.is_some() && record.copy_of.is_none() {
+        record.copy_of = run::original(context)?;
     }
-    let Some(debt) = reporter.next_state().or_else(|| reporter.next_finalizer()) else { return true };
+    let makes_calls = operation.sync_statuses || operation.collect_logs || !operation.notifications.is_empty();
+    let needs_record = run.is_some() || record.has_started() || resource.annotation(RECORD).is_some();
+    if let Some(original) = &record.copy_of
+        && run.take().is_some()
+        && makes_calls
+    {
+        let message = format!("Polyaxon is told nothing, as Operation {original} had the run ID in {INSTANCE} first");
+        plan.warn("DuplicateRun", message);
+    }
+    let reporter = Reporter { operation, settings, context, run };
+    // A run that is being deleted needs no record, and must not wait for one.
+    if let Some(patch) = reporter.enrolment(Some(&record).filter(|_| needs_record && !resource.deleting)) {
+        plan.edit(resource, &patch);
+        return Ok(false);
+    }
+    let Some(debt) = reporter.next_state().or_else(|| reporter.next_finalizer()) else { return Ok(true) };
     reporter.pay(debt, plan);
-    false
+    Ok(false)
+}
+
+/// Removes Polyaxon's finalizers from an Operation that is being deleted, without a call.
+pub fn let_go(resource: &Object) -> Plan {
+    let mut plan = Plan::standstill(Problem::progressing("the operation is being deleted"));
+    if FINALIZERS.into_iter().any(|finalizer| resource.has_finalizer(finalizer)) {
+        plan.edit(resource, &without(resource, &FINALIZERS));
+    }
+    plan
+}
+
+fn without(resource: &Object, released: &[&str]) -> Value {
+    let others = resource.finalizers.iter().map(|finalizer| &**finalizer).filter(|it| !released.contains(it));
+    json!({"metadata": {"finalizers": others.collect::<Value>()}})
 }
 
 /// How long the pods of a run that has ended may be kept for a logs call, if one is owed.
@@ -52,27 +93,6 @@ pub fn needs_pods_until(operation: &Operation, settings: &Settings, context: &Co
     let is_owed = operation.collect_logs && context.resource().has_finalizer(LOGS_FINALIZER);
     let end = operation.status.completed().unwrap_or(context.now());
     is_owed.then(|| after(end, settings.patience.as_secs()))
-}
-
-/// A run as Polyaxon's paths name it.
-struct Run {
-    /// `OWNER/PROJECT/runs/UUID`.
-    path: String,
-    kind: String,
-}
-
-impl Run {
-    fn of(operation: &Object) -> Option<Self> {
-        let noted = |key: &str| operation.annotation(&format!("{PREFIX}{key}")).and_then(segment);
-        let path = format!("{}/{}/runs/{}", noted("owner")?, noted("project")?, segment(operation.label(INSTANCE)?)?);
-        Some(Self { path, kind: noted("kind").unwrap_or("operation".into()) })
-    }
-}
-
-/// Users' text as one segment of a path. No escape stops a server from taking `..` for a step up, so that is none.
-fn segment(text: &str) -> Option<String> {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-    (!["", ".", ".."].contains(&text)).then(|| utf8_percent_encode(text, RESERVED).to_string())
 }
 
 /// A call that is owed, if any is needed, and the patch to the Operation that records it.
@@ -95,27 +115,37 @@ impl Reporter<'_, '_> {
         self.operation.sync_statuses && self.run.is_some()
     }
 
-    /// What a run still lacks of our finalizers and our record, in one patch.
-    fn enrolment(&self) -> Option<Value> {
+    /// What a run still lacks of our finalizers and our annotations, in one patch.
+    fn enrolment(&self, record: Option<&Record>) -> Option<Value> {
         let (resource, status) = (self.context.resource(), &self.operation.status);
-        let mut metadata = serde_json::Map::new();
+        let mut metadata = Value::Null;
         let has = resource.finalizers.iter().map(|finalizer| &**finalizer);
         let missing: Vec<&str> =
             self.settings.finalizers.iter().copied().filter(|it| !resource.has_finalizer(it)).collect();
         if !missing.is_empty() && status.ending().is_none() && !resource.deleting {
-            metadata.insert("finalizers".into(), has.chain(missing).collect());
+            metadata["finalizers"] = has.chain(missing).collect();
+        }
+        if let Some(record) = record.filter(|record| Record::stored(resource).as_ref() != Some(record)) {
+            metadata["annotations"][RECORD] = json!(record).to_string().into();
+            // What was reported then was reported for another run.
+            if Record::is_inherited(resource) && status.ending().is_none() {
+                metadata["annotations"][REPORTED] = json!(self.sends_states().then_some(""));
+            }
         }
         if self.sends_states() && resource.annotation(REPORTED).is_none() {
-            // A history without a record is upstream's, which may have lost its last call.
+            // A history without this annotation is upstream's, which may have lost its last call.
             let earlier = status.conditions.split_last().map_or(&[][..], |(_, earlier)| earlier);
-            metadata.insert("annotations".into(), json!({REPORTED: record(earlier)}));
+            metadata["annotations"][REPORTED] = identities(earlier).into();
         }
-        (!metadata.is_empty()).then(|| json!({"metadata": metadata}))
+        (!metadata.is_null()).then(|| json!({"metadata": metadata}))
     }
 
     fn next_state(&self) -> Option<Debt> {
         let history = &self.operation.status.conditions;
-        let mut reported = self.context.resource().annotation(REPORTED).filter(|_| self.sends_states())?.split(',');
+        let resource = self.context.resource();
+        // Polyaxon takes nothing after a final state, and a restored Operation has that state under a new time.
+        let is_open = self.sends_states() && reported_ending(resource).is_none();
+        let mut reported = resource.annotation(REPORTED).filter(|_| is_open)?.split(',');
         // An entry that has moved to the end is a new state, even if all of it is as it was.
         let (index, state) = history.iter().enumerate().find(|(_, state)| !reported.any(|it| it == identity(state)))?;
         let path = format!("/api/v1/{}/statuses", self.run.as_ref()?.path);
@@ -124,19 +154,17 @@ impl Reporter<'_, '_> {
                 Endpoint::Status,
                 path,
                 &json!({"condition": condition(state)}),
-                record(&history[..=index]),
+                identities(&history[..=index]),
             ),
-            receipt: json!({"metadata": {"annotations": {REPORTED: record(&history[..=index])}}}),
+            receipt: json!({"metadata": {"annotations": {REPORTED: identities(&history[..=index])}}}),
             is_outdated: index + 1 < history.len(),
         })
     }
 
     fn next_finalizer(&self) -> Option<Debt> {
         let (resource, ending) = (self.context.resource(), self.operation.status.ending()?);
-        let held = resource.finalizers.iter().map(|finalizer| &**finalizer);
-        let finalizer =
-            [LOGS_FINALIZER, NOTIFICATIONS_FINALIZER].into_iter().find(|ours| held.clone().any(|it| it == *ours))?;
-        let call = self.run.as_ref().and_then(|Run { path, kind }| {
+        let finalizer = FINALIZERS.into_iter().find(|ours| resource.has_finalizer(ours))?;
+        let call = self.run.as_ref().filter(|_| finalizer != STATUS_FINALIZER).and_then(|Run { path, kind }| {
             let run = format!("v1/{}/{path}", resource.namespace());
             if finalizer == LOGS_FINALIZER {
                 let call =
@@ -157,13 +185,14 @@ impl Reporter<'_, '_> {
             let body = json!({"name": name, "connections": connections, "condition": condition(ending)});
             self.call(Endpoint::Notify, format!("/streams/{run}/notify"), &body, String::new())
         });
-        let others: Value = held.filter(|other| *other != finalizer).collect();
-        Some(Debt { call, receipt: json!({"metadata": {"finalizers": others}}), is_outdated: false })
+        // Every state has been sent by now.
+        Some(Debt { call, receipt: without(resource, &[finalizer, STATUS_FINALIZER]), is_outdated: false })
     }
 
     fn call(&self, endpoint: Endpoint, path: String, body: &Value, subject: String) -> Option<Call> {
         let body = if body.is_null() { String::new() } else { body.to_string() };
-        Some(Call { client: self.settings.polyaxon.clone()?, endpoint, path, body, subject })
+        let namespace = self.context.resource().key.namespace.clone();
+        Some(Call { client: self.settings.polyaxon.clone()?, namespace, endpoint, path, body, subject })
     }
 
     /// Every call is tried at least once, however late it is.
@@ -171,13 +200,16 @@ impl Reporter<'_, '_> {
         let resource = self.context.resource();
         let Some(call) = call else { return plan.edit(resource, &receipt) };
         let what = format!("the {} call to Polyaxon", format!("{:?}", call.endpoint).to_lowercase());
-        let (cause, is_refused) = match self.context.observe(call) {
+        let (cause, is_refused, is_rejected) = match self.context.observe(call) {
             None => return,
             Some(Answer::Taken) => return plan.edit(resource, &receipt),
-            Some(Answer::Refused(cause)) => (cause, true),
-            Some(Answer::Failed(cause)) => (cause, false),
+            Some(Answer::Refused(cause)) => (cause, true, true),
+            Some(Answer::Denied(cause)) => (cause, false, true),
+            Some(Answer::Failed(cause)) => (cause, false, false),
         };
-        let limit = self.operation.status.completed().map(|end| after(end, self.settings.patience.as_secs()));
+        let patience = self.settings.patience.as_secs();
+        let hold = if is_rejected && resource.deleting { patience.min(REJECTED_HOLD_SECONDS) } else { patience };
+        let limit = self.operation.status.completed().map(|end| after(end, hold));
         // While the Operation is kept anyway, to go on trying costs nobody anything.
         let limit = limit.max(self.operation.expiry().filter(|_| !resource.deleting && !is_refused));
         if (is_refused && is_outdated) || limit.is_some_and(|limit| limit <= self.context.now()) {
@@ -209,6 +241,6 @@ fn identity(state: &State) -> String {
     )
 }
 
-fn record(states: &[State]) -> String {
+fn identities(states: &[State]) -> String {
     states.iter().map(identity).collect::<Vec<_>>().join(",")
 }

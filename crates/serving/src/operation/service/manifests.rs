@@ -19,6 +19,10 @@ const FALLBACK_LABEL: &str = "flotilla.dev/operation";
 /// On the Deployment: the annotations, as JSON, that its pods took from the Operation when it was made.
 const INHERITED: &str = "flotilla.dev/pod-annotations";
 
+pub fn external_name(operation: &Object) -> String {
+    format!("{}-ext", operation.name())
+}
+
 pub struct Manifests {
     name: String,
     pub service_name: String,
@@ -44,7 +48,7 @@ impl Manifests {
         plan: &mut Plan,
     ) -> Result<Self, Problem> {
         let name = operation.name().to_owned();
-        let service_name = if spec.is_external { format!("{name}-ext") } else { name.clone() };
+        let service_name = if spec.is_external { external_name(operation) } else { name.clone() };
         names::check_service_name("metadata.name", &service_name)?;
         let replicas = spec.replicas.unwrap_or(1);
         if !(0..=i32::MAX.into()).contains(&replicas) {

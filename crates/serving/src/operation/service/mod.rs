@@ -5,15 +5,18 @@ mod manifests;
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::shapes::json::text;
 use flotilla_core::{Class, Context, Health, Object, Plan, Problem, Watch, kind};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
-use self::manifests::Manifests;
+use self::manifests::{Manifests, external_name};
 use super::api::{Operation, ServiceSpec, State};
 use super::history::{self, FAILED, STARTING, STOPPED};
+use super::record::Record;
 use super::route::RouteSettings;
-use super::template::INSTANCE;
+use super::template::{self, INSTANCE};
 use crate::workload::deployment::{self, Pods};
-use crate::workload::{after, diagnosis};
+use crate::workload::{after, children, claim, diagnosis};
 
 const DEADLINE_EXCEEDED: &str = "DeadlineExceeded";
 const BACKOFF_LIMIT_EXCEEDED: &str = "BackoffLimitExceeded";
@@ -34,26 +37,59 @@ pub fn within_deadline(operation: &Operation, context: &Context<'_>, plan: impl 
     plan
 }
 
-/// The `-ext` Service is a door with no login. It closes even if the run has ended, or the rest of an edit is refused.
-pub fn close_door(operation: &Operation, context: &Context<'_>, plan: &mut Plan) {
-    if !operation.service_spec.as_ref().is_some_and(|spec| spec.is_external) {
-        let external = format!("{}-ext", context.resource().name());
-        context
-            .optional(|| context.children(kind::SERVICE))
-            .value
-            .iter()
-            .filter(|it| it.name() == external)
-            .for_each(|door| plan.delete(door));
+/// The index terms of the names that a service wants for its children.
+pub fn claims(operation: &Object) -> Vec<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct View {
+        batch_job_spec: Option<IgnoredAny>,
+        service_spec: Option<Exposure>,
     }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Exposure {
+        is_external: bool,
+    }
+    let is_over = operation.deleting || Record::of(operation).ending().is_some();
+    let view: View = operation.view();
+    let Some(service) = view.service_spec.filter(|_| view.batch_job_spec.is_none() && !is_over) else {
+        return Vec::new();
+    };
+    let names = [operation.name().to_owned()].into_iter().chain(service.is_external.then(|| external_name(operation)));
+    names.map(|name| claim::term(operation, &name)).collect()
+}
+
+/// The `-ext` Service is a door with no login. It closes even if the run has ended, or the rest of an edit is refused.
+pub fn close_door(context: &Context<'_>, plan: &mut Plan) {
+    children::owned(kind::SERVICE, &external_name(context.resource()), context)
+        .iter()
+        .for_each(|door| plan.delete(door));
 }
 
 /// A service that we have ended must not run on for as long as its Operation is kept.
 pub fn stop_after(ending: &State, context: &Context<'_>, plan: &mut Plan) {
     if [DEADLINE_EXCEEDED, BACKOFF_LIMIT_EXCEEDED].contains(&ending.reason.as_str()) {
-        for deployment in context.optional(|| context.children(kind::DEPLOYMENT)).value {
+        for deployment in children::all(kind::DEPLOYMENT, context) {
             plan.edit(&deployment, &json!({"spec": {"replicas": 0}}));
         }
     }
+}
+
+/// Adopts the children of this run that have no owner, whether or not the spec still asks for them.
+pub fn adopt(context: &Context<'_>) {
+    let resource = context.resource();
+    if children::adopt(kind::DEPLOYMENT, resource.name(), |it| was_made_for(it, resource), context).is_some() {
+        children::adopt(kind::VIRTUAL_SERVICE, resource.name(), |_| true, context);
+    }
+    // Without a run's ID, nothing tells these from the Services of a Serving.
+    for name in [resource.name(), &external_name(resource)].into_iter().filter(|_| resource.label(INSTANCE).is_some()) {
+        children::adopt(kind::SERVICE, name, |service| template::is_same_run(service, resource), context);
+    }
+}
+
+fn was_made_for(deployment: &Object, operation: &Object) -> bool {
+    template::is_same_run(deployment, operation)
+        && claim::selected_serving(deployment).as_deref() == operation.label(claim::SERVING_LABEL)
 }
 
 pub fn plan(
@@ -63,7 +99,16 @@ pub fn plan(
     context: &Context<'_>,
 ) -> Result<Plan, Problem> {
     let resource = context.resource();
-    let live = context.child(kind::DEPLOYMENT, resource.name())?;
+    if let Some(conflict) = claim::conflict(resource.name(), |it| was_made_for(it, resource), context) {
+        let mut plan = Plan::standstill(conflict);
+        claim::release(resource.name(), context, &mut plan);
+        if spec.is_external {
+            close_door(context, &mut plan);
+        }
+        return Ok(plan);
+    }
+    adopt(context);
+    let live = children::require(kind::DEPLOYMENT, resource.name(), |it| was_made_for(it, resource), context)?;
     let mut plan = Plan::new(deployment::health(live.as_deref()));
     let manifests = Manifests::new(spec, resource, live.as_deref(), &mut plan)?;
 
@@ -95,7 +140,7 @@ pub fn plan(
     // A route finds its Service by name, and must not open a way to someone else's.
     let service = &manifests.service_name;
     match routes {
-        Some(routes) if context.child(kind::SERVICE, service)?.is_some() => {
+        Some(routes) if children::require(kind::SERVICE, service, |_| true, context)?.is_some() => {
             plan.apply(routes.virtual_service(resource, service, manifests.ports[0]).part("route"));
         }
         Some(_) if !context.is_taken(kind::SERVICE, resource.namespace(), service) => plan.keep_part("route"),

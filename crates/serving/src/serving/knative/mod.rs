@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::api::Serving;
 use super::canary::{self, Canary, Scene, Side};
+use super::checkpoint;
 use crate::workload::deployment::DEADLINE_EXCEEDED;
 use crate::workload::{PodSpec, after};
 
@@ -51,6 +52,11 @@ pub fn plan(name: &str, mut pod: PodSpec, serving: &Serving, context: &Context<'
     let wanted = fingerprint(&template);
 
     let live = context.child(kind::KNATIVE_SERVICE, name)?.map(|object| Live { body: object.body(), object });
+    if live.is_none()
+        && let Some(waiting) = checkpoint::await_stable((kind::KNATIVE_SERVICE, name), &wanted, false, serving, context)
+    {
+        return Ok(waiting);
+    }
     let health = live.as_ref().and_then(|live| live.health(serving.spec.deadline(), context.now(), &mut plan));
     let health = health.unwrap_or_else(|| Problem::progressing(format!("waiting for Knative Service {name}")).into());
     let scene = Scene {

@@ -1,14 +1,14 @@
 //! The Deployment, the Service and the disruption budget.
 
-use flotilla_core::marks::TEMPLATE;
+use flotilla_core::marks::{PART, TEMPLATE};
 use flotilla_core::names::fingerprint;
 use flotilla_core::shapes::json::items_mut;
 use flotilla_core::shapes::port::{self, IntOrString};
 use flotilla_core::{Child, Object, Problem, kind, names};
 use serde_json::{Value, json};
 
-use super::LABEL;
 use crate::serving::api::{DisruptionBudget, Service, ServicePort, Spec, Strategy};
+use crate::workload::claim::{self, SERVING_LABEL as LABEL};
 
 /// Time for proxies to hear that a pod is going.
 const DRAIN_SECONDS: i64 = 3;
@@ -30,6 +30,14 @@ impl Pair {
     pub fn canary(name: &str, serving: &Object) -> Self {
         let label = names::label_value(&format!("{}_canary", serving.name()));
         Self { name: names::label_value(&format!("{name}-canary")), label, is_canary: true }
+    }
+
+    /// Whether a Deployment or a Service of the pair's name was made for this pair.
+    pub fn has_made(&self, object: &Object) -> bool {
+        if object.kind == kind::DEPLOYMENT {
+            return claim::selected_serving(object).as_ref() == Some(&self.label);
+        }
+        !self.is_canary || object.annotation(PART) == Some(self.part())
     }
 
     fn part(&self) -> &'static str {

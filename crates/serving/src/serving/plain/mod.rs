@@ -14,12 +14,12 @@ use self::manifests::{Pair, Workload};
 use self::route::Route;
 use super::api::{Service, Serving};
 use super::canary::{self, Canary, Scene, Side};
-use crate::workload::deployment::{self, Pods};
-use crate::workload::{PodSpec, diagnosis};
+use super::checkpoint;
+use crate::workload::claim::{self, SERVING_LABEL as LABEL};
+use crate::workload::deployment::{self, Pods, SCALED_TO_ZERO};
+use crate::workload::{PodSpec, children, diagnosis};
 
 pub const SUSPENDED: &str = "Suspended";
-/// Upstream's one label on a pod.
-const LABEL: &str = "overseer.serving/name";
 /// The minor version of Kubernetes that first took a `preStop` sleep by default.
 const SLEEP_HOOK_SINCE: u32 = 30;
 
@@ -53,12 +53,19 @@ pub fn plan(
         workload.drain_before_stopping();
     }
     // Knative has a Service of its own under this name, which has to go before ours can come.
-    let knative =
-        context.optional(|| context.children(kind::KNATIVE_SERVICE)).value.into_iter().find(|old| old.name() == name);
+    let knative = children::owned(kind::KNATIVE_SERVICE, name, context);
 
+    let has_canary = canary.deployment.is_some() || canary.service.is_some();
+    if stable.deployment.is_none()
+        && let Some(waiting) =
+            checkpoint::await_stable((kind::DEPLOYMENT, name), &workload.template, has_canary, serving, context)
+                .or_else(|| scale::await_count(name, serving, context))
+    {
+        return Ok(waiting);
+    }
     if stable.deployment.is_none()
         && spec.canary.is_some()
-        && let Some(old) = context.child(kind::DEPLOYMENT, &serving.status.r#ref)?
+        && let Some(old) = children::owned(kind::DEPLOYMENT, &serving.status.r#ref, context)
         && old.annotation(TEMPLATE) != Some(&workload.template)
     {
         return Err(Problem::invalid(
@@ -81,10 +88,11 @@ pub fn plan(
     };
     let orders = canary::advance(serving, &scene, context, &mut plan);
     plan.health = match (orders.health_or(health.clone()), refusal) {
-        _ if spec.suspend => Problem::new(Class::Progressing, SUSPENDED, "spec.suspend is true, so no pod runs").into(),
+        _ if spec.suspend => Health::ready(SUSPENDED, "spec.suspend is true, so no pod runs"),
         // Trouble with the stable pods is graver than any news of a canary.
         _ if health.problem().is_some_and(Problem::is_warning) => health,
         (news, Some(refusal)) if !news.problem().is_some_and(Problem::is_warning) => refusal.into(),
+        (news, _) if news.reason() == SCALED_TO_ZERO => Health::ready(SCALED_TO_ZERO, news.message()),
         (news, _) => news,
     };
 
@@ -101,10 +109,13 @@ pub fn plan(
     match orders.canary {
         Canary::Absent => {}
         Canary::Kept => canary.deployment.iter().chain(&canary.service).for_each(|child| plan.keep(child)),
-        Canary::Running(replicas) => {
-            plan.apply(workload.deployment(canary.pair, Some(replicas)));
-            plan.apply(workload.service(canary.pair));
-        }
+        Canary::Running(replicas) => match claim::conflict(&canary.pair.name, |it| canary.pair.has_made(it), context) {
+            Some(conflict) => plan.health = conflict.into(),
+            None => {
+                plan.apply(workload.deployment(canary.pair, Some(replicas)));
+                plan.apply(workload.service(canary.pair));
+            }
+        },
     }
 
     // Whatever served before goes on until the Deployment can: a bare pod, a Knative Service, children of another name.
@@ -138,8 +149,9 @@ pub fn plan(
 /// A canary that cannot answer loses its traffic even while the spec, or the route that it asks for, is refused.
 pub fn bypass_dead_canary(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
     for route in route::with_canary(context) {
-        let canary = context.child(kind::DEPLOYMENT, &Pair::canary(route.name(), context.resource()).name)?;
-        if !canary.is_some_and(|canary| deployment::has_available_pod(&canary)) {
+        let name = Pair::canary(route.name(), context.resource()).name;
+        let deployments = context.children(kind::DEPLOYMENT)?;
+        if !deployments.iter().any(|canary| canary.name() == name && deployment::has_available_pod(canary)) {
             route::withdraw_canary(&route, plan);
         }
     }
@@ -157,7 +169,7 @@ fn keep_predecessors(pairs: &[Pair], context: &Context<'_>, plan: &mut Plan) {
         kind::HTTP_ROUTE,
         kind::VIRTUAL_SERVICE,
     ];
-    for child in kinds.into_iter().flat_map(|kind| context.optional(|| context.children(kind)).value) {
+    for child in kinds.into_iter().flat_map(|kind| children::all(kind, context)) {
         if kinds[..2].contains(&child.kind) || pairs.iter().all(|pair| pair.name != child.name()) {
             plan.keep(&child);
         }
@@ -173,8 +185,8 @@ struct Live<'a> {
 
 impl<'a> Live<'a> {
     fn read(pair: &'a Pair, context: &Context<'_>) -> Result<Self, Problem> {
-        let deployment = context.child(kind::DEPLOYMENT, &pair.name)?;
-        Ok(Self { pair, deployment, service: context.child(kind::SERVICE, &pair.name)? })
+        let find = |kind| children::require(kind, &pair.name, |found| pair.has_made(found), context);
+        Ok(Self { pair, deployment: find(kind::DEPLOYMENT)?, service: find(kind::SERVICE)? })
     }
 
     /// A canary's pods are followed even while they are ready, as one crash is enough.

@@ -9,10 +9,15 @@ use flotilla_core::{Child, Context, Object, Plan, Problem, kind, names};
 use serde_json::{Value, json};
 
 use crate::serving::api::{self, Service, Spec};
+use crate::workload::{children, limits};
 
 pub const PART: &str = "route";
 /// Annotation on a route: the canary's weight in it.
 const WEIGHT: &str = "flotilla.dev/canary-weight";
+/// The Gateway API's limits.
+const MAX_HOSTNAMES: usize = 16;
+const MAX_PARENTS: usize = 32;
+const MAX_PATH_BYTES: usize = 1024;
 
 pub struct Route<'a> {
     given: &'a api::Route,
@@ -39,6 +44,8 @@ impl<'a> Route<'a> {
             ));
         }
         let prefix = given.path_prefix.as_deref().filter(|prefix| !prefix.is_empty()).unwrap_or("/");
+        limits::at_most("spec.route.pathPrefix", prefix.len(), MAX_PATH_BYTES, "bytes")?;
+        limits::at_most("spec.route.parentRefs", given.parent_refs.len(), MAX_PARENTS, "entries")?;
         if !prefix.starts_with('/') || prefix.contains(|c: char| !c.is_ascii_graphic() || "?#".contains(c)) {
             return Err(Problem::invalid(
                 "spec.route.pathPrefix",
@@ -92,6 +99,7 @@ fn hosts(route: &api::Route) -> Result<Vec<String>, Problem> {
         hosts.clear();
     }
     if route.istio_gateways.is_empty() {
+        limits::at_most("spec.route.hosts", hosts.len(), MAX_HOSTNAMES, "entries for an HTTPRoute")?;
         return Ok(hosts);
     }
     if hosts.is_empty() && route.istio_gateways.iter().any(|gateway| gateway == "mesh") {
@@ -107,9 +115,7 @@ fn hosts(route: &api::Route) -> Result<Vec<String>, Problem> {
 
 /// Unknown while two routes disagree, as when one kind replaces the other.
 pub fn canary_weight(name: &str, context: &Context<'_>) -> Option<i32> {
-    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE]
-        .into_iter()
-        .flat_map(|kind| context.optional(|| context.children(kind)).value);
+    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE].into_iter().flat_map(|kind| children::all(kind, context));
     let mut weights = routes.filter(|route| route.name() == name).map(|route| route.annotation(WEIGHT)?.parse().ok());
     let first = weights.next().unwrap_or(Some(0));
     first.filter(|_| weights.all(|other| other == first))
@@ -127,16 +133,13 @@ pub fn withdraw_canary(route: &Object, plan: &mut Plan) {
 }
 
 pub fn with_canary(context: &Context<'_>) -> Vec<Arc<Object>> {
-    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE]
-        .into_iter()
-        .flat_map(|kind| context.optional(|| context.children(kind)).value);
+    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE].into_iter().flat_map(|kind| children::all(kind, context));
     routes.filter(|route| route.annotation(WEIGHT).is_some_and(|weight| weight != "0")).collect()
 }
 
 /// What a Gateway has against the route. One that says nothing is taken to agree.
 pub fn refusal(name: &str, context: &Context<'_>) -> Option<Problem> {
-    let route =
-        context.optional(|| context.children(kind::HTTP_ROUTE)).value.into_iter().find(|route| route.name() == name)?;
+    let route = children::owned(kind::HTTP_ROUTE, name, context)?;
     let body = route.body();
     let refused =
         items(&body["status"]["parents"]).flat_map(|parent| items(&parent["conditions"])).find(|condition| {

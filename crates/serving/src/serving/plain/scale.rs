@@ -1,14 +1,26 @@
 //! How many stable pods there are, and who decides.
 
-use flotilla_core::{Child, Object, Plan, Problem, kind};
+use flotilla_core::{Child, Context, Object, Plan, Problem, kind};
 use serde_json::json;
 
-use crate::serving::api::{Autoscaling, Spec};
+use crate::serving::api::{Autoscaling, Serving, Spec};
 use crate::serving::check::at_least;
-use crate::workload::deployment;
+use crate::workload::{children, deployment};
 
 /// Annotation on a suspended Deployment: the count to go back to.
 const RESUME_WITH: &str = "flotilla.dev/resume-with";
+/// Short, as nothing serves meanwhile.
+const AWAIT_COUNT_SECONDS: i64 = 30;
+
+/// The plan of a Serving that Velero has restored before the Deployment which holds its count. A new Deployment would
+/// scale the restored pods down.
+pub fn await_count(name: &str, Serving { spec, status }: &Serving, context: &Context<'_>) -> Option<Plan> {
+    let is_restored =
+        status.is_blank() && context.resource().labels().any(|(key, _)| key.starts_with(children::VELERO));
+    let lacks_count = spec.autoscaling.is_some() || (spec.suspend && spec.replicas.is_none());
+    children::await_restore(kind::DEPLOYMENT, name, AWAIT_COUNT_SECONDS, "it holds the number of pods", context)
+        .filter(|_| is_restored && lacks_count)
+}
 
 pub struct Replicas<'a> {
     live: Option<&'a Object>,

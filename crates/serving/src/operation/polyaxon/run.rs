@@ -1,0 +1,54 @@
+//! The run that an Operation names, and which Operation may report for it.
+
+use flotilla_core::{Context, Object, Problem};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::kinds::OPERATION;
+use crate::operation::record::Record;
+use crate::operation::template::INSTANCE;
+
+pub const PREFIX: &str = "operation.polyaxon.com/";
+
+/// A run as Polyaxon's paths name it.
+pub struct Run {
+    /// `OWNER/PROJECT/runs/UUID`.
+    pub path: String,
+    pub kind: String,
+}
+
+impl Run {
+    pub fn of(operation: &Object) -> Option<Self> {
+        let noted = |key: &str| operation.annotation(&format!("{PREFIX}{key}")).and_then(segment);
+        let path = format!("{}/{}/runs/{}", noted("owner")?, noted("project")?, segment(operation.label(INSTANCE)?)?);
+        Some(Self { path, kind: noted("kind").unwrap_or("operation".into()) })
+    }
+}
+
+/// Users' text as one segment of a path. No escape stops a server from taking `..` for a step up, so that is none.
+fn segment(text: &str) -> Option<String> {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    (!["", ".", ".."].contains(&text)).then(|| utf8_percent_encode(text, RESERVED).to_string())
+}
+
+/// The index term of the Operations that name one run. One that is known to be a copy has none.
+pub fn term(operation: &Object) -> Option<String> {
+    let id = Run::of(operation).and(operation.label(INSTANCE))?;
+    // A UUID is the same in either case, and with or without hyphens.
+    let digits = id.replace('-', "").to_ascii_lowercase();
+    let is_uuid = digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    Record::of(operation).copy_of.is_none().then(|| format!("run/{}", if is_uuid { &digits } else { id }))
+}
+
+/// The Operation, in any namespace, that named this run before this one did.
+pub fn original(context: &Context<'_>) -> Result<Option<String>, Problem> {
+    let resource = context.resource();
+    let Some(term) = term(resource) else { return Ok(None) };
+    let rank = |operation: &Object| {
+        // An old Operation that is relabelled must not take a run from the one that has it. Times are in whole seconds,
+        // and within one of them the Operation that we saw first has a record.
+        let has_record = Record::stored(operation).is_some();
+        (Record::is_inherited(operation), operation.created, !has_record, operation.key.clone())
+    };
+    let first = context.find(OPERATION, &term)?.into_iter().min_by_key(|operation| rank(operation));
+    Ok(first.filter(|first| first.key != resource.key).map(|first| first.key.to_string()))
+}
