@@ -29,7 +29,7 @@ serving:
     - &diagnosis {apiGroups: [""], resources: [events, pods], verbs: &read [get, list, watch]}
     # To take over, and then remove, the bare pod that Overseer made.
     - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
-    - &events {apiGroups: [""], resources: [events], verbs: [get, create]}
+    - &events {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
 
 operation:
   crds:

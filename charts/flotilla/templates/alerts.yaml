@@ -28,6 +28,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: {{ print $resource " is not ready: {{ $labels.reason }}." | quote }}
+        - alert: FlotillaWatchSilent
+          expr: max by (job, pod, kind) (flotilla_watch_silence_seconds{ {{- $job -}} }) > 45
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: {{ quote "{{ $labels.pod }} hears nothing of {{ $labels.kind }} objects, so it cannot repair them." }}
         - alert: FlotillaPassesFailing
           expr: sum by (job, kind) (rate(flotilla_reconcile_total{ {{- $job -}} , result="error"}[5m])) > 0
           for: 15m

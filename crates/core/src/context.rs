@@ -12,7 +12,7 @@ use crate::cache::store::State;
 use crate::cache::{Cache, StoreId};
 use crate::object::Id;
 use crate::observer::Observations;
-use crate::{Availability, Key, Kind, Object, Observer, Optional, Problem, Watch};
+use crate::{Availability, Key, Kind, Object, Observer, Optional, Problem, Watch, reason};
 
 /// Why a child that earlier plans asked for is not as they asked.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +29,8 @@ pub struct Context<'a> {
     now: Timestamp,
     rebuffs: &'a Rebuffs,
     pub(crate) avoided: RefCell<BTreeSet<Id>>,
+    /// The objects that it has asked for by name, and may adopt.
+    pub(crate) orphans: RefCell<BTreeMap<Id, Arc<Object>>>,
     /// Why the plan cannot stand, although the read that found this out went on.
     pub(crate) deferred: RefCell<Option<Problem>>,
     /// During an optional read: the state of what it has read.
@@ -50,6 +52,7 @@ impl<'a> Context<'a> {
             now,
             rebuffs,
             avoided: RefCell::default(),
+            orphans: RefCell::default(),
             deferred: RefCell::default(),
             optional: RefCell::default(),
             cache: RefCell::new(cache),
@@ -76,8 +79,21 @@ impl<'a> Context<'a> {
         self.read(StoreId::Declared(kind), |cache, _, _| cache.children(self.resource, kind))
     }
 
+    /// To ask for a child by its name, here or in a plan, also adopts an orphan of that name, as a restore leaves them.
+    /// The resource is then planned again, and nothing of this plan is carried out.
     pub fn child(&self, kind: &'static Kind, name: &str) -> Result<Option<Arc<Object>>, Problem> {
-        Ok(self.children(kind)?.into_iter().find(|child| child.name() == name))
+        let child = self.children(kind)?.into_iter().find(|child| child.name() == name);
+        let remote = self.cache.borrow().declared(kind).and_then(|it| it.watch.named_namespace().map(str::to_owned));
+        for namespace in [self.resource.namespace()].into_iter().chain(remote.as_deref()) {
+            self.note_orphan(Id { kind, key: Key::new(if kind.namespaced { namespace } else { "" }, name) });
+        }
+        Ok(child)
+    }
+
+    pub(crate) fn note_orphan(&self, id: Id) {
+        let cache = self.cache.borrow();
+        let orphan = cache.get(&id).filter(|found| found.is_adoptable_by(self.resource, cache.controller));
+        self.orphans.borrow_mut().extend(orphan.filter(|_| !self.resource.deleting).map(|orphan| (id, orphan)));
     }
 
     /// Whether someone else's object was found in the place of a child that a plan asked for. The answer stays
@@ -96,7 +112,14 @@ impl<'a> Context<'a> {
 
     /// One object of a declared kind.
     pub fn get(&self, kind: &'static Kind, namespace: &str, name: &str) -> Result<Option<Arc<Object>>, Problem> {
-        self.read(StoreId::Declared(kind), |cache, reader, id| cache.read_one(reader, id, &Key::new(namespace, name)))
+        let key = Key::new(namespace, name);
+        let found = self.read(StoreId::Declared(kind), |cache, reader, id| cache.read_one(reader, id, &key))?;
+        match found.as_ref().map(|found| found.check_readable()) {
+            Some(Err(cause)) => {
+                Err(Problem::waiting(reason::UNREADABLE, format!("cannot read {kind} {key}: {}", cause.message)))
+            }
+            _ => Ok(found),
+        }
     }
 
     /// As [`Self::list`], for a reader that ignores their status and so is not woken by it. The kind must have a

@@ -92,6 +92,10 @@ fn schema<T: JsonSchema>() -> Value {
     schema["properties"]["apiVersion"] = json!({"type": "string"});
     schema["properties"]["kind"] = json!({"type": "string"});
     schema["properties"]["metadata"] = json!({"type": "object"});
+    // kstatus takes a resource without any status for done.
+    if let Some(unseen) = schema.pointer("/properties/status/properties/observedGeneration/default").cloned() {
+        schema["properties"]["status"]["default"] = json!({"observedGeneration": unseen});
+    }
     schema
 }
 

@@ -9,6 +9,7 @@ mod commands;
 mod context;
 mod engine;
 mod gauge;
+mod managed;
 mod object;
 mod observer;
 mod optional;

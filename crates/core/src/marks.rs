@@ -3,6 +3,9 @@
 /// Our name in `managedFields`.
 pub const FIELD_MANAGER: &str = "flotilla";
 
+/// The name in `managedFields` of the fields that a restore wrote, and that we do not set ourselves.
+pub const RESTORED_MANAGER: &str = "flotilla-restored";
+
 /// Label on every child, holding the controller's name. It narrows watches and proves nothing.
 pub const CONTROLLER: &str = "flotilla.dev/controller";
 
@@ -12,10 +15,14 @@ pub const HASH: &str = "flotilla.dev/hash";
 /// Annotation on a workload: the fingerprint of the template that it was made from.
 pub const TEMPLATE: &str = "flotilla.dev/template";
 
+/// Annotation on a workload: the paths of the pod fields that the cluster does not know and we left out, as JSON.
+pub const DROPPED: &str = "flotilla.dev/dropped-fields";
+
 /// Annotation naming the part of its plan that a child belongs to.
 pub const PART: &str = "flotilla.dev/part";
 
-/// Annotation that stands in for an owner reference across namespaces: `GROUP/KIND/NAMESPACE/NAME/UID`.
+/// Annotation that stands in for an owner reference across namespaces: `GROUP/KIND/NAMESPACE/NAME/UID`. After an
+/// orphaning delete the UID is empty.
 pub const OWNER: &str = "flotilla.dev/owner";
 
 /// Annotation that users set to `true` on a resource to stop all writes for it but its status.

@@ -10,9 +10,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::cache::watch::Watch;
+use crate::managed::Managed;
 use crate::pairs::Pairs;
 use crate::shapes::json::{count, drop_nulls, fields, items, text};
 use crate::{Kind, Problem, marks};
+
+/// The key under which an object lists the fields that could not be parsed, each with the cause.
+pub(crate) const UNREADABLE: &str = "flotilla.dev/unreadable";
 
 /// A namespace, empty for a cluster-scoped object, and a name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -111,10 +115,11 @@ pub struct Object {
     pub(crate) version: u64,
     pub(crate) owner: Option<Owner>,
     pub finalizers: Box<[Box<str>]>,
-    /// The `fieldsV1` of our apply, as JSON. It lacks the owner's UID, so that children of one shape can share it.
-    pub(crate) applied_fields: Option<Arc<str>>,
-    /// Who else wrote a child last, so that a fight can name them.
-    pub(crate) last_writer: Option<Box<str>>,
+    /// It has an owner reference that is not its controller's.
+    has_other_owner: bool,
+    pub(crate) managed: Managed,
+    /// A field that its watch keeps could not be parsed.
+    is_unreadable: bool,
     /// Its replicas were last set through the scale subresource, as an autoscaler does.
     pub was_scaled: bool,
     labels: Pairs,
@@ -127,8 +132,6 @@ impl Object {
     pub(crate) fn new(watch: &Watch, mut object: Value) -> Self {
         let metadata = object.as_object_mut().and_then(|fields| fields.remove("metadata")).unwrap_or_default();
         let is_child = metadata["labels"][marks::CONTROLLER].is_string();
-        let managers =
-            || items(&metadata["managedFields"]).filter(|entry| is_child && entry["subresource"] != "status");
         let pairs = |map: &Value| -> Pairs {
             fields(map)
                 .filter(|(key, _)| watch.keeps_key(key))
@@ -136,7 +139,9 @@ impl Object {
                 .collect()
         };
         let owner = Owner::from_metadata(&metadata);
-        let owner_key = format!(r#"\"uid\":\"{}\""#, owner.as_ref().map_or("", |owner| &owner.uid));
+        let owner_uid = owner.as_ref().map_or("", |owner| &owner.uid);
+        let managed = if is_child { Managed::of(&metadata, owner_uid) } else { Managed::default() };
+        let body = watch.project(object);
         Self {
             kind: watch.kind,
             key: Key::of(&metadata),
@@ -147,17 +152,13 @@ impl Object {
             version: text(&metadata["resourceVersion"]).parse().unwrap_or_default(),
             owner,
             finalizers: items(&metadata["finalizers"]).map(|name| text(name).into()).collect(),
-            applied_fields: managers()
-                .find(|entry| is_our_apply(entry))
-                .map(|entry| entry["fieldsV1"].to_string().replace(&owner_key, "").into()),
-            last_writer: managers()
-                .filter(|entry| entry["manager"] != marks::FIELD_MANAGER)
-                .max_by_key(|entry| text(&entry["time"]))
-                .map(|entry| text(&entry["manager"]).into()),
+            has_other_owner: items(&metadata["ownerReferences"]).any(|owner| owner["controller"] != true),
+            managed,
+            is_unreadable: body.get(UNREADABLE).is_some(),
             was_scaled: items(&metadata["managedFields"]).any(|entry| entry["subresource"] == "scale"),
             labels: pairs(&metadata["labels"]),
             annotations: pairs(&metadata["annotations"]),
-            body: watch.project(object).to_string().as_str().into(),
+            body: body.to_string().as_str().into(),
         }
     }
 
@@ -166,7 +167,7 @@ impl Object {
             .owner
             .iter_mut()
             .flat_map(|Owner { group, kind, key, uid, .. }| [group, kind, &mut key.namespace, &mut key.name, uid]);
-        owner.chain([&mut self.key.namespace, &mut self.key.name]).chain(&mut self.applied_fields)
+        owner.chain([&mut self.key.namespace, &mut self.key.name]).chain(&mut self.managed.applied)
     }
 
     pub fn name(&self) -> &str {
@@ -201,7 +202,7 @@ impl Object {
     /// Whether a child's field, as in `spec.replicas`, is ours. An apply that leaves it out would then remove it.
     pub fn has_applied(&self, path: &str) -> bool {
         let owned: Value =
-            self.applied_fields.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+            self.managed.applied.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         !path.split('.').fold(&owned, |parent, step| &parent[format!("f:{step}")]).is_null()
     }
 
@@ -212,6 +213,11 @@ impl Object {
     /// Whether `status`, which is its own, tells of its latest spec.
     pub fn is_observed_in(&self, status: &Value) -> bool {
         count(&status["observedGeneration"]) >= self.generation
+    }
+
+    /// Whether it is being deleted in a way that is to leave its children behind.
+    pub fn is_orphaning(&self) -> bool {
+        self.deleting && self.has_finalizer("orphan")
     }
 
     pub fn is_paused(&self) -> bool {
@@ -231,9 +237,16 @@ impl Object {
 
     /// [`Self::body`] as a type. The error names the field that does not fit.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        self.check_readable()?;
         let body: Value = serde_json::from_str(&self.body).map_err(|error| Problem::invalid(self.name(), error))?;
         serde_path_to_error::deserialize(body)
             .map_err(|error| Problem::invalid(&error.path().to_string(), error.inner()))
+    }
+
+    /// Fails if its body lacks a field only because that could not be parsed.
+    pub(crate) fn check_readable(&self) -> Result<(), Problem> {
+        let unreadable = if self.is_unreadable { self.body()[UNREADABLE].take() } else { Value::Null };
+        fields(&unreadable).next().map_or(Ok(()), |(field, cause)| Err(Problem::invalid(field, text(cause))))
     }
 
     pub(crate) fn id(&self) -> Id {
@@ -254,6 +267,28 @@ impl Object {
     /// The value of the annotation that makes an object in another namespace a child of this one.
     pub(crate) fn as_remote_owner(&self) -> String {
         format!("{}/{}/{}/{}", self.kind.group, self.kind.name, self.key, self.uid)
+    }
+
+    /// The value of that annotation once this resource has orphaned the object.
+    pub(crate) fn as_former_owner(&self) -> String {
+        format!("{}/{}/{}/", self.kind.group, self.kind.name, self.key)
+    }
+
+    /// Whether a child in `namespace` is beyond the reach of an owner reference to this resource.
+    pub(crate) fn is_remote_from(&self, namespace: &str) -> bool {
+        self.kind.namespaced && namespace != self.namespace()
+    }
+
+    /// Whether `resource` may take it if its plan asks for this name: it is one of this controller's children, and has
+    /// either no owner or an earlier resource of the same name.
+    pub(crate) fn is_adoptable_by(&self, resource: &Object, controller: &str) -> bool {
+        let is_remote = resource.is_remote_from(self.namespace());
+        let is_free = self.owner.as_ref().map_or(!is_remote, |owner| {
+            owner.remote == is_remote
+                && *owner.uid != *resource.uid
+                && owner.id_among(&[resource.kind]) == Some(resource.id())
+        });
+        is_free && !self.has_other_owner && !self.deleting && self.label(marks::CONTROLLER) == Some(controller)
     }
 
     pub fn is_owned_by(&self, resource: &Object) -> bool {
@@ -294,8 +329,4 @@ impl Object {
         drop_nulls(&mut value);
         value
     }
-}
-
-pub(crate) fn is_our_apply(entry: &Value) -> bool {
-    entry["manager"] == marks::FIELD_MANAGER && entry["operation"] == "Apply"
 }

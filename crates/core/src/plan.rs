@@ -8,9 +8,9 @@ use serde_json::{Map, Value, json};
 
 use crate::gauge::{Gauge, Sample};
 use crate::object::Id;
-use crate::shapes::json::{drop_nulls, effective_patch};
+use crate::shapes::json::{drop_nulls, effective_patch, text};
 use crate::status::Finding;
-use crate::{Health, Kind, Object, Problem};
+use crate::{Health, Key, Kind, Object, Problem};
 
 /// An object that a resource should have.
 #[derive(Clone, Debug)]
@@ -30,6 +30,15 @@ impl Child {
     pub fn new(kind: &'static Kind, mut manifest: Value) -> Self {
         drop_nulls(&mut manifest);
         Self { kind, manifest, part: "", stage: 0, yields: false, once: false, replaces: None }
+    }
+
+    pub(crate) fn id(&self, resource: &Object) -> Id {
+        let metadata = &self.manifest["metadata"];
+        let namespace = metadata["namespace"].as_str().unwrap_or(resource.namespace());
+        Id {
+            kind: self.kind,
+            key: Key::new(if self.kind.namespaced { namespace } else { "" }, text(&metadata["name"])),
+        }
     }
 
     /// Has no effect on a cluster-scoped kind.

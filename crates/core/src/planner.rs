@@ -13,7 +13,7 @@ use crate::{Context, Health, Key, Kind, Object, Plan, Problem, Watch, reason};
 /// What an object can be found by.
 pub(crate) type Terms = fn(&Object) -> Vec<String>;
 /// The resource, if any, for which the operator that we replace made an object.
-pub(crate) type Heir = fn(&Kind, &Value) -> Option<Key>;
+pub(crate) type LegacyOwner = fn(&Kind, &Value) -> Option<Key>;
 
 /// What a planner works on, which tells the engine what to watch.
 pub struct Declaration {
@@ -22,7 +22,7 @@ pub struct Declaration {
     pub(crate) inputs: Vec<Watch>,
     pub(crate) indexes: Vec<(&'static Kind, Terms)>,
     pub(crate) finalizer: Option<&'static str>,
-    pub(crate) heir: Option<Heir>,
+    pub(crate) legacy_owner: Option<LegacyOwner>,
     pub(crate) reports_status: bool,
     pub(crate) plans_deletion: bool,
     pub(crate) progress_interval: Duration,
@@ -44,7 +44,7 @@ impl Declaration {
             inputs: Vec::new(),
             indexes: Vec::new(),
             finalizer: None,
-            heir: None,
+            legacy_owner: None,
             reports_status: false,
             plans_deletion: false,
             progress_interval: Duration::ZERO,
@@ -72,8 +72,8 @@ impl Declaration {
     }
 
     /// Tells by their shape the children that upstream left in another namespace, where they name no owner.
-    pub fn inheriting(self, heir: Heir) -> Self {
-        Self { heir: Some(heir), ..self }
+    pub fn inheriting(self, legacy_owner: LegacyOwner) -> Self {
+        Self { legacy_owner: Some(legacy_owner), ..self }
     }
 
     /// The finalizer that a resource carries for as long as it has children in another namespace.
@@ -163,6 +163,7 @@ impl Registered {
     pub(crate) fn plan(&self, context: &Context<'_>) -> Result<Plan, Problem> {
         let plan = guarded(|| self.planner.plan(context))?;
         let plan = context.deferred.take().map_or(plan, Err)?;
+        plan.children.iter().for_each(|child| context.note_orphan(child.id(context.resource())));
         Ok(Plan { avoided: context.avoided.take(), ..plan })
     }
 

@@ -15,6 +15,9 @@ pub mod reason {
     pub const IMMUTABLE_FIELD: &str = "ImmutableField";
     pub const FORBIDDEN: &str = "Forbidden";
     pub const REFUSED: &str = "Refused";
+    pub const UNKNOWN_FIELD: &str = "UnknownField";
+    pub const ROLLED_BACK: &str = "RolledBack";
+    pub const UNREADABLE: &str = "Unreadable";
     pub const API_ERROR: &str = "ApiError";
     pub const INTERNAL_ERROR: &str = "InternalError";
 }

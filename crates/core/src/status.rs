@@ -97,7 +97,8 @@ pub fn standard(outcome: &Outcome<'_>) -> Value {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Standard {
-    /// The generation of the resource that this status describes.
+    /// The generation of the resource that this status describes, or -1 until the controller has seen it.
+    #[schemars(extend("default" = -1))]
     pub observed_generation: i64,
     /// Ready says whether it is working. While it is not, Reconciling or Stalled says whether someone has to act.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

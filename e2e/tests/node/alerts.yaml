@@ -44,6 +44,21 @@ tests:
             exp_annotations: {summary: "Another writer keeps undoing changes to a child of Serving a/fought."}
       - {alertname: FlotillaFightingAnotherWriter, eval_time: 25m}
 
+  - name: a silent watch
+    interval: 1m
+    input_series:
+      - {series: 'flotilla_watch_silence_seconds{job="flotilla-serving", pod="a", kind="Serving"}', values: 20x4 60+60x5 5x5}
+      # Renewed just in time, and once noticed late and mended.
+      - {series: 'flotilla_watch_silence_seconds{job="flotilla-serving", pod="a", kind="Service"}', values: 32x5 50 32x10}
+    alert_rule_test:
+      - {alertname: FlotillaWatchSilent, eval_time: 6m}
+      - alertname: FlotillaWatchSilent
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: flotilla-serving, pod: a, kind: Serving}
+            exp_annotations: {summary: "a hears nothing of Serving objects, so it cannot repair them."}
+      - {alertname: FlotillaWatchSilent, eval_time: 13m}
+
   - name: passes failing
     interval: 1m
     input_series:

@@ -18,7 +18,7 @@ use self::readers::{Interest, Readers};
 use self::store::{Change, State, Store};
 use self::texts::Texts;
 use self::watch::{Namespaces, Watch};
-use crate::object::Id;
+use crate::object::{Id, Owner};
 use crate::{Declaration, Key, Kind, Object, marks};
 
 /// The resources that this instance serves.
@@ -63,6 +63,8 @@ impl StoreId {
 }
 
 pub(crate) struct Cache {
+    /// The value of our label on children.
+    pub controller: &'static str,
     pub stores: HashMap<StoreId, Store>,
     /// The kinds that have a planner.
     pub planned: Vec<&'static Kind>,
@@ -78,7 +80,7 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub fn new(controller: &str, scope: &Scope, declarations: &[&Declaration]) -> Self {
+    pub fn new(controller: &'static str, scope: &Scope, declarations: &[&Declaration]) -> Self {
         let resources = declarations.iter().map(|declaration| match &scope.selector {
             Some(selector) if declaration.reports_status => declaration.resource.clone().label_selector(selector),
             _ => declaration.resource.clone(),
@@ -99,6 +101,7 @@ impl Cache {
             (StoreId::Declared(kind), store)
         };
         Self {
+            controller,
             stores: watches.into_iter().map(store).collect(),
             planned: declarations.iter().map(|declaration| declaration.kind()).collect(),
             minor_version: None,
@@ -192,11 +195,24 @@ impl Cache {
 
     /// Stores an object from the API, and returns it as the store would hold it.
     pub fn put(&mut self, id: &StoreId, object: Value) -> Option<Arc<Object>> {
+        self.store_with(id, object, Store::put)
+    }
+
+    pub fn put_listed(&mut self, id: &StoreId, object: Value) {
+        self.store_with(id, object, Store::put_listed);
+    }
+
+    fn store_with(
+        &mut self,
+        id: &StoreId,
+        object: Value,
+        put: fn(&mut Store, Arc<Object>) -> Option<Change>,
+    ) -> Option<Arc<Object>> {
         let store = self.stores.get_mut(id)?;
         let mut object = Object::new(&store.watch, object);
         object.shareable_texts().for_each(|text| self.texts.share(text));
         let object = Arc::new(object);
-        let change = store.put(object.clone());
+        let change = put(store, object.clone());
         self.changed(id, change);
         Some(object)
     }
@@ -227,34 +243,12 @@ impl Cache {
     }
 
     pub fn begin_list(&mut self, id: &StoreId, namespace: &str) {
-        let is_adopted = |object: &Object| {
-            object.label(marks::CONTROLLER).is_none()
-                && object.owner.as_ref().and_then(|owner| owner.id_among(&self.planned)).is_some()
-        };
-        if let Some(store) = self.stores.get_mut(id) {
-            store.begin_list(namespace, |object| matches!(id, StoreId::Narrow(_)) || !is_adopted(object));
-        }
+        self.stores.get_mut(id).into_iter().for_each(|store| store.begin_list(namespace));
     }
 
-    pub fn end_list(&mut self, id: &StoreId, namespace: &str) {
-        let vanished = self.stores.get_mut(id).map(|store| store.end_list(namespace)).unwrap_or_default();
+    pub fn end_list(&mut self, id: &StoreId, namespace: &str, version: u64) {
+        let vanished = self.stores.get_mut(id).map(|store| store.end_list(namespace, version)).unwrap_or_default();
         self.changed(id, vanished);
-    }
-
-    /// Returns whether the state is new.
-    pub fn set_state(&mut self, id: &StoreId, namespace: &str, state: State) -> bool {
-        let Some(feed) = self.stores.get_mut(id).and_then(|store| store.feeds.get_mut(namespace)) else { return false };
-        if feed.state == state {
-            return false;
-        }
-        feed.state = state;
-        // Those who found a declared store complete left no trace, so all are woken. A pass that finds nothing is free.
-        let concerned: Vec<Id> = match id {
-            StoreId::Declared(_) => self.resources().collect(),
-            StoreId::Narrow(_) => self.readers.of(&Interest::Store(id.clone())).cloned().collect(),
-        };
-        self.woken.extend(concerned);
-        true
     }
 
     /// Fills the declared stores without a cluster.
@@ -281,6 +275,22 @@ impl Cache {
         object["metadata"]["resourceVersion"] =
             store.known_version(&key).map_or(0, |version| version.saturating_add(1)).to_string().into();
         self.put(&id, object);
+    }
+
+    /// Gives an orphan to `resource` in the cache alone.
+    pub fn imagine_adopted(&mut self, orphan: &Object, resource: &Object) {
+        let id = StoreId::Declared(orphan.kind);
+        let owner = Owner {
+            group: resource.kind.group.into(),
+            kind: resource.kind.name.into(),
+            key: resource.key.clone(),
+            uid: Arc::from(&*resource.uid),
+            remote: resource.is_remote_from(orphan.namespace()),
+        };
+        let mut adopted = orphan.clone();
+        (adopted.owner, adopted.version) = (Some(owner), orphan.version.saturating_add(1));
+        let change = self.stores.get_mut(&id).and_then(|store| store.put(Arc::new(adopted)));
+        self.changed(&id, change);
     }
 
     pub fn take_woken(&mut self) -> Vec<Id> {

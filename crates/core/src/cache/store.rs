@@ -19,7 +19,6 @@ pub(crate) enum State {
     Starting,
     Synced,
     /// It was synced, and its watch is failing. What it holds is still our best knowledge.
-    #[expect(dead_code)]
     Interrupted(Problem),
     /// The kind's CRD is not installed.
     Absent,
@@ -32,8 +31,14 @@ pub(crate) enum State {
 /// One list-and-watch, of one namespace or of all.
 pub(crate) struct Feed {
     pub state: State,
+    /// How far the search for children to take over has come. It counts as done where there is to be none.
+    pub scan: State,
+    /// When its watch last showed that it is alive. `None` while there is nothing to watch.
+    pub last_contact: Option<Instant>,
+    /// Its last failure was a connection that stayed open and said nothing.
+    pub is_silent: bool,
     pub task: Option<AbortOnDropHandle<()>>,
-    /// During a list: the objects that were here before it and have not been seen since.
+    /// During a list: the objects and tombstones that were here before it, and have not changed since.
     unconfirmed: BTreeSet<Key>,
 }
 
@@ -55,7 +60,14 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn new(watch: Watch, namespaces: Vec<String>) -> Self {
-        let feed = || Feed { state: State::Starting, task: None, unconfirmed: BTreeSet::new() };
+        let feed = || Feed {
+            state: State::Starting,
+            scan: State::Synced,
+            last_contact: Some(Instant::now()),
+            is_silent: false,
+            task: None,
+            unconfirmed: BTreeSet::new(),
+        };
         Self {
             watch: Arc::new(watch),
             feeds: namespaces.into_iter().map(|namespace| (namespace, feed())).collect(),
@@ -68,16 +80,15 @@ impl Store {
 
     /// The worst state among the feeds whose namespace `concerns` picks.
     pub fn state(&self, concerns: impl Fn(&str) -> bool) -> &State {
-        let states = self.feeds.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, feed)| &feed.state);
-        let severity = |state: &&State| match state {
-            State::Synced => 0,
-            State::Interrupted(_) => 1,
-            State::Absent => 2,
-            State::Forbidden(_) => 3,
-            State::Failed(_) => 4,
-            State::Starting => 5,
-        };
-        states.max_by_key(severity).unwrap_or(&State::Synced)
+        worst(self.feeds.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, feed)| &feed.state))
+    }
+
+    /// As [`Self::state`], for a plan, which must also wait for the children that are still to be taken over.
+    pub fn state_for_plans(&self, concerns: impl Fn(&str) -> bool) -> &State {
+        worst(self.feeds.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, feed)| match feed.state {
+            State::Synced | State::Interrupted(_) if feed.scan != State::Synced => &feed.scan,
+            _ => &feed.state,
+        }))
     }
 
     pub fn known_version(&self, key: &Key) -> Option<u64> {
@@ -85,14 +96,30 @@ impl Store {
     }
 
     pub fn put(&mut self, object: Arc<Object>) -> Option<Change> {
-        // A list is newer than whatever was here when it began, even if etcd was restored and its versions are lower.
-        let relisted = self.feeds.values_mut().any(|feed| feed.unconfirmed.remove(&object.key));
-        let known = self.known_version(&object.key);
-        if !relisted && known.is_some_and(|version| version >= object.version) {
+        if self.known_version(&object.key).is_some_and(|version| version >= object.version) {
             return None;
         }
+        self.confirm(&object.key);
+        self.insert(object)
+    }
+
+    /// A list is newer than whatever was known when it began, even if etcd was restored and its versions are lower.
+    pub fn put_listed(&mut self, object: Arc<Object>) -> Option<Change> {
+        if !self.confirm(&object.key) {
+            return self.put(object);
+        }
+        self.tombstones.remove(&object.key);
+        self.insert(object)
+    }
+
+    fn insert(&mut self, object: Arc<Object>) -> Option<Change> {
         let old = self.objects.insert(object.key.clone(), object.clone());
         (!old.as_ref().is_some_and(|old| old.reads_like(&object))).then_some(Change { old, new: Some(object) })
+    }
+
+    /// Returns whether what we knew of `key` was from before the list that is running.
+    fn confirm(&mut self, key: &Key) -> bool {
+        self.feeds.values_mut().any(|feed| feed.unconfirmed.remove(key))
     }
 
     /// Records that the object was gone at `version`.
@@ -100,6 +127,7 @@ impl Store {
         if self.objects.get(key).is_some_and(|newer| newer.version > version) {
             return None;
         }
+        self.confirm(key);
         let now = Instant::now();
         while let Some((_, key, version)) =
             self.tombstones_by_age.pop_front_if(|(time, ..)| now - *time > TOMBSTONE_LIFE)
@@ -115,26 +143,35 @@ impl Store {
         self.objects.remove(key).map(|old| Change { old: Some(old), new: None })
     }
 
-    /// `listed` tells the objects that the list would show from adopted ones, which lack our label so far.
-    pub fn begin_list(&mut self, namespace: &str, listed: impl Fn(&Object) -> bool) {
-        let covered =
-            |object: &&Arc<Object>| (namespace.is_empty() || object.namespace() == namespace) && listed(object);
-        let unconfirmed = self.objects.values().filter(covered).map(|object| object.key.clone()).collect();
+    pub fn begin_list(&mut self, namespace: &str) {
+        let known = self.objects.keys().chain(self.tombstones.keys());
+        let unconfirmed = known.filter(|key| namespace.is_empty() || *key.namespace == *namespace).cloned().collect();
         if let Some(feed) = self.feeds.get_mut(namespace) {
             feed.unconfirmed = unconfirmed;
         }
     }
 
-    /// Drops what vanished while we were not watching, for which no event will come.
-    pub fn end_list(&mut self, namespace: &str) -> Vec<Change> {
-        let vanished =
+    /// Drops what vanished while we were not watching, for which no event will come. A deletion that is later than the
+    /// list's `version` was undone by a restore, and would hide the next object of that name.
+    pub fn end_list(&mut self, namespace: &str, version: u64) -> Vec<Change> {
+        let unlisted =
             self.feeds.get_mut(namespace).map(|feed| std::mem::take(&mut feed.unconfirmed)).unwrap_or_default();
-        vanished
-            .iter()
-            .filter_map(|key| self.objects.remove(key))
-            .map(|old| Change { old: Some(old), new: None })
-            .collect()
+        self.tombstones.retain(|key, deleted_at| *deleted_at <= version || !unlisted.contains(key));
+        let vanished = unlisted.iter().filter_map(|key| self.objects.remove(key));
+        vanished.map(|old| Change { old: Some(old), new: None }).collect()
     }
+}
+
+fn worst<'a>(states: impl Iterator<Item = &'a State>) -> &'a State {
+    let severity = |state: &&State| match state {
+        State::Synced => 0,
+        State::Interrupted(_) => 1,
+        State::Absent => 2,
+        State::Forbidden(_) => 3,
+        State::Failed(_) => 4,
+        State::Starting => 5,
+    };
+    states.max_by_key(severity).unwrap_or(&State::Synced)
 }
 
 #[cfg(test)]
@@ -148,12 +185,20 @@ mod tests {
         Store::new(Watch::fields(CONFIG_MAP, &["data.read"]), vec![String::new()])
     }
 
-    fn put(store: &mut Store, name: &str, version: u64, read: &str) -> bool {
+    fn object(store: &Store, name: &str, version: u64, read: &str) -> Arc<Object> {
         let object = json!({
             "metadata": {"namespace": "ns", "name": name, "resourceVersion": version.to_string()},
             "data": {"read": read, "unread": version},
         });
-        store.put(Arc::new(Object::new(&store.watch, object))).is_some()
+        Arc::new(Object::new(&store.watch, object))
+    }
+
+    fn put(store: &mut Store, name: &str, version: u64, read: &str) -> bool {
+        store.put(object(store, name, version, read)).is_some()
+    }
+
+    fn list(store: &mut Store, name: &str, version: u64) {
+        store.put_listed(object(store, name, version, "x"));
     }
 
     fn versions(store: &Store) -> Vec<(&str, u64)> {
@@ -190,10 +235,24 @@ mod tests {
         let mut store = store();
         put(&mut store, "restored", 50, "x");
         put(&mut store, "vanished", 51, "x");
-        store.begin_list("", |_| true);
+        put(&mut store, "deleted", 6, "x");
+        store.begin_list("");
         put(&mut store, "written", 8, "x");
-        put(&mut store, "restored", 5, "x");
-        assert_eq!(store.end_list("").len(), 1);
+        store.remove(&Key::new("ns", "deleted"), 9);
+        list(&mut store, "restored", 5);
+        list(&mut store, "deleted", 6);
+        assert_eq!(store.end_list("", 7).len(), 1);
         assert_eq!(versions(&store), [("restored", 5), ("written", 8)]);
+    }
+
+    #[test]
+    fn a_deletion_that_a_restore_of_etcd_undid_hides_nothing() {
+        let mut store = store();
+        store.remove(&Key::new("ns", "back"), 50);
+        store.remove(&Key::new("ns", "not yet made"), 51);
+        store.begin_list("");
+        list(&mut store, "back", 5);
+        store.end_list("", 7);
+        assert!(put(&mut store, "back", 8, "edited") && put(&mut store, "not yet made", 9, "x"));
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::object::UNREADABLE;
 use crate::shapes::json::{items, text};
 use crate::shapes::selector::Selector;
 use crate::{Kind, Object, marks};
@@ -129,7 +130,15 @@ impl Watch {
             Keep::Metadata => {}
             Keep::Whole if object.is_object() => return object,
             Keep::Whole => {}
-            Keep::Fields(paths) => paths.iter().for_each(|path| copy(&object, &mut kept, path)),
+            Keep::Fields(paths) => {
+                for path in paths {
+                    copy(&object, &mut kept, path);
+                    let field = path.split(['.', '[']).next().unwrap_or_default();
+                    if let Some(cause) = object[UNREADABLE].get(field) {
+                        kept[UNREADABLE][field] = cause.clone();
+                    }
+                }
+            }
         }
         kept
     }

@@ -37,11 +37,12 @@ pub(crate) async fn run(
     if !files.is_empty() && given.is_empty() {
         return print(&summary(&[])).map(|()| ExitCode::SUCCESS);
     }
-    let engine = Engine::start(controller, client, flags.scope(), planners, metrics);
+    // A command cannot wait to learn whether a refusal will last.
+    let engine = Engine::start(controller, client, flags.scope(), planners, metrics, Duration::ZERO);
     engine.api.get::<Value>("/api").await.map_err(|error| anyhow::anyhow!("cannot reach the API server: {error}"))?;
     let rehearsal = tokio::time::timeout(SYNC_DEADLINE, Rehearsal::of_cluster(&engine))
         .await
-        .context("the cluster was not read in time")?;
+        .context("the cluster was not read in time")??;
     // Before its CRD is installed, a resource from a file can still be tried.
     let obstacles = rehearsal.obstacles(given.iter().any(|given| given.is_served));
     ensure!(obstacles.is_empty(), obstacles.join("\nerror: "));

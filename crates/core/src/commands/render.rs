@@ -38,7 +38,7 @@ pub(crate) async fn run(
                 output,
                 "---\n# For {}\n{}",
                 forecast.resource,
-                yaml(&without_made_up_fields(child.desired.object))?
+                yaml(&without_made_up_fields(child.desired.object()))?
             )?;
         }
     }

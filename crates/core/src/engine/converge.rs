@@ -1,15 +1,23 @@
 //! Decides whether one child needs a write now. Most passes end here, without a request.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::backoff::Backoff;
+use super::definition::Definition;
 use super::desired::Desired;
 use super::fight::Fight;
 use super::pass::Pass;
+use super::retry::RARE_RETRY;
+use super::write::Hints;
 use crate::cache::StoreId;
 use crate::context::Rebuff;
 use crate::object::Id;
 use crate::{Class, Object, Problem, Watch, marks, names, reason};
+
+/// A changed CRD takes a moment to come into force.
+const CRD_SETTLING: Duration = Duration::from_secs(10);
 
 /// What we remember of one child between passes. Losing it costs at most a request.
 #[derive(Default)]
@@ -33,11 +41,16 @@ impl ChildMemory {
 struct Settled {
     hash: u64,
     fields: u64,
+    is_rolled_back: bool,
 }
 
 impl Settled {
     fn new(desired: &Desired, live: &Object) -> Self {
-        Self { hash: desired.hash, fields: names::hash(live.applied_fields.as_deref().unwrap_or_default()) }
+        Self {
+            hash: desired.hash,
+            fields: names::hash(live.managed.applied.as_deref().unwrap_or_default()),
+            is_rolled_back: live.managed.is_rolled_back,
+        }
     }
 }
 
@@ -49,8 +62,16 @@ struct Refusal {
     retry_at: Option<Instant>,
 }
 
-/// What was sent, and a fingerprint of what it was sent to.
-type Attempt = (u64, Option<(Box<str>, u64)>);
+/// All that the answer to a write depends on, as far as we can see it.
+#[derive(PartialEq)]
+struct Attempt {
+    hash: u64,
+    /// The UID and the state of the object that it was sent to.
+    target: Option<(Box<str>, u64)>,
+    definition: Definition,
+    /// An API server that has been away may have been upgraded.
+    reconnections: u64,
+}
 
 #[derive(Default)]
 pub(super) struct Converged {
@@ -108,7 +129,12 @@ impl Pass<'_> {
         let state = |live: &Object| {
             u64::try_from(live.generation).ok().filter(|generation| *generation > 0).unwrap_or(live.version)
         };
-        let attempt = (desired.hash, live.as_deref().map(|live| (live.uid.clone(), state(live))));
+        let attempt = Attempt {
+            hash: desired.hash,
+            target: live.as_deref().map(|live| (live.uid.clone(), state(live))),
+            definition: self.engine.definition(desired.id.kind).borrow().clone(),
+            reconnections: *self.engine.reconnections.borrow(),
+        };
         if let Some(standing) = memory.refusal.as_deref().and_then(|refusal| self.standing(refusal, desired, &attempt))
         {
             return standing;
@@ -116,7 +142,7 @@ impl Pass<'_> {
 
         let is_drift = settled.is_some() || live.as_ref().is_some_and(|live| desired.was_applied_to(live));
         let is_retry = memory.refusal.is_some();
-        let rival = live.as_ref().and_then(|live| live.last_writer.as_deref());
+        let rival = live.as_ref().and_then(|live| live.managed.last_writer.as_deref());
         if is_drift
             && !is_retry
             && let Err(later) = memory.fight.begin_repair(Instant::now(), rival)
@@ -129,7 +155,7 @@ impl Pass<'_> {
 
         let look_first = desired.yields
             || memory.refusal.as_ref().is_some_and(|refusal| refusal.problem.reason == reason::NAME_CONFLICT);
-        match self.write(desired, live, look_first).await {
+        match self.write(desired, live, Hints { look_first, is_drift }).await {
             Ok(written) => {
                 if is_drift {
                     self.engine.metrics.drift_repairs.with_label_values(&[desired.id.kind.name]).inc();
@@ -143,8 +169,13 @@ impl Pass<'_> {
                 if is_clash {
                     self.holder_of(&desired.id).ok();
                 }
-                let retry_at =
-                    (is_clash || problem.class != Class::Terminal).then(|| Instant::now() + backoff.next_delay());
+                let delay = match &attempt.definition {
+                    _ if is_clash || problem.class != Class::Terminal => Some(backoff.next_delay()),
+                    Definition::Present(_, Some(changed)) if changed.elapsed() < CRD_SETTLING => Some(CRD_SETTLING / 4),
+                    Definition::Hidden => Some(RARE_RETRY),
+                    _ => None,
+                };
+                let retry_at = delay.map(|delay| Instant::now() + delay);
                 memory.refusal = Some(Box::new(Refusal { attempt, problem: problem.clone(), backoff, retry_at }));
                 Converged::failed(problem, retry_at)
             }
@@ -153,7 +184,7 @@ impl Pass<'_> {
 
     /// The outcome of the last refusal, if it still holds.
     fn standing(&self, refusal: &Refusal, desired: &Desired, attempt: &Attempt) -> Option<Converged> {
-        if refusal.problem.reason == reason::NAME_CONFLICT && attempt.1.is_none() {
+        if refusal.problem.reason == reason::NAME_CONFLICT && attempt.target.is_none() {
             // With a watch on the holder a clash costs no request and ends at once. Without one, we poll.
             if let Ok(obstacle) = self.holder_of(&desired.id) {
                 return obstacle.map(|problem| Converged::failed(problem, None));
@@ -167,7 +198,7 @@ impl Pass<'_> {
     fn holder_of(&self, id: &Id) -> Result<Option<Problem>, Problem> {
         let others = Watch::metadata(id.kind)
             .only_in(&id.key.namespace)
-            .label_selector(self.engine.unlabelled())
+            .label_selector(self.engine.without_our_label())
             .keys_starting(&[]);
         let holder = self.engine.with_cache(|cache| {
             cache.read_one(&self.id, StoreId::Declared(id.kind), &id.key);
@@ -194,7 +225,9 @@ pub(super) fn obstacle(resource: &Object, live: &Object) -> Option<Problem> {
             return Some(Problem::new(Class::Progressing, reason::NAME_CONFLICT, message));
         }
         Some(owner) => format!("belongs to {} {}", owner.kind, owner.key.name),
-        None if live.label(marks::CONTROLLER).is_some() => "has lost its owner reference".to_owned(),
+        None if live.label(marks::CONTROLLER).is_some() => {
+            "has our label and no owner that we may take it from".to_owned()
+        }
         None => "was made by someone else".to_owned(),
     };
     Some(Problem::terminal(

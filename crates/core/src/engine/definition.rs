@@ -1,12 +1,13 @@
 //! Follows the CRD of a custom kind, so that its arrival and departure are noticed without polling.
 
-use kube::Client;
-use kube::runtime::watcher::Event;
-use tokio::sync::watch;
-use tokio::time::sleep;
+use std::sync::Arc;
 
-use super::backoff::Backoff;
-use super::stream;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::Engine;
+use super::list_watch::{Event, ListWatch};
+use super::retry::{RARE_RETRY, Retry};
 use crate::shapes::json::text;
 use crate::{Kind, Watch, kind};
 
@@ -14,38 +15,48 @@ use crate::{Kind, Watch, kind};
 pub(super) enum Definition {
     Unknown,
     Absent,
-    /// With the CRD's `resourceVersion`.
-    Present(String),
-    /// We may not watch CRDs, and have to ask discovery instead.
+    /// With the CRD's `resourceVersion`, and when it changed, if that was while we ran.
+    Present(String, Option<Instant>),
+    /// We cannot watch CRDs, and have to ask discovery instead.
     Hidden,
 }
 
 /// One watch for each CRD lets RBAC grant them by name, and spares us every other CRD of the cluster.
-pub(super) async fn follow(client: Client, custom: &'static Kind, definition: watch::Sender<Definition>) {
+pub(super) async fn follow(engine: Arc<Engine>, custom: &'static Kind, definition: watch::Sender<Definition>) {
     let watch = Watch::metadata(kind::CRD).field_selector(format!("metadata.name={}", custom.resource_name()));
-    let mut backoff = Backoff::default();
-    loop {
-        let mut latest = Definition::Absent;
-        let error = stream::follow(client.clone(), &watch, "", |event| {
-            let is_listing = matches!(event, Event::Init | Event::InitApply(_));
-            match event {
-                Event::Init | Event::Delete(_) => latest = Definition::Absent,
-                Event::InitApply(crd) | Event::Apply(crd) => {
-                    latest = Definition::Present(text(&crd["metadata"]["resourceVersion"]).into())
-                }
-                Event::InitDone => backoff = Backoff::default(),
-            }
-            if !is_listing {
-                definition.send_if_modified(|known| std::mem::replace(known, latest.clone()) != latest);
-            }
-        })
-        .await;
-        if error.is_forbidden() {
-            tracing::info!(kind = %custom, %error, "cannot watch its CRD, so discovery will be asked while the kind is needed");
-            definition.send_replace(Definition::Hidden);
-            return;
+    let (mut crds, mut retry) = (ListWatch::new(&engine.api, &watch, ""), Retry::new(engine.denial_patience));
+    let publish = |version: Option<&str>| {
+        let is_known = match &*definition.borrow() {
+            Definition::Present(known, _) => version == Some(known),
+            known => version.is_none() && *known == Definition::Absent,
+        };
+        if !is_known {
+            let changed = matches!(*definition.borrow(), Definition::Present(..)).then(Instant::now);
+            let latest = version.map_or(Definition::Absent, |it| Definition::Present(it.to_owned(), changed));
+            definition.send_replace(latest);
         }
-        tracing::warn!(kind = %custom, %error, "cannot watch its CRD");
-        sleep(backoff.next_delay()).await;
+    };
+    loop {
+        let mut version = None;
+        let error = crds
+            .run(|event| match event {
+                Event::Listed(crd) => version = Some(text(&crd["metadata"]["resourceVersion"]).to_owned()),
+                Event::ListEnded(_) => publish(version.as_deref()),
+                Event::Synced => retry.succeeded(Instant::now()),
+                Event::Applied(crd) => publish(Some(text(&crd["metadata"]["resourceVersion"]))),
+                Event::Deleted(_) => publish(None),
+                Event::ListStarted | Event::Contact => {}
+            })
+            .await;
+        retry.failed(&error, engine.own_kind_is_listed(), Instant::now());
+        // What we knew stays until the denial is certain. If we knew nothing, the kind's own watch must not wait for us.
+        let is_hidden = retry.is_denied() || (error.is_forbidden() && *definition.borrow() == Definition::Unknown);
+        if is_hidden && *definition.borrow() != Definition::Hidden {
+            tracing::info!(kind = %custom, %error, "cannot watch its CRD, so discovery is asked instead");
+            definition.send_replace(Definition::Hidden);
+        } else if !error.is_forbidden() && !error.is_expired() {
+            tracing::warn!(kind = %custom, %error, "cannot watch its CRD");
+        }
+        sleep(if retry.is_denied() { RARE_RETRY } else { retry.next_delay(Instant::now()) }).await;
     }
 }

@@ -3,13 +3,18 @@
 use serde_json::{Value, json};
 
 use super::fields::covers_object;
+use super::unknown_fields;
 use crate::object::Id;
-use crate::shapes::json::text;
-use crate::{Child, Key, Object, Problem, marks, names, reason};
+use crate::{Child, Object, Problem, marks, names, reason};
 
+/// It leaves room for `managedFields`, which is a few levels deeper, within what the JSON parser reads.
+const MAX_DEPTH: usize = 120;
+
+#[derive(Clone)]
 pub(crate) struct Desired {
     pub id: Id,
-    pub object: Value,
+    /// As text, which takes a twentieth of the memory of a tree while it waits for its turn.
+    pub json: String,
     pub hash: u64,
     pub part: &'static str,
     pub stage: u8,
@@ -23,21 +28,16 @@ pub(crate) struct Desired {
 impl Desired {
     pub fn new(child: &Child, resource: &Object, controller: &str) -> Result<Self, Problem> {
         let Child { kind, part, stage, yields, once, .. } = *child;
-        let mut object = child.manifest.clone();
-        let name = text(&object["metadata"]["name"]);
-        let namespace =
-            if kind.namespaced { object["metadata"]["namespace"].as_str().unwrap_or(resource.namespace()) } else { "" };
+        let id = child.id(resource);
         // Both become part of a path, so nothing but a name may pass.
-        if !names::is_subdomain(name) || (kind.namespaced && !names::is_label(namespace)) {
-            let cause = format!(
-                "{:?} cannot name a {kind}: use lower-case letters, digits, hyphens and dots",
-                Key::new(namespace, name).to_string()
-            );
+        if !names::is_subdomain(&id.key.name) || (kind.namespaced && !names::is_label(&id.key.namespace)) {
+            let name = id.key.to_string();
+            let cause = format!("{name:?} cannot name a {kind}: use lower-case letters, digits, hyphens and dots");
             return Err(Problem::terminal(reason::CHILD_INVALID, cause));
         }
-        let id = Id { kind, key: Key::new(namespace, name) };
-        let remote = resource.kind.namespaced && namespace != resource.namespace();
+        let remote = resource.is_remote_from(&id.key.namespace);
 
+        let mut object = child.manifest.clone();
         object["apiVersion"] = kind.api_version().into();
         object["kind"] = kind.name.into();
         let metadata = &mut object["metadata"];
@@ -48,24 +48,36 @@ impl Desired {
         if !part.is_empty() {
             metadata["annotations"][marks::PART] = part.into();
         }
-        let owner = resource.kind;
         if remote {
             metadata["annotations"][marks::OWNER] = resource.as_remote_owner().into();
         } else {
-            metadata["ownerReferences"] = json!([{
-                "apiVersion": owner.api_version(),
-                "kind": owner.name,
-                "name": resource.name(),
-                "uid": resource.uid,
-                "controller": true,
-                "blockOwnerDeletion": true,
-            }]);
+            metadata["ownerReferences"] = json!([owner_reference(resource)]);
         }
         // A dependency could switch serde_json to insertion order, and every stored hash would change with it.
         object.sort_all_objects();
         let hash = names::hash(&object.to_string());
         object["metadata"]["annotations"][marks::HASH] = format!("{hash:016x}").into();
-        Ok(Self { id, object, hash, part, stage, yields, once, replaces: child.replaces.clone(), remote })
+        if depth(&object) > MAX_DEPTH {
+            return Err(Problem::terminal(
+                reason::CHILD_INVALID,
+                format!("{id} would be nested deeper than the limit of {MAX_DEPTH} levels"),
+            ));
+        }
+        Ok(Self {
+            id,
+            json: object.to_string(),
+            hash,
+            part,
+            stage,
+            yields,
+            once,
+            replaces: child.replaces.clone(),
+            remote,
+        })
+    }
+
+    pub fn object(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
     }
 
     /// An apply would be refused for any field that an older CRD lacks, and a job must not fail for that.
@@ -79,20 +91,51 @@ impl Desired {
 
     /// Whether this is what was last applied to `live`.
     pub fn was_applied_to(&self, live: &Object) -> bool {
-        !self.replaces(&live.uid)
-            && live.annotation(marks::HASH) == self.object["metadata"]["annotations"][marks::HASH].as_str()
+        !self.replaces(&live.uid) && self.has_hash_of(live)
+    }
+
+    pub fn has_hash_of(&self, live: &Object) -> bool {
+        live.annotation(marks::HASH) == Some(&format!("{:016x}", self.hash))
     }
 
     /// Whether it was applied, and nobody has taken a field of it since.
     pub fn is_met_by(&self, live: &Object) -> bool {
-        let owned = live.applied_fields.as_deref().filter(|_| self.was_applied_to(live));
-        owned.and_then(|json| serde_json::from_str(json).ok()).is_some_and(|owned| covers_object(&owned, &self.object))
+        let owned = live.managed.applied.as_deref().filter(|_| self.was_applied_to(live));
+        owned.and_then(|json| serde_json::from_str(json).ok()).is_some_and(|owned| {
+            let mut sent = self.object();
+            unknown_fields::remove(&mut sent, &unknown_fields::dropped_from(live));
+            covers_object(&owned, &sent)
+        })
+    }
+
+    /// Whether applying it gives `live` another pod template.
+    pub fn changes_template_of(&self, live: &Object) -> bool {
+        self.object()["metadata"]["annotations"][marks::TEMPLATE].as_str() != live.annotation(marks::TEMPLATE)
     }
 
     /// The object with one more field of metadata, as a precondition.
-    pub fn provided(&self, field: &str, value: &str) -> Value {
-        let mut object = self.object.clone();
+    pub fn provided(&self, field: &str, value: &str) -> String {
+        let mut object = self.object();
         object["metadata"][field] = value.into();
-        object
+        object.to_string()
+    }
+}
+
+pub(super) fn owner_reference(resource: &Object) -> Value {
+    json!({
+        "apiVersion": resource.kind.api_version(),
+        "kind": resource.kind.name,
+        "name": resource.name(),
+        "uid": resource.uid,
+        "controller": true,
+        "blockOwnerDeletion": true,
+    })
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        Value::Array(list) => 1 + list.iter().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }

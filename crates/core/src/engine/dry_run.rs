@@ -4,13 +4,15 @@ use serde_json::{Value, json};
 
 use super::api::{Api, ApiError};
 use super::desired::Desired;
-use super::fields;
 use super::rehearsal::Edit;
-use super::write::{ONLY_IF_ABSENT, immutable_field};
+use super::write::{ONLY_IF_ABSENT, check_replacement, immutable_field};
+use super::{fields, unknown_fields};
+use crate::managed::{is_our_apply, is_rollback};
 use crate::object::{Id, Owner};
 use crate::shapes::json::{items, patch_between, text};
-use crate::{Object, Problem};
+use crate::{Object, Problem, reason};
 
+const PRUNED: &str = "pod fields that the cluster does not know are left out; flotilla.dev/dropped-fields names them";
 const REPLACED: &str = "it would be deleted and made again, as an immutable field changes";
 
 pub(crate) struct Change {
@@ -21,6 +23,16 @@ pub(crate) struct Change {
 }
 
 pub(crate) async fn apply(api: &Api, desired: &Desired) -> Result<Change, Problem> {
+    match apply_whole(api, desired).await {
+        Err(problem) if problem.reason == reason::CHILD_INVALID => {
+            let pruned = unknown_fields::pruned(api, desired).await.ok_or(problem)?;
+            Ok(Change { caveat: Some(PRUNED), ..apply_whole(api, &pruned).await? })
+        }
+        change => change,
+    }
+}
+
+async fn apply_whole(api: &Api, desired: &Desired) -> Result<Change, Problem> {
     let id = &desired.id;
     let before = read(api, id).await?;
     let mut caveat = None;
@@ -29,21 +41,23 @@ pub(crate) async fn apply(api: &Api, desired: &Desired) -> Result<Change, Proble
             // Its namespace may be in the same files, and a role is in the same plan as its binding.
             Err(error) if error.is_not_found() => {
                 caveat = Some("the server could not check it, as something that it needs does not exist yet");
-                Ok(desired.object.clone())
+                Ok(desired.object())
             }
             created => created,
         },
         Some(live) if desired.replaces(text(&live["metadata"]["uid"])) => {
+            check_replacement(api, desired).await?;
             caveat = Some(REPLACED);
-            Ok(desired.object.clone())
+            Ok(desired.object())
         }
         Some(live) => match update(api, desired, live).await {
             Err(refusal) if refusal.is_immutable() && !id.kind.replaceable => {
                 return Err(immutable_field(id, &refusal));
             }
             Err(refusal) if refusal.is_immutable() => {
+                check_replacement(api, desired).await?;
                 caveat = Some(REPLACED);
-                Ok(desired.object.clone())
+                Ok(desired.object())
             }
             updated => updated,
         },
@@ -55,20 +69,23 @@ pub(crate) async fn apply(api: &Api, desired: &Desired) -> Result<Change, Proble
 async fn create(api: &Api, desired: &Desired) -> Result<Value, ApiError> {
     let id = &desired.id;
     if desired.is_posted() {
-        return api.try_create_leniently(&id.kind.collection_path(&id.key.namespace), &desired.object).await;
+        return api.try_create_leniently(&id.kind.collection_path(&id.key.namespace), &desired.json).await;
     }
-    api.try_apply(id, &desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
+    api.try_apply(id, desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
 }
 
 /// The controller would first take over the fields of the child's maker, or of an editor that is in the way, and its
 /// apply would then drop those that it does not set. A dry run cannot build on another, so we drop them ourselves.
 async fn update(api: &Api, desired: &Desired, live: &Value) -> Result<Value, ApiError> {
-    let target = match api.try_apply(&desired.id, &desired.provided("uid", text(&live["metadata"]["uid"]))).await {
+    let target = match api.try_apply(&desired.id, desired.provided("uid", text(&live["metadata"]["uid"]))).await {
         Ok(mut applied) => {
             let owner_uid = Owner::from_metadata(&live["metadata"]).map(|owner| owner.uid).unwrap_or_default();
             let managed = applied["metadata"]["managedFields"].clone();
+            let rollback = items(&live["metadata"]["managedFields"]).find(|entry| is_rollback(entry));
+            let was_ours = items(&live["metadata"]["managedFields"]).any(is_our_apply);
+            let was_rollback = |entry: &Value| was_ours && rollback.is_some_and(|it| it["manager"] == entry["manager"]);
             let (makers, others): (Vec<_>, Vec<_>) =
-                items(&managed).partition(|entry| fields::is_maker(entry, &owner_uid));
+                items(&managed).partition(|entry| fields::is_maker(entry, &owner_uid) || was_rollback(entry));
             if makers.is_empty() {
                 return Ok(applied);
             }
@@ -77,9 +94,9 @@ async fn update(api: &Api, desired: &Desired, live: &Value) -> Result<Value, Api
             applied
         }
         Err(refusal) if refusal.is_invalid() && !refusal.is_immutable() => {
-            let mut replaced = desired.object.clone();
+            let mut replaced = desired.object();
             replaced["metadata"] = live["metadata"].clone();
-            json_patch::merge(&mut replaced, &json!({"metadata": desired.object["metadata"]}));
+            json_patch::merge(&mut replaced, &json!({"metadata": desired.object()["metadata"]}));
             replaced
         }
         refused => return refused,
@@ -100,5 +117,5 @@ pub(crate) fn edit(Edit { id, before, patch }: &Edit) -> Change {
 }
 
 async fn read(api: &Api, id: &Id) -> Result<Option<Value>, Problem> {
-    api.get(&id.path()).await.map_err(|error| error.problem(format_args!("read {id}")))
+    api.get_object(id).await.map_err(|error| error.problem(format_args!("read {id}")))
 }

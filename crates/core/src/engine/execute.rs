@@ -4,18 +4,18 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::converge::{ChildMemory, Converged};
 use super::desired::Desired;
 use super::pass::{Pass, earlier};
+use super::unknown_fields;
 use crate::object::Id;
 use crate::plan::Action;
 use crate::status::Failure;
-use crate::{Kind, Object, Plan, Problem, marks, reason};
+use crate::{Kind, Object, Plan, Problem, reason};
 
-/// A quarter of all requests in flight, so that one large resource leaves room for the others.
+/// The most requests that one pass has in flight.
 const WRITES_AT_ONCE: usize = 8;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ pub(super) struct Executed {
 }
 
 impl Executed {
-    fn record(&mut self, kind: &'static Kind, result: Result<(), Problem>) {
+    pub fn record(&mut self, kind: &'static Kind, result: Result<(), Problem>) {
         match result {
             Ok(()) => self.wrote = true,
             Err(problem) => {
@@ -59,21 +59,17 @@ impl Executed {
 }
 
 impl Pass<'_> {
-    pub(super) async fn execute(&mut self, plan: &Plan, memories: &mut HashMap<Id, ChildMemory>) -> Executed {
+    pub(super) async fn execute(&mut self, plan: &mut Plan, memories: &mut HashMap<Id, ChildMemory>) -> Executed {
         let mut executed = Executed::default();
         let mut children = Vec::new();
-        for child in &plan.children {
-            match Desired::new(child, &self.resource, self.engine.name) {
+        for child in std::mem::take(&mut plan.children) {
+            match Desired::new(&child, &self.resource, self.engine.name) {
                 Ok(desired) => children.push(desired),
                 Err(problem) => {
                     executed.blocked.insert(child.part);
                     executed.failures.push(Failure { kind: child.kind, part: child.part, problem });
                 }
             }
-        }
-        if let Err(problem) = self.mark_inherited().await {
-            executed.record(self.id.kind, Err(problem));
-            return executed;
         }
         let has_remote = children.iter().any(|child| child.remote);
         if has_remote && let Err(problem) = self.add_finalizer().await {
@@ -91,7 +87,7 @@ impl Pass<'_> {
 
         if !has_remote
             && self.remote_children().is_empty()
-            && let Err(problem) = self.release().await
+            && let Err(problem) = self.release(Vec::new()).await
         {
             executed.record(self.id.kind, Err(problem));
         }
@@ -108,6 +104,7 @@ impl Pass<'_> {
                 executed.record(object.kind, edited.map(drop));
             }
             Action::Delete(object) | Action::Evict(object) if object.deleting => {}
+            Action::Delete(object) if self.resource.is_orphaning() && object.is_owned_by(&self.resource) => {}
             Action::Delete(object) => executed.record(object.kind, self.engine.delete(object).await),
             Action::Evict(pod) => {
                 // Success is not recorded as a write: the cache has not seen it, so a second round would evict again.
@@ -135,7 +132,7 @@ impl Pass<'_> {
                 })
                 .collect();
             // In the plan's order, so that the same failure heads the status every time.
-            for (desired, converged, memory) in stream::iter(work).buffered(WRITES_AT_ONCE).collect::<Vec<_>>().await {
+            for (desired, converged, memory) in self.side_by_side(work).await {
                 memories.insert(desired.id.clone(), memory);
                 executed.record_child(desired, converged);
             }
@@ -145,18 +142,12 @@ impl Pass<'_> {
     async fn prune(&self, plan: &Plan, wanted: &BTreeSet<&Id>, executed: &mut Executed) {
         for watch in self.planner.declaration.children.iter().rev() {
             let existing = self.engine.with_cache(|cache| cache.children(&self.resource, watch.kind));
-            let (kept, unwanted): (Vec<_>, Vec<_>) = (existing.into_iter())
-                .filter(|child| !child.deleting && !wanted.contains(&child.id()))
-                .partition(|child| plan.keeps(child));
-
-            // Without our label, no watch would tell us what becomes of a kept child.
-            for child in kept.iter().filter(|child| child.label(marks::CONTROLLER).is_none()) {
-                let label = json!({"metadata": {"labels": {marks::CONTROLLER: self.engine.name}}});
-                executed.record(child.kind, self.engine.edit(child, label).await.map(drop));
-            }
-
-            let unwanted: Vec<_> =
-                unwanted.into_iter().filter(|child| !child.is_in_any_of(&executed.blocked)).collect();
+            executed.notes.extend(existing.iter().flat_map(|child| notes_on(child)));
+            let stays = |child: &Object| {
+                wanted.contains(&child.id()) || plan.keeps(child) || child.is_in_any_of(&executed.blocked)
+            };
+            let is_unwanted = |child: &Arc<Object>| !(child.deleting || stays(child) || self.resource.is_orphaning());
+            let unwanted: Vec<_> = existing.into_iter().filter(is_unwanted).collect();
             let results = self.delete_all(&unwanted).await;
             let failed = results.iter().any(Result::is_err);
             results.into_iter().for_each(|result| executed.record(watch.kind, result));
@@ -169,6 +160,24 @@ impl Pass<'_> {
 
     pub(super) async fn delete_all(&self, objects: &[Arc<Object>]) -> Vec<Result<(), Problem>> {
         let work: Vec<_> = objects.iter().map(|object| self.engine.delete(object)).collect();
-        stream::iter(work).buffered(WRITES_AT_ONCE).collect().await
+        self.side_by_side(work).await
     }
+
+    /// A pass always has one request of its own, and borrows more only if they are free. So it never waits for
+    /// another's requests, however long those hang.
+    async fn side_by_side<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
+        let wanted = work.len().min(WRITES_AT_ONCE).saturating_sub(1);
+        let borrowed: Vec<_> = (0..wanted).map_while(|_| self.engine.spare_requests.try_acquire().ok()).collect();
+        stream::iter(work).buffered(1 + borrowed.len()).collect().await
+    }
+}
+
+/// Where a child differs from what its resource asks for, and is left so.
+fn notes_on(child: &Object) -> impl Iterator<Item = Problem> + use<> {
+    let rollback = child.managed.is_rolled_back.then(|| {
+        let message =
+            format!("{} was rolled back, and keeps fields of an earlier pod template until its next", child.id());
+        Problem::waiting(reason::ROLLED_BACK, message)
+    });
+    unknown_fields::note(child).into_iter().chain(rollback)
 }

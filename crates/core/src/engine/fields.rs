@@ -5,8 +5,8 @@
 
 use serde_json::{Value, json};
 
+use crate::managed::{is_copy, is_our_apply, is_restore_remainder};
 use crate::marks;
-use crate::object::is_our_apply;
 use crate::shapes::json::{fields, items, text};
 
 /// Whether the field set `owned` still holds every field of the applied `object`.
@@ -62,6 +62,8 @@ pub(super) fn as_if_applied(object: &Value) -> Value {
 /// Whether this entry is that of the operator which made the child, whatever its binary was called.
 pub(super) fn is_maker(entry: &Value, owner_uid: &str) -> bool {
     entry["operation"] == "Update"
+        && !is_copy(entry)
+        && !is_restore_remainder(entry)
         // This is the server's name for everyone who wrote before ownership was tracked.
         && entry["manager"] != "before-first-apply"
         && (entry["fieldsV1"]["f:metadata"]["f:ownerReferences"].get(format!("k:{}", json!({"uid": owner_uid}))).is_some()
@@ -72,6 +74,44 @@ pub(super) fn is_maker(entry: &Value, owner_uid: &str) -> bool {
 /// `managedFields` with all that the child's maker wrote moved to us, so that our next apply can remove it too.
 pub(super) fn take_from_maker(managed: &Value, owner_uid: &str) -> Option<Value> {
     transfer(managed, |entry| is_maker(entry, owner_uid).then(|| std::mem::replace(&mut entry["fieldsV1"], json!({}))))
+}
+
+/// `managedFields` of a restored child in which we alone own what we apply, as we did before the backup. `applied` are
+/// those that our apply would leave. The restore's other fields may be a Reloader's or a webhook's, so they stay.
+pub(super) fn take_from_restorer(managed: &Value, applied: &Value) -> Option<Value> {
+    let ours = items(applied).find(|entry| is_our_apply(entry)).filter(|_| !items(managed).any(is_our_apply))?;
+    let mut entries: Vec<Value> = items(managed).cloned().collect();
+    if let Some(restorer) = entries.iter_mut().find(|entry| is_copy(entry)) {
+        subtract(&mut restorer["fieldsV1"], &ours["fieldsV1"]);
+        restorer["manager"] = marks::RESTORED_MANAGER.into();
+    }
+    entries.retain(|entry| fields(&entry["fieldsV1"]).next().is_some());
+    Some(entries.into_iter().chain([ours.clone()]).collect())
+}
+
+/// `managedFields` with the pod template and our own annotations moved to us from the entries that `from` picks.
+pub(super) fn take_template(managed: &Value, from: impl Fn(&Value) -> bool) -> Option<Value> {
+    transfer(managed, |entry| {
+        let template = entry["fieldsV1"]["f:spec"].get("f:template").filter(|_| from(entry))?;
+        let mut taken = json!({"f:spec": {"f:template": template}});
+        for (key, leaf) in fields(&entry["fieldsV1"]["f:metadata"]["f:annotations"]) {
+            if key.starts_with("f:flotilla.dev/") {
+                taken["f:metadata"]["f:annotations"][key] = leaf.clone();
+            }
+        }
+        subtract(&mut entry["fieldsV1"], &taken);
+        Some(taken)
+    })
+}
+
+/// Removes the members of one field set from another.
+fn subtract(set: &mut Value, other: &Value) {
+    let Some(set) = set.as_object_mut() else { return };
+    set.retain(|path, subset| {
+        let Some(other) = other.get(path) else { return true };
+        subtract(subset, other);
+        fields(subset).any(|(path, _)| path != ".")
+    });
 }
 
 /// Removes the labels and annotations that came with an object's manifest, as applying one that lacks them would.

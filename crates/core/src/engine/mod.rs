@@ -1,55 +1,75 @@
-//! The I/O around the planners: feeds fill the cache, changes queue resources, and passes carry out their plans.
+//! The I/O around the planners: informers fill the cache, changes queue resources, and passes carry out their plans.
 
-mod adopt;
+mod adoption;
 pub(crate) mod api;
+mod api_error;
 pub(crate) mod backoff;
 mod converge;
+mod decode;
 mod definition;
 mod desired;
 pub(crate) mod dry_run;
 mod events;
 mod execute;
-mod feed;
 mod fields;
 mod fight;
 mod finalizer;
-mod inherit;
+mod informer;
+mod list_watch;
 mod listing;
 mod pass;
 mod queue;
 pub(crate) mod rehearsal;
 mod report;
+pub(crate) mod retry;
 mod schedule;
+mod service_range;
 mod status_schema;
-mod stream;
+mod supervisor;
+mod takeover;
+mod unknown_fields;
 mod version;
 mod write;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::api::Api;
 use self::definition::Definition;
-use self::feed::Feed;
+use self::informer::Informer;
 use self::queue::{Priority, Queue};
+use self::supervisor::Supervisor;
 use crate::cache::store::State;
 use crate::cache::{Cache, Scope, StoreId};
 use crate::object::Id;
 use crate::process::metrics::{Census, Metrics, Standing};
 use crate::{Kind, Object, Problem, Registered};
 
+/// The requests that passes can borrow, beyond the one that each has.
+const SPARE_REQUESTS: usize = 16;
+
 pub(crate) struct Engine {
     /// The controller's name, such as `serving`.
     name: &'static str,
     pub api: Api,
     pub metrics: Arc<Metrics>,
+    pub supervisor: Supervisor,
     planners: Vec<Registered>,
     scope: Scope,
+    /// How long a watch must be refused before it counts as forbidden.
+    denial_patience: Duration,
+    /// How often the watch of our own kind has come back after a failure.
+    reconnections: watch::Sender<u64>,
+    spare_requests: Semaphore,
+    event_limiter: Mutex<events::RateLimiter>,
+    /// The children that are still to be taken over, by their resource.
+    unlabelled: Mutex<HashMap<Id, BTreeSet<Id>>>,
     cache: Mutex<Cache>,
     feed_changed: Notify,
     definitions: HashMap<&'static Kind, watch::Receiver<Definition>>,
@@ -70,22 +90,24 @@ impl Engine {
         scope: Scope,
         planners: Vec<Registered>,
         metrics: Arc<Metrics>,
+        denial_patience: Duration,
     ) -> Arc<Self> {
         let cache = Cache::new(name, &scope, &planners.iter().map(|planner| &planner.declaration).collect::<Vec<_>>());
         let custom_kinds = cache.stores.values().map(|store| store.watch.kind).filter(|kind| kind.custom);
-        let definitions = custom_kinds
-            .map(|kind| {
-                let (sender, receiver) = watch::channel(Definition::Unknown);
-                tokio::spawn(definition::follow(client.clone(), kind, sender));
-                (kind, receiver)
-            })
-            .collect();
+        let senders: Vec<_> = custom_kinds.map(|kind| (kind, watch::Sender::new(Definition::Unknown))).collect();
+        let definitions = senders.iter().map(|(kind, sender)| (*kind, sender.subscribe())).collect();
         let engine = Arc::new(Self {
             name,
             api: Api::new(client),
             metrics,
+            supervisor: Supervisor::default(),
             planners,
             scope,
+            denial_patience,
+            reconnections: watch::Sender::new(0),
+            spare_requests: Semaphore::new(SPARE_REQUESTS),
+            event_limiter: Mutex::default(),
+            unlabelled: Mutex::default(),
             cache: Mutex::new(cache),
             feed_changed: Notify::new(),
             definitions,
@@ -95,6 +117,10 @@ impl Engine {
             memories: Mutex::default(),
             standings: Mutex::default(),
         });
+        for (kind, sender) in senders {
+            let name = format!("the watch of the CRD {}", kind.resource_name());
+            engine.supervisor.spawn(name, definition::follow(engine.clone(), kind, sender));
+        }
         engine.start_feeds();
         engine
     }
@@ -113,10 +139,25 @@ impl Engine {
         }
     }
 
-    /// What must be known, beside the caches, before the first plan.
-    async fn prepare(&self) {
+    /// What must be known, beside the caches, before the first plan. Returns the scans that have to come later.
+    async fn prepare(&self) -> Vec<takeover::Scan> {
         self.learn_version().await;
-        self.adopt_children().await;
+        self.scan_for_takeover().await
+    }
+
+    fn is_own_kind(&self, kind: &Kind) -> bool {
+        self.planners.iter().any(|planner| planner.declaration.reports_status && planner.declaration.kind() == kind)
+    }
+
+    /// Whether the API server knows our rights, as one that is restarting does not.
+    fn own_kind_is_listed(&self) -> bool {
+        let cache = self.cache.lock();
+        let mut own = cache.stores.values().filter(|store| self.is_own_kind(store.watch.kind));
+        own.any(|store| store.feeds.values().any(|feed| feed.state == State::Synced))
+    }
+
+    pub fn silences(&self) -> BTreeMap<&'static str, Duration> {
+        self.cache.lock().silences()
     }
 
     /// Why this replica could not do its job if it led, or nothing.
@@ -144,20 +185,24 @@ impl Engine {
     }
 
     fn definition(&self, kind: &Kind) -> watch::Receiver<Definition> {
-        self.definitions.get(kind).cloned().unwrap_or_else(|| watch::channel(Definition::Present(String::new())).1)
+        self.definitions
+            .get(kind)
+            .cloned()
+            .unwrap_or_else(|| watch::channel(Definition::Present(String::new(), None)).1)
     }
 
     /// Feeds every store that has no feed yet. A feed ends when its store is dropped.
     fn start_feeds(self: &Arc<Self>) {
         for (id, store) in &mut self.cache.lock().stores {
             for (namespace, feed) in store.feeds.iter_mut().filter(|(_, feed)| feed.task.is_none()) {
-                let task = Feed {
+                let informer = Informer {
                     engine: self.clone(),
                     store: id.clone(),
                     watch: store.watch.clone(),
                     namespace: namespace.clone(),
                 };
-                feed.task = Some(AbortOnDropHandle::new(tokio::spawn(task.run())));
+                let name = format!("the watch of {}", store.watch.kind.resource_name());
+                feed.task = Some(AbortOnDropHandle::new(self.supervisor.spawn(name, informer.run())));
             }
         }
     }
@@ -198,15 +243,7 @@ impl Engine {
                 self.forget(object);
                 Ok(None)
             }
-            Err(error) => {
-                // No watch refreshes an adopted child that lacks our label, so its version would be stale for ever.
-                if error.is_conflict()
-                    && let Ok(Some(latest)) = self.api.get(&object.id().path()).await
-                {
-                    self.with_cache(|cache| cache.refresh(object, latest));
-                }
-                Err(error.problem(format_args!("update {}", object.id())))
-            }
+            Err(error) => Err(error.problem(format_args!("update {}", object.id()))),
         }
     }
 

@@ -25,6 +25,8 @@ use crate::{Class, Context, Health, Object, Plan, Problem, Registered, marks, re
 const PASS_DEADLINE: Duration = Duration::from_secs(120);
 /// A resource that changes without pause must still get a status now and then.
 const MAX_ROUNDS: u32 = 4;
+/// Each child that a plan comes to see may show it the names of others, as a Service does those of its routes.
+const MAX_ADOPTION_ROUNDS: u32 = 8;
 
 /// What is kept of one resource between passes.
 #[derive(Default)]
@@ -104,28 +106,42 @@ async fn reconcile(
     memory: &mut Memory,
     planning: &mut Duration,
 ) -> Result<Ending, Problem> {
-    engine.sweep_orphans(id, resource.as_deref()).await?;
     let planner = engine.planners.iter().find(|planner| planner.declaration.kind() == id.kind);
     let Some(planner) = planner else { return Ok(Ending::default()) };
-    let Some(resource) = resource else {
-        planner.record(&id.key, None);
-        return Ok(Ending::default());
+    let ending = match resource {
+        Some(resource) => Pass { engine, planner, id: id.clone(), resource, planning }.run(memory).await?,
+        None => {
+            planner.record(&id.key, None);
+            Ending::default()
+        }
     };
-    let mut pass = Pass { engine, planner, id: id.clone(), resource, planning };
-    if !pass.resource.deleting || planner.declaration.plans_deletion {
-        return pass.tend(memory).await;
-    }
-    memory.observations = Observations::default();
-    if !pass.resource.is_paused() {
-        pass.mark_inherited().await?;
-        pass.release().await?;
-    }
-    Ok(Ending::default())
+    // The sweep comes last, so that a resource can first adopt what an earlier one of its name left.
+    let is_paused = engine.with_cache(|cache| cache.get(id)).is_some_and(|resource| resource.is_paused());
+    let sweep_at = if is_paused || ending.class == Some(Class::Stale) { None } else { engine.sweep(id).await? };
+    Ok(Ending { wake_at: earlier(ending.wake_at, sweep_at), ..ending })
 }
 
 impl Pass<'_> {
+    async fn run(&mut self, memory: &mut Memory) -> Result<Ending, Problem> {
+        if !self.resource.deleting || self.planner.declaration.plans_deletion {
+            return self.tend(memory).await;
+        }
+        memory.observations = Observations::default();
+        if !self.resource.is_paused() {
+            self.take_over().await?.pop().map_or(Ok(()), |(_, problem)| Err(problem))?;
+            self.release(memory.children.keys().cloned().collect()).await?;
+        }
+        Ok(Ending::default())
+    }
+
     async fn tend(&mut self, memory: &mut Memory) -> Result<Ending, Problem> {
-        let Some((plan, mut executed)) = self.settle(memory).await else { return Ok(Ending::default()) };
+        let (settled, refusals) = match self.take_over().await {
+            Ok(refusals) => (self.settle(memory).await, refusals),
+            Err(problem) => (Some(given_up(problem)), Vec::new()),
+        };
+        let Some((mut plan, mut executed)) = settled else { return Ok(Ending::default()) };
+        refusals.into_iter().for_each(|(kind, problem)| executed.record(kind, Err(problem)));
+        plan.children = Vec::new();
         let is_paused = self.resource.is_paused();
         executed.failures.sort_by_key(|failure| std::cmp::Reverse(failure.problem.class));
         let health = if is_paused { paused() } else { overall(&plan.health, &executed.failures) };
@@ -134,7 +150,7 @@ impl Pass<'_> {
         let delay = plan.wake_at.map(|time| time.duration_since(now).try_into().unwrap_or(Duration::ZERO));
         let wake_at = earlier(executed.retry_at, delay.and_then(|delay| Instant::now().checked_add(delay)));
         let class = health.problem().map(|problem| problem.class);
-        let ending = Ending { class, wake_at, needs_retry: executed.needs_retry };
+        let mut ending = Ending { class, wake_at, needs_retry: executed.needs_retry };
         if class == Some(Class::Stale) {
             return Ok(ending);
         }
@@ -160,7 +176,8 @@ impl Pass<'_> {
         // A conflict means that the resource has changed, and what we would announce may be over.
         if !is_paused && !reported.as_ref().is_err_and(|problem| problem.class == Class::Stale) {
             let notes: Vec<_> = plan.warnings.iter().chain(&executed.notes).collect();
-            self.announce(&outcome, &notes, &mut memory.announced).await;
+            let due = self.announce(&outcome, &notes, &mut memory.announced).await;
+            ending.wake_at = earlier(ending.wake_at, due);
         }
         reported.map(|due| Ending { wake_at: earlier(ending.wake_at, due), ..ending })
     }
@@ -170,11 +187,12 @@ impl Pass<'_> {
     async fn settle(&mut self, memory: &mut Memory) -> Option<(Plan, Executed)> {
         let mut rebuffs = memory.rebuffs();
         for round in 1.. {
-            let plan = match self.plan(&rebuffs, &mut memory.observations) {
-                Ok(plan) if !self.resource.is_paused() => plan,
-                planned => return Some((planned.unwrap_or_else(Plan::standstill), Executed::default())),
+            let mut plan = match self.plan_and_adopt(&rebuffs, &mut memory.observations).await {
+                Err(problem) => return Some(given_up(problem)),
+                Ok(Ok(plan)) if !self.resource.is_paused() => plan,
+                Ok(planned) => return Some((planned.unwrap_or_else(Plan::standstill), Executed::default())),
             };
-            let executed = self.execute(&plan, &mut memory.children).await;
+            let executed = self.execute(&mut plan, &mut memory.children).await;
             let assumed = std::mem::replace(&mut rebuffs, memory.rebuffs());
             if !executed.wrote && rebuffs == assumed {
                 return Some((plan, executed));
@@ -183,25 +201,63 @@ impl Pass<'_> {
             let is_planned = |latest: &Object| !latest.deleting || self.planner.declaration.plans_deletion;
             self.resource = latest.filter(|latest| latest.uid == self.resource.uid && is_planned(latest))?;
             if round == MAX_ROUNDS {
-                let last = self.plan(&rebuffs, &mut memory.observations);
+                let (last, _) = self.plan(&rebuffs, &mut memory.observations);
                 return Some((last.unwrap_or_else(Plan::standstill), executed));
             }
         }
         None
     }
 
-    fn plan(&mut self, rebuffs: &Rebuffs, observations: &mut Observations) -> Result<Plan, Problem> {
+    /// Plans until a plan names no orphan. The outer error is an adoption's, and the inner one the planner's.
+    async fn plan_and_adopt(
+        &mut self,
+        rebuffs: &Rebuffs,
+        observations: &mut Observations,
+    ) -> Result<Result<Plan, Problem>, Problem> {
+        for _ in 0..MAX_ADOPTION_ROUNDS {
+            match self.plan(rebuffs, observations) {
+                (plan, orphans) if orphans.is_empty() || self.resource.is_paused() => return Ok(plan),
+                (_, orphans) => self.adopt(&orphans).await?,
+            }
+        }
+        Err(adopting())
+    }
+
+    /// Returns the plan, and the orphans that it named. If there are any, the plan was made blind and is withheld.
+    fn plan(
+        &mut self,
+        rebuffs: &Rebuffs,
+        observations: &mut Observations,
+    ) -> (Result<Plan, Problem>, Vec<Arc<Object>>) {
         let started = Instant::now();
-        let plan = self.engine.with_cache(|cache| {
-            self.planner.plan(&Context::new(&self.resource, Timestamp::now(), rebuffs, cache, observations))
+        let (mut plan, orphans) = self.engine.with_cache(|cache| {
+            let context = Context::new(&self.resource, Timestamp::now(), rebuffs, cache, observations);
+            (self.planner.plan(&context), Vec::from_iter(context.orphans.take().into_values()))
         });
         *self.planning += started.elapsed();
-        let plan = plan?;
-        let (engine, id) = (self.engine.clone(), self.id.clone());
-        let wake: Wake = Arc::new(move || engine.enqueue([id.clone()], Priority::Fresh));
-        observations.settle(&wake);
-        Ok(plan)
+        if !orphans.is_empty() {
+            plan = Err(adopting());
+        }
+        if plan.is_ok() {
+            let (engine, id) = (self.engine.clone(), self.id.clone());
+            let wake: Wake = Arc::new(move || engine.enqueue([id.clone()], Priority::Fresh));
+            observations.settle(&wake);
+        } else {
+            observations.discard();
+        }
+        (plan, orphans)
     }
+}
+
+/// The end of a pass in which a request failed before there was a plan to carry out.
+fn given_up(problem: Problem) -> (Plan, Executed) {
+    let mut executed = Executed::default();
+    executed.needs_retry = true;
+    (Plan::standstill(problem), executed)
+}
+
+fn adopting() -> Problem {
+    Problem::new(Class::Stale, reason::PROGRESSING, "children are being adopted")
 }
 
 fn paused() -> Health {

@@ -1,11 +1,19 @@
 //! Which resource to plan next. A resource is queued once however often it is woken, and never has two passes at a time.
+//!
+//! Namespaces take turns, and none can have all the passes, so one whose requests hang delays no other.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
 
 use tokio::time::Instant;
 
 use crate::Kind;
 use crate::object::Id;
+
+/// A namespace may run as many passes as it leaves free of these: 16 if it is alone, 8 for the next, and so on.
+const SHARED_PASSES: usize = 32;
+/// Beyond the shared ones, each namespace can still have one pass, up to this many in all.
+const MAX_PASSES: usize = 96;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Priority {
@@ -14,10 +22,41 @@ pub(crate) enum Priority {
     Fresh,
 }
 
+/// The resources of one priority.
+#[derive(Default)]
+struct RoundRobin {
+    turns: VecDeque<Arc<str>>,
+    waiting: HashMap<Arc<str>, VecDeque<Id>>,
+}
+
+impl RoundRobin {
+    fn push(&mut self, id: Id) {
+        let waiting = self.waiting.entry(id.key.namespace.clone()).or_default();
+        if waiting.is_empty() {
+            self.turns.push_back(id.key.namespace.clone());
+        }
+        waiting.push_back(id);
+    }
+
+    fn pop(&mut self, has_room: impl Fn(&str) -> bool) -> Option<Id> {
+        let namespace = self.turns.remove(self.turns.iter().position(|namespace| has_room(namespace))?)?;
+        let waiting = self.waiting.get_mut(&namespace)?;
+        let id = waiting.pop_front();
+        if waiting.is_empty() {
+            self.waiting.remove(&namespace);
+        } else {
+            self.turns.push_back(namespace);
+        }
+        id
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Queue {
-    fresh: VecDeque<Id>,
-    backlog: VecDeque<Id>,
+    fresh: RoundRobin,
+    backlog: RoundRobin,
+    /// The namespace of each pass that holds a place.
+    places: Vec<Arc<str>>,
     queued: HashMap<Id, Priority>,
     /// With whether it was woken again meanwhile.
     running: HashMap<Id, bool>,
@@ -32,7 +71,7 @@ impl Queue {
         } else if self.queued.get(&id).is_none_or(|queued| *queued < priority) {
             // A promoted resource stays in the backlog too, and is skipped there.
             self.queued.insert(id.clone(), priority);
-            if priority == Priority::Fresh { &mut self.fresh } else { &mut self.backlog }.push_back(id);
+            if priority == Priority::Fresh { &mut self.fresh } else { &mut self.backlog }.push(id);
         }
     }
 
@@ -42,12 +81,25 @@ impl Queue {
             self.add(id, Priority::Fresh);
         }
         loop {
-            let id = self.fresh.pop_front().or_else(|| self.backlog.pop_front())?;
+            let in_use = Some(self.places.len()).filter(|in_use| *in_use < MAX_PASSES)?;
+            let has_room = |namespace: &str| {
+                let own = self.places.iter().filter(|place| ***place == *namespace).count();
+                own == 0 || own + in_use < SHARED_PASSES
+            };
+            let id = self.fresh.pop(has_room).or_else(|| self.backlog.pop(has_room))?;
             if self.queued.remove(&id).is_some() {
                 self.clear_alarm(&id);
                 self.running.insert(id.clone(), false);
+                self.places.push(id.key.namespace.clone());
                 return Some(id);
             }
+        }
+    }
+
+    /// Frees the place of a pass that has ended. Its resource gets no other until it has [finished](Self::finish).
+    pub fn vacate(&mut self, id: &Id) {
+        if let Some(place) = self.places.iter().position(|namespace| *namespace == id.key.namespace) {
+            self.places.swap_remove(place);
         }
     }
 
@@ -105,6 +157,29 @@ mod tests {
             queue.add(id(name), Priority::Fresh);
         }
         assert_eq!(drain(&mut queue, Instant::now()), ["c", "d", "a", "b"]);
+    }
+
+    #[test]
+    fn namespaces_whose_passes_never_end_leave_room_for_another() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut started = |namespace: usize, resources: usize| {
+            for name in 0..resources {
+                let key = Key::new(&namespace.to_string(), &name.to_string());
+                queue.add(Id { kind: kind::POD, key }, Priority::Fresh);
+            }
+            drain(&mut queue, now).len()
+        };
+        assert_eq!([0, 1, 2].map(|namespace| started(namespace, 64)), [16, 8, 4]);
+        assert!((3..40).all(|namespace| started(namespace, 64) > 0));
+    }
+
+    #[test]
+    fn namespaces_take_turns() {
+        let mut queue = Queue::default();
+        for (namespace, name) in [("a", "1"), ("a", "2"), ("a", "3"), ("b", "1")] {
+            queue.add(Id { kind: kind::POD, key: Key::new(namespace, name) }, Priority::Fresh);
+        }
+        assert_eq!(drain(&mut queue, Instant::now()), ["a/1", "b/1", "a/2", "a/3"]);
     }
 
     #[test]

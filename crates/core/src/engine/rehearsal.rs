@@ -92,11 +92,12 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// In the cluster as `engine` sees it, which has no cache afterwards.
-    pub async fn of_cluster(engine: &'a Engine) -> Self {
+    pub async fn of_cluster(engine: &'a Engine) -> Result<Self, Problem> {
         engine.settled().await;
         engine.prepare().await;
+        engine.overlay_takeover().await?;
         let cache = std::mem::replace(&mut *engine.cache.lock(), Cache::new(engine.name, &Scope::default(), &[]));
-        Self { cache, api: Some(&engine.api), ..Self::offline(engine.name, &engine.planners) }
+        Ok(Self { cache, api: Some(&engine.api), ..Self::offline(engine.name, &engine.planners) })
     }
 
     /// Why the cluster could not be read. `brings_resources` excuses a missing CRD of ours.
@@ -150,9 +151,7 @@ impl<'a> Rehearsal<'a> {
     async fn overlay(&mut self, given: &Given, index: usize) -> Result<(), Problem> {
         let id = Id { kind: given.kind, key: given.key.clone() };
         let live = match self.api {
-            Some(api) => {
-                api.get::<Value>(&id.path()).await.map_err(|error| error.problem(format_args!("read {id}")))?
-            }
+            Some(api) => api.get_object(&id).await.map_err(|error| error.problem(format_args!("read {id}")))?,
             None => None,
         };
         let mut object = match live {
@@ -183,13 +182,16 @@ impl<'a> Rehearsal<'a> {
                 if resource.deleting { "being deleted".to_owned() } else { format!("paused by {}", marks::PAUSED) };
             return forecast.problems.push(Problem::waiting(reason::PAUSED, format!("left out, as it is {state}")));
         }
-        let plan = planner.plan(&Context::new(
-            &resource,
-            Timestamp::now(),
-            &forecast.rebuffs,
-            &mut self.cache,
-            &mut Observations::default(),
-        ));
+        let plan = loop {
+            let mut observations = Observations::default();
+            let context =
+                Context::new(&resource, Timestamp::now(), &forecast.rebuffs, &mut self.cache, &mut observations);
+            let (plan, orphans) = (planner.plan(&context), context.orphans.take());
+            if orphans.is_empty() {
+                break plan;
+            }
+            orphans.values().for_each(|orphan| self.cache.imagine_adopted(orphan, &resource));
+        };
         let plan = match plan {
             Ok(plan) => plan,
             // Without a plan we cannot say what would happen, whatever the class of the cause.
@@ -254,14 +256,13 @@ impl<'a> Rehearsal<'a> {
             forecast.problems.push(Problem { class: Class::Waiting, ..problem });
             return Ok(());
         }
-        if !self.cache.get(&desired.id).is_some_and(|cached| {
-            cached.annotation(marks::HASH) == desired.object["metadata"]["annotations"][marks::HASH].as_str()
-        }) {
+        if !self.cache.get(&desired.id).is_some_and(|cached| desired.has_hash_of(&cached)) {
+            let object = desired.object();
             let mut imagined = occupant.as_ref().map_or(json!({}), |occupant| occupant.to_value());
-            let owned = occupant.and_then(|occupant| serde_json::from_str(occupant.applied_fields.as_ref()?).ok());
+            let owned = occupant.and_then(|occupant| serde_json::from_str(occupant.managed.applied.as_ref()?).ok());
             fields::remove_sole(&mut imagined, &owned.unwrap_or_default(), &[]);
-            json_patch::merge(&mut imagined, &desired.object);
-            imagined["metadata"]["managedFields"] = fields::as_if_applied(&desired.object);
+            json_patch::merge(&mut imagined, &object);
+            imagined["metadata"]["managedFields"] = fields::as_if_applied(&object);
             // As after a real write, its status is then about an earlier generation.
             imagined["metadata"]["generation"] = (count(&imagined["metadata"]["generation"]) + 1).into();
             self.cache.imagine(desired.id.kind, imagined);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::join_all;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -13,7 +14,6 @@ use super::queue::{Priority, Queue};
 use super::{Engine, pass};
 use crate::object::Id;
 
-const PASSES_AT_ONCE: usize = 16;
 /// A safety net under the watches. It reads only the cache, so it costs no request.
 const RESYNC: Duration = Duration::from_secs(600);
 /// Leaves time to release the lease within a pod's default grace period of 30 s.
@@ -27,30 +27,31 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 impl Engine {
     /// Runs passes until `shutdown`, and then lets those in flight finish.
     pub async fn lead(self: &Arc<Self>, shutdown: &CancellationToken) {
-        if shutdown.run_until_cancelled(self.prepare()).await.is_none() {
-            return;
-        }
+        let Some(late_scans) = shutdown.run_until_cancelled(self.prepare()).await else { return };
         *self.queue.lock() = Some(Queue::default());
-        for mut definition in self.definitions.values().cloned() {
-            // A new CRD may hold more of the status than the old one did.
-            let engine = self.clone();
+        // A new CRD may hold more of the status than the old one did, or accept a child that it refused.
+        let resyncs = self.definitions.values().cloned().map(|mut definition| async move {
             definition.mark_unchanged();
-            tokio::spawn(async move {
-                while definition.changed().await.is_ok() {
-                    engine.resync();
-                }
-            });
+            while definition.changed().await.is_ok() {
+                self.resync();
+            }
+        });
+        let scans = late_scans.into_iter().map(|scan| self.scan_when_listed(scan));
+        let background = async { tokio::join!(join_all(resyncs), join_all(scans), std::future::pending::<()>()) };
+        tokio::select! {
+            () = self.run_passes(shutdown) => {}
+            _ = background => {}
         }
+    }
 
+    async fn run_passes(self: &Arc<Self>, shutdown: &CancellationToken) {
         let mut passes = JoinSet::new();
         let mut resync = interval(RESYNC);
         while !shutdown.is_cancelled() {
-            while passes.len() < PASSES_AT_ONCE
-                && let Some(id) = self.with_queue(|queue| queue.start_next(Instant::now()))
-            {
+            while let Some(id) = self.with_queue(|queue| queue.start_next(Instant::now())) {
                 passes.spawn(self.clone().run_pass(id));
             }
-            let alarm = self.with_queue(|queue| queue.next_alarm()).filter(|_| passes.len() < PASSES_AT_ONCE);
+            let alarm = self.with_queue(|queue| queue.next_alarm());
             tokio::select! {
                 () = shutdown.cancelled() => {}
                 () = self.queue_changed.notified() => {}
@@ -67,15 +68,12 @@ impl Engine {
     async fn run_pass(self: Arc<Self>, id: Id) {
         let ended = AssertUnwindSafe(pass::run(&self, &id)).catch_unwind().await;
         let (wake_at, planning) = ended.unwrap_or_else(|_| (Some(Instant::now() + RETRY_AFTER_PANIC), Duration::ZERO));
+        self.queue.lock().iter_mut().for_each(|queue| queue.vacate(&id));
         if planning > COSTLY_PLANNING {
-            // In a task of its own, so as to hold no pass's place.
-            tokio::spawn(async move {
-                timeout(LONGEST_REST, self.rest(planning)).await.ok();
-                self.finish(id, wake_at);
-            });
-        } else {
-            self.finish(id, wake_at);
+            self.queue_changed.notify_one();
+            timeout(LONGEST_REST, self.rest(planning)).await.ok();
         }
+        self.finish(id, wake_at);
     }
 
     /// A plan that reads a whole fleet is woken by each node of it. Run back to back, it would starve their passes.

@@ -1,23 +1,28 @@
 //! Which Kubernetes the API server is, for the fields that an older one refuses.
 
 use serde_json::Value;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::Engine;
-use super::backoff::Backoff;
+use super::retry::Retry;
 use crate::shapes::json::text;
 
 impl Engine {
     /// No pass may run before. A server that will not tell is taken for a recent one.
     pub(super) async fn learn_version(&self) {
-        let mut backoff = Backoff::default();
+        let mut retry = Retry::new(self.denial_patience);
         let answer = loop {
             match self.api.get::<Value>("/version").await {
                 Ok(answer) => break answer,
-                Err(error) if error.is_forbidden() => break None,
-                Err(error) => tracing::warn!(%error, "cannot ask for the API server's version"),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot ask for the API server's version");
+                    retry.failed(&error, self.own_kind_is_listed(), Instant::now());
+                }
             }
-            sleep(backoff.next_delay()).await;
+            if retry.is_denied() {
+                break None;
+            }
+            sleep(retry.next_delay(Instant::now())).await;
         };
         self.cache.lock().minor_version = answer.and_then(|answer| minor(text(&answer["gitVersion"])));
     }

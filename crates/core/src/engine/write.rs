@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::api::ApiError;
+use super::api::{Api, ApiError};
 use super::converge::obstacle;
 use super::desired::Desired;
-use super::fields;
 use super::pass::Pass;
+use super::{fields, unknown_fields};
+use crate::managed::{is_restore_remainder, is_rollback};
 use crate::object::Id;
 use crate::{Class, Object, Problem, Watch, marks, reason};
 
@@ -16,19 +17,42 @@ use crate::{Class, Object, Problem, Watch, marks, reason};
 /// fields would belong to an `Update` entry, and outlive a later apply that omits them.
 pub(super) const ONLY_IF_ABSENT: &str = "1";
 
+#[derive(Clone, Copy)]
+pub(super) struct Hints {
+    /// Its place is likely to be taken, so a read spares a write that would conflict.
+    pub look_first: bool,
+    /// Someone has changed what we had applied.
+    pub is_drift: bool,
+}
+
 impl Pass<'_> {
-    /// Returns the child as it is now. `look_first` spares a write that is likely to conflict.
+    /// Returns the child as it is now.
     pub(super) async fn write(
         &self,
         desired: &Desired,
         cached: Option<Arc<Object>>,
-        look_first: bool,
+        hints: Hints,
+    ) -> Result<Arc<Object>, Problem> {
+        match self.write_whole(desired, cached.clone(), hints).await {
+            Err(problem) if problem.reason == reason::CHILD_INVALID => {
+                let pruned = unknown_fields::pruned(&self.engine.api, desired).await.ok_or(problem)?;
+                self.write_whole(&pruned, cached, hints).await
+            }
+            written => written,
+        }
+    }
+
+    async fn write_whole(
+        &self,
+        desired: &Desired,
+        cached: Option<Arc<Object>>,
+        hints: Hints,
     ) -> Result<Arc<Object>, Problem> {
         let failed = |verb: &str, error: ApiError| error.problem(format_args!("{verb} {}", desired.id));
         let live = match cached {
             Some(live) => live,
             None => {
-                let mut found = if look_first { self.look_up(desired).await? } else { None };
+                let mut found = if hints.look_first { self.look_up(desired).await? } else { None };
                 if found.is_none() {
                     match self.create(desired).await {
                         // It may be our own with the label removed, which took it out of the cache.
@@ -37,6 +61,10 @@ impl Pass<'_> {
                     }
                 }
                 let (live, _) = found.ok_or_else(|| changed_meanwhile(desired))?;
+                if live.is_adoptable_by(&self.resource, self.engine.name) {
+                    // The next plan sees it in the cache, and adopts it.
+                    return Err(changed_meanwhile(desired));
+                }
                 obstacle(&self.resource, &live).map_or(Ok(Arc::new(live)), Err)?
             }
         };
@@ -47,16 +75,11 @@ impl Pass<'_> {
             return self.remember(desired, found).map_err(|error| failed("label", error));
         }
         if desired.replaces(&live.uid) {
-            return match self.try_create(desired).await {
-                Err(error) if !error.is_conflict() => Err(failed("replace", error)),
-                _ => self.replace(desired, &live).await,
-            };
+            return self.replace(desired, &live).await;
         }
-        if live.applied_fields.is_none() {
-            self.take_fields(desired, &live, |managed| fields::take_from_maker(managed, &self.resource.uid)).await?;
-        }
+        self.claim_fields(desired, &live, hints.is_drift).await?;
         match self.update(desired, &live).await {
-            Err(error) if error.is_conflict() || error.mentions(&["metadata.uid"]) => {
+            Err(error) if error.is_conflict() || error.is_uid_mismatch() => {
                 self.engine.forget(&live);
                 Err(changed_meanwhile(desired))
             }
@@ -65,21 +88,48 @@ impl Pass<'_> {
         }
     }
 
-    /// Deals with an update that is refused although the object is valid by itself: the live one is in the way.
+    /// Takes over the fields that others hold in our stead, as an apply can remove only what we alone own.
+    async fn claim_fields(&self, desired: &Desired, live: &Object, is_drift: bool) -> Result<(), Problem> {
+        let mut has_restored_template = live.managed.has_restored_template;
+        if live.managed.applied.is_none() && live.annotation(marks::HASH).is_none() {
+            self.take_fields(desired, live, |managed| fields::take_from_maker(managed, &self.resource.uid)).await?;
+        } else if live.managed.applied.is_none() && live.label(marks::CONTROLLER).is_some() {
+            let applied = self.engine.api.try_apply(&desired.id, desired.provided("uid", &live.uid)).await;
+            match applied.map(|mut applied| applied["metadata"]["managedFields"].take()) {
+                Ok(applied) => {
+                    has_restored_template |= self
+                        .take_fields(desired, live, |managed| fields::take_from_restorer(managed, &applied))
+                        .await?;
+                }
+                // The real apply will be refused alike, and that is dealt with there.
+                Err(error) if error.is_invalid() || error.is_conflict() => {}
+                Err(error) => return Err(error.problem(format_args!("update {}", desired.id))),
+            }
+        }
+        // To remove a field from a pod template restarts its pods, so that waits until they are to restart anyway.
+        let restarts = (has_restored_template || live.managed.is_rolled_back) && desired.changes_template_of(live);
+        if restarts || (live.managed.is_rolled_back && is_drift) {
+            let is_stale = |entry: &Value| is_rollback(entry) || (restarts && is_restore_remainder(entry));
+            self.take_fields(desired, live, |managed| fields::take_template(managed, is_stale)).await?;
+        }
+        Ok(())
+    }
+
+    /// Deals with an update that is refused although the object may be valid by itself: the live one is in the way.
     async fn overcome(&self, desired: &Desired, live: &Object, refusal: &ApiError) -> Result<Arc<Object>, Problem> {
         let id = &desired.id;
         let failed = |error: &ApiError| error.problem(format_args!("update {id}"));
-        match self.try_create(desired).await {
+        if refusal.is_immutable() && id.kind.replaceable {
+            return self.replace(desired, live).await;
+        }
+        match self.engine.api.try_create(&id.kind.collection_path(&id.key.namespace), &desired.json).await {
             Err(error) if error.is_invalid() || error.code == 400 => return Err(failed(refusal)),
             Err(error) if error.code == 0 || error.code == 429 || error.code >= 500 => return Err(failed(&error)),
             // A quota or a port in use refuses a second copy, and says nothing about this one.
             _ => {}
         }
         if refusal.is_immutable() {
-            if !id.kind.replaceable {
-                return Err(immutable_field(id, refusal));
-            }
-            return self.replace(desired, live).await;
+            return Err(immutable_field(id, refusal));
         }
         // Apply never removes what others added, and an edited port number, say, leaves two ports with one name.
         if !self.take_fields(desired, live, fields::take_from_editors).await? {
@@ -88,12 +138,8 @@ impl Pass<'_> {
         self.update(desired, live).await.map_err(|error| failed(&error))
     }
 
-    /// A dry run is validated before it is found to exist, so a conflict means "valid".
-    async fn try_create(&self, desired: &Desired) -> Result<Value, ApiError> {
-        self.engine.api.try_create(&desired.id.kind.collection_path(&desired.id.key.namespace), &desired.object).await
-    }
-
     async fn replace(&self, desired: &Desired, live: &Object) -> Result<Arc<Object>, Problem> {
+        check_replacement(&self.engine.api, desired).await?;
         self.engine.delete(live).await?;
         self.create(desired).await.map_err(|error| error.problem(format_args!("create {}", desired.id)))
     }
@@ -101,16 +147,16 @@ impl Pass<'_> {
     async fn create(&self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
         if desired.is_posted() {
             let collection = desired.id.kind.collection_path(&desired.id.key.namespace);
-            return self.remember(desired, self.engine.api.create(&collection, &desired.object).await?);
+            return self.remember(desired, self.engine.api.create(&collection, &desired.json).await?);
         }
-        self.apply(desired, &desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
+        self.apply(desired, desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
     }
 
     async fn update(&self, desired: &Desired, live: &Object) -> Result<Arc<Object>, ApiError> {
-        self.apply(desired, &desired.provided("uid", &live.uid)).await
+        self.apply(desired, desired.provided("uid", &live.uid)).await
     }
 
-    async fn apply(&self, desired: &Desired, object: &Value) -> Result<Arc<Object>, ApiError> {
+    async fn apply(&self, desired: &Desired, object: String) -> Result<Arc<Object>, ApiError> {
         self.remember(desired, self.engine.api.apply(&desired.id, object).await?)
     }
 
@@ -147,6 +193,18 @@ impl Pass<'_> {
         let Some(managed) = take(&managed) else { return Ok(false) };
         let patched = self.engine.api.patch(&now, "", json!({"metadata": {"managedFields": managed}})).await;
         patched.map(|_| true).map_err(|error| error.problem(format_args!("take over the fields of {}", desired.id)))
+    }
+}
+
+/// Fails unless the child that is to take an old one's place is sure to be accepted. A dry run passes validation and
+/// admission before it is found to exist, so no other refusal will do. A full quota is one, as it frees too late.
+pub(super) async fn check_replacement(api: &Api, desired: &Desired) -> Result<(), Problem> {
+    let id = &desired.id;
+    match api.try_create(&id.kind.collection_path(&id.key.namespace), &desired.json).await {
+        Err(error) if !error.is_already_exists() => {
+            Err(error.problem(format_args!("replace {id}, so the old one stays")))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The connection to the API server.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
@@ -15,6 +15,13 @@ use crate::proxy;
 
 /// Well within the time that a request, or a renewal of the lease, may take.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(5);
+
+/// Watches that died together are noticed within a few seconds of each other, and one new pool serves them all.
+const MIN_POOL_AGE: Duration = Duration::from_secs(5);
+
+/// The extension of a request that is to go over a new connection, as are all after it.
+#[derive(Clone)]
+pub(crate) struct Reconnect;
 
 /// A client that counts its requests, and waits when it is told to.
 pub(crate) async fn connect(flags: &Flags, controller: &str, metrics: Arc<Metrics>) -> anyhow::Result<Client> {
@@ -38,8 +45,15 @@ pub(crate) async fn connect(flags: &Flags, controller: &str, metrics: Arc<Metric
         .push((header::USER_AGENT, HeaderValue::from_str(&format!("flotilla-{controller}/{}", super::VERSION))?));
 
     let namespace = config.default_namespace.clone();
-    let inner = proxy::api_client(config).context("cannot set up the API client")?;
+    let mut inner = proxy::api_client(config.clone()).context("cannot set up the API client")?;
+    let mut connected = Instant::now();
     let counting = tower::service_fn(move |request: Request<Body>| {
+        if request.extensions().get::<Reconnect>().is_some()
+            && connected.elapsed() > MIN_POOL_AGE
+            && let Ok(fresh) = proxy::api_client(config.clone())
+        {
+            (inner, connected) = (fresh, Instant::now());
+        }
         let (inner, metrics, verb) = (inner.clone(), metrics.clone(), verb(&request));
         // A disruption budget answers 429 too, which says nothing of the server's load.
         let is_eviction = request.uri().path().ends_with("/eviction");
@@ -47,7 +61,7 @@ pub(crate) async fn connect(flags: &Flags, controller: &str, metrics: Arc<Metric
             let response = inner.send(request).await;
             let code = response.as_ref().map_or("error".to_owned(), |response| response.status().as_str().to_owned());
             metrics.api_requests.with_label_values(&[verb, &code]).inc();
-            // Holding the answer back also holds the request's slot, so an overloaded server gets fewer of all.
+            // Holding the answer back also holds its pass's place, so an overloaded server gets fewer of all.
             if let Some(delay) = response.as_ref().ok().and_then(retry_after).filter(|_| !is_eviction) {
                 tokio::time::sleep(delay).await;
             }

@@ -30,7 +30,8 @@ pub(super) async fn serve(flags: &Flags, engine: &Arc<Engine>) -> anyhow::Result
         let Some(address) = address else { continue };
         let listener =
             bind(address).await.with_context(|| format!("cannot listen on {address}; choose another with {flag}"))?;
-        tokio::spawn(axum::serve(listener, router.with_state(engine.clone())).into_future());
+        let server = axum::serve(listener, router.with_state(engine.clone())).into_future();
+        engine.supervisor.spawn(format!("the server on {address}"), server);
     }
     Ok(())
 }
@@ -53,7 +54,7 @@ async fn readiness(State(engine): State<Arc<Engine>>) -> (StatusCode, String) {
 }
 
 async fn metrics(State(engine): State<Arc<Engine>>) -> Response {
-    match engine.metrics.render(&engine.census()) {
+    match engine.metrics.render(&engine.census(), &engine.silences()) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

@@ -1,5 +1,6 @@
 //! The series of `/metrics`. Only gauges that are written anew for each scrape carry objects' names.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,12 @@ const UNREADY: &Gauge = &Gauge {
     name: "flotilla_resource_unready",
     help: "1 for each resource that is not ready.",
     labels: &["kind", "namespace", "name", "reason"],
+};
+
+const SILENCE: &Gauge = &Gauge {
+    name: "flotilla_watch_silence_seconds",
+    help: "Time since the quietest watch of a kind last showed that it is alive.",
+    labels: &["kind"],
 };
 
 pub(crate) struct Metrics {
@@ -83,7 +90,7 @@ impl Metrics {
         self.pass_duration.with_label_values(&[kind.name]).observe(duration.as_secs_f64());
     }
 
-    pub fn render(&self, census: &[Census]) -> anyhow::Result<String> {
+    pub fn render(&self, census: &[Census], silences: &BTreeMap<&str, Duration>) -> anyhow::Result<String> {
         let (mut families, mut counted, mut planned) = (self.registry.gather(), Vec::new(), Vec::new());
         for Census { kind, queued, resources, own_metrics } in census {
             families.extend(own_metrics.iter().flat_map(Registry::gather));
@@ -97,6 +104,7 @@ impl Metrics {
             counted.push(RESOURCES.sample(&[kind.name, "true"], resources.len() - unready().count()));
             planned.extend(resources.iter().flat_map(|(_, standing)| &standing.samples));
         }
+        counted.extend(silences.iter().map(|(kind, silence)| SILENCE.sample(&[kind], silence.as_secs())));
         planned.extend(&counted);
         let mut text = TextEncoder::new().encode_to_string(&families)?;
         gauge::expose(planned, &mut text)?;

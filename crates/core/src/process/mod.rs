@@ -21,6 +21,7 @@ use self::metrics::Metrics;
 use crate::cache::Scope;
 use crate::commands::{self, diff, render};
 use crate::engine::Engine;
+use crate::engine::retry::DENIAL_PATIENCE;
 use crate::{Registered, names};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -104,22 +105,32 @@ async fn run(
     let client = client::connect(flags, name, metrics.clone()).await?;
     let scope = flags.scope();
     tracing::info!(controller = name, version = VERSION, namespaces = ?scope.namespaces, selector = scope.selector, "starting");
-    let mut election = (flags.leader_elect == Some(true)).then(|| {
+    let election = (flags.leader_elect == Some(true)).then(|| {
         let namespace = flags.leader_elect_namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
         let lease =
             flags.leader_elect_name.as_deref().or(shared_lease).map_or_else(|| lease_name(name, &scope), str::to_owned);
         Election::new(client.clone(), namespace, lease, flags.leader_lease_renew_deadline)
     });
-    let engine = Engine::start(name, client, scope, planners, metrics.clone());
+    let engine = Engine::start(name, client, scope, planners, metrics, DENIAL_PATIENCE);
     http::serve(flags, &engine).await?;
+    tokio::select! {
+        result = lead_when_elected(&engine, election, &shutdown) => result,
+        failure = engine.supervisor.failure() => Err(failure),
+    }
+}
 
+async fn lead_when_elected(
+    engine: &Arc<Engine>,
+    mut election: Option<Election>,
+    shutdown: &CancellationToken,
+) -> anyhow::Result<()> {
     if shutdown.run_until_cancelled(engine.settled()).await.is_none() {
         return Ok(());
     }
     let lead = async {
         tracing::info!("leading");
-        metrics.leader.set(1);
-        engine.lead(&shutdown).await;
+        engine.metrics.leader.set(1);
+        engine.lead(shutdown).await;
     };
     let Some(election) = &mut election else {
         lead.await;

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use flotilla_core::kind;
 use flotilla_core::shapes::json::text;
-use flotilla_e2e::{Cluster, crds, eventually, holds_for, sandbox};
+use flotilla_e2e::{Cluster, audit, crds, eventually, holds_for, sandbox};
 use serde_json::json;
 
 use crate::{PUPPET, cluster, launch, note, puppet, wait_for_note};
@@ -83,7 +83,8 @@ fn under_narrow_rights_it_is_ready_rests_and_names_what_it_lacks() {
         let role = cluster.object(kind::ROLE, "default", "controller-0");
         let resource = puppet(&cluster, "a", json!({"children": [note("a", "one")]}));
         resource.wait_for_condition("Ready", "True");
-        let requests = controller.wait_until_quiet();
+        // The watches of CRDs are refused, and are tried again until that has lasted for half a minute.
+        let requests = audit::once_quiet(audit::PACED, || controller.requests());
         holds_for(Duration::from_secs(3), || assert_eq!(controller.requests(), requests));
 
         let wait_for_cause = |cause: &str| {

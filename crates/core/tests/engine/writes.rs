@@ -1,25 +1,9 @@
 use flotilla_core::kind;
 use flotilla_core::shapes::json::text;
-use flotilla_e2e::{Handle, Kubelet, merged, sandbox};
-use serde_json::{Value, json};
+use flotilla_e2e::{Kubelet, merged, sandbox};
+use serde_json::json;
 
-use crate::{cluster, launch, note, puppet, wait_for_note};
-
-fn service(spec: Value) -> Value {
-    json!({"manifest": {"kind": "Service", "metadata": {"name": "a"}, "spec": merged(json!({"ports": [{"port": 80}]}), &spec)}})
-}
-
-fn deployment(app: &str) -> Value {
-    let template = json!({"metadata": {"labels": {"app": app}}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
-    json!({"manifest": {"kind": "Deployment", "metadata": {"name": "a"}, "spec": {"selector": {"matchLabels": {"app": app}}, "template": template}}})
-}
-
-/// Sets the children, and returns the reason of `Ready` once the status is about them.
-#[track_caller]
-fn reason_with(resource: &Handle, children: &[Value]) -> String {
-    let generation = resource.patch(json!({"spec": {"children": children}}))["metadata"]["generation"].take();
-    text(&resource.wait("to be observed", |now| now["status"]["observedGeneration"] == generation)["status"]["conditions"][0]["reason"]).to_owned()
-}
+use crate::{cluster, deployment, launch, note, puppet, reason_with, service, wait_for_note};
 
 #[test]
 fn a_refused_child_holds_back_later_stages_and_pruning_but_no_sibling() {

@@ -20,6 +20,7 @@ struct Spec {
     children: Vec<Wanted>,
     /// A label selector for pods.
     evict: Option<String>,
+    warn: Option<String>,
     panic: bool,
 }
 
@@ -31,13 +32,19 @@ struct Wanted {
 }
 
 #[derive(clap::Args)]
-struct Puppeteer;
+struct Puppeteer {
+    /// Report the Service ranges, through an optional read
+    #[arg(long)]
+    ranges: bool,
+}
 
 impl Planner for Puppeteer {
     type Resource = Puppet;
 
     fn declare(&self) -> Declaration {
-        CHILDREN.map(Watch::metadata).into_iter().fold(Declaration::serving(PUPPET), Declaration::child)
+        let owner = CHILDREN.map(Watch::metadata).into_iter().fold(Declaration::serving(PUPPET), Declaration::child);
+        let ranges = self.ranges.then(|| Watch::fields(kind::SERVICE_CIDR, &["spec.cidrs"]).optional());
+        ranges.into_iter().fold(owner, Declaration::input)
     }
 
     fn plan(&self, Puppet { spec }: &Puppet, context: &Context<'_>) -> Result<Plan, Problem> {
@@ -52,6 +59,14 @@ impl Planner for Puppeteer {
         }
         if let Some(selector) = &spec.evict {
             context.watch(Watch::metadata(kind::POD).label_selector(selector))?.iter().for_each(|pod| plan.evict(pod));
+        }
+        if self.ranges {
+            let ranges = context.optional(|| context.list(kind::SERVICE_CIDR));
+            plan.report("ranges", Value::from_iter(ranges.value.iter().map(|it| it.body()["spec"]["cidrs"].take())));
+            plan.report("availability", format!("{:?}", ranges.availability).split('(').next());
+        }
+        if let Some(warning) = &spec.warn {
+            plan.warn("AsTold", warning);
         }
         Ok(plan)
     }

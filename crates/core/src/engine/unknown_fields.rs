@@ -1,0 +1,98 @@
+//! Pod fields that the cluster does not know. The CRDs that we replace drop them, where an apply is refused for them.
+//! Only the API server can tell them from fields that are newer than this build, so we ask it.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::api::Api;
+use super::desired::Desired;
+use crate::{Object, Problem, marks, reason};
+
+const TEMPLATE: &str = "spec.template.";
+/// The server names at most 100 in one answer.
+const MAX_ROUNDS: usize = 5;
+
+/// `desired` without the pod fields that the server does not know, or `None` if there are none. It keeps its hash, and
+/// an annotation says what is missing.
+pub(super) async fn pruned(api: &Api, desired: &Desired) -> Option<Desired> {
+    let kind = desired.id.kind;
+    if kind.custom || !desired.object()["spec"]["template"].is_object() {
+        return None;
+    }
+    let (mut pruned, mut dropped) = (desired.clone(), BTreeSet::new());
+    for _ in 0..MAX_ROUNDS {
+        let answer = api.try_create(&kind.collection_path(&desired.id.key.namespace), &pruned.json).await;
+        let Some(refusal) = answer.err().filter(|error| error.code == 400) else { break };
+        let mut object = pruned.object();
+        let removed = remove(&mut object, &named_in(&refusal.message));
+        if removed.is_empty() {
+            break;
+        }
+        dropped.extend(removed);
+        object["metadata"]["annotations"][marks::DROPPED] = serde_json::json!(dropped).to_string().into();
+        pruned.json = object.to_string();
+    }
+    (!dropped.is_empty()).then_some(pruned)
+}
+
+/// Strict decoding gives no causes, only a message with each path in quotes.
+fn named_in(message: &str) -> BTreeSet<String> {
+    let quoted = |rest| serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok();
+    message.split("unknown field ").skip(1).filter_map(quoted).filter(|path| path.starts_with(TEMPLATE)).collect()
+}
+
+pub(super) fn dropped_from(child: &Object) -> BTreeSet<String> {
+    child.annotation(marks::DROPPED).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+}
+
+pub(super) fn note(child: &Object) -> Option<Problem> {
+    let paths = Vec::from_iter(dropped_from(child));
+    (!paths.is_empty()).then(|| {
+        let message = format!("left out of {}, as the cluster does not know it: {}", child.id(), paths.join(", "));
+        Problem::waiting(reason::UNKNOWN_FIELD, message)
+    })
+}
+
+/// Removes the fields at these paths, and returns those that were there. A key may hold dots, so paths are compared
+/// and not parsed.
+pub(super) fn remove(object: &mut Value, paths: &BTreeSet<String>) -> Vec<String> {
+    fn walk(value: &mut Value, at: &str, paths: &BTreeSet<String>, removed: &mut Vec<String>) {
+        if !paths.iter().any(|path| path.starts_with(at)) {
+            return;
+        }
+        match value {
+            Value::Object(fields) => fields.retain(|name, field| {
+                let path = if at.is_empty() { name.clone() } else { format!("{at}.{name}") };
+                let is_unknown = paths.contains(&path);
+                if is_unknown {
+                    removed.push(path)
+                } else {
+                    walk(field, &path, paths, removed)
+                }
+                !is_unknown
+            }),
+            Value::Array(list) => {
+                for (index, item) in list.iter_mut().enumerate() {
+                    walk(item, &format!("{at}[{index}]"), paths, removed);
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut removed = Vec::new();
+    walk(object, "", paths, &mut removed);
+    removed
+}
+
+#[test]
+fn only_the_named_fields_of_the_template_go() {
+    use serde_json::json;
+
+    let message =
+        r#"strict decoding error: unknown field "spec.template.spec.containers[1].a.\"b", unknown field "spec.x""#;
+    let with = |second: Value| json!({"spec": {"x": 1, "template": {"spec": {"containers": [{"a.\"b": 1}, second]}}}});
+    let mut object = with(json!({"a.\"b": 1, "name": "n"}));
+    assert_eq!(remove(&mut object, &named_in(message)).len(), 1);
+    assert_eq!(object, with(json!({"name": "n"})));
+}
