@@ -297,6 +297,8 @@ spec:
               message: set either ingress or httpRoute
               rule: "!has(self.ingress) || !has(self.httpRoute)"
           status:
+            default:
+              observedGeneration: -1
             description: What the controller found.
             properties:
               backends:
@@ -361,7 +363,10 @@ spec:
                 description: Every probe fails, and failOpen sends traffic to the backends all the same.
                 type: boolean
               observedGeneration:
-                description: The generation of the resource that this status describes.
+                default: -1
+                description: >-
+                  The generation of the resource that this status describes, or -1 until the
+                  controller has seen it.
                 format: int64
                 type: integer
               readyBackends:

@@ -226,6 +226,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: The verdict on its first start, and its present health.
             properties:
               canary:
@@ -306,7 +308,10 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: The generation of the resource that this status describes.
+                default: -1
+                description: >-
+                  The generation of the resource that this status describes, or -1 until the
+                  controller has seen it.
                 format: int64
                 type: integer
               readyReplicas:
