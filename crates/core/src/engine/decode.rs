@@ -3,38 +3,56 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::object::UNREADABLE;
 
-/// Parses one object. The API server stores what `serde_json` refuses, such as nesting deeper than 128. Such a field is
-/// left out and named under [`UNREADABLE`], so that the object can still be told apart, reported on and deleted.
+/// The most memory that one object may take once it is parsed. 1.5 MiB of tiny maps would take 130 MiB.
+const MAX_WEIGHT: usize = 32 << 20;
+/// What a map that is not empty takes in a tree, and each item of a map or a list.
+const MAP_WEIGHT: usize = 640;
+const ITEM_WEIGHT: usize = 64;
+/// No shorter text can reach the limit, as a map takes at least five bytes.
+const SURELY_LIGHT: usize = MAX_WEIGHT / (MAP_WEIGHT + ITEM_WEIGHT) * 5;
+
+/// Parses one object. The API server stores what we cannot parse, such as nesting deeper than 128, or cannot afford to.
+/// Such a field is left out and named under [`UNREADABLE`], so that the object can still be told apart, reported on and
+/// deleted.
 pub(super) fn object(json: &[u8]) -> serde_json::Result<Value> {
-    serde_json::from_slice(json).or_else(|_| {
-        let mut object = Value::Object(serde_json::Map::new());
-        for (name, field) in fields(json)? {
-            match nested(field) {
-                Ok(field) => object[name] = field,
-                // `managedFields` is as deep as the fields that it describes.
-                Err(_) if name == "metadata" => {
-                    let fields = fields(field.get().as_bytes())?.into_iter();
-                    object[name] = fields.filter_map(|(name, field)| Some((name, nested(field).ok()?))).collect();
-                }
-                Err(error) => object[UNREADABLE][name] = cause(&error).into(),
-            }
+    let is_light = json.len() < SURELY_LIGHT || weight(json) <= MAX_WEIGHT;
+    if is_light && let Ok(object) = serde_json::from_slice(json) {
+        return Ok(object);
+    }
+    let (mut body, mut object, mut room) = (fields(json)?, json!({}), MAX_WEIGHT);
+    let metadata = body.remove("metadata").map(|raw| fields(raw.get().as_bytes())).transpose()?;
+    // The status goes first, as we have to report in it.
+    for (name, field) in body.remove_entry("status").into_iter().chain(body) {
+        match parse_within(field, &mut room) {
+            Ok(field) => object[name] = field,
+            Err(cause) => object[UNREADABLE][name] = cause.into(),
         }
-        Ok(object)
-    })
+    }
+    // `managedFields` is as deep and as large as what it describes, and we can do without it. The rest is small.
+    for (name, field) in metadata.into_iter().flatten() {
+        let mut room = if name == "managedFields" { room } else { MAX_WEIGHT };
+        object["metadata"][name] = parse_within(field, &mut room).unwrap_or_default();
+    }
+    Ok(object)
 }
 
 fn fields(json: &[u8]) -> serde_json::Result<BTreeMap<String, &RawValue>> {
     serde_json::from_slice(json)
 }
 
-/// Parses a field one level down, where it will be when the cache's text is parsed again.
-fn nested(field: &RawValue) -> serde_json::Result<Value> {
-    serde_json::from_str(&format!("[{field}]")).map(|[field]: [Value; 1]| field)
+fn parse_within(field: &RawValue, room: &mut usize) -> Result<Value, String> {
+    let left = room.checked_sub(weight(field.get().as_bytes())).ok_or_else(|| {
+        format!("has more maps and items than fit the limit of {} MiB of memory for one object", MAX_WEIGHT >> 20)
+    })?;
+    // One level down, where it will be when the cache's text is parsed again.
+    let [field] = serde_json::from_str::<[Value; 1]>(&format!("[{field}]")).map_err(|error| cause(&error))?;
+    *room = left;
+    Ok(field)
 }
 
 /// Without the position, which is in a text that the user never sees.
@@ -46,6 +64,39 @@ fn cause(error: &serde_json::Error) -> String {
     }
 }
 
+/// Estimates the memory of the tree that compact JSON would become.
+fn weight(json: &[u8]) -> usize {
+    let (mut strings, mut previous) = (Strings::default(), 0);
+    let weigh = |&byte: &u8| {
+        let is_syntax = strings.is_outside(byte);
+        match (std::mem::replace(&mut previous, if is_syntax { byte } else { 0 }), byte) {
+            (b'{', b'"') => MAP_WEIGHT + ITEM_WEIGHT,
+            (_, b',' | b'[') if is_syntax => ITEM_WEIGHT,
+            _ => 0,
+        }
+    };
+    json.iter().map(weigh).sum()
+}
+
+/// Tells JSON's syntax from the same bytes within its strings.
+#[derive(Default)]
+struct Strings {
+    is_open: bool,
+    is_escaped: bool,
+}
+
+impl Strings {
+    fn is_outside(&mut self, byte: u8) -> bool {
+        match byte {
+            _ if self.is_escaped => self.is_escaped = false,
+            b'\\' => self.is_escaped = true,
+            b'"' => self.is_open = !self.is_open,
+            _ => return !self.is_open,
+        }
+        false
+    }
+}
+
 /// Cuts the items out of a `List` as its bytes arrive. No JSON parser that we have can pause between chunks.
 #[derive(Default)]
 pub(super) struct ListSplitter {
@@ -54,8 +105,7 @@ pub(super) struct ListSplitter {
     item: Vec<u8>,
     depth: usize,
     in_items: bool,
-    in_string: bool,
-    is_escaped: bool,
+    strings: Strings,
 }
 
 impl ListSplitter {
@@ -63,10 +113,7 @@ impl ListSplitter {
         for &byte in chunk {
             let before = self.depth;
             match byte {
-                _ if self.is_escaped => self.is_escaped = false,
-                b'\\' => self.is_escaped = true,
-                b'"' => self.in_string = !self.in_string,
-                _ if self.in_string => {}
+                _ if !self.strings.is_outside(byte) => {}
                 b'{' | b'[' => self.depth += 1,
                 b'}' | b']' => self.depth = self.depth.saturating_sub(1),
                 _ => {}
@@ -98,20 +145,22 @@ impl ListSplitter {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
 
     use super::*;
 
     #[test]
     fn a_field_that_cannot_be_parsed_is_named_and_the_rest_is_kept() {
         let deep = |depth: usize| format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
-        for spec in [deep(127), deep(10_000), r#""\ud800""#.to_owned()] {
+        let maps = |count: usize| json!(vec![json!({"a": 1}); count]).to_string();
+        for spec in [deep(127), deep(10_000), maps(50_000), r#""\ud800""#.to_owned()] {
             let text = format!(r#"{{"metadata":{{"name":"a","managedFields":[{spec}]}},"spec":{spec},"status":1}}"#);
             let object = object(text.as_bytes()).unwrap();
-            assert_eq!((&object["metadata"], &object["status"]), (&json!({"name": "a"}), &json!(1)));
+            assert_eq!((&object["metadata"]["name"], &object["status"]), (&json!("a"), &json!(1)));
             assert!(object[UNREADABLE]["spec"].is_string() && object["spec"].is_null());
         }
-        assert!(object(format!(r#"{{"spec":{}}}"#, deep(126)).as_bytes()).unwrap()["spec"].is_object());
+        for spec in [deep(126), maps(40_000), json!(maps(100_000)).to_string()] {
+            assert!(object(format!(r#"{{"spec":{spec}}}"#).as_bytes()).unwrap().get(UNREADABLE).is_none());
+        }
     }
 
     #[test]

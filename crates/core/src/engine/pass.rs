@@ -220,7 +220,11 @@ impl Pass<'_> {
                 (_, orphans) => self.adopt(&orphans).await?,
             }
         }
-        Err(adopting())
+        Err(Problem::new(
+            Class::Transient,
+            reason::FIELD_CONFLICT,
+            "its children keep losing the owner that they are given",
+        ))
     }
 
     /// Returns the plan, and the orphans that it named. If there are any, the plan was made blind and is withheld.
@@ -236,7 +240,7 @@ impl Pass<'_> {
         });
         *self.planning += started.elapsed();
         if !orphans.is_empty() {
-            plan = Err(adopting());
+            plan = Err(Problem::new(Class::Stale, reason::PROGRESSING, "children are being adopted"));
         }
         if plan.is_ok() {
             let (engine, id) = (self.engine.clone(), self.id.clone());
@@ -254,10 +258,6 @@ fn given_up(problem: Problem) -> (Plan, Executed) {
     let mut executed = Executed::default();
     executed.needs_retry = true;
     (Plan::standstill(problem), executed)
-}
-
-fn adopting() -> Problem {
-    Problem::new(Class::Stale, reason::PROGRESSING, "children are being adopted")
 }
 
 fn paused() -> Health {
