@@ -75,6 +75,14 @@ pub fn wind_down(setup: &Setup<'_>, context: &Context<'_>, plan: &mut Plan) -> R
     upgrade::plan(setup, &drivers, Templates::Unknown, context, plan).map(drop)
 }
 
+/// A driver's DaemonSet has its name from the fleet's past, so after a restore we could not derive it, and would start a
+/// second driver beside it. To ask for each by the name that it has is to adopt it.
+pub fn adopt_orphans(context: &Context<'_>) -> Result<(), Problem> {
+    let daemon_sets = context.list(kind::DAEMON_SET)?;
+    let mut orphans = daemon_sets.iter().filter(|it| pools::is_driver(it) && !it.is_owned_by(context.resource()));
+    orphans.try_for_each(|orphan| context.child(kind::DAEMON_SET, orphan.name()).map(drop))
+}
+
 pub fn live(context: &Context<'_>) -> Result<Vec<Arc<Object>>, Problem> {
     Ok(context.children(kind::DAEMON_SET)?.into_iter().filter(|daemon_set| pools::is_driver(daemon_set)).collect())
 }

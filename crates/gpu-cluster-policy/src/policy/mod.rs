@@ -94,6 +94,7 @@ impl Planner for PolicyPlanner {
         if supported.is_err() && !context.list(kind::NODE)?.iter().any(|node| upgrade::marks::is_left_cordoned(node)) {
             supported.clone()?;
         }
+        drivers::adopt_orphans(context)?;
         check_namespace(&self.namespace, context)?;
         let fleet = Fleet::survey(&context.list(kind::NODE)?, spec, &context.children(kind::DAEMON_SET)?);
         let setup = Setup {

@@ -5,10 +5,11 @@ use std::sync::mpsc;
 
 use flotilla_core::kind;
 use flotilla_core::shapes::json::text;
-use flotilla_e2e::{Kubelet, eventually, merged, sandbox};
+use flotilla_e2e::fleet::CLUSTER_POLICY;
+use flotilla_e2e::{Backup, Kubelet, eventually, merged, output_of, sandbox};
 use serde_json::{Value, json};
 
-use crate::rig::{DRIVER, Rig, pod_identities};
+use crate::rig::{DRIVER, Rig, VALIDATOR, pod_identities};
 use crate::{NAMESPACE, wait_for_state};
 
 fn node(name: &str, version: &str, kernel: &str) -> Value {
@@ -64,6 +65,42 @@ fn another_os_gets_its_own_driver_and_no_running_one_restarts() {
         let after = pod_identities(&rig.cluster);
         assert!(before.iter().all(|(name, uid)| after.get(name) == Some(uid)), "{before:?} {after:?}");
         assert_eq!(rig.node("a").events(), [""; 0]);
+    });
+}
+
+#[test]
+fn a_policy_that_is_applied_again_adopts_a_driver_named_by_the_past_and_undoes_a_rollback() {
+    sandbox::test(|| {
+        let rig = Rig::new([node("a", "24.04", "6")], json!({"autoUpgrade": true}));
+        let (_kubelet, _controller) = (rig.kubelet(), rig.start());
+        wait_for_state(&rig.policy, "ready");
+        rig.cluster.create(&node("b", "22.04", "5"));
+        rig.wait_for_driver("b", "1-ubuntu22.04").wait_for_condition("Ready", "True");
+        rig.node("a").delete();
+        rig.cluster.object(kind::DAEMON_SET, NAMESPACE, DRIVER).wait_to_go();
+        wait_for_state(&rig.policy, "ready");
+        let driver = rig.pods(DRIVER)["b"]["metadata"]["uid"].clone();
+
+        let backup = Backup::take(&rig.cluster, &[CLUSTER_POLICY], "");
+        rig.policy.delete_orphaning();
+        rig.policy.wait_to_go();
+        backup.restore(&rig.cluster);
+        wait_for_state(&rig.policy, "ready");
+        assert_eq!((drivers(&rig), &rig.pods(DRIVER)["b"]["metadata"]["uid"]), (vec!["-ubuntu22.04".into()], &driver));
+
+        // This rollback changes none of our fields. It only brings back one that we no longer set.
+        let validator = rig.cluster.object(kind::DAEMON_SET, NAMESPACE, VALIDATOR);
+        let has_label = |now: &Value| now["spec"]["template"]["metadata"]["labels"]["earlier"].is_string();
+        for label in [Some("yes"), None] {
+            rig.policy.patch(json!({"spec": {"daemonsets": {"labels": {"earlier": label}}}}));
+            validator.wait("to follow the policy", |now| {
+                has_label(now) == label.is_some()
+                    && now["status"]["observedGeneration"] == now["metadata"]["generation"]
+            });
+        }
+        let generation = validator.get()["metadata"]["generation"].take();
+        output_of(rig.cluster.kubectl().args(["rollout", "undo", "daemonset", VALIDATOR, "--namespace", NAMESPACE]));
+        validator.wait("to be repaired", |now| now["metadata"]["generation"] != generation && !has_label(now));
     });
 }
 
