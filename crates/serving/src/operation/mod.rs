@@ -88,7 +88,7 @@ fn is_orphaning(operation: &Operation, context: &Context<'_>) -> bool {
         children::labelled(kind, resource.name(), context)
             .is_some_and(|workload| workload.controller().is_none() && template::is_same_run(&workload, resource))
     };
-    resource.deleting && (resource.has_finalizer("orphan") || has_orphan())
+    resource.is_orphaning() || (resource.deleting && has_orphan())
 }
 
 impl OperationPlanner {

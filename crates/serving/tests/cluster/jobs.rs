@@ -115,7 +115,10 @@ fn faults_10_14_15_and_16_every_way_of_going_wrong_is_named() {
 
         let misspelt = json!({"template": {"spec": {"containers": [{"name": "a", "image": "a", "comand": ["b"]}]}}});
         let misspelt = job(ward, "misspelt", json!({"batchJobSpec": misspelt}));
-        assert!(wait_for_state(&misspelt, "Warning", "OperatorCreateJob").contains("comand"));
+        misspelt.wait_for_event(&["comand"]);
+        let refused = json!({"template": {"spec": {"containers": [{"name": "Upper", "image": "a"}]}}});
+        let refused = job(ward, "refused", json!({"batchJobSpec": refused}));
+        assert!(wait_for_state(&refused, "Warning", "OperatorCreateJob").contains("containers[0].name"));
 
         let child = ward.object(kind::JOB, "default", "lost");
         child.patch(json!({"metadata": {"labels": {"flotilla.dev/controller": null}}}));

@@ -11,9 +11,11 @@ mod operation;
 mod pods;
 mod polyaxon;
 mod recorded;
+mod restores;
 mod scaling;
 mod serving;
 mod takeover;
+mod tools;
 
 use flotilla_core::kind;
 use flotilla_e2e::conformance::Edit;

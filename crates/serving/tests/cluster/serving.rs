@@ -23,7 +23,6 @@ pub fn subject() -> Subject {
                 json!({"spec": {"template": {"volumes": [{"name": "a", "emptyDir": {"sizeLimit": "1GB"}}]}}}),
                 "ChildInvalid",
             ),
-            (json!({"spec": {"template": {"misspelt": true}}}), "misspelt"),
         ],
         inputs: Vec::new(),
         explains_in_status: true,

@@ -122,7 +122,9 @@ impl Reporter<'_, '_> {
         let has = resource.finalizers.iter().map(|finalizer| &**finalizer);
         let missing: Vec<&str> =
             self.settings.finalizers.iter().copied().filter(|it| !resource.has_finalizer(it)).collect();
-        if !missing.is_empty() && status.ending().is_none() && !resource.deleting {
+        // A run that was restored after its end has no status yet, and with new finalizers would make its calls again.
+        let has_ended = status.ending().is_some() || record.is_some_and(|record| record.ending().is_some());
+        if !missing.is_empty() && !has_ended && !resource.deleting {
             metadata["finalizers"] = has.chain(missing).collect();
         }
         if let Some(record) = record.filter(|record| Record::stored(resource).as_ref() != Some(record)) {
