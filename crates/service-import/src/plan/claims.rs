@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use flotilla_core::shapes::json::{items, text};
-use flotilla_core::{Context, Key, Object, Plan, Problem, kind};
+use flotilla_core::{Context, Key, Object, Plan, Problem, kind, names};
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::Import;
 use super::endpoints::{host_fault, plain};
+use super::limits::{MAX_ALIASES, first_of};
 use super::mode::{Gateway, local_host};
-use super::{Import, MAX_ALIASES};
+use super::views::{Binding, EntryPort, ImportNames, ServiceEntry, spec_of};
 use crate::api::{CONTROL_NAMESPACE, SERVICE_IMPORT};
 
 const HOST_CONFLICT: &str = "HostConflict";
@@ -22,7 +24,7 @@ pub(super) fn hosts(
 ) -> Result<Vec<String>, Problem> {
     let faults: Vec<String> = aliases.iter().filter_map(|alias| host_fault(alias)).collect();
     if !faults.is_empty() {
-        plan.warn("AliasSkipped", format!("spec.aliases: {}", faults.join("; ")));
+        plan.warn("AliasSkipped", format!("spec.aliases: {}", first_of(&faults)));
     }
     let own = [("spec.dnsName", import.dns_name), ("metadata.name", import.resource.name())];
     let aliases = aliases.iter().filter(|alias| host_fault(alias).is_none());
@@ -89,22 +91,21 @@ fn other_holder(gateway: &Gateway, host: &str, context: &Context<'_>) -> Result<
 /// import's. Returns that import.
 pub fn contradicted(entry: &Value, context: &Context<'_>) -> Result<Option<Key>, Problem> {
     let import = &context.resource().key;
-    let entries = context.find(kind::SERVICE_ENTRY, &plain(text(&entry["spec"]["hosts"][0])))?;
+    let ServiceEntry { hosts, ports } = ServiceEntry::deserialize(&entry["spec"]).unwrap_or_default();
+    let entries = context.find(kind::SERVICE_ENTRY, &plain(hosts.first().map_or("", String::as_str)))?;
     let own = entries.iter().filter(|entry| entry.owner_key() == Some(import)).map(|entry| seniority(entry)).min();
-    let target = |port: &Value| port["targetPort"].as_i64().or(port["number"].as_i64());
-    let contradicts = |other: &Object| {
-        items(&other.body()["spec"]["ports"]).any(|theirs| {
-            items(&entry["spec"]["ports"])
-                .any(|ours| ours["number"] == theirs["number"] && target(ours) != target(theirs))
-        })
-    };
+    let differs =
+        |theirs: &EntryPort| ports.iter().any(|ours| ours.number == theirs.number && ours.target() != theirs.target());
+    let contradicts = |other: &Object| spec_of::<ServiceEntry>(other).ports.iter().any(differs);
     let mut earlier = entries.iter().filter(|other| own.as_ref().is_none_or(|own| seniority(other) < *own));
     Ok(earlier.find(|other| contradicts(other)).and_then(|other| other.owner_key().cloned()))
 }
 
 pub fn of_entry(entry: &Object) -> Vec<String> {
-    let body = Some(entry).filter(|entry| entry.namespace() == CONTROL_NAMESPACE).map(Object::body).unwrap_or_default();
-    items(&body["spec"]["hosts"]).map(|host| plain(text(host))).collect()
+    if entry.namespace() != CONTROL_NAMESPACE {
+        return Vec::new();
+    }
+    spec_of::<ServiceEntry>(entry).hosts.iter().map(|host| plain(host)).collect()
 }
 
 fn seniority(object: &Object) -> impl Ord + use<> {
@@ -113,10 +114,13 @@ fn seniority(object: &Object) -> impl Ord + use<> {
 
 /// What an import would claim if its slice had an egress gateway.
 pub fn of_import(import: &Object) -> Vec<String> {
-    let spec = &import.body()["spec"];
-    let gateway = Gateway::of(text(&spec["slice"])).reference();
-    let hosts =
-        [text(&spec["dnsName"]), import.name()].into_iter().chain(items(&spec["aliases"]).take(MAX_ALIASES).map(text));
+    let ImportNames { slice, dns_name, aliases } = spec_of(import);
+    // Such a slice can have no gateway, and each claim would repeat its name.
+    if slice.len() > names::MAX_LABEL {
+        return Vec::new();
+    }
+    let gateway = Gateway::of(&slice).reference();
+    let hosts = [&dns_name, import.name()].into_iter().chain(aliases.iter().take(MAX_ALIASES).map(String::as_str));
     hosts.map(|host| claim(&gateway, &expanded(host, import.namespace()))).collect()
 }
 
@@ -125,9 +129,8 @@ pub fn of_route(route: &Object) -> Vec<String> {
     if route.namespace() != CONTROL_NAMESPACE {
         return Vec::new();
     }
-    let spec = &route.body()["spec"];
-    let on = |gateway| items(&spec["hosts"]).map(move |host| claim(gateway, text(host)));
-    items(&spec["gateways"]).map(text).flat_map(on).collect()
+    let Binding { hosts, gateways } = spec_of(route);
+    gateways.iter().flat_map(|gateway| hosts.iter().map(|host| claim(gateway, host))).collect()
 }
 
 fn claim(gateway: &str, host: &str) -> String {

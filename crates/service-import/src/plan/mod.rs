@@ -4,12 +4,14 @@ mod claims;
 mod endpoints;
 mod entries;
 mod inheritance;
+mod limits;
 mod mode;
 mod placement;
 mod ports;
 mod routes;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use flotilla_core::status::Outcome;
 use flotilla_core::{
@@ -26,11 +28,6 @@ use crate::api::{CONTROL_NAMESPACE, SERVICE_IMPORT, SLICE, ServiceImport, Spec};
 /// Upstream's own, so that either controller can finish what the other began.
 const FINALIZER: &str = "networking.kubeslice.io/serviceimport-finalizer";
 const ROUTES_PART: &str = "routes";
-
-const MAX_ENDPOINTS: usize = 1000;
-const MAX_ALIASES: usize = 100;
-/// A weighted route names each endpoint once for each port, and has to fit in one object.
-const MAX_DESTINATIONS: usize = 5000;
 
 const ENDPOINTS: Gauge = Gauge {
     name: "kubeslice_serviceimport_endpoints",
@@ -70,14 +67,12 @@ impl Planner for ImportPlanner {
     fn declare(&self) -> Declaration {
         // `sliceId` is required, so it shows that there is a configuration at all.
         let slices = Watch::fields(SLICE, &["status.sliceConfig.sliceId", "status.sliceConfig.externalGatewayConfig"]);
-        let entries = Watch::fields(kind::SERVICE_ENTRY, &["spec.hosts", "spec.ports"]);
-        let routes = Watch::fields(kind::VIRTUAL_SERVICE, &["spec.hosts", "spec.gateways", "spec.http", "spec.tcp"]);
         Declaration::serving(SERVICE_IMPORT)
             .input(slices.only_in(CONTROL_NAMESPACE))
             .child(Watch::metadata(kind::SERVICE))
-            .child(entries.also_in(CONTROL_NAMESPACE))
+            .child(views::ServiceEntry::watch().also_in(CONTROL_NAMESPACE))
             .child(Watch::metadata(kind::DESTINATION_RULE).also_in(CONTROL_NAMESPACE))
-            .child(routes.also_in(CONTROL_NAMESPACE))
+            .child(views::watch_routes().also_in(CONTROL_NAMESPACE))
             .index(SERVICE_IMPORT, claims::of_import)
             .index(kind::SERVICE_ENTRY, claims::of_entry)
             .index(kind::VIRTUAL_SERVICE, claims::of_route)
@@ -88,16 +83,24 @@ impl Planner for ImportPlanner {
     fn plan(&self, import: &ServiceImport, context: &Context<'_>) -> Result<Plan, Problem> {
         let resource = context.resource();
         let spec = import.spec.as_ref().ok_or_else(|| Problem::invalid("spec", "required"))?;
+        limits::check_text("spec.slice", &spec.slice)?;
+        let fits = limits::check_given(spec, &import.status.endpoints);
         let (endpoints, faults) = endpoints::select(&import.status.endpoints);
         // The counts are true whether or not the import can be routed. If it cannot, its last good routes stay.
-        let mut plan = self.serve(spec, &endpoints, &faults, context).unwrap_or_else(Plan::standstill);
-        plan.report("exposedPorts", json!((!spec.ports.is_empty()).then(|| ports::summary(&spec.ports))));
+        let mut plan = self.serve(spec, fits.clone(), &endpoints, &faults, context).unwrap_or_else(Plan::standstill);
+        plan.report(
+            "exposedPorts",
+            json!((fits.is_ok() && !spec.ports.is_empty()).then(|| ports::summary(&spec.ports))),
+        );
         plan.report("availableEndpoints", json!((!endpoints.is_empty()).then_some(endpoints.len())));
         let labels =
             [&spec.slice, resource.namespace(), resource.name(), &self.cluster, &self.project, "workerOperator"];
         plan.measure(&ENDPOINTS, &labels, endpoints.len());
-        if !faults.is_empty() {
-            plan.warn("EndpointSkipped", format!("status.endpoints: {} skipped: {}", faults.len(), faults.join("; ")));
+        if fits.is_ok() && !faults.is_empty() {
+            plan.warn(
+                "EndpointSkipped",
+                format!("status.endpoints: {} skipped: {}", faults.len(), limits::first_of(&faults)),
+            );
         }
         if endpoints.is_empty() && plan.health.problem().is_none() {
             plan.warn("NoEndpoints", "status.endpoints: there are no endpoints, so nothing answers for this service");
@@ -123,12 +126,13 @@ impl ImportPlanner {
     fn serve(
         &self,
         spec: &Spec,
+        fits: Result<(), Problem>,
         endpoints: &[Endpoint],
         faults: &[String],
         context: &Context<'_>,
     ) -> Result<Plan, Problem> {
         let resource = context.resource();
-        let ports = ports::check(&spec.ports);
+        let ports = fits.and_then(|()| ports::check(&spec.ports));
         let gateway = match Mode::of(&spec.slice, context)? {
             Mode::Waiting(problem) => return Ok(Plan::new(problem)),
             Mode::NoIstio => {
@@ -179,16 +183,7 @@ impl Import<'_> {
             let cause = "too long for a label, or for the name of its egress gateway, which may have no dot either";
             return Err(Problem::invalid("spec.slice", cause));
         }
-        check_limit("spec.aliases", aliases.len(), MAX_ALIASES)?;
-        check_limit("status.endpoints", self.endpoints.len(), MAX_ENDPOINTS)?;
-        match self.routing {
-            Routing::Weighted => check_limit(
-                "status.endpoints times spec.ports, without failover",
-                self.endpoints.len() * self.ports.len(),
-                MAX_DESTINATIONS,
-            ),
-            Routing::Failover => Ok(()),
-        }
+        limits::check_routed(self, aliases)
     }
 
     fn route(&mut self, aliases: &[String], plan: &mut Plan, context: &Context<'_>) -> Result<(), Problem> {
@@ -224,7 +219,10 @@ impl Import<'_> {
             }
         }
         if !taken.is_empty() {
-            plan.warn("EndpointSkipped", format!("status.endpoints: {} skipped: {}", taken.len(), taken.join("; ")));
+            plan.warn(
+                "EndpointSkipped",
+                format!("status.endpoints: {} skipped: {}", taken.len(), limits::first_of(&taken)),
+            );
         }
         Ok(())
     }
@@ -233,13 +231,6 @@ impl Import<'_> {
     fn backend_namespace(&self) -> &str {
         if self.gateway.is_some() { CONTROL_NAMESPACE } else { self.resource.namespace() }
     }
-}
-
-fn check_limit(field: &str, count: usize, limit: usize) -> Result<(), Problem> {
-    if count <= limit {
-        return Ok(());
-    }
-    Err(Problem::invalid(field, format_args!("{count} are more than the limit of {limit}")))
 }
 
 /// It has no endpoints, and exists to give the cluster-local name an address. The application's own Service does too.

@@ -20,12 +20,10 @@ pub enum Routing {
 impl Routing {
     pub(super) fn unless_annotated(self, import: &Object) -> Result<Self, Problem> {
         let Some(wanted) = import.annotation(ROUTING) else { return Ok(self) };
-        Self::from_str(wanted.trim(), true).map_err(|_| {
-            Problem::invalid(
-                &format!("annotation {ROUTING}"),
-                format_args!("{wanted:?} is neither weighted nor failover"),
-            )
-        })
+        let field = format!("annotation {ROUTING}");
+        super::limits::check_text(&field, wanted)?;
+        Self::from_str(wanted.trim(), true)
+            .map_err(|_| Problem::invalid(&field, format_args!("{wanted:?} is neither weighted nor failover")))
     }
 }
 

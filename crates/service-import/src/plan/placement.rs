@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use flotilla_core::shapes::json::{count, items, text};
+use flotilla_core::shapes::json::text;
 use flotilla_core::{Child, Context, Kind, Object, Plan, Problem, kind, names};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::ROUTES_PART;
+use super::views::{ServiceEntry, destinations_of, spec_of};
 
 /// Hosts, each with a port.
 type Destinations = BTreeSet<(String, i64)>;
@@ -33,7 +35,7 @@ impl<'a, 'c> Stored<'a, 'c> {
             context,
             namespace,
             entries: entries
-                .map(|entry| (entry.name().to_owned(), (entry.clone(), served_by(&entry.body()))))
+                .map(|entry| (entry.name().to_owned(), (entry.clone(), served_by(&spec_of(&entry)))))
                 .collect(),
             routes: children_in(namespace, kind::VIRTUAL_SERVICE, context)?,
         })
@@ -49,12 +51,12 @@ impl<'a, 'c> Stored<'a, 'c> {
     pub fn apply_entries(&self, entries: Vec<Entry>, plan: &mut Plan) {
         let names = self.entry_names(&entries);
         let wanted: BTreeMap<&String, Destinations> =
-            names.iter().zip(&entries).map(|(name, entry)| (name, served_by(&entry.manifest))).collect();
+            names.iter().zip(&entries).map(|(name, entry)| (name, to_be_served_by(&entry.manifest))).collect();
         // An entry that is no longer wanted goes only after the route has moved, so until then it too can be relied on.
         let lasting: Destinations = (self.entries.iter())
             .flat_map(|(name, (_, served))| wanted.get(name).map_or_else(|| served.clone(), |next| served & next))
             .collect();
-        let routed: Destinations = self.routes.iter().flat_map(|route| destinations_of(&route.body())).collect();
+        let routed: Destinations = self.routes.iter().flat_map(|route| destinations_of(route)).collect();
         let at_risk = &routed - &lasting;
 
         for (name, Entry { wanted_name, mut manifest }) in names.iter().zip(entries) {
@@ -63,7 +65,7 @@ impl<'a, 'c> Stored<'a, 'c> {
                 // A stand-in lets the route move. The next plan then updates this entry, and drops the stand-in.
                 Some((entry, _)) => {
                     plan.keep(entry);
-                    self.unique(&wanted_name, &format!("{:?}", served_by(&manifest)))
+                    self.unique(&wanted_name, &format!("{:?}", to_be_served_by(&manifest)))
                 }
             };
             manifest["metadata"]["name"] = name.into();
@@ -102,14 +104,10 @@ pub fn children_in(namespace: &str, kind: &'static Kind, context: &Context<'_>) 
     Ok(children)
 }
 
-/// In the order of the route's rules.
-pub fn destinations_of(route: &Value) -> Vec<(String, i64)> {
-    let rules = items(&route["spec"]["http"]).chain(items(&route["spec"]["tcp"]));
-    let targets = rules.flat_map(|rule| items(&rule["route"])).map(|target| &target["destination"]);
-    targets.map(|target| (text(&target["host"]).to_owned(), count(&target["port"]["number"]))).collect()
+fn served_by(entry: &ServiceEntry) -> Destinations {
+    entry.hosts.iter().flat_map(|host| entry.ports.iter().map(|port| (host.clone(), port.number))).collect()
 }
 
-fn served_by(entry: &Value) -> Destinations {
-    let on = |host| items(&entry["spec"]["ports"]).map(move |port| (text(host).to_owned(), count(&port["number"])));
-    items(&entry["spec"]["hosts"]).flat_map(on).collect()
+fn to_be_served_by(manifest: &Value) -> Destinations {
+    served_by(&ServiceEntry::deserialize(&manifest["spec"]).unwrap_or_default())
 }

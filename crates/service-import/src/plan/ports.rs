@@ -5,8 +5,6 @@ use flotilla_core::{Problem, names};
 
 use crate::api;
 
-const MAX_PORTS: usize = 100;
-
 #[derive(Debug)]
 pub struct Port {
     pub name: String,
@@ -43,7 +41,6 @@ pub fn check(ports: &[api::Port]) -> Result<Vec<Port>, Problem> {
     if ports.is_empty() {
         return Err(Problem::invalid("spec.ports", "at least one port is required"));
     }
-    super::check_limit("spec.ports", ports.len(), MAX_PORTS)?;
     let mut checked = Vec::<Port>::new();
     for (index, given) in ports.iter().enumerate() {
         let field = |name: &str| format!("spec.ports[{index}].{name}");

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use flotilla_core::shapes::istio::destination;
-use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{Child, Plan, Problem, kind};
 use serde_json::{Value, json};
 
 use super::mode::Gateway;
-use super::placement::{Stored, children_in, destinations_of};
+use super::placement::{Stored, children_in};
 use super::ports::Port;
+use super::views::{Binding, destinations_of, spec_of};
 use super::{Import, ROUTES_PART, Routing};
 
 /// The one port on which KubeSlice's egress gateway listens.
@@ -27,7 +27,7 @@ pub(super) fn plan(
 ) -> Result<(), Problem> {
     let (name, namespace) = (import.resource.name(), import.resource.namespace());
     let mut apply = |namespace: &str, name: &str, spec: Value, stage: u8| {
-        let route = Child::new(kind::VIRTUAL_SERVICE, json!({"metadata": {"name": name}, "spec": spec}));
+        let route = Child::new(kind::VIRTUAL_SERVICE, object([("metadata", json!({"name": name})), ("spec", spec)]));
         // While a stranger has its name, it needs none of our objects, and must not keep the old ones from going.
         let part = if stored.context.is_taken(kind::VIRTUAL_SERVICE, namespace, name) { "clash" } else { ROUTES_PART };
         plan.apply(route.in_namespace(namespace).part(part).stage(stage));
@@ -62,16 +62,21 @@ pub(super) fn plan(
     Ok(())
 }
 
+/// `json!` would copy each value, and the rules of a large route take megabytes.
+fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    fields.into_iter().collect()
+}
+
 /// After a move to another Slice, the old gateway keeps the route until the sidecars' own has left it. It gets no new
 /// host, as that was not checked against the claims there.
 fn gateway_still_in_use(new: &Gateway, hosts: &[String], stored: &Stored<'_, '_>) -> Result<Option<String>, Problem> {
     let sidecars = children_in(stored.context.resource().namespace(), kind::VIRTUAL_SERVICE, stored.context)?;
-    let targets: Vec<_> = sidecars.iter().flat_map(|route| destinations_of(&route.body())).collect();
+    let targets: Vec<_> = sidecars.iter().flat_map(|route| destinations_of(route)).collect();
     let is_in_use = |old: &Gateway| old.name != new.name && targets.iter().any(|(host, _)| *host == old.host());
     let old = stored.routes.iter().find_map(|route| {
-        let spec = &route.body()["spec"];
-        let has_hosts = hosts.iter().all(|host| items(&spec["hosts"]).any(|has| has == host));
-        let bound = items(&spec["gateways"]).filter_map(|reference| Gateway::from_reference(text(reference)));
+        let binding: Binding = spec_of(route);
+        let has_hosts = hosts.iter().all(|host| binding.hosts.contains(host));
+        let bound = binding.gateways.iter().filter_map(|reference| Gateway::from_reference(reference));
         bound.filter(is_in_use).find(|_| has_hosts)
     });
     Ok(old.map(|old| old.reference()))
@@ -86,10 +91,9 @@ impl Import<'_> {
         let mut hosts: Vec<&String> = self.endpoints.iter().map(|endpoint| &endpoint.host).collect();
         // A reordered list is no reason to push new configuration to every proxy.
         for route in &stored.routes {
-            let destinations = destinations_of(&route.body());
-            let places: HashMap<&String, usize> = destinations.iter().map(|(host, _)| host).zip(0..).collect();
-            if places.len() == hosts.len() && hosts.iter().all(|host| places.contains_key(host)) {
-                hosts.sort_by_key(|host| places.get(host).copied());
+            let places: HashMap<String, usize> = destinations_of(route).map(|(host, _)| host).zip(0..).collect();
+            if places.len() == hosts.len() && hosts.iter().all(|host| places.contains_key(*host)) {
+                hosts.sort_by_key(|host| places.get(*host).copied());
             }
         }
         // Shares of 100, which Istio up to 1.14 insists on. Beyond 100 endpoints that cannot be, and each gets 1.
@@ -105,13 +109,13 @@ impl Import<'_> {
         matching: impl Fn(&Port) -> Option<Value>,
         route: impl Fn(&Port) -> Value,
     ) -> Value {
-        let rule = |port: &&Port| json!({"match": matching(port).map(|only| [only]), "route": route(port)});
+        let rule = |port: &&Port| object([("match", json!(matching(port).map(|only| [only]))), ("route", route(port))]);
         let rules = |is_http: bool| {
             let mut rules: Vec<Value> = self.ports.iter().filter(|port| port.is_http() == is_http).map(rule).collect();
             rules.sort_by_key(|rule| rule["match"].is_null());
-            (!rules.is_empty()).then_some(rules)
+            Value::from((!rules.is_empty()).then_some(rules))
         };
-        json!({"hosts": hosts, "exportTo": ["."], "http": rules(true), "tcp": rules(false)})
+        object([("hosts", json!(hosts)), ("exportTo", json!(["."])), ("http", rules(true)), ("tcp", rules(false))])
     }
 
     /// All HTTP arrives on one port of the gateway, so only the Host header still says which port was meant. One port

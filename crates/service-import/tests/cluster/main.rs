@@ -1,6 +1,7 @@
 //! The service-import controller on a real API server.
 
 mod changes;
+mod limits;
 mod modes;
 mod neighbours;
 mod recorded;

@@ -1,4 +1,5 @@
 mod generated;
+mod limits;
 
 use flotilla_core::Preview;
 use flotilla_core::shapes::json::{count, items};
