@@ -5,6 +5,7 @@ mod drivers;
 mod fleet;
 mod host_paths;
 mod image;
+mod limits;
 mod lookup;
 mod manifest;
 mod metrics;
@@ -109,7 +110,7 @@ impl Planner for PolicyPlanner {
         };
         let mut plan = Plan::default();
         metrics::measure(&fleet, &mut plan);
-        let checked = match supported.and_then(|()| setup.check()) {
+        let checked = match supported.and_then(|()| limits::check(context.resource())).and_then(|()| setup.check()) {
             Err(listing) if listing.class == Class::Stale => return Err(listing),
             checked => checked,
         };

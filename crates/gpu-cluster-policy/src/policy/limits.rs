@@ -1,0 +1,90 @@
+//! Bounds on a policy's lists and texts. What `daemonsets` and `validator` hold is copied into every DaemonSet, so a
+//! policy that the API server stores could otherwise take many times the controller's memory.
+
+use std::collections::BTreeMap;
+
+use flotilla_core::shapes::json::{fields, items};
+use flotilla_core::{Object, Problem};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+const MAX_ENTRIES: usize = 256;
+const MAX_TEXT_BYTES: usize = 16 << 10;
+/// For one section of the spec, such as `driver`.
+const MAX_SECTION_BYTES: usize = 64 << 10;
+const MAX_SECTION_VALUES: usize = 1024;
+
+pub fn check(policy: &Object) -> Result<(), Problem> {
+    #[derive(Default, Deserialize)]
+    struct Sections<'a> {
+        #[serde(borrow)]
+        spec: BTreeMap<String, &'a RawValue>,
+    }
+
+    for (name, section) in policy.view::<Sections<'_>>().spec {
+        let (path, json) = (format!("spec.{name}"), section.get());
+        // The size comes first, so that no tree is built of a large section.
+        check_limit(&path, json.len(), MAX_SECTION_BYTES, "bytes of JSON")?;
+        let section = serde_json::from_str(json).map_err(|error| Problem::invalid(&path, error))?;
+        check_limit(&path, count_checked(&path, &section)?, MAX_SECTION_VALUES, "values")?;
+    }
+    Ok(())
+}
+
+/// Checks each list, map and text in `value`, and returns how many values that is, with itself.
+fn count_checked(path: &str, value: &Value) -> Result<usize, Problem> {
+    match value {
+        Value::String(text) => check_limit(path, text.len(), MAX_TEXT_BYTES, "bytes")?,
+        Value::Array(list) => check_limit(path, list.len(), MAX_ENTRIES, "entries")?,
+        Value::Object(map) => check_limit(path, map.len(), MAX_ENTRIES, "entries")?,
+        _ => {}
+    }
+    let in_list = items(value).enumerate().map(|(index, item)| count_checked(&format!("{path}[{index}]"), item));
+    let in_map = fields(value).map(|(key, field)| count_checked(&format!("{path}.{key}"), field));
+    in_list.chain(in_map).chain([Ok(1)]).sum()
+}
+
+fn check_limit(path: &str, count: usize, limit: usize, unit: &str) -> Result<(), Problem> {
+    if count <= limit {
+        return Ok(());
+    }
+    Err(Problem::invalid(path, format_args!("{count} {unit} are more than the limit of {limit}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::tests::{daemon_set, policy, preview};
+    use super::*;
+
+    fn variables(count: usize, bytes: usize) -> Value {
+        (0..count).map(|n| json!({"name": format!("V{n}"), "value": "x".repeat(bytes)})).collect()
+    }
+
+    #[test]
+    fn a_policy_at_the_limits_is_served() {
+        let spec = json!({"driver": {"env": variables(256, 200)}, "toolkit": {"env": variables(3, 16 << 10)}});
+        let plan = preview().plan(&policy(spec)).unwrap();
+        assert!(daemon_set(&plan, "nvidia-driver-daemonset").unwrap().to_string().contains("V255"));
+    }
+
+    #[test]
+    fn a_policy_over_a_limit_is_refused_by_field_and_keeps_its_operands() {
+        let labels: Value = (0..257).map(|n| (format!("l{n}"), "")).collect();
+        let toleration = json!({"key": "a", "operator": "Equal", "value": "b"});
+        for (spec, message) in [
+            (json!({"driver": {"env": variables(257, 1)}}), "spec.driver.env: 257 entries"),
+            (json!({"daemonsets": {"labels": labels}}), "spec.daemonsets.labels: 257 entries"),
+            (json!({"gfd": {"env": variables(1, 16_385)}}), "spec.gfd.env[0].value: 16385 bytes"),
+            (json!({"validator": {"env": variables(4, 16 << 10)}}), "of JSON are more than the limit of 65536"),
+            (json!({"daemonsets": {"tolerations": vec![toleration; 256]}}), "values are more than the limit of 1024"),
+        ] {
+            let plan = preview().plan(&policy(spec)).unwrap();
+            assert!(plan.health.message().contains(message), "{}", plan.health.message());
+            let plan = plan.describe();
+            assert_eq!((&plan["children"], &plan["kept"]), (&Value::Null, &json!(["everything"])));
+        }
+    }
+}
