@@ -24,8 +24,11 @@ const METADATA: [&str; 15] = [
 ];
 
 /// Which of `kinds` the object is. A near miss is an error: skipping it as another project's would hide a typo.
-pub(super) fn kind_of(object: &Value, kinds: &[&'static Kind]) -> Result<Option<&'static Kind>, Vec<String>> {
-    let (api_version, name) = (text(&object["apiVersion"]), text(&object["kind"]));
+pub(super) fn kind_of(
+    api_version: &str,
+    name: &str,
+    kinds: &[&'static Kind],
+) -> Result<Option<&'static Kind>, Vec<String>> {
     if let Some(kind) = kinds.iter().find(|kind| kind.name == name && kind.api_version() == api_version) {
         return Ok(Some(kind));
     }

@@ -32,9 +32,9 @@ pub(crate) async fn run(
 ) -> anyhow::Result<ExitCode> {
     let metrics = Arc::new(Metrics::new()?);
     let client = crate::process::client::connect(flags, controller, metrics.clone()).await?;
-    let given =
+    let manifests =
         load(files, crds, &planners, flags.namespaces.first().map_or(client.default_namespace(), String::as_str))?;
-    if !files.is_empty() && given.is_empty() {
+    if !files.is_empty() && manifests.is_empty() {
         return print(&summary(&[])).map(|()| ExitCode::SUCCESS);
     }
     // A command cannot wait to learn whether a refusal will last.
@@ -44,10 +44,10 @@ pub(crate) async fn run(
         .await
         .context("the cluster was not read in time")??;
     // Before its CRD is installed, a resource from a file can still be tried.
-    let obstacles = rehearsal.obstacles(given.iter().any(|given| given.is_served));
+    let obstacles = rehearsal.obstacles(manifests.iter().any(|manifest| manifest.is_served));
     ensure!(obstacles.is_empty(), obstacles.join("\nerror: "));
 
-    let mut forecasts = rehearsal.run(&given).await?;
+    let mut forecasts = rehearsal.run(&manifests).await;
     let mut changes = Vec::new();
     for forecast in &mut forecasts {
         let applies = forecast
@@ -81,7 +81,7 @@ pub(crate) async fn run(
             .chain(change.caveat)
             .for_each(|warning| say("warning", &format!("{}: {warning}", change.id)));
     }
-    Ok(match report_problems(&forecasts, &given) {
+    Ok(match report_problems(&forecasts, &manifests) {
         true => ExitCode::from(ERROR),
         false if changes.is_empty() => ExitCode::SUCCESS,
         false => ExitCode::from(CHANGES),

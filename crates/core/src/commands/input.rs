@@ -3,43 +3,33 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
-use serde_json::Value;
+use anyhow::Context;
 
-use super::limits::{MAX_BYTES, Size};
-use crate::shapes::json::text;
+use super::documents::{Found, MAX_BYTES, NotAnObject, for_each_object};
 
-pub(super) struct Document {
-    pub source: String,
-    pub object: Value,
-}
-
-#[derive(Debug)]
-struct NotAnObject;
-
-impl std::fmt::Display for NotAnObject {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("not a Kubernetes object, as it has neither apiVersion nor kind")
-    }
-}
-
-/// Every object in these files and folders, in order. `-` is standard input. The limits hold for all of them together.
-pub(super) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
-    let (mut documents, mut size, mut room) = (Vec::new(), Size::default(), MAX_BYTES);
+/// What `pick` makes of each object in these files and folders, in order. It is told the file's name. `-` is standard input.
+pub(super) fn read<T>(
+    paths: &[PathBuf],
+    mut pick: impl FnMut(&Arc<str>, Found<'_>) -> anyhow::Result<Option<T>>,
+) -> anyhow::Result<Vec<T>> {
+    let (mut picked, mut room) = (Vec::new(), MAX_BYTES);
     for path in paths.iter().map(|path| files_in(path, true)).collect::<anyhow::Result<Vec<_>>>()?.concat() {
-        let source = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
-        let objects = bytes_of(&path, &mut room).and_then(decode).and_then(|text| parse(&text, &mut size));
-        // A folder of manifests often has a kustomization or Helm values in it too.
-        if !paths.contains(&path) && objects.as_ref().is_err_and(|error| error.is::<NotAnObject>()) {
-            super::say("warning", &format!("{source}: skipped, as it is not a Kubernetes manifest"));
-            continue;
+        let source: Arc<str> =
+            if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy().into() };
+        let before = picked.len();
+        let mut take = |found: Found<'_>| pick(&source, found).map(|it| picked.extend(it));
+        match bytes_of(&path, &mut room).and_then(decode).and_then(|text| for_each_object(&text, &mut take)) {
+            // A folder of manifests often has a kustomization or Helm values in it too.
+            Err(error) if error.is::<NotAnObject>() && !paths.contains(&path) => {
+                super::say("warning", &format!("{source}: skipped, as it is not a Kubernetes manifest"));
+                picked.truncate(before);
+            }
+            outcome => outcome.context(source)?,
         }
-        documents.extend(
-            objects.context(source.clone())?.into_iter().map(|object| Document { source: source.clone(), object }),
-        );
     }
-    Ok(documents)
+    Ok(picked)
 }
 
 /// In a folder, only YAML and JSON files count. Hidden entries are skipped, and so are links to folders, which can loop.
@@ -94,74 +84,21 @@ fn decode(bytes: Vec<u8>) -> anyhow::Result<String> {
     text.filter(|text| rest.is_empty() && !text.contains('\0')).context("neither UTF-8 nor UTF-16")
 }
 
-fn parse(text: &str, size: &mut Size) -> anyhow::Result<Vec<Value>> {
-    // Files that were joined with `cat` have a byte-order mark at the start of each.
-    let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
-    let as_json = || serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<Vec<Value>, _>>().ok();
-    // YAML would read most JSON too, but not several values in a row, as jq prints them.
-    let json = (text.trim_start().starts_with(['{', '[']) && size.admits_json(&text)).then(as_json).flatten();
-    let documents = match json {
-        Some(documents) => documents,
-        None => {
-            size.admit_yaml(&text)?;
-            serde_saphyr::from_multiple_with_options(&text, yaml_options())
-                .map_err(|error| anyhow::anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?
-        }
-    };
-    let mut objects = Vec::new();
-    for (index, document) in documents.into_iter().enumerate() {
-        unpack(document, &mut objects).with_context(|| format!("document {}", index + 1))?;
-    }
-    Ok(objects)
-}
-
-/// Reads scalars as `kubectl` does. The limits are ours, and were checked before.
-fn yaml_options() -> serde_saphyr::Options {
-    let mut options = serde_saphyr::Options::default();
-    options.budget = None;
-    options.alias_limits.max_total_replayed_events = usize::MAX;
-    options.alias_limits.max_replay_stack_depth = usize::MAX;
-    options.legacy_octal_numbers = true;
-    // A snippet could show a neighbouring Secret in a CI log.
-    options.with_snippet = false;
-    options
-}
-
-/// Takes the objects out of a `List`, or out of a bare list.
-fn unpack(mut document: Value, objects: &mut Vec<Value>) -> anyhow::Result<()> {
-    match document {
-        Value::Null => Ok(()),
-        Value::Array(items) => items.into_iter().try_for_each(|item| unpack(item, objects)),
-        Value::Object(ref fields) if fields.is_empty() => Ok(()),
-        Value::Object(_) if text(&document["kind"]).ends_with("List") && document.get("items").is_some() => {
-            unpack(document["items"].take(), objects)
-        }
-        Value::Object(ref fields) if fields.contains_key("apiVersion") || fields.contains_key("kind") => {
-            for field in ["apiVersion", "kind"] {
-                ensure!(!text(&document[field]).is_empty(), "{field}: required");
-                ensure!(
-                    text(&document[field]).is_ascii(),
-                    "{field} {} has a character that is not ASCII",
-                    document[field]
-                );
-            }
-            objects.push(document);
-            Ok(())
-        }
-        _ => bail!(NotAnObject),
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
     const YAML: &str = "apiVersion: v1\nkind: Thing\ndata: {text: é𝄞, mode: 0644}\n";
 
     fn objects(bytes: impl Into<Vec<u8>>) -> anyhow::Result<Vec<Value>> {
-        parse(&decode(bytes.into())?, &mut Size::default())
+        let mut objects = Vec::new();
+        for_each_object(&decode(bytes.into())?, &mut |found| {
+            objects.push(serde_json::from_str(&found.json().unwrap())?);
+            Ok(())
+        })?;
+        Ok(objects)
     }
 
     #[test]
@@ -197,12 +134,5 @@ mod tests {
             let error = format!("{:#}", objects(bytes).unwrap_err());
             assert!(error.contains(place), "{error}");
         }
-    }
-
-    #[test]
-    fn nesting_up_to_the_limit_is_read() {
-        // As much stack as the main thread has.
-        let read = || objects(format!("{YAML}deep: {}{}", "[".repeat(127), "]".repeat(127))).unwrap().len();
-        assert_eq!(std::thread::Builder::new().stack_size(8 << 20).spawn(read).unwrap().join().unwrap(), 1);
     }
 }

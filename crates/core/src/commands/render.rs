@@ -18,14 +18,14 @@ pub(crate) async fn run(
     crds: &[Value],
     planners: &[Registered],
 ) -> anyhow::Result<ExitCode> {
-    let given = load(files, crds, planners, flags.namespaces.first().map_or("default", String::as_str))?;
-    let forecasts = Rehearsal::offline(controller, planners).run(&given).await?;
+    let manifests = load(files, crds, planners, flags.namespaces.first().map_or("default", String::as_str))?;
+    let forecasts = Rehearsal::offline(controller, planners).run(&manifests).await;
     // Half an answer must not reach a pipe into kubectl.
-    if report_problems(&forecasts, &given) {
+    if report_problems(&forecasts, &manifests) {
         return Ok(ExitCode::from(ERROR));
     }
-    let mut output = String::new();
     for forecast in forecasts {
+        let mut output = String::new();
         if !forecast.summary.is_empty() {
             writeln!(output, "# {}: {}", forecast.resource, one_line(&forecast.summary))?;
         }
@@ -41,8 +41,9 @@ pub(crate) async fn run(
                 yaml(&without_made_up_fields(child.desired.object()))?
             )?;
         }
+        print(&output)?;
     }
-    print(&output).map(|()| ExitCode::SUCCESS)
+    Ok(ExitCode::SUCCESS)
 }
 
 /// A resource in a file has no UID yet, and the hash depends on one.

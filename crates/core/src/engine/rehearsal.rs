@@ -1,19 +1,23 @@
 //! Plays plans out on a copy of the cache instead of the cluster, until they settle. One plan is not enough: a route
 //! is planned only once its Service exists, and a DaemonSet once a node is labelled.
 
+mod edits;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
+pub(crate) use self::edits::Edit;
+use self::edits::Edits;
 use super::Engine;
 use super::api::Api;
 use super::converge::obstacle;
 use super::desired::Desired;
 use super::fields;
 use crate::cache::{Cache, Scope, StoreId};
-use crate::commands::Given;
+use crate::commands::{Given, Manifest};
 use crate::context::{Rebuff, Rebuffs};
 use crate::object::Id;
 use crate::observer::Observations;
@@ -39,6 +43,18 @@ pub(crate) struct Forecast {
 }
 
 impl Forecast {
+    fn new(resource: Id) -> Self {
+        Self {
+            resource,
+            children: Vec::new(),
+            removed: Vec::new(),
+            edits: Vec::new(),
+            problems: Vec::new(),
+            summary: String::new(),
+            rebuffs: Rebuffs::new(),
+        }
+    }
+
     /// Only a fault of the resource itself is an error. That its pods are unwell, say, is no argument against a change.
     fn note(&mut self, plan: &Plan) {
         self.summary.clear();
@@ -63,12 +79,6 @@ pub(crate) struct Foreseen {
     pub is_current: bool,
 }
 
-pub(crate) struct Edit {
-    pub id: Id,
-    pub before: Value,
-    pub patch: Value,
-}
-
 pub(crate) struct Rehearsal<'a> {
     controller: &'static str,
     planners: &'a [Registered],
@@ -76,6 +86,7 @@ pub(crate) struct Rehearsal<'a> {
     api: Option<&'a Api>,
     /// What was in each child's place before we began.
     originals: BTreeMap<Id, Option<Arc<Object>>>,
+    edits: Edits,
     has_changed: bool,
 }
 
@@ -88,7 +99,15 @@ impl<'a> Rehearsal<'a> {
             &planners.iter().map(|planner| &planner.declaration).collect::<Vec<_>>(),
         );
         cache.fill(&[], |_| Vec::new());
-        Self { controller, planners, cache, api: None, originals: BTreeMap::new(), has_changed: false }
+        Self {
+            controller,
+            planners,
+            cache,
+            api: None,
+            originals: BTreeMap::new(),
+            edits: Edits::default(),
+            has_changed: false,
+        }
     }
 
     /// In the cluster as `engine` sees it, which has no cache afterwards.
@@ -105,38 +124,35 @@ impl<'a> Rehearsal<'a> {
         self.cache.obstacles(!brings_resources)
     }
 
-    /// Plans the resources in `given`, or all of them if it holds none, or holds something that any of them may read.
-    pub async fn run(mut self, given: &[Given]) -> Result<Vec<Forecast>, Problem> {
-        for (index, given) in given.iter().enumerate() {
-            if !self.planners.iter().any(|planner| planner.declaration.consulted.contains(&given.kind)) {
-                self.overlay(given, index).await?;
+    /// Plans the resources in `manifests`, or all of them if it holds none, or holds something that any of them may read.
+    pub async fn run(mut self, manifests: &[Manifest]) -> Vec<Forecast> {
+        let mut unreadable = BTreeMap::new();
+        for (index, manifest) in manifests.iter().enumerate() {
+            if !self.planners.iter().any(|planner| planner.declaration.consulted.contains(&manifest.id.kind))
+                && let Err(problem) = self.overlay(manifest, index).await
+            {
+                unreadable.insert(manifest.id.clone(), Problem { class: Class::Terminal, ..problem });
             }
         }
-        let plans_all = given.is_empty() || given.iter().any(|given| !given.is_served);
+        let plans_all = manifests.is_empty() || manifests.iter().any(|manifest| !manifest.is_served);
         let is_tended = |id: &Id| {
             self.planners
                 .iter()
                 .any(|planner| planner.declaration.kind() == id.kind && !planner.declaration.reports_status)
         };
-        let named: BTreeSet<Id> = given.iter().map(|given| Id { kind: given.kind, key: given.key.clone() }).collect();
+        let named: BTreeSet<&Id> = manifests.iter().map(|manifest| &manifest.id).collect();
         let mut forecasts: Vec<Forecast> = (self.cache.resources())
-            .filter(|id| plans_all || is_tended(id) || named.contains(id))
-            .map(|resource| Forecast {
-                resource,
-                children: Vec::new(),
-                removed: Vec::new(),
-                edits: Vec::new(),
-                problems: Vec::new(),
-                summary: String::new(),
-                rebuffs: Rebuffs::new(),
-            })
+            .filter(|id| (plans_all || is_tended(id) || named.contains(id)) && !unreadable.contains_key(id))
+            .map(Forecast::new)
             .collect();
         for _ in 0..MAX_ROUNDS {
             for forecast in &mut forecasts {
                 self.play(forecast).await;
             }
             for watch in self.cache.unfed() {
-                super::listing::supply(&mut self.cache, &watch, self.api, given).await;
+                let of_kind = manifests.iter().filter(|manifest| manifest.id.kind == watch.kind);
+                let given: Vec<Given> = of_kind.map(Manifest::decode).filter(|it| watch.selects(&it.object)).collect();
+                super::listing::supply(&mut self.cache, &watch, self.api, &given).await;
                 self.has_changed = true;
             }
             self.cache.take_woken();
@@ -144,14 +160,21 @@ impl<'a> Rehearsal<'a> {
                 break;
             }
         }
-        Ok(forecasts)
+        let mut edits = self.edits.by_editor();
+        for forecast in &mut forecasts {
+            forecast.edits = edits.remove(&forecast.resource).unwrap_or_default();
+        }
+        forecasts.extend(
+            unreadable.into_iter().map(|(id, problem)| Forecast { problems: vec![problem], ..Forecast::new(id) }),
+        );
+        forecasts
     }
 
     /// Puts an object in the cache as applying it would leave it.
-    async fn overlay(&mut self, given: &Given, index: usize) -> Result<(), Problem> {
-        let id = Id { kind: given.kind, key: given.key.clone() };
+    async fn overlay(&mut self, manifest: &Manifest, index: usize) -> Result<(), Problem> {
+        let id = &manifest.id;
         let live = match self.api {
-            Some(api) => api.get_object(&id).await.map_err(|error| error.problem(format_args!("read {id}")))?,
+            Some(api) => api.get_object(id).await.map_err(|error| error.problem(format_args!("read {id}")))?,
             None => None,
         };
         let mut object = match live {
@@ -163,12 +186,12 @@ impl<'a> Rehearsal<'a> {
         };
         let identity =
             json!({"uid": object["metadata"]["uid"], "creationTimestamp": object["metadata"]["creationTimestamp"]});
-        json_patch::merge(&mut object, &given.object);
+        json_patch::merge(&mut object, &manifest.decode().object);
         if self.api.is_some() {
             json_patch::merge(&mut object["metadata"], &identity);
         }
         drop_nulls(&mut object);
-        self.cache.imagine(given.kind, object);
+        self.cache.imagine(id.kind, object);
         Ok(())
     }
 
@@ -234,11 +257,8 @@ impl<'a> Rehearsal<'a> {
         match action {
             Action::Delete(object) | Action::Evict(object) => self.remove(object, forecast),
             Action::Edit(object, patch, _) => {
-                let mut edited = object.to_value();
-                forecast.edits.push(Edit { id: object.id(), before: edited.clone(), patch: patch.clone() });
-                json_patch::merge(&mut edited, patch);
-                edited["metadata"]["ownerReferences"] = object.owner_references();
-                self.cache.imagine(object.kind, edited);
+                self.edits.add(&forecast.resource, object, patch);
+                edits::imagine(&mut self.cache, object, patch);
                 self.has_changed = true;
             }
         }

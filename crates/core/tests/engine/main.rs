@@ -1,5 +1,6 @@
 //! The engine's rules on a real API server, driven through the controller in `puppet/`.
 
+mod commands;
 mod election;
 mod neighbours;
 mod process;
