@@ -7,11 +7,11 @@ use flotilla_core::{Context, Key, Object, Plan, Problem, kind, names};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Import;
 use super::endpoints::{host_fault, plain};
 use super::limits::{MAX_ALIASES, first_of};
 use super::mode::{Gateway, local_host};
 use super::views::{Binding, EntryPort, ImportNames, ServiceEntry, spec_of};
+use super::{Import, restore};
 use crate::api::{CONTROL_NAMESPACE, SERVICE_IMPORT};
 
 const HOST_CONFLICT: &str = "HostConflict";
@@ -102,10 +102,8 @@ pub fn contradicted(entry: &Value, context: &Context<'_>) -> Result<Option<Key>,
 }
 
 pub fn of_entry(entry: &Object) -> Vec<String> {
-    if entry.namespace() != CONTROL_NAMESPACE {
-        return Vec::new();
-    }
-    spec_of::<ServiceEntry>(entry).hosts.iter().map(|host| plain(host)).collect()
+    let hosts = if entry.namespace() == CONTROL_NAMESPACE { spec_of::<ServiceEntry>(entry).hosts } else { Vec::new() };
+    hosts.iter().map(|host| plain(host)).chain(restore::import_of(entry).as_ref().map(restore::term)).collect()
 }
 
 fn seniority(object: &Object) -> impl Ord + use<> {

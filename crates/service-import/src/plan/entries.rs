@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_core::{Child, Plan, Problem, kind, names};
+use flotilla_core::{Child, Key, Plan, Problem, kind, names};
 use serde_json::{Value, json};
 
 use super::endpoints::{Endpoint, OWN_DOMAIN};
@@ -24,8 +24,12 @@ pub(super) fn plan(import: &Import<'_>, stored: &Stored<'_, '_>, plan: &mut Plan
             vec![pool]
         }
     };
-    stored.apply_entries(entries, plan);
-    Ok(())
+    stored.apply_entries(entries, plan)
+}
+
+/// The name that a pool and its rule have unless it is taken.
+pub fn pool_name(Key { namespace, name }: &Key, is_at_gateway: bool) -> String {
+    if is_at_gateway { format!("{name}-{namespace}-failover") } else { format!("{name}-failover") }
 }
 
 impl Import<'_> {
@@ -87,9 +91,7 @@ impl Import<'_> {
                 "endpoints": members.values().map(member).collect::<Vec<_>>(),
             },
         });
-        let (name, namespace) = (self.resource.name(), self.resource.namespace());
-        let stem = if self.gateway.is_some() { format!("{name}-{namespace}") } else { name.to_owned() };
-        Entry { wanted_name: format!("{stem}-failover"), manifest }
+        Entry { wanted_name: pool_name(&self.resource.key, self.gateway.is_some()), manifest }
     }
 
     fn ejection_rule(&self, name: &str) -> Child {

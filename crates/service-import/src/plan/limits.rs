@@ -17,6 +17,8 @@ const MAX_TEXT_BYTES: usize = 1024;
 /// A weighted route names each endpoint once for each port. These two keep it within the 1.5 MiB that etcd stores.
 const MAX_DESTINATIONS: usize = 5000;
 const MAX_DESTINATION_HOST_BYTES: usize = 1_200_000;
+/// The most that Istio's CRD allows, which is one less than a Service does.
+const MAX_POOL_PORT_NAME: usize = 62;
 const MAX_FAULTS_SHOWN: usize = 10;
 
 /// Checks the import as it was given, before anything quotes or copies a part of it.
@@ -48,7 +50,11 @@ pub(super) fn check_routed(import: &Import<'_>, aliases: &[String]) -> Result<()
     check_count("spec.aliases", aliases.len(), MAX_ALIASES)?;
     check_count("status.endpoints", import.endpoints.len(), MAX_ENDPOINTS)?;
     if import.routing == Routing::Failover {
-        return Ok(());
+        // A pool gives each endpoint's own port under the first port's name.
+        let has_own_ports = import.endpoints.iter().any(|endpoint| endpoint.port.is_some());
+        let first = import.ports.iter().find(|port| port.is_first && has_own_ports);
+        let length = first.map_or(0, |port| port.name.len());
+        return check_count("characters of spec.ports[0].name, with failover", length, MAX_POOL_PORT_NAME);
     }
     let (endpoints, ports) = (&import.endpoints, import.ports.len());
     check_count("status.endpoints times spec.ports, without failover", endpoints.len() * ports, MAX_DESTINATIONS)?;

@@ -8,6 +8,7 @@ mod limits;
 mod mode;
 mod placement;
 mod ports;
+mod restore;
 mod routes;
 #[cfg(test)]
 mod tests;
@@ -133,7 +134,12 @@ impl ImportPlanner {
     ) -> Result<Plan, Problem> {
         let resource = context.resource();
         let ports = fits.and_then(|()| ports::check(&spec.ports));
-        let gateway = match Mode::of(&spec.slice, context)? {
+        let mode = Mode::of(&spec.slice, context)?;
+        // A Slice that is waited for may be in mid-restore too, and what is adopted now would be deleted.
+        if !matches!(mode, Mode::Waiting(_)) {
+            restore::adopt_children(context)?;
+        }
+        let gateway = match mode {
             Mode::Waiting(problem) => return Ok(Plan::new(problem)),
             Mode::NoIstio => {
                 let message = "the slice's DNS serves this import, so it needs no routes";
@@ -191,6 +197,10 @@ impl Import<'_> {
             self.skip_others_endpoints(plan, context)?;
         }
         let stored = placement::Stored::read(self.backend_namespace(), context)?;
+        if self.endpoints.is_empty() && restore::awaits_endpoints(&stored, plan)? {
+            plan.keep_all();
+            return Ok(());
+        }
         let hosts = claims::hosts(self, aliases, plan, context)?;
         if hosts.is_empty() {
             return Ok(());

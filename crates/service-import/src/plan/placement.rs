@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_core::shapes::json::text;
-use flotilla_core::{Child, Context, Kind, Object, Plan, Problem, kind, names};
+use flotilla_core::{Child, Context, Key, Kind, Object, Plan, Problem, kind, names};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::ROUTES_PART;
 use super::views::{ServiceEntry, destinations_of, spec_of};
+use super::{ROUTES_PART, restore};
 
 /// Hosts, each with a port.
 type Destinations = BTreeSet<(String, i64)>;
@@ -41,6 +41,10 @@ impl<'a, 'c> Stored<'a, 'c> {
         })
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.entries.values().map(|(entry, _)| entry)
+    }
+
     /// `wanted` if it is free, and else a name that nobody else can have.
     pub fn name(&self, kind: &'static Kind, wanted: &str) -> Result<String, Problem> {
         let unique = self.unique(wanted, "");
@@ -48,8 +52,8 @@ impl<'a, 'c> Stored<'a, 'c> {
         Ok(if has_moved || self.context.is_taken(kind, self.namespace, wanted) { unique } else { wanted.to_owned() })
     }
 
-    pub fn apply_entries(&self, entries: Vec<Entry>, plan: &mut Plan) {
-        let names = self.entry_names(&entries);
+    pub fn apply_entries(&self, entries: Vec<Entry>, plan: &mut Plan) -> Result<(), Problem> {
+        let names = self.entry_names(&entries)?;
         let wanted: BTreeMap<&String, Destinations> =
             names.iter().zip(&entries).map(|(name, entry)| (name, to_be_served_by(&entry.manifest))).collect();
         // An entry that is no longer wanted goes only after the route has moved, so until then it too can be relied on.
@@ -71,9 +75,10 @@ impl<'a, 'c> Stored<'a, 'c> {
             manifest["metadata"]["name"] = name.into();
             plan.apply(Child::new(kind::SERVICE_ENTRY, manifest).in_namespace(self.namespace).part(ROUTES_PART));
         }
+        Ok(())
     }
 
-    fn entry_names(&self, entries: &[Entry]) -> Vec<String> {
+    fn entry_names(&self, entries: &[Entry]) -> Result<Vec<String>, Problem> {
         let mut takers = BTreeMap::<&str, usize>::new();
         entries.iter().for_each(|entry| *takers.entry(&entry.wanted_name).or_default() += 1);
         let name = |Entry { wanted_name, manifest }: &Entry| {
@@ -87,15 +92,30 @@ impl<'a, 'c> Stored<'a, 'c> {
             let is_free = names::is_subdomain(wanted_name)
                 && (takers.get(wanted_name.as_str()) == Some(&1) || has_it)
                 && !self.entries.contains_key(&unique)
-                && !self.context.is_taken(kind::SERVICE_ENTRY, self.namespace, wanted_name);
-            if is_free { wanted_name.clone() } else { unique }
+                && !self.context.is_taken(kind::SERVICE_ENTRY, self.namespace, wanted_name)
+                && !self.is_orphan_of_another(wanted_name)?;
+            Ok(if is_free { wanted_name.clone() } else { unique })
         };
         entries.iter().map(name).collect()
     }
 
-    fn unique(&self, wanted: &str, detail: &str) -> String {
-        names::hashed(wanted, &format!("{}/{detail}", self.context.resource().key))
+    /// Beside its import an orphan names no owner, so the engine would let any import that asks for it adopt it.
+    fn is_orphan_of_another(&self, entry: &str) -> Result<bool, Problem> {
+        if self.entries.contains_key(entry) {
+            return Ok(false);
+        }
+        let orphan =
+            self.context.get(kind::SERVICE_ENTRY, self.namespace, entry)?.filter(|it| it.owner_key().is_none());
+        Ok(orphan.and_then(|it| restore::import_of(&it)).is_some_and(|import| import != self.context.resource().key))
     }
+
+    fn unique(&self, wanted: &str, detail: &str) -> String {
+        unique_name(&self.context.resource().key, wanted, detail)
+    }
+}
+
+pub fn unique_name(import: &Key, wanted: &str, detail: &str) -> String {
+    names::hashed(wanted, &format!("{import}/{detail}"))
 }
 
 pub fn children_in(namespace: &str, kind: &'static Kind, context: &Context<'_>) -> Result<Vec<Arc<Object>>, Problem> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use flotilla_core::shapes::istio::destination;
-use flotilla_core::{Child, Plan, Problem, kind};
+use flotilla_core::{Child, Key, Plan, Problem, kind};
 use serde_json::{Value, json};
 
 use super::mode::Gateway;
@@ -51,7 +51,7 @@ pub(super) fn plan(
         let mut spec = import.route_spec(hosts, |port| import.match_at_gateway(port), to_endpoints);
         let gateways = [gateway.reference()].into_iter().chain(gateway_still_in_use(gateway, hosts, stored)?);
         spec["gateways"] = gateways.collect();
-        let name = stored.name(kind::VIRTUAL_SERVICE, &format!("{name}-{namespace}"))?;
+        let name = stored.name(kind::VIRTUAL_SERVICE, &name_at_gateway(&import.resource.key))?;
         apply(stored.namespace, &name, spec, TO_ENDPOINTS_STAGE);
     }
     let to_gateway = |port: &Port| {
@@ -60,6 +60,11 @@ pub(super) fn plan(
     };
     apply(namespace, name, import.route_spec(hosts, by_number, to_gateway), TO_GATEWAY_STAGE);
     Ok(())
+}
+
+/// The name that the gateway's route has unless it is taken.
+pub fn name_at_gateway(Key { namespace, name }: &Key) -> String {
+    format!("{name}-{namespace}")
 }
 
 /// `json!` would copy each value, and the rules of a large route take megabytes.

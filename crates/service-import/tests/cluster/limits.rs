@@ -14,13 +14,13 @@ fn host(stem: &str, length: usize) -> String {
     format!("{0}.{0}.{0}.{stem:x<1$}", "x".repeat(63), length - 192)
 }
 
-/// Every name is as long as it may be, and the ports are numbered with five digits.
+/// Names are about as long as they may be, and the ports are numbered with five digits.
 fn import(name: &str, endpoints: usize, ports: usize, host_length: usize) -> Value {
     let endpoint = |n: usize| {
         let (host, ip) = (host(&format!("{name}-{n}"), host_length), format!("10.77.{}.{}", n / 250, n % 250 + 1));
         json!({"name": format!("{name}-{n:x<100}"), "clusterId": "c".repeat(63), "dnsName": host, "ip": ip, "port": 50000})
     };
-    let port = |n: usize| json!({"name": format!("{}-{n:x<58}", if n == 1 { "sql" } else { "http" }), "containerPort": 60000 + n});
+    let port = |n: usize| json!({"name": format!("{}-{n:x<57}", if n == 1 { "sql" } else { "http" }), "containerPort": 60000 + n});
     let aliases: Vec<_> = (0..100).map(|n| host(&format!("{name}-alias-{n}"), 253)).collect();
     json!({
         "spec": {"dnsName": host(name, 253), "aliases": aliases, "ports": (0..ports).map(port).collect::<Vec<_>>()},
@@ -31,6 +31,7 @@ fn import(name: &str, endpoints: usize, ports: usize, host_length: usize) -> Val
 fn wait_for_routes(import: &Handle, endpoints: usize) {
     within(Duration::from_secs(300), "a large import to be routed", || {
         let status = import.get()["status"].take();
+        assert_ne!(status["importStatus"], "ERROR", "{:?}", import.events());
         let is_routed = status["importStatus"] == "READY" && status["availableEndpoints"] == endpoints;
         is_routed.then_some(()).ok_or_else(|| format!("{} {:?}", status["importStatus"], import.events()))
     });

@@ -5,6 +5,7 @@ mod limits;
 mod modes;
 mod neighbours;
 mod recorded;
+mod restores;
 mod scene;
 
 use flotilla_core::kind;

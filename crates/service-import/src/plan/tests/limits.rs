@@ -16,6 +16,7 @@ fn each_list_and_text_has_a_limit_that_is_named_and_the_routes_stay() {
         (json!({"spec": {"aliases": vec!["a"; 101]}}), "spec.aliases: 101 "),
         (json!({"spec": {"ports": ports(20_000)}}), "spec.ports: 20000 "),
         (json!({"metadata": {"annotations": {"flotilla.dev/routing": long}}}), "flotilla.dev/routing: 1025 bytes"),
+        (merged(failover(), &json!({"spec": {"ports": [{"containerPort": 1, "name": long[..63]}]}})), "[0].name, with"),
         (in_port("name"), "spec.ports[0].name: 1025 bytes"),
         (in_port("protocol"), "spec.ports[0].protocol: 1025 bytes"),
         (in_port("serviceProtocol"), "spec.ports[0].serviceProtocol: 1025 bytes"),

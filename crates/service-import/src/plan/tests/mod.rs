@@ -1,5 +1,6 @@
 mod generated;
 mod limits;
+mod restores;
 
 use flotilla_core::Preview;
 use flotilla_core::shapes::json::{count, items};
