@@ -3,17 +3,26 @@
 use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::net::IpAddr;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use flotilla_core::{Observer, Publisher};
 use hickory_resolver::TokioResolver;
 use hickory_resolver::proto::rr::RecordType;
 
+use crate::limits;
+use crate::scheduler::{Cost, Owner, Scheduler};
+
 /// Whatever the records say, they are not asked for more often than this.
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 /// The pause after "no such name", and after no answer.
 const RETRY: Duration = Duration::from_secs(5);
+/// The resolver asks two servers at once, and each up to three times from a new socket.
+const QUERY_COST: Cost = Cost { sockets: 6, bytes: 96 << 10 };
+/// The resolver's own timeouts, from `resolv.conf`, usually end a query long before this.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
+/// The cache only spares queries for a name that many resources share, and one answer can be large.
+const CACHED_ANSWERS: u64 = 64;
 
 #[derive(Clone, PartialEq)]
 pub struct Resolved {
@@ -22,7 +31,10 @@ pub struct Resolved {
     pub is_current: bool,
 }
 
+#[derive(Clone)]
 pub struct Lookup {
+    pub scheduler: Arc<Scheduler>,
+    pub owner: Owner,
     pub name: String,
     /// The last good addresses.
     pub known: BTreeSet<IpAddr>,
@@ -37,10 +49,14 @@ impl Observer for Lookup {
 
     async fn run(self, publisher: Publisher<Resolved>) {
         // The final dot keeps the search domains of the controller's own namespace out of it.
-        let (name, mut addresses) = (format!("{}.", self.name), self.known);
+        let (name, mut addresses) = (Arc::<str>::from(format!("{}.", self.name)), self.known);
+        let ask = |family| {
+            let name = name.clone();
+            self.scheduler.run(self.owner, QUERY_COST, QUERY_TIMEOUT, move || query(name.clone(), family))
+        };
         loop {
-            let (v4, v6) =
-                Box::pin(async { tokio::join!(query(&name, RecordType::A), query(&name, RecordType::AAAA)) }).await;
+            let (v4, v6) = Box::pin(async { tokio::join!(ask(RecordType::A), ask(RecordType::AAAA)) }).await;
+            let (v4, v6) = (v4.flatten(), v6.flatten());
             // Some servers never answer for a family that a name lacks, which is no reason for alarm.
             let is_missed = |answer: &Option<_>, is_ipv4| {
                 answer.is_none() && addresses.iter().any(|known| known.is_ipv4() == is_ipv4)
@@ -65,15 +81,16 @@ impl Observer for Lookup {
 }
 
 /// The addresses of one family, and when they expire. `None` is no answer, which differs from "there are none".
-async fn query(name: &str, family: RecordType) -> Option<(Vec<IpAddr>, Option<Instant>)> {
-    match resolver()?.lookup(name, family).await {
+async fn query(name: Arc<str>, family: RecordType) -> Option<(Vec<IpAddr>, Option<Instant>)> {
+    match resolver()?.lookup(&*name, family).await {
         Ok(lookup) => {
             let addresses = lookup.answers().iter().filter_map(|record| record.data.ip_addr());
-            Some((addresses.collect(), Some(lookup.valid_until())))
+            // One more than the limit is enough to have the name refused.
+            Some((addresses.take(limits::BACKENDS + 1).collect(), Some(lookup.valid_until())))
         }
         Err(error) if error.is_no_records_found() => Some((Vec::new(), None)),
         Err(error) => {
-            tracing::debug!(name, %error, "no answer from DNS");
+            tracing::debug!(%name, %error, "no answer from DNS");
             None
         }
     }
@@ -85,6 +102,7 @@ fn resolver() -> Option<&'static TokioResolver> {
     if RESOLVER.get().is_none() {
         let built = TokioResolver::builder_tokio().and_then(|mut builder| {
             builder.options_mut().negative_max_ttl = Some(RETRY);
+            builder.options_mut().cache_size = CACHED_ANSWERS;
             builder.build()
         });
         let resolver =

@@ -2,8 +2,10 @@
 
 mod api;
 mod dns;
+mod limits;
 mod plan;
 mod probe;
+mod scheduler;
 
 use std::net::IpAddr;
 use std::process::ExitCode;
@@ -46,12 +48,12 @@ impl Controller for ExternalServiceController {
 
     fn planners(self, flags: &mut Flags) -> anyhow::Result<Vec<Registered>> {
         flags.default_namespaces("WATCH_NAMESPACE", &std::env::var("WATCH_NAMESPACE").unwrap_or_default())?;
-        probe::allow_many_sockets();
+        scheduler::allow_many_sockets();
         let rules = plan::Rules {
             allow: self.allow_cidr.into_iter().flatten().collect(),
             deny: self.deny_cidr.into_iter().flatten().collect(),
         };
-        Ok(vec![Registered::new(plan::ExternalServicePlanner { rules, metrics: probe::Metrics::new()?.into() })])
+        Ok(vec![Registered::new(plan::ExternalServicePlanner { rules, scheduler: scheduler::Scheduler::new()? })])
     }
 }
 

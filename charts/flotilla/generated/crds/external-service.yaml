@@ -154,7 +154,9 @@ spec:
                 maxItems: 100
                 type: array
               publishEndpoints:
-                description: Also keeps a v1 Endpoints, for what cannot read EndpointSlices.
+                description: >-
+                  Also keeps a v1 Endpoints, for what cannot read EndpointSlices. If unset, one
+                  is kept only if it was inherited from the operator that ran before.
                 type: boolean
               readinessProbe:
                 description: How to check each backend. Without it, all are always healthy.

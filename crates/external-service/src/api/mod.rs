@@ -61,8 +61,8 @@ pub struct Spec {
     pub readiness_probe: Probe,
     /// When every probe fails, sends traffic to all backends that are not draining.
     pub fail_open: bool,
-    /// Also keeps a v1 Endpoints, for what cannot read EndpointSlices.
-    pub publish_endpoints: bool,
+    /// Also keeps a v1 Endpoints, for what cannot read EndpointSlices. If unset, one is kept only if it was inherited from the operator that ran before.
+    pub publish_endpoints: Option<bool>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

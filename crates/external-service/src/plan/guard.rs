@@ -3,8 +3,10 @@
 use std::net::IpAddr;
 
 use flotilla_core::shapes::json::{items, text};
-use flotilla_core::{Context, Object, Problem, Watch, kind};
+use flotilla_core::{Availability, Context, Kind, Object, Watch, kind};
 use ipnet::IpNet;
+
+use super::remembered::Remembered;
 
 /// The administrator's.
 #[derive(Default)]
@@ -39,33 +41,56 @@ fn ranges(object: &Object, field: &str) -> Vec<IpNet> {
     items(&object.body()["spec"][field]).filter_map(|range| text(range).parse().ok()).collect()
 }
 
+const IN_SERVICE_RANGE: &str = "in the cluster's Service range";
+const IN_POD_RANGE: &str = "in the cluster's Pod range";
+
+/// Why an address may not be probed or published.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Denial {
+    Refused(&'static str),
+    /// It might be in a range that we cannot see at the moment.
+    Unchecked,
+}
+
 pub struct Guard<'a> {
     rules: &'a Rules,
     services: Vec<IpNet>,
     /// The pod ranges that may hold an address.
     pods_near: Box<dyn Fn(IpAddr) -> Vec<IpNet> + 'a>,
+    /// A kind of which we may not know all objects.
+    pub unknown: Option<&'static Kind>,
 }
 
 impl<'a> Guard<'a> {
-    pub fn new(rules: &'a Rules, context: &'a Context<'_>) -> Result<Self, Problem> {
-        let services = context
-            .optional(|| context.list(kind::SERVICE_CIDR))
-            .last_known()?
-            .unwrap_or_default()
-            .iter()
-            .flat_map(|it| ranges(it, "cidrs"))
-            .collect();
-        // The cache stands still during a plan, so if this look-up works then the later ones do.
-        let wide = context.optional(|| context.find(kind::NODE, WIDE)).last_known()?.unwrap_or_default();
+    pub fn new(rules: &'a Rules, context: &'a Context<'_>) -> Self {
+        let services = context.optional(|| context.list(kind::SERVICE_CIDR));
+        let wide = context.optional(|| context.find(kind::NODE, WIDE));
+        let unknown = [(kind::SERVICE_CIDR, &services.availability), (kind::NODE, &wide.availability)]
+            .into_iter()
+            .find_map(|(kind, availability)| matches!(availability, Availability::Unknown(_)).then_some(kind));
         let pods_near = move |address| {
             let near = context.optional(|| context.find(kind::NODE, &block(address).to_string())).value;
-            near.iter().chain(&wide).flat_map(|node| ranges(node, "podCIDRs")).collect()
+            near.iter().chain(&wide.value).flat_map(|node| ranges(node, "podCIDRs")).collect()
         };
-        Ok(Self { rules, services, pods_near: Box::new(pods_near) })
+        let services = services.value.iter().flat_map(|object| ranges(object, "cidrs")).collect();
+        Self { rules, services, pods_near: Box::new(pods_near), unknown }
     }
 
-    /// Returns the address in the form that was checked.
-    pub fn admit(&self, address: IpAddr) -> Result<IpAddr, &'static str> {
+    /// Returns the address in the form that was checked. While a range may be unknown, only what is published passes.
+    pub fn admit(&self, address: IpAddr, known: &Remembered<'_>) -> Result<IpAddr, Denial> {
+        let address = self.check(address).map_err(Denial::Refused)?;
+        // No range of the cluster's can be narrower than one address.
+        let is_allowed_anyway = || self.rules.allow.contains(&address.into());
+        if self.unknown.is_none() || known.published.contains_key(&address) || is_allowed_anyway() {
+            return Ok(address);
+        }
+        // After a restart the status is all that remembers a refusal.
+        let earlier = known.entries.get(&*address.to_string()).and_then(|entry| entry.reason.as_deref());
+        let refusal = [IN_SERVICE_RANGE, IN_POD_RANGE].into_iter().find(|cause| earlier == Some(cause));
+        Err(refusal.map_or(Denial::Unchecked, Denial::Refused))
+    }
+
+    fn check(&self, address: IpAddr) -> Result<IpAddr, &'static str> {
         let address = address.to_canonical();
         never_usable(address).map_or(Ok(()), Err)?;
         let Rules { allow, deny } = self.rules;
@@ -79,9 +104,9 @@ impl<'a> Guard<'a> {
         // Allowing 10.0.0.0/8 is not meant to open the cluster within it. A range that is as narrow as the cluster's is.
         let hides = |range: &IpNet| range.contains(&address) && allowed < Some(range.prefix_len());
         if self.services.iter().any(hides) {
-            return Err("in the cluster's Service range");
+            return Err(IN_SERVICE_RANGE);
         }
-        if (self.pods_near)(address).iter().any(hides) { Err("in the cluster's Pod range") } else { Ok(address) }
+        if (self.pods_near)(address).iter().any(hides) { Err(IN_POD_RANGE) } else { Ok(address) }
     }
 }
 
@@ -107,8 +132,8 @@ mod tests {
     fn admits(allow: &[&str], deny: &[&str], address: &str) -> bool {
         let ranges = |list: &[&str]| list.iter().map(|range| range.parse().unwrap()).collect();
         let rules = Rules { allow: ranges(allow), deny: ranges(deny) };
-        Guard { rules: &rules, services: ranges(&["10.96.0.0/16"]), pods_near: Box::new(|_| Vec::new()) }
-            .admit(address.parse().unwrap())
+        Guard { rules: &rules, services: ranges(&["10.96.0.0/16"]), pods_near: Box::new(|_| Vec::new()), unknown: None }
+            .check(address.parse().unwrap())
             .is_ok()
     }
 

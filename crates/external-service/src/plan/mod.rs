@@ -1,10 +1,12 @@
 //! From an ExternalService to a Service, the addresses behind it, and the routes to it.
 
 mod guard;
+mod notes;
 mod pool;
 mod remembered;
 mod routes;
 mod service;
+mod sizes;
 mod states;
 #[cfg(test)]
 mod tests;
@@ -17,12 +19,14 @@ use serde_json::Value;
 
 use self::guard::Guard;
 pub use self::guard::Rules;
-use self::pool::{MAX_BACKENDS, Pool};
+use self::pool::{Pool, Sources};
 use self::remembered::Remembered;
-use self::service::Port;
+use self::service::{Endpoints, Port};
 use self::states::States;
 use crate::api::{EXTERNAL_SERVICE, ExternalService, Spec};
-use crate::probe::{Metrics, Settings};
+use crate::limits;
+use crate::probe::Settings;
+use crate::scheduler::Scheduler;
 
 // Each can be refused without holding back the others.
 const SERVICE_PART: &str = "service";
@@ -31,7 +35,7 @@ const ROUTES_PART: &str = "ingress";
 
 pub struct ExternalServicePlanner {
     pub rules: Rules,
-    pub metrics: Arc<Metrics>,
+    pub scheduler: Arc<Scheduler>,
 }
 
 impl Planner for ExternalServicePlanner {
@@ -45,7 +49,7 @@ impl Planner for ExternalServicePlanner {
             .child(Watch::metadata(kind::INGRESS))
             .child(Watch::metadata(kind::HTTP_ROUTE))
             .index(kind::NODE, guard::blocks_of)
-            .metrics(self.metrics.registry.clone());
+            .metrics(self.scheduler.registry());
         guard::watches().into_iter().fold(declaration, Declaration::input)
     }
 
@@ -53,11 +57,13 @@ impl Planner for ExternalServicePlanner {
         names::check_service_name("metadata.name", context.resource().name())?;
         let no_spec = Spec::default();
         let spec = spec.as_ref().unwrap_or(&no_spec);
-        let (guard, known) = (Guard::new(&self.rules, context)?, Remembered::read(status, context)?);
+        let (guard, known) = (Guard::new(&self.rules, context), Remembered::read(status, context)?);
+        let sources = Sources { guard: &guard, known: &known, scheduler: &self.scheduler, context };
         let probe = Settings::new(&spec.readiness_probe);
 
-        let fingerprint = Some(remembered::fingerprint(context.resource()));
-        let wanted = service::ports(spec).and_then(|ports| Ok((ports, Pool::of(spec, &guard, &known, context)?)));
+        let fingerprint = probe.is_ok().then(|| remembered::fingerprint(context.resource()));
+        let wanted = sizes::check_spec(context.resource(), spec)
+            .and_then(|()| Ok((service::ports(spec)?, Pool::of(spec, &sources)?)));
         let (ports, pool, probe_in_use, fingerprint) = match wanted {
             Ok((ports, pool)) if probe.is_ok() || known.published.is_empty() => {
                 (Ok(ports), pool, probe.clone(), fingerprint)
@@ -71,28 +77,36 @@ impl Planner for ExternalServicePlanner {
                     Err(problem) if is_new => Err(problem.clone()),
                     _ => probe.clone(),
                 };
-                (ports, Pool::as_published(&guard, &known), probe, known.notes.probe.clone())
+                (ports, Pool::as_published(spec, &sources), probe, known.notes.probe.clone())
             }
         };
-        let mut states = States::probe(pool, &probe_in_use, fingerprint, &known, &self.metrics, context);
+        let mut states = States::probe(pool, &probe_in_use, fingerprint, &sources);
         if spec.fail_open {
-            states.fail_open(status.failing_open);
+            states.fail_open(known.notes.failing_open);
         }
 
         let mut plan = Plan::new(probe.map_or_else(Health::from, |_| states.health()));
         states.report(&mut plan, &known, context);
         match ports {
-            Ok(ports) => children(&mut plan, spec, &ports, &states, context)?,
+            Ok(ports) => {
+                let endpoints = Endpoints::choose(spec.publish_endpoints, known.has_inherited_endpoints);
+                children(&mut plan, spec, &ports, endpoints, &states, context)?;
+            }
             Err(problem) => {
                 plan.health = problem.into();
-                last_good_children(&mut plan, &states, context)?;
+                last_good_children(&mut plan, &known, &states, context)?;
             }
         }
         Ok(plan)
     }
 }
 
-fn last_good_children(plan: &mut Plan, states: &States, context: &Context<'_>) -> Result<(), Problem> {
+fn last_good_children(
+    plan: &mut Plan,
+    known: &Remembered<'_>,
+    states: &States,
+    context: &Context<'_>,
+) -> Result<(), Problem> {
     plan.keep_part(SERVICE_PART);
     plan.keep_part(ROUTES_PART);
     let (ports, is_headless) = match (
@@ -101,7 +115,7 @@ fn last_good_children(plan: &mut Plan, states: &States, context: &Context<'_>) -
     ) {
         (Some(slice), _) => (slice.body()["ports"].clone(), slice.label(service::HEADLESS).is_some()),
         // Upstream had no limit, and what does not fit our slices stays in its Endpoints.
-        (None, Some(live)) if states.endpoints().count() <= MAX_BACKENDS => {
+        (None, Some(live)) if states.endpoints().count() <= limits::BACKENDS => {
             (service::backend_ports_of(&live), lacks_cluster_ip(&live))
         }
         _ => {
@@ -110,7 +124,8 @@ fn last_good_children(plan: &mut Plan, states: &States, context: &Context<'_>) -
         }
     };
     let has_endpoints = !context.children(kind::ENDPOINTS)?.is_empty();
-    addresses(plan, &ports, is_headless, has_endpoints, states, context)
+    let endpoints = Endpoints::choose(has_endpoints.then_some(true), known.has_inherited_endpoints);
+    addresses(plan, &ports, is_headless, endpoints, states, context)
 }
 
 fn lacks_cluster_ip(service: &Object) -> bool {
@@ -132,6 +147,7 @@ fn children(
     plan: &mut Plan,
     spec: &Spec,
     ports: &[Port],
+    endpoints: Endpoints,
     states: &States,
     context: &Context<'_>,
 ) -> Result<(), Problem> {
@@ -140,7 +156,7 @@ fn children(
     let live = context.child(kind::SERVICE, name)?;
     let is_headless = service::is_headless(&spec.service);
     let was_headless = live.as_ref().map(|live| lacks_cluster_ip(live));
-    let wanted = service::service(name, &spec.service, ports, states).part(SERVICE_PART);
+    let wanted = service::service(name, &spec.service, ports, endpoints, states).part(SERVICE_PART);
     plan.apply(match &live {
         Some(live) if was_headless != Some(is_headless) => wanted.replacing(live),
         _ => wanted,
@@ -165,7 +181,7 @@ fn children(
     };
 
     // The slices follow the Service that exists, in case its replacement is refused.
-    addresses(plan, &service::backend_ports(ports), was_headless, spec.publish_endpoints, states, context)?;
+    addresses(plan, &service::backend_ports(ports), was_headless, endpoints, states, context)?;
     match ports.first().map_or(Ok(Vec::new()), |port| routes::children(resource, spec, port.number)) {
         Ok(routes) => routes.into_iter().for_each(|route| plan.apply(route.part(ROUTES_PART))),
         Err(problem) => {
@@ -176,22 +192,22 @@ fn children(
     Ok(())
 }
 
-/// Upstream's Endpoints is mirrored to a slice that would keep dead addresses ready. So it goes, or stops being
-/// mirrored, but only once our own slices carry the traffic.
+/// Upstream's Endpoints is mirrored to a slice that would keep dead addresses ready. So it stops being mirrored, or
+/// goes, but only once our own slices carry the traffic.
 fn addresses(
     plan: &mut Plan,
     ports: &Value,
     is_headless: bool,
-    with_endpoints: bool,
+    endpoints: Endpoints,
     states: &States,
     context: &Context<'_>,
 ) -> Result<(), Problem> {
     let name = context.resource().name();
-    let slices = service::slices(name, ports, is_headless, states);
+    let slices = service::slices(name, ports, is_headless, endpoints, states);
     let has_slices = context.children(kind::ENDPOINT_SLICE)?.len() >= slices.len();
     slices.into_iter().for_each(|slice| plan.apply(slice.part(ADDRESSES_PART)));
-    if with_endpoints {
-        plan.apply(service::endpoints(name, ports, states).part(ADDRESSES_PART).stage(1));
+    if endpoints != Endpoints::None {
+        plan.apply(service::endpoints(name, ports, endpoints, states).part(ADDRESSES_PART).stage(1));
     } else {
         for endpoints in context.children(kind::ENDPOINTS)? {
             if has_slices { plan.delete(&endpoints) } else { plan.keep(&endpoints) }

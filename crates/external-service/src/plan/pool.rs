@@ -2,24 +2,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use flotilla_core::{Context, Problem, names};
 
-use super::guard::Guard;
-use super::remembered::Remembered;
+use super::guard::{Denial, Guard};
+use super::remembered::{NOT_CHECKED_YET, Remembered};
+use super::sizes::backends_field;
 use super::states::State;
 use crate::api::{BackendSpec, Spec};
 use crate::dns::Lookup;
+use crate::limits;
 use crate::probe::Readiness;
+use crate::scheduler::Scheduler;
 
-/// What one EndpointSlice can hold.
-pub const MAX_BACKENDS: usize = 1000;
 pub const NOT_RESOLVED_YET: &str = "not resolved yet";
+
+/// What decides which addresses an entry stands for.
+pub struct Sources<'a, 'c> {
+    pub guard: &'a Guard<'a>,
+    pub known: &'a Remembered<'a>,
+    pub scheduler: &'a Arc<Scheduler>,
+    pub context: &'a Context<'c>,
+}
 
 #[derive(Default)]
 pub struct Member {
     /// The DNS names that stand for it.
-    pub names: BTreeSet<String>,
+    pub names: BTreeSet<Arc<str>>,
     pub hostname: Option<String>,
     pub is_backup: bool,
     pub is_draining: bool,
@@ -40,52 +50,61 @@ pub struct Pool {
     pub unusable: BTreeSet<Unusable>,
     /// The names that go by their last good addresses.
     pub unanswered: BTreeSet<String>,
+    /// The addresses that the guard turned away. Each is one backend, however many entries stand for it.
+    denied: BTreeSet<IpAddr>,
+    records: usize,
 }
 
 impl Pool {
-    pub fn of(spec: &Spec, guard: &Guard<'_>, known: &Remembered<'_>, context: &Context<'_>) -> Result<Self, Problem> {
-        let field = if spec.backends.is_empty() { "spec.ips" } else { "spec.backends" };
-        let check_limit = |count: usize| match count {
-            ..=MAX_BACKENDS => Ok(()),
-            _ => {
-                Err(Problem::invalid(field, format_args!("{count} backends are more than the limit of {MAX_BACKENDS}")))
-            }
-        };
-        let entries = spec.ips.iter().chain(spec.backends.iter().map(|backend| &backend.address));
-        check_limit(entries.map(|entry| entry.trim()).collect::<BTreeSet<_>>().len())?;
+    pub fn of(spec: &Spec, sources: &Sources<'_, '_>) -> Result<Self, Problem> {
         let mut pool = Self::default();
         for entry in spec.ips.iter().map(|entry| entry.trim()) {
             match entry.parse() {
-                Ok(address) => pool.add(address, None, &BackendSpec::default(), guard),
-                Err(_) if dns_name(entry).is_none() => pool.refuse(entry, None, "not an IP address"),
-                Err(_) => pool.refuse(entry, None, "not an IP address; a DNS name belongs in spec.backends"),
+                Ok(address) => pool.add(address, None, &BackendSpec::default(), sources),
+                Err(_) if dns_name(entry).is_none() => pool.refuse(entry, "not an IP address"),
+                Err(_) => pool.refuse(entry, "not an IP address; a DNS name belongs in spec.backends"),
             }
         }
         for backend in &spec.backends {
             let entry = backend.address.trim();
             match (entry.parse(), dns_name(entry)) {
                 _ if hostname(backend).is_some_and(|name| !names::is_label(&name)) => {
-                    pool.refuse(entry, None, "its hostname is not a DNS label")
+                    pool.refuse(entry, "its hostname is not a DNS label")
                 }
-                (Ok(address), _) => pool.add(address, None, backend, guard),
-                (_, Some(name)) => pool.resolve(name, backend, guard, known, context),
-                _ => pool.refuse(entry, None, "neither an IP address nor a DNS name"),
+                (Ok(address), _) => pool.add(address, None, backend, sources),
+                (_, Some(name)) => pool.resolve(name, backend, sources),
+                _ => pool.refuse(entry, "neither an IP address nor a DNS name"),
             }
+            // Checked as it grows, so that a thousand large answers are never held at once.
+            pool.check_limits(spec)?;
         }
-        check_limit(pool.members.len() + pool.unusable.len()).map(|()| pool)
+        Ok(pool)
+    }
+
+    /// The messages give no count, which would change with each answer from DNS.
+    fn check_limits(&self, spec: &Spec) -> Result<(), Problem> {
+        let (what, limit) = match self.members.len() + self.unusable.len() {
+            backends if backends > limits::BACKENDS => ("backends", limits::BACKENDS),
+            _ if self.records > limits::DNS_RECORDS => ("DNS records", limits::DNS_RECORDS),
+            _ => return Ok(()),
+        };
+        let cause = format_args!("once names are resolved, there are more {what} than the limit of {limit}");
+        Err(Problem::invalid(backends_field(spec), cause))
     }
 
     /// The last good state, for as long as the spec cannot be used.
-    pub fn as_published(guard: &Guard<'_>, known: &Remembered<'_>) -> Self {
-        let mut pool = Self::default();
+    pub fn as_published(spec: &Spec, sources: &Sources<'_, '_>) -> Self {
+        let (mut pool, known) = (Self::default(), sources.known);
         for (address, hostname) in &known.published {
             let (backup, drain) = (known.is_backup(*address), known.is_draining(*address));
             let backend = BackendSpec { address: String::new(), backup, drain, hostname: hostname.clone() };
-            pool.add(*address, None, &backend, guard);
+            pool.add(*address, None, &backend, sources);
         }
-        for (name, addresses) in &known.notes.names {
-            for address in addresses {
-                if let Some(member) = pool.members.get_mut(address) {
+        // Packed notes hold only a hash of each name.
+        let given = spec.backends.iter().filter_map(|backend| dns_name(backend.address.trim()));
+        for name in known.notes.names.keys().cloned().chain(given).map(Arc::<str>::from) {
+            for address in known.notes.addresses_of(&name) {
+                if let Some(member) = pool.members.get_mut(&address) {
                     member.names.insert(name.clone());
                 }
             }
@@ -93,16 +112,11 @@ impl Pool {
         pool
     }
 
-    fn resolve(
-        &mut self,
-        name: String,
-        backend: &BackendSpec,
-        guard: &Guard<'_>,
-        known: &Remembered<'_>,
-        context: &Context<'_>,
-    ) {
-        let last_good = known.notes.names.get(&name).cloned().unwrap_or_default();
-        let (mut addresses, if_none) = match context.observe(Lookup { name: name.clone(), known: last_good.clone() }) {
+    fn resolve(&mut self, name: String, backend: &BackendSpec, sources: &Sources<'_, '_>) {
+        let Sources { guard, known, scheduler, context } = *sources;
+        let (last_good, owner) = (known.notes.addresses_of(&name), scheduler.owner(context.resource(), "DNS"));
+        let lookup = Lookup { scheduler: scheduler.clone(), owner, name: name.clone(), known: last_good.clone() };
+        let (mut addresses, if_none) = match context.observe(lookup) {
             Some(resolved) if resolved.is_current => (resolved.addresses, "no such name"),
             Some(resolved) => {
                 self.unanswered.insert(name.clone());
@@ -114,10 +128,9 @@ impl Pool {
             ),
         };
         // When a name moves, its healthy addresses stay until a new one has a verdict.
-        let is_untried = |address: &IpAddr| {
-            guard
-                .admit(*address)
-                .is_ok_and(|address| matches!(known.readiness.get(&address), None | Some(Readiness::Pending)))
+        let is_untried = |address: &IpAddr| match guard.admit(*address, known) {
+            Ok(address) => matches!(known.readiness.get(&address), None | Some(Readiness::Pending)),
+            Err(denial) => denial == Denial::Unchecked,
         };
         if !addresses.is_empty() && addresses.iter().all(is_untried) {
             addresses.extend(last_good.iter().filter(|old| known.readiness.get(old) == Some(&Readiness::Ready)));
@@ -130,33 +143,41 @@ impl Pool {
                 cause: if_none.into(),
             });
         }
+        self.records += addresses.len();
+        let name = name.into();
         for address in addresses {
-            self.add(address, Some(&name), backend, guard);
+            self.add(address, Some(&name), backend, sources);
         }
     }
 
     /// An address that is listed twice is one backend. It drains if either entry says so, and is a backup only if both do.
-    fn add(&mut self, address: IpAddr, name: Option<&str>, backend: &BackendSpec, guard: &Guard<'_>) {
-        let address = match guard.admit(address) {
+    fn add(&mut self, address: IpAddr, name: Option<&Arc<str>>, backend: &BackendSpec, sources: &Sources<'_, '_>) {
+        let address = match sources.guard.admit(address, sources.known) {
             Ok(address) => address,
-            Err(cause) => return self.refuse(&address.to_canonical().to_string(), name, cause),
+            Err(denial) => {
+                let (state, cause) = match denial {
+                    Denial::Refused(cause) => (State::Refused, cause),
+                    Denial::Unchecked => (State::NotReady, NOT_CHECKED_YET),
+                };
+                let address = address.to_canonical();
+                if self.denied.insert(address) {
+                    let (address, name) = (address.to_string(), name.map(|name| name.to_string()));
+                    self.unusable.insert(Unusable { address, name, state, cause: cause.into() });
+                }
+                return;
+            }
         };
         let member = self.members.entry(address).or_insert(Member { is_backup: true, ..Member::default() });
-        member.names.extend(name.map(str::to_owned));
+        member.names.extend(name.cloned());
         member.hostname = member.hostname.take().or(hostname(backend));
         member.is_backup &= backend.backup;
         member.is_draining |= backend.drain;
     }
 
-    fn refuse(&mut self, entry: &str, name: Option<&str>, cause: &str) {
+    fn refuse(&mut self, entry: &str, cause: &str) {
         // A thousand long entries must not make a status that is too large to store.
         let address = entry.chars().take(names::MAX_SUBDOMAIN).collect();
-        self.unusable.insert(Unusable {
-            address,
-            name: name.map(str::to_owned),
-            state: State::Refused,
-            cause: cause.into(),
-        });
+        self.unusable.insert(Unusable { address, name: None, state: State::Refused, cause: cause.into() });
     }
 }
 

@@ -8,11 +8,37 @@ use flotilla_core::shapes::port;
 use flotilla_core::{Child, Object, Problem, kind, names};
 use serde_json::{Value, json};
 
-use super::remembered::{NOTES, Notes};
+use super::notes::{NOTES, Notes};
+use super::remembered::INHERITED;
 use super::states::States;
 use crate::api::{self, Spec};
 
 pub const HEADLESS: &str = "service.kubernetes.io/headless";
+pub const FAMILIES: [&str; 2] = ["IPv4", "IPv6"];
+
+/// Whether a resource has a v1 Endpoints, and why.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Endpoints {
+    None,
+    Asked,
+    /// Upstream made it, so something may still be reading it.
+    Inherited,
+}
+
+impl Endpoints {
+    pub fn choose(publish_endpoints: Option<bool>, is_inherited: bool) -> Self {
+        match publish_endpoints {
+            Some(false) => Self::None,
+            _ if is_inherited => Self::Inherited,
+            Some(true) => Self::Asked,
+            None => Self::None,
+        }
+    }
+
+    fn mark(self) -> Option<&'static str> {
+        (self == Self::Inherited).then_some("true")
+    }
+}
 
 pub struct Port {
     name: String,
@@ -67,7 +93,7 @@ pub fn is_headless(service: &api::Service) -> bool {
     service.r#type.as_deref().is_none_or(|kind| kind == "Headless")
 }
 
-pub fn service(name: &str, settings: &api::Service, ports: &[Port], states: &States) -> Child {
+pub fn service(name: &str, settings: &api::Service, ports: &[Port], endpoints: Endpoints, states: &States) -> Child {
     let mut labels = labels(name);
     for (key, value) in &settings.labels {
         labels[key] = value.as_str().into();
@@ -84,7 +110,9 @@ pub fn service(name: &str, settings: &api::Service, ports: &[Port], states: &Sta
         }
     };
     spec["ports"] = json!((!ports.is_empty()).then(|| ports.iter().map(port).collect::<Vec<_>>()));
-    let annotations = (!settings.annotations.is_empty()).then_some(&settings.annotations);
+    let mut annotations = settings.annotations.clone();
+    annotations.extend(endpoints.mark().map(|mark| (INHERITED.to_owned(), mark.to_owned())));
+    let annotations = (!annotations.is_empty()).then_some(annotations);
     Child::new(
         kind::SERVICE,
         json!({"metadata": {"name": name, "labels": labels, "annotations": annotations}, "spec": spec}),
@@ -103,11 +131,15 @@ pub fn backend_ports_of(service: &Object) -> Value {
 }
 
 pub fn family(address: IpAddr) -> &'static str {
-    if address.is_ipv4() { "IPv4" } else { "IPv6" }
+    FAMILIES[usize::from(address.is_ipv6())]
+}
+
+pub fn slice_name(name: &str, family: &str) -> String {
+    format!("{name}-{}", family.to_lowercase())
 }
 
 /// One slice for each address family that has a backend.
-pub fn slices(name: &str, ports: &Value, is_headless: bool, states: &States) -> Vec<Child> {
+pub fn slices(name: &str, ports: &Value, is_headless: bool, legacy: Endpoints, states: &States) -> Vec<Child> {
     let mut families = BTreeMap::<&str, (Vec<Value>, Notes)>::new();
     for (address, member, ready) in states.endpoints() {
         let (endpoints, notes) = families.entry(family(address)).or_default();
@@ -115,7 +147,7 @@ pub fn slices(name: &str, ports: &Value, is_headless: bool, states: &States) -> 
         let conditions = json!({"ready": ready, "serving": ready, "terminating": false});
         endpoints.push(json!({"addresses": [address], "hostname": member.hostname, "conditions": conditions}));
         for name in &member.names {
-            notes.names.entry(name.clone()).or_default().insert(address);
+            notes.names.entry(name.to_string()).or_default().insert(address);
         }
         notes.backups.extend(member.is_backup.then_some(address));
         notes.draining.extend(member.is_draining.then_some(address));
@@ -126,9 +158,9 @@ pub fn slices(name: &str, ports: &Value, is_headless: bool, states: &States) -> 
     // It makes kube-proxy skip the slice.
     labels[HEADLESS] = json!(is_headless.then_some(""));
     let slice = |(family, (endpoints, notes)): (&str, (Vec<Value>, Notes))| {
-        let annotations = json!({NOTES: json!(Notes { probe: states.fingerprint.clone(), ..notes }).to_string()});
-        let metadata =
-            json!({"name": format!("{name}-{}", family.to_lowercase()), "labels": labels, "annotations": annotations});
+        let notes = Notes { probe: states.fingerprint.clone(), failing_open: states.is_failing_open, ..notes };
+        let annotations = json!({NOTES: notes.into_annotation(), INHERITED: legacy.mark()});
+        let metadata = json!({"name": slice_name(name, family), "labels": labels, "annotations": annotations});
         Child::new(
             kind::ENDPOINT_SLICE,
             json!({"metadata": metadata, "addressType": family, "ports": ports, "endpoints": endpoints}),
@@ -137,7 +169,7 @@ pub fn slices(name: &str, ports: &Value, is_headless: bool, states: &States) -> 
     families.into_iter().map(slice).collect()
 }
 
-pub fn endpoints(name: &str, ports: &Value, states: &States) -> Child {
+pub fn endpoints(name: &str, ports: &Value, why: Endpoints, states: &States) -> Child {
     let listed = |wanted: bool| {
         let chosen = states.endpoints().filter(|(.., ready)| *ready == wanted);
         chosen.map(|(address, member, _)| json!({"ip": address, "hostname": member.hostname})).collect::<Vec<_>>()
@@ -149,5 +181,7 @@ pub fn endpoints(name: &str, ports: &Value, states: &States) -> Child {
         .endpoints()
         .next()
         .map(|_| json!([{"addresses": listed(true), "notReadyAddresses": listed(false), "ports": ports}]));
-    Child::new(kind::ENDPOINTS, json!({"metadata": {"name": name, "labels": labels}, "subsets": subsets}))
+    let annotations = why.mark().map(|mark| json!({INHERITED: mark}));
+    let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
+    Child::new(kind::ENDPOINTS, json!({"metadata": metadata, "subsets": subsets}))
 }

@@ -9,10 +9,11 @@ use flotilla_core::{Context, Gauge, Health, Plan, Problem, reason};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::pool::{Member, NOT_RESOLVED_YET, Pool, Unusable};
-use super::remembered::Remembered;
+use super::pool::{Member, NOT_RESOLVED_YET, Pool, Sources, Unusable};
+use super::remembered::{NOT_CHECKED_YET, Remembered};
 use crate::api::BackendStatus;
-use crate::probe::{Checked, Finding, Metrics, Prober, Readiness};
+use crate::probe::{Checked, Readiness};
+use crate::scheduler::{self, Finding, Target};
 
 pub const NOT_PROBED_YET: &str = "not probed yet";
 
@@ -25,6 +26,11 @@ const CERTIFICATE_EXPIRY: Gauge = Gauge {
     name: "flotilla_external_service_certificate_expiry_timestamp_seconds",
     help: "When a backend's verified certificate expires.",
     labels: &["namespace", "name", "address"],
+};
+const PROBES_LATE: Gauge = Gauge {
+    name: "flotilla_external_service_probes_late",
+    help: "1 while a resource's probes run late.",
+    labels: &["namespace", "name"],
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,44 +56,48 @@ pub struct States {
     pub fingerprint: Option<String>,
     findings: BTreeMap<IpAddr, Finding>,
     has_primary: bool,
-    is_failing_open: bool,
+    pub is_failing_open: bool,
+    is_late: bool,
+    /// Why addresses wait for the guard, if any do.
+    unchecked: Option<Problem>,
 }
 
 impl States {
     /// While the probe is an error nothing is probed, and every address stays as it was.
-    pub fn probe(
-        pool: Pool,
-        probe: &Checked,
-        fingerprint: Option<String>,
-        known: &Remembered<'_>,
-        metrics: &Arc<Metrics>,
-        context: &Context<'_>,
-    ) -> Self {
-        let find = |(&address, member): (&IpAddr, &Member)| {
-            let last = known.readiness.get(&address).cloned().unwrap_or(Readiness::Pending);
-            let unprobed = |readiness| Finding { readiness, certificate_expiry: None };
-            let finding = match probe {
-                Ok(None) => unprobed(Readiness::Ready),
-                Err(_) => unprobed(last),
-                Ok(Some(settings)) => {
-                    let listed =
-                        known.entries.get(&*address.to_string()).filter(|_| known.readiness.contains_key(&address));
-                    let since = listed.and_then(|entry| entry.since.parse::<Timestamp>().ok());
-                    let waited =
-                        since.and_then(|since| context.now().duration_since(since).try_into().ok()).unwrap_or_default();
-                    let (name, settings, metrics) = (member.names.first().cloned(), settings.clone(), metrics.clone());
-                    context
-                        .observe(Prober { address, name, settings, known: last.clone(), waited, metrics })
-                        .unwrap_or(unprobed(last))
-                }
-            };
-            (address, finding)
+    pub fn probe(pool: Pool, probe: &Checked, fingerprint: Option<String>, sources: &Sources<'_, '_>) -> Self {
+        let Sources { guard, known, scheduler, context } = *sources;
+        let last = |address: &IpAddr| known.readiness.get(address).cloned().unwrap_or(Readiness::Pending);
+        let target = |(address, member): (&IpAddr, &Member)| {
+            let listed = known.entries.get(&*address.to_string()).filter(|_| known.readiness.contains_key(address));
+            let since = listed.and_then(|entry| entry.since.parse::<Timestamp>().ok());
+            let waited =
+                since.and_then(|since| context.now().duration_since(since).try_into().ok()).unwrap_or_default();
+            Target { address: *address, name: member.names.first().cloned(), known: last(address), waited }
         };
-        let findings: BTreeMap<_, _> = pool.members.iter().map(find).collect();
+        let found = match probe {
+            Ok(Some(settings)) => {
+                scheduler::probe(scheduler, settings, pool.members.iter().map(target).collect(), context)
+            }
+            _ => Arc::default(),
+        };
+        let find = |address: &IpAddr| {
+            let readiness = if matches!(probe, Ok(None)) { Readiness::Ready } else { last(address) };
+            (*address, found.of(*address).cloned().unwrap_or(Finding { readiness, certificate_expiry: None }))
+        };
+        let findings: BTreeMap<_, _> = pool.members.keys().map(find).collect();
         let is_healthy_primary = |(member, finding): (&Member, &Finding)| {
             finding.readiness == Readiness::Ready && !member.is_backup && !member.is_draining
         };
+        let unknown = guard.unknown.filter(|_| pool.unusable.iter().any(|entry| entry.cause == NOT_CHECKED_YET));
+        let explain = |kind| {
+            let message = format!(
+                "new addresses are neither probed nor published until the cluster's {kind} objects can be read; the controller's log has the error"
+            );
+            Problem::waiting("AddressRangesUnknown", message)
+        };
         Self {
+            is_late: found.is_late,
+            unchecked: unknown.map(explain),
             has_primary: pool.members.values().zip(findings.values()).any(is_healthy_primary),
             pool,
             fingerprint,
@@ -133,6 +143,7 @@ impl States {
                 Problem::waiting("NoBackends", "spec.ips and spec.backends are empty, so the Service has no backends")
                     .into()
             }
+            _ if let Some(unchecked) = &self.unchecked => unchecked.clone().into(),
             _ if is_pending => Problem::progressing("waiting for a backend to pass its first probes").into(),
             Some(first) if self.count(State::Refused) == total => Problem::terminal(
                 reason::INVALID_SPEC,
@@ -147,13 +158,13 @@ impl States {
     }
 
     pub fn report(&self, plan: &mut Plan, known: &Remembered<'_>, context: &Context<'_>) {
-        let entry = |address: String, name: Option<&String>, state: State, reason: Option<&str>| {
+        let entry = |address: String, name: Option<&str>, state: State, reason: Option<&str>| {
             let unchanged =
                 known.entries.get(&*address).filter(|before| before.state == state.name() && !before.since.is_empty());
             let since = unchanged.map_or_else(|| timestamp(context.now()), |before| before.since.clone());
             BackendStatus {
                 address,
-                name: name.cloned(),
+                name: name.map(Into::into),
                 state: state.name().into(),
                 reason: reason.map(Into::into),
                 since,
@@ -165,13 +176,13 @@ impl States {
                 Readiness::Pending => Some(NOT_PROBED_YET),
                 Readiness::Failing(cause) => cause.as_deref(),
             };
-            entry(address.to_string(), member.names.first(), self.state(member, finding), reason)
+            entry(address.to_string(), member.names.first().map(|name| &**name), self.state(member, finding), reason)
         });
         let unusable = self
             .pool
             .unusable
             .iter()
-            .map(|bad| entry(bad.address.clone(), bad.name.as_ref(), bad.state, Some(&bad.cause)));
+            .map(|bad| entry(bad.address.clone(), bad.name.as_deref(), bad.state, Some(&bad.cause)));
         plan.report("backends", json!((self.total() > 0).then(|| usable.chain(unusable).collect::<Vec<_>>())));
         plan.report("readyBackends", format!("{}/{}", self.count(State::Ready), self.total()));
         plan.report("failingOpen", self.is_failing_open.then_some(true));
@@ -184,6 +195,9 @@ impl States {
             self.findings.iter().filter_map(|(address, finding)| Some((address, finding.certificate_expiry?)))
         {
             plan.measure(&CERTIFICATE_EXPIRY, &[namespace, name, &address.to_string()], expiry);
+        }
+        if self.is_late {
+            plan.measure(&PROBES_LATE, &[namespace, name], 1);
         }
         self.warn(plan);
     }
@@ -202,6 +216,12 @@ impl States {
                     Vec::from_iter(self.pool.unanswered.iter().cloned()).join(", ")
                 ),
             );
+        }
+        if let Some(Problem { reason, message, .. }) = &self.unchecked {
+            plan.warn(reason, message);
+        }
+        if self.is_late {
+            plan.warn("ProbesLate", "probes run late, as they need more than this resource's share of the controller; raise spec.readinessProbe.periodSeconds or lower its timeoutSeconds");
         }
         if self.is_failing_open {
             plan.warn("FailingOpen", self.health().message());

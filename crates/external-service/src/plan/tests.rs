@@ -13,12 +13,13 @@ fn shop(patch: Value) -> Value {
 
 fn child(kind: &flotilla_core::Kind, body: Value) -> Value {
     let owner = json!({"apiVersion": "eso.crowdfox.com/v1alpha1", "kind": "ExternalService", "name": "shop", "uid": "shop", "controller": true});
-    let metadata = json!({"name": "shop", "namespace": "default", "resourceVersion": "1", "ownerReferences": [owner]});
+    let name = body["metadata"]["name"].as_str().unwrap_or("shop");
+    let metadata = json!({"name": name, "namespace": "default", "resourceVersion": "1", "ownerReferences": [owner]});
     merged(body, &json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata}))
 }
 
 fn empty_cluster() -> Preview {
-    Preview::new(ExternalServicePlanner { rules: Rules::default(), metrics: Metrics::new().unwrap().into() })
+    Preview::new(ExternalServicePlanner { rules: Rules::default(), scheduler: Scheduler::new().unwrap() })
 }
 
 /// A cluster in which the Service has been made.
@@ -44,14 +45,15 @@ fn both_families_bad_entries_and_an_ingress() {
 }
 
 #[test]
-fn readiness_is_taken_from_upstreams_endpoints_which_stay_until_our_slice_exists() {
+fn readiness_is_taken_from_upstreams_endpoints_which_never_go_before_our_slice_exists() {
     let endpoints = child(kind::ENDPOINTS, json!({"subsets": [{"addresses": [{"ip": "10.77.1.11"}]}]}));
-    let before = preview().with([endpoints.clone()]).plan(&shop(json!({}))).unwrap();
+    let resource = shop(json!({"spec": {"publishEndpoints": false}}));
+    let before = preview().with([endpoints.clone()]).plan(&resource).unwrap();
     let slice = before.manifests(kind::ENDPOINT_SLICE)[0].clone();
     assert_eq!([0, 1].map(|index| slice["endpoints"][index]["conditions"]["ready"].clone()), [false, true]);
     assert_eq!(before.describe()["kept"], json!(["Endpoints default/shop"]));
 
-    let after = preview().with([endpoints, child(kind::ENDPOINT_SLICE, slice)]).plan(&shop(json!({}))).unwrap();
+    let after = preview().with([endpoints, child(kind::ENDPOINT_SLICE, slice)]).plan(&resource).unwrap();
     assert_eq!(after.describe()["actions"], json!([{"delete": "Endpoints default/shop"}]));
 }
 
@@ -99,6 +101,119 @@ fn the_limit_on_backends_is_exact() {
     };
     assert!(preview().plan(&with(1000)).unwrap().health.reason() == "Progressing");
     assert!(preview().plan(&with(1001)).unwrap().health.message().contains("limit of 1000"));
+}
+
+#[test]
+fn each_limit_is_exact_and_a_spec_past_it_deletes_nothing() {
+    fn text(bytes: usize) -> String {
+        format!("/{}", "x".repeat(bytes - 1))
+    }
+    fn list(count: usize, item: impl Fn(usize) -> Value) -> Value {
+        (0..count).map(item).collect()
+    }
+    fn map(count: usize) -> Value {
+        (0..count).map(|n| (format!("k{n}"), "")).collect()
+    }
+    fn hosts(count: usize) -> Value {
+        list(count, |n| json!({"host": format!("h{n}.test")}))
+    }
+    fn http(check: Value) -> Value {
+        json!({"readinessProbe": {"httpGet": check}})
+    }
+    fn routed(hosts: Value, parents: usize) -> Value {
+        json!({"hosts": hosts, "httpRoute": {"parentRefs": list(parents, |n| json!({"name": format!("g{n}")}))}})
+    }
+    type Case = (&'static str, usize, fn(usize) -> Value);
+    let cases: [Case; 21] = [
+        ("hosts", 1000, |n| json!({"hosts": hosts(n)})),
+        ("hosts[0].host", 253, |n| json!({"hosts": [{"host": "a.".repeat(126) + &"a".repeat(n - 252)}]})),
+        ("hosts[0].path", 4096, |n| json!({"hosts": [{"path": text(n)}]})),
+        ("hosts[0].path", 1024, |n| routed(json!([{"path": text(n)}]), 1)),
+        ("httpRoute.parentRefs", 32, |n| routed(hosts(1), n)),
+        ("httpRoute.parentRefs", 4000, |n| routed(hosts(n.div_ceil(8)), 8)),
+        ("ingress.className", 253, |n| json!({"ingress": {"className": text(n)}})),
+        ("ingress.tls", 1000, |n| json!({"ingress": {"tls": list(n, |_| json!({}))}})),
+        ("ingress.tls[0].hosts", 1000, |n| json!({"ingress": {"tls": [{"hosts": vec!["a"; n]}]}})),
+        ("ingress.tls[0].secretName", 253, |n| json!({"ingress": {"tls": [{"secretName": text(n)}]}})),
+        (
+            "ports",
+            100,
+            |n| json!({"port": null, "ports": list(n, |n| json!({"name": format!("p{n}"), "port": n + 1}))}),
+        ),
+        ("ports[0].appProtocol", 317, |n| json!({"port": null, "ports": [{"port": 1, "appProtocol": text(n)}]})),
+        ("service.labels", 256, |n| json!({"service": {"labels": map(n)}})),
+        ("service.annotations", 256, |n| json!({"service": {"annotations": map(n)}})),
+        ("service.annotations", 250 << 10, |n| json!({"service": {"annotations": {"a": text(n - 1)}}})),
+        ("readinessProbe.httpGet.path", 8 << 10, |n| http(json!({"path": text(n)}))),
+        ("readinessProbe.httpGet.host", 1024, |n| http(json!({"host": text(n)}))),
+        ("readinessProbe.httpGet.httpHeaders", 100, |n| {
+            http(json!({"httpHeaders": vec![json!({"name": "a", "value": ""}); n]}))
+        }),
+        ("readinessProbe.httpGet.httpHeaders", 32 << 10, |n| {
+            http(json!({"httpHeaders": [{"name": "a", "value": text(n - 1)}]}))
+        }),
+        (
+            "readinessProbe.grpc.service",
+            1024,
+            |n| json!({"readinessProbe": {"httpGet": null, "grpc": {"port": 1, "service": text(n)}}}),
+        ),
+        ("backends", 1000, |n| json!({"ips": null, "backends": vec![json!({"address": "192.0.2.1"}); n]})),
+    ];
+    for (field, limit, spec) in cases {
+        let plan = |size| preview().plan(&shop(json!({"spec": spec(size)}))).unwrap();
+        assert_eq!(plan(limit).health.reason(), "Progressing", "{field}");
+        let refused = plan(limit + 1);
+        let message = refused.health.message();
+        assert!(
+            message.starts_with(&format!("spec.{field}: ")) && message.ends_with(&format!(" {limit}")),
+            "{message}"
+        );
+        assert!(
+            refused.manifests(kind::INGRESS).len() == 1 || refused.describe()["kept"].to_string().contains("ingress")
+        );
+    }
+
+    let message = |patch: Value| preview().plan(&shop(patch)).unwrap().health.message().to_owned();
+    assert!(message(json!({"spec": {"ips": [text(600_000)]}})).starts_with("spec: "));
+    assert!(message(json!({"spec": {"hosts": hosts(30_000)}})).starts_with("spec.hosts: "));
+    let bundle = message(json!({"spec": {"readinessProbe": {"tls": {"caBundle": text(300_000)}}}}));
+    assert!(bundle.starts_with("spec.readinessProbe.tls.caBundle: 300000 bytes"), "{bundle}");
+    let copied = json!({"metadata": {"annotations": {"a": text(3000)}}, "spec": routed(hosts(1000), 1)});
+    assert!(message(copied).starts_with("metadata.annotations: "));
+}
+
+#[test]
+fn paths_are_spread_over_rules_and_routes_as_the_gateway_api_requires() {
+    let routes = |paths: usize| {
+        let hosts = Value::from_iter((0..paths).map(|n| json!({"host": "a.test", "path": format!("/{n}")})));
+        let resource = shop(json!({"spec": {"hosts": hosts, "httpRoute": {"parentRefs": [{"name": "gateway"}]}}}));
+        Vec::from_iter(preview().plan(&resource).unwrap().manifests(kind::HTTP_ROUTE).into_iter().cloned())
+    };
+    let matches =
+        |route: &Value| Vec::from_iter(items(&route["spec"]["rules"]).map(|rule| items(&rule["matches"]).count()));
+    let (few, many) = (routes(1), routes(193));
+    assert_eq!(Vec::from_iter(many.iter().map(matches)), [[64, 64], [64, 1]]);
+    assert!(many[0]["metadata"] == few[0]["metadata"] && many[1]["metadata"] != few[0]["metadata"]);
+}
+
+#[test]
+fn an_endpoints_that_was_only_asked_for_goes_when_the_field_is_unset() {
+    let asked = preview().plan(&shop(json!({"spec": {"publishEndpoints": true}}))).unwrap();
+    let made = [kind::ENDPOINT_SLICE, kind::ENDPOINTS].map(|kind| {
+        let applied = json!({"metadata": {"annotations": {flotilla_core::marks::HASH: "0"}}});
+        child(kind, merged(asked.manifests(kind)[0].clone(), &applied))
+    });
+    let plan = preview().with(made).plan(&shop(json!({}))).unwrap();
+    assert_eq!(plan.describe()["actions"], json!([{"delete": "Endpoints default/shop"}]));
+}
+
+#[test]
+fn a_resource_that_has_lost_its_status_goes_on_failing_open() {
+    let failing = json!(["10.77.1.10", "10.77.1.11"].map(|address| json!({"address": address, "state": "NotReady"})));
+    let before = preview().plan(&shop(json!({"spec": {"failOpen": true}, "status": {"backends": failing}}))).unwrap();
+    let slice = child(kind::ENDPOINT_SLICE, before.manifests(kind::ENDPOINT_SLICE)[0].clone());
+    let after = preview().with([slice]).plan(&shop(json!({"spec": {"failOpen": true}}))).unwrap();
+    assert_eq!([before.health.reason(), after.health.reason()], ["FailingOpen"; 2]);
 }
 
 #[test]

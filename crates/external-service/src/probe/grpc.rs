@@ -10,6 +10,8 @@ use super::target::{Failure, Target};
 /// A compression flag and a length come before each message.
 const PREFIX_BYTES: usize = 5;
 const MAX_ANSWER_BYTES: usize = 1024;
+/// Twice what gRPC's own clients take by default.
+const MAX_HEADER_BYTES: u32 = 16 << 10;
 
 pub async fn probe(target: &Target<'_>, port: u16, tls: bool, service: &str) -> Result<(), Failure> {
     let uri =
@@ -18,7 +20,10 @@ pub async fn probe(target: &Target<'_>, port: u16, tls: bool, service: &str) -> 
         Request::post(uri).header(CONTENT_TYPE, "application/grpc").header(TE, "trailers").header(USER_AGENT, KUBELET);
     let request = request.body(()).map_err(|_| "the request cannot be built".to_owned())?;
     let not_grpc = |_| "the answer is not gRPC".to_owned();
-    let (client, connection) = h2::client::handshake(target.connect(port, tls).await?).await.map_err(not_grpc)?;
+    let stream = target.connect(port, tls).await?;
+    let handshake =
+        h2::client::Builder::new().max_header_list_size(MAX_HEADER_BYTES).enable_push(false).handshake(stream);
+    let (client, connection) = handshake.await.map_err(not_grpc)?;
     let call = async {
         let (response, mut body) = client.ready().await?.send_request(request, false)?;
         body.send_data(question(service), true)?;

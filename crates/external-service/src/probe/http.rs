@@ -4,6 +4,7 @@ use http::header::{CONNECTION, HOST, LOCATION};
 use http::uri::Authority;
 use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::BodyExt;
+use hyper::client::conn::http1::Builder;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -11,7 +12,8 @@ use super::settings::HttpCheck;
 use super::target::{Failure, Target};
 
 const MAX_REQUESTS: usize = 10;
-const MAX_BODY_BYTES: usize = 10 * 1024;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+const MAX_BODY_BYTES: usize = 10 << 10;
 
 /// Every connection goes to the target's address, so no redirect can point the controller at another machine.
 pub async fn probe(target: &Target<'_>, check: &HttpCheck) -> Result<(), Failure> {
@@ -40,7 +42,7 @@ async fn exchange(
     }
     let request = request.body(String::new()).map_err(|_| "the request cannot be built")?;
     let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(describe)?;
+        Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(TokioIo::new(stream)).await.map_err(describe)?;
     let answer = async {
         let (head, mut body) = sender.send_request(request).await.map_err(describe)?.into_parts();
         let mut read = 0;
@@ -55,7 +57,13 @@ async fn exchange(
 }
 
 fn describe(error: hyper::Error) -> String {
-    if error.is_parse() { "the answer is not HTTP" } else { "the connection closed before an answer" }.to_owned()
+    match error {
+        _ if error.is_parse_too_large() => {
+            format!("the headers are more than 100, or over {} KiB", MAX_HEAD_BYTES >> 10)
+        }
+        _ if error.is_parse() => "the answer is not HTTP".to_owned(),
+        _ => "the connection closed before an answer".to_owned(),
+    }
 }
 
 /// The request that a redirect asks for, unless it leads to another host.

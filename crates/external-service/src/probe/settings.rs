@@ -12,6 +12,7 @@ use percent_encoding::{AsciiSet, utf8_percent_encode};
 
 use super::tls::Tls;
 use crate::api::{HttpGet, Probe};
+use crate::limits;
 
 const FIELD: &str = "spec.readinessProbe";
 /// Backends tell probes from traffic by how this starts.
@@ -60,6 +61,7 @@ impl Check {
 
 impl Settings {
     pub fn new(probe: &Probe) -> Checked {
+        check_limits(probe)?;
         let tls = probe.tls.is_some();
         let check = match probe {
             Probe { http_get: Some(http), .. } => Check::Http(http_check(http, tls)?),
@@ -91,6 +93,45 @@ impl Settings {
             failure_threshold: number("failureThreshold", probe.failure_threshold, 3)?,
         })))
     }
+
+    /// The memory that a probe is taken to need, until one has run.
+    pub fn expected_bytes(&self) -> usize {
+        let (Check::Tcp { tls, .. } | Check::Grpc { tls, .. } | Check::Http(HttpCheck { tls, .. })) = self.check;
+        self.connection_bytes(tls)
+    }
+
+    /// The buffers of one connection, with the request in them.
+    pub fn connection_bytes(&self, with_tls: bool) -> usize {
+        let (buffers, request) = match &self.check {
+            Check::Tcp { .. } => (4 << 10, 0),
+            Check::Grpc { service, .. } => (64 << 10, service.len()),
+            Check::Http(HttpCheck { path, headers, .. }) => {
+                let header = |(name, value): &(HeaderName, HeaderValue)| name.as_str().len() + value.len() + 128;
+                (24 << 10, path.as_str().len() + headers.iter().map(header).sum::<usize>())
+            }
+        };
+        buffers + 2 * request + if with_tls { (24 << 10) + request } else { 0 }
+    }
+}
+
+pub fn check_limits(Probe { http_get, grpc, tls, .. }: &Probe) -> Result<(), Problem> {
+    let text = |field: &str, text: &str, limit| limits::check_text(&format!("{FIELD}.{field}"), text, limit);
+    if let Some(HttpGet { path, host, http_headers: headers, .. }) = http_get {
+        text("httpGet.path", path, limits::PROBE_PATH_BYTES)?;
+        text("httpGet.host", host, limits::PROBE_TEXT_BYTES)?;
+        let field = format!("{FIELD}.httpGet.httpHeaders");
+        limits::check(&field, headers.len(), "headers", limits::HEADERS)?;
+        let bytes = limits::bytes_of(headers.iter().map(|header| (&header.name, &header.value)));
+        limits::check(&field, bytes, "bytes", limits::HEADER_BYTES)?;
+    }
+    if let Some(grpc) = grpc {
+        text("grpc.service", &grpc.service, limits::PROBE_TEXT_BYTES)?;
+    }
+    if let Some(tls) = tls {
+        text("tls.serverName", &tls.server_name, limits::NAME_BYTES)?;
+        text("tls.caBundle", &tls.ca_bundle, limits::CA_BUNDLE_BYTES)?;
+    }
+    Ok(())
 }
 
 fn http_check(http: &HttpGet, has_tls: bool) -> Result<HttpCheck, Problem> {

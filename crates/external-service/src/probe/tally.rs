@@ -1,5 +1,7 @@
 //! From the results of probes to a verdict, by the thresholds.
 
+use std::sync::Arc;
+
 use super::Settings;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -8,10 +10,10 @@ pub enum Readiness {
     Pending,
     Ready,
     /// With the cause, where it is known.
-    Failing(Option<String>),
+    Failing(Option<Arc<str>>),
 }
 
-pub(super) struct Tally {
+pub struct Tally {
     pub readiness: Readiness,
     /// Results in a row that contradict it.
     against: u32,
@@ -29,9 +31,9 @@ impl Tally {
         self.readiness = match (result, &self.readiness) {
             (Ok(()), _) if self.against >= settings.success_threshold => Readiness::Ready,
             (Err(cause), Readiness::Ready) if self.against >= settings.failure_threshold => {
-                Readiness::Failing(Some(cause))
+                Readiness::Failing(Some(cause.into()))
             }
-            (Err(cause), Readiness::Pending | Readiness::Failing(None)) => Readiness::Failing(Some(cause)),
+            (Err(cause), Readiness::Pending | Readiness::Failing(None)) => Readiness::Failing(Some(cause.into())),
             _ => return,
         };
         self.against = 0;

@@ -2,13 +2,14 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
-use std::sync::OnceLock;
+use std::rc::Rc;
 
 use rustix::io::Errno;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use super::tls::Tls;
+use super::trace::Metered;
+use super::{Settings, Trace};
 
 #[derive(Debug, PartialEq)]
 pub enum Failure {
@@ -24,16 +25,15 @@ impl From<String> for Failure {
     }
 }
 
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
+pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
 
 pub struct Target<'a> {
     pub address: IpAddr,
     /// The DNS name that the address came from.
     pub name: Option<&'a str>,
-    pub tls: &'a Tls,
-    /// When the certificate that was verified in this probe expires, in Unix seconds.
-    pub certificate_expiry: OnceLock<i64>,
+    pub settings: &'a Settings,
+    pub trace: &'a Rc<Trace>,
 }
 
 impl Target<'_> {
@@ -46,11 +46,13 @@ impl Target<'_> {
         let stream = TcpStream::connect((self.address, port))
             .await
             .map_err(|error| blame(error, (self.address, port).into()))?;
+        let stream = Metered::new(stream, self.trace.clone(), self.settings.connection_bytes(with_tls));
         if !with_tls {
             return Ok(Box::new(stream));
         }
-        let (stream, expiry) = self.tls.handshake(stream, self.address, self.name).await?;
-        expiry.map(|expiry| self.certificate_expiry.get_or_init(|| expiry));
+        // Boxed, so that a probe without TLS does not carry the state of a handshake.
+        let (stream, expiry) = Box::pin(self.settings.tls.handshake(stream, self.address, self.name)).await?;
+        self.trace.certificate_expiry.update(|first| first.or(expiry));
         Ok(Box::new(stream))
     }
 }

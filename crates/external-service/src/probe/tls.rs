@@ -7,7 +7,6 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use flotilla_core::Problem;
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -22,6 +21,7 @@ use tokio_rustls::rustls::{
 use x509_cert::der::Decode;
 
 use super::settings::invalid;
+use super::trace::Metered;
 use crate::api;
 
 #[derive(Debug)]
@@ -52,10 +52,10 @@ impl Tls {
     /// Also returns when the certificate expires, if it was verified. Naming a server by its address sends no SNI.
     pub async fn handshake(
         &self,
-        stream: TcpStream,
+        stream: Metered,
         address: IpAddr,
         name: Option<&str>,
-    ) -> Result<(TlsStream<TcpStream>, Option<i64>), String> {
+    ) -> Result<(TlsStream<Metered>, Option<i64>), String> {
         let config = self.config.get_or_init(|| {
             let mut config = ClientConfig::builder()
                 .dangerous()

@@ -5,14 +5,14 @@ use serde_json::json;
 
 use crate::{Running, wait_for_states};
 
-fn write_zone(serial: u32, records: &[&str]) {
+pub fn write_zone(serial: u32, records: &[&str]) {
     let zone = format!("$TTL 1\n@ SOA ns.test. admin.test. {serial} 1 1 1 1\n{}\n", records.join("\n"));
     let draft = sandbox::scratch_dir().join("draft");
     std::fs::write(&draft, zone).unwrap();
     std::fs::rename(draft, sandbox::scratch_dir().join("zone")).unwrap();
 }
 
-fn serve_zone() -> Daemon {
+pub fn serve_zone() -> Daemon {
     Daemon::dns("file zone test {\nreload 200ms\n}")
 }
 

@@ -2,10 +2,14 @@
 
 mod dns;
 mod fields;
+mod guard;
+mod limits;
+mod neighbours;
 mod outages;
 mod probes;
 mod recorded;
 mod refused_edits;
+mod restores;
 mod upstream_faults;
 
 use std::collections::BTreeMap;
@@ -98,6 +102,11 @@ impl std::ops::Deref for Running {
     fn deref(&self) -> &Cluster {
         &self.stage.cluster
     }
+}
+
+/// Addresses that are local to the sandbox.
+fn addresses(count: usize) -> Vec<String> {
+    (0..count).map(|n| format!("10.77.{}.{}", 10 + n / 250, 1 + n % 250)).collect()
 }
 
 /// Waits until `status.backends` is this, each entry as `ADDRESS STATE` and any reason.

@@ -77,7 +77,7 @@ fn hundreds_of_backends_that_hang_delay_no_other() {
     Running::test(&[], |run| {
         let swamp = Backend::http("0.0.0.0:9090");
         swamp.answer_raw(None);
-        let ips: Vec<String> = (0..300).map(|n| format!("10.77.{}.{}", 10 + n / 250, 1 + n % 250)).collect();
+        let ips = crate::addresses(300);
         let hanging =
             json!({"spec": {"ips": ips, "readinessProbe": {"httpGet": {"port": 9090}, "timeoutSeconds": 3600}}});
         crate::subject().create(&run, "swamp", &hanging);

@@ -70,8 +70,8 @@ fn upstreams_children_are_taken_over_in_place() {
         let uid = service.get()["metadata"]["uid"].take();
 
         let (diff, _) = cluster.launch(subject().binary).args(&["diff"]).run();
-        assert!(diff.stdout.ends_with("1 to create, 2 to change, 1 to delete\n"), "{diff:?}");
-        let removed = diff.stdout.split("--- Endpoints").next().unwrap().lines().filter(|line| line.starts_with("- "));
+        assert!(diff.stdout.ends_with("1 to create, 3 to change, 0 to delete\n"), "{diff:?}");
+        let removed = diff.stdout.lines().filter(|line| line.starts_with("- "));
         assert!(
             removed.clone().count() > 0
                 && removed.clone().all(|line| line.contains("last-applied") || line.contains("ExternalService")),
@@ -80,20 +80,21 @@ fn upstreams_children_are_taken_over_in_place() {
         );
 
         let controller = subject().start(&cluster);
-        eventually("upstream's Endpoints to go", || {
+        eventually("upstream's Endpoints to be no longer mirrored", || {
             assert_eq!(
                 published(&cluster, "legacy").into_values().collect::<Vec<_>>(),
                 addresses.map(|(_, ready)| ready)
             );
-            endpoints.find().map_or(Ok(()), Err)
+            let labels = endpoints.get()["metadata"]["labels"].take();
+            (labels["endpointslice.kubernetes.io/skip-mirror"] == "true").then_some(()).ok_or(labels)
         });
         // Our slice was right from its first version, and came before upstream's went.
         let writes = controller.wait_until_quiet().into_iter().filter(|request| {
-            request.verb == "delete" || (request.is_write() && request.uri.contains("/endpointslices"))
+            request.verb == "delete" || (request.uri.contains("/endpoints") && request.uri.contains("force=true"))
         });
         assert_eq!(
-            writes.map(|write| (write.verb, write.code)).collect::<Vec<_>>(),
-            [("patch".into(), 201), ("delete".into(), 200)]
+            writes.map(|write| (write.uri.contains("/endpointslices"), write.code)).collect::<Vec<_>>(),
+            [(true, 201), (false, 200)]
         );
         wait_for_published(&cluster, "legacy", &addresses);
 

@@ -6,11 +6,7 @@ use flotilla_core::kind;
 use flotilla_e2e::{Backend, holds_for};
 use serde_json::json;
 
-use crate::{Running, published, wait_for_states};
-
-fn too_many() -> Vec<String> {
-    (0..1001).map(|n| format!("10.77.{}.{}", 10 + n / 250, 1 + n % 250)).collect()
-}
+use crate::{Running, addresses, published, wait_for_states};
 
 #[test]
 fn neither_the_probe_nor_the_addresses_of_a_refused_edit_are_used_and_the_slice_is_still_repaired() {
@@ -18,7 +14,7 @@ fn neither_the_probe_nor_the_addresses_of_a_refused_edit_are_used_and_the_slice_
         let resource = run.create(json!({"ips": ["10.77.1.10"], "readinessProbe": {"failureThreshold": 1}}));
         run.wait_for(&[("10.77.1.10", true)]);
         for (ips, port, cause) in
-            [(too_many(), json!(9090), "limit of 1000"), (vec!["10.77.1.11".into()], json!("http"), "named ports")]
+            [(addresses(1001), json!(9090), "limit of 1000"), (vec!["10.77.1.11".into()], json!("http"), "named ports")]
         {
             resource.patch(json!({"spec": {"ips": ips, "readinessProbe": {"httpGet": {"port": port}}}}));
             resource.wait("to be refused", |now| now["status"]["conditions"].to_string().contains(cause));
@@ -41,7 +37,7 @@ fn a_backup_stays_a_backup() {
         let resource =
             run.create(json!({"ips": ["10.77.1.11"], "backends": [{"address": "10.77.1.10", "backup": true}]}));
         wait_for_states(&resource, &["10.77.1.10 Ready", "10.77.1.11 NotReady connection refused"]);
-        resource.patch(json!({"spec": {"ips": too_many()}}));
+        resource.patch(json!({"spec": {"ips": addresses(1001)}}));
         resource.wait_for_condition("Stalled", "True");
 
         let _primary = Backend::http("10.77.1.11:8080");

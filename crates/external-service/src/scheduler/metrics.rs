@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry};
 
-use super::target::Failure;
+use crate::probe::Failure;
 
 pub struct Metrics {
     pub registry: Registry,
+    pub in_flight: IntGauge,
     results: IntCounterVec,
     durations: HistogramVec,
 }
@@ -24,13 +25,16 @@ impl Metrics {
             durations.buckets(vec![0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0]),
             &["check"],
         )?;
+        let in_flight =
+            IntGauge::new("flotilla_external_service_probes_in_flight", "Probes and DNS look-ups that are running.")?;
         let registry = Registry::new();
+        registry.register(Box::new(in_flight.clone()))?;
         registry.register(Box::new(results.clone()))?;
         registry.register(Box::new(durations.clone()))?;
-        Ok(Self { registry, results, durations })
+        Ok(Self { registry, in_flight, results, durations })
     }
 
-    pub(super) fn record(&self, check: &str, result: &Result<(), Failure>, duration: Duration) {
+    pub fn record(&self, check: &str, result: &Result<(), Failure>, duration: Duration) {
         let result = match result {
             Ok(()) => "success",
             Err(Failure::Backend(_)) => "failure",

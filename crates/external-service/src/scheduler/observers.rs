@@ -1,0 +1,83 @@
+//! How a plan asks for probes. It takes two observers: one lasts while the probe is unchanged and brings the findings,
+//! and the other is replaced whenever the addresses change. So an edit of the addresses loses no count and no report.
+
+use std::future::pending;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use flotilla_core::{Context, Observer, Publisher};
+
+use super::worker::Command;
+use super::{Findings, Owner, Scheduler, Target};
+use crate::probe::Settings;
+
+/// Has these addresses probed for as long as plans go on asking, and returns what has been found so far.
+pub fn probe(
+    scheduler: &Arc<Scheduler>,
+    settings: &Arc<Settings>,
+    targets: Vec<Target>,
+    context: &Context<'_>,
+) -> Arc<Findings> {
+    if targets.is_empty() {
+        return Arc::default();
+    }
+    let owner = scheduler.owner(context.resource(), settings);
+    let group = Group { scheduler: scheduler.clone(), owner, settings: settings.clone() };
+    context.observe(Assignment(group.clone(), targets));
+    context.observe(Subscription(group)).unwrap_or_default()
+}
+
+#[derive(Clone)]
+struct Group {
+    scheduler: Arc<Scheduler>,
+    owner: Owner,
+    settings: Arc<Settings>,
+}
+
+impl Group {
+    /// Sends the command, and keeps the group in the scheduler until the observer is stopped.
+    async fn hold(self, command: Command) {
+        let claim = Claim(self.scheduler, self.owner);
+        claim.0.send(Command::Claim(self.owner, self.settings));
+        claim.0.send(command);
+        pending().await
+    }
+}
+
+struct Claim(Arc<Scheduler>, Owner);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.send(Command::Release(self.1));
+    }
+}
+
+struct Subscription(Group);
+
+impl Observer for Subscription {
+    type Report = Arc<Findings>;
+
+    fn identity(&self) -> impl Hash {
+        self.0.owner.group
+    }
+
+    fn run(self, publisher: Publisher<Self::Report>) -> impl Future<Output = ()> + Send {
+        let command = Command::Subscribe(self.0.owner, Box::new(move |findings| publisher.publish(findings.into())));
+        self.0.hold(command)
+    }
+}
+
+struct Assignment(Group, Vec<Target>);
+
+impl Observer for Assignment {
+    type Report = ();
+
+    fn identity(&self) -> impl Hash {
+        (self.0.owner.group, Vec::from_iter(self.1.iter().map(|target| (target.address, &target.name))))
+    }
+
+    fn run(self, _: Publisher<()>) -> impl Future<Output = ()> + Send {
+        let command = Command::Assign(self.0.owner, self.1);
+        self.0.hold(command)
+    }
+}

@@ -1,0 +1,231 @@
+//! When each address is next probed, and what its probes have found.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::executor::Attempt;
+use super::shares::{Cost, Owner};
+use crate::probe::{self, Failure, Readiness, Settings, Tally, Trace};
+
+/// Probes start on a common beat, because waking the thread costs about as much as a probe does.
+pub const BEAT: Duration = Duration::from_millis(25);
+/// Probes count as late for at least this long, so that a load near the limit does not make the report flap.
+const SHORTEST_LATENESS: Duration = Duration::from_secs(60);
+
+/// An address to probe.
+pub struct Target {
+    pub address: IpAddr,
+    /// The DNS name that the address came from.
+    pub name: Option<Arc<str>>,
+    /// What to start from, if the address is new to the scheduler.
+    pub known: Readiness,
+    /// How much of the initial delay a pending address has served, under this process or another.
+    pub waited: Duration,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Finding {
+    pub readiness: Readiness,
+    /// Of the certificate that was last verified, in Unix seconds.
+    pub certificate_expiry: Option<i64>,
+}
+
+/// What the probes of one resource have found.
+#[derive(Default, PartialEq)]
+pub struct Findings {
+    /// In the order of the addresses.
+    addresses: Box<[(IpAddr, Finding)]>,
+    pub is_late: bool,
+}
+
+impl Findings {
+    pub fn of(&self, address: IpAddr) -> Option<&Finding> {
+        let index = self.addresses.binary_search_by_key(&address, |(address, _)| *address).ok()?;
+        Some(&self.addresses[index].1)
+    }
+}
+
+pub type Subscriber = Box<dyn Fn(Findings) + Send>;
+
+struct Record {
+    address: IpAddr,
+    name: Option<Arc<str>>,
+    tally: Tally,
+    certificate_expiry: Option<i64>,
+    due: Instant,
+    /// A new address is probed at once, and finds its place in the period afterwards.
+    is_new: bool,
+    /// The memory that its last probe took.
+    bytes: usize,
+}
+
+/// The probes of one resource.
+struct Group {
+    namespace: u64,
+    settings: Arc<Settings>,
+    claims: usize,
+    subscriber: Option<Subscriber>,
+    /// In the order of the addresses.
+    records: Box<[Record]>,
+}
+
+impl Group {
+    fn record(&mut self, address: IpAddr) -> Option<&mut Record> {
+        let index = self.records.binary_search_by_key(&address, |record| record.address).ok()?;
+        Some(&mut self.records[index])
+    }
+}
+
+#[derive(Default)]
+pub struct Timetable {
+    groups: HashMap<u64, Group>,
+    /// Every address whose probe neither waits for room nor runs.
+    due: BTreeSet<(Instant, u64, IpAddr)>,
+    /// Until when each group counts as late.
+    late: HashMap<u64, Instant>,
+    /// The groups whose subscribers have not heard the latest.
+    changed: BTreeSet<u64>,
+}
+
+impl Timetable {
+    /// A group lasts for as long as it has a claim.
+    pub fn claim(&mut self, Owner { namespace, group }: Owner, settings: Arc<Settings>) {
+        let new = Group { namespace, settings, claims: 0, subscriber: None, records: Box::default() };
+        self.groups.entry(group).or_insert(new).claims += 1;
+    }
+
+    /// Returns whether that was the last claim.
+    pub fn release(&mut self, id: u64) -> bool {
+        let Some(group) = self.groups.get_mut(&id) else { return false };
+        group.claims -= 1;
+        if group.claims > 0 {
+            return false;
+        }
+        self.assign(id, Vec::new());
+        self.groups.remove(&id).is_some()
+    }
+
+    pub fn subscribe(&mut self, id: u64, subscriber: Subscriber) {
+        if let Some(group) = self.groups.get_mut(&id) {
+            group.subscriber = Some(subscriber);
+            self.changed.insert(id);
+        }
+    }
+
+    /// Sets a group's addresses, and returns those that have left it. One that stays keeps its counts and its schedule.
+    pub fn assign(&mut self, id: u64, mut targets: Vec<Target>) -> BTreeSet<IpAddr> {
+        let Some(group) = self.groups.get_mut(&id) else { return BTreeSet::new() };
+        let (settings, now) = (&group.settings, Instant::now());
+        let mut old: BTreeMap<_, _> =
+            std::mem::take(&mut group.records).into_iter().map(|it| (it.address, it)).collect();
+        targets.sort_by_key(|target| target.address);
+        let record = |Target { address, name, known, waited }| {
+            if let Some(record) = old.remove(&address) {
+                return Record { name, ..record };
+            }
+            let is_new = known == Readiness::Pending;
+            let due = if is_new { now + settings.initial_delay.saturating_sub(waited) } else { spread(now, settings) };
+            self.due.insert((due, id, address));
+            let (tally, bytes) = (Tally::new(known), settings.expected_bytes());
+            Record { address, name, tally, certificate_expiry: None, due, is_new, bytes }
+        };
+        group.records = targets.into_iter().map(record).collect();
+        for gone in old.values() {
+            self.due.remove(&(gone.due, id, gone.address));
+        }
+        self.changed.insert(id);
+        old.into_keys().collect()
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        self.due.first().map(|(due, ..)| *due)
+    }
+
+    pub fn pop_due(&mut self, now: Instant) -> Option<(Owner, IpAddr, Cost)> {
+        self.next_due().filter(|due| *due <= now)?;
+        let (_, id, address) = self.due.pop_first()?;
+        let group = self.groups.get_mut(&id)?;
+        let cost = Cost { sockets: 1, bytes: group.record(address)?.bytes };
+        Some((Owner { namespace: group.namespace, group: id }, address, cost))
+    }
+
+    pub fn settings(&self, id: u64) -> Option<&Settings> {
+        self.groups.get(&id).map(|group| &*group.settings)
+    }
+
+    pub fn start(&mut self, id: u64, address: IpAddr, trace: Rc<Trace>) -> Option<(Duration, Attempt)> {
+        let group = self.groups.get_mut(&id)?;
+        let (name, settings) = (group.record(address)?.name.clone(), group.settings.clone());
+        Some((settings.timeout, Box::pin(probe::run(settings, address, name, trace))))
+    }
+
+    /// Counts the result of a probe, and schedules the next.
+    pub fn end(&mut self, id: u64, address: IpAddr, result: Result<(), Failure>, trace: &Trace, started: Instant) {
+        let Some(group) = self.groups.get_mut(&id) else { return };
+        let settings = group.settings.clone();
+        let Some(record) = group.record(address) else { return };
+        let before = finding(record);
+        record.certificate_expiry = trace.certificate_expiry().or(record.certificate_expiry);
+        record.bytes = trace.bytes();
+        match result {
+            Ok(()) => record.tally.record(Ok(()), &settings),
+            Err(Failure::Backend(cause)) => record.tally.record(Err(cause), &settings),
+            Err(Failure::Ours) => {}
+        }
+        if finding(record) != before {
+            self.changed.insert(id);
+        }
+        // Probes that were missed are not made up for.
+        let is_adrift = std::mem::take(&mut record.is_new) || record.due + settings.period < started;
+        record.due = if is_adrift { spread(started, &settings) } else { record.due + settings.period };
+        self.due.insert((record.due, id, address));
+    }
+
+    /// Notes that a probe of this group has been waiting for its turn since then.
+    pub fn note_wait(&mut self, id: u64, since: Instant) {
+        let Some(period) = self.settings(id).map(|settings| settings.period) else { return };
+        let is_late = since.elapsed() > (period / 2).clamp(Duration::from_secs(1), Duration::from_secs(5));
+        if is_late && self.late.insert(id, Instant::now() + SHORTEST_LATENESS.max(3 * period)).is_none() {
+            self.changed.insert(id);
+        }
+    }
+
+    pub fn has_late(&self) -> bool {
+        !self.late.is_empty()
+    }
+
+    pub fn forget_old_lateness(&mut self, now: Instant) {
+        let is_over = |id: &u64, until: &mut Instant| *until <= now || !self.groups.contains_key(id);
+        self.changed.extend(self.late.extract_if(is_over).map(|(id, _)| id));
+    }
+
+    pub fn has_news(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    pub fn publish(&mut self) {
+        for id in std::mem::take(&mut self.changed) {
+            if let Some(Group { subscriber: Some(subscriber), records, .. }) = self.groups.get(&id) {
+                let addresses = records.iter().map(|record| (record.address, finding(record))).collect();
+                subscriber(Findings { addresses, is_late: self.late.contains_key(&id) });
+            }
+        }
+    }
+}
+
+fn finding(record: &Record) -> Finding {
+    Finding { readiness: record.tally.readiness.clone(), certificate_expiry: record.certificate_expiry }
+}
+
+/// A random beat within a period of `start`, as addresses that start together must not be probed together for ever.
+fn spread(start: Instant, settings: &Settings) -> Instant {
+    static FIRST_BEAT: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let part = settings.period.mul_f64(fastrand::f64());
+    let past_the_beat = (start + part).duration_since(*FIRST_BEAT).as_nanos() % BEAT.as_nanos();
+    start + part.saturating_sub(Duration::from_nanos_u128(past_the_beat))
+}
