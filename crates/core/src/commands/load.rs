@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::documents::{Found, MAX_BYTES};
 use super::{check, input, one_line, say};
+use crate::engine::rehearsal;
 use crate::object::Id;
 use crate::{Key, Kind, Registered};
 
@@ -52,7 +53,7 @@ pub(super) fn load(
     let (mut errors, mut error_count) = (Vec::new(), 0);
     for Candidate { source, title, content } in candidates(files, planners)? {
         let checked = content.and_then(|(kind, json)| {
-            let mut object: Value = serde_json::from_str(&json).map_err(|error| vec![error.to_string()])?;
+            let mut object = rehearsal::parse(&json)?;
             let crd = crds.iter().find(|crd| crd["metadata"]["name"] == kind.resource_name());
             let warnings = check::object(&mut object, kind, crd, default_namespace)?;
             warnings.iter().for_each(|warning| say("warning", &format!("{source}: {title}: {warning}")));

@@ -69,3 +69,11 @@ async fn each_bad_object_is_named_up_to_a_hundred() {
     assert!(lines[1].contains(r#"Editor "Bad": metadata.name"#), "{error}");
     assert_eq!(lines[100..], ["error: and 51 more"]);
 }
+
+#[tokio::test]
+async fn an_object_with_more_maps_than_the_controller_would_hold_is_refused() {
+    let with_maps = |count| flotilla_e2e::merged(editor("a"), &json!({"spec": vec![json!({"a": 1}); count]}));
+    assert_eq!(rehearse(&[with_maps(40_000)]).await.unwrap().len(), 1);
+    let error = rehearse(&[with_maps(50_000)]).await.err().unwrap().to_string();
+    assert!(error.contains(r#"Editor "a": spec: "#) && error.contains("limit of 32 MiB"), "{error}");
+}

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub(crate) use self::edits::Edit;
 use self::edits::Edits;
@@ -19,15 +19,23 @@ use super::fields;
 use crate::cache::{Cache, Scope, StoreId};
 use crate::commands::{Given, Manifest};
 use crate::context::{Rebuff, Rebuffs};
-use crate::object::Id;
+use crate::object::{Id, UNREADABLE};
 use crate::observer::Observations;
 use crate::plan::Action;
-use crate::shapes::json::{count, drop_nulls};
+use crate::shapes::json::{self, count, drop_nulls, text};
 use crate::{Class, Context, Health, Object, Plan, Problem, Registered, Watch, marks, reason};
 
 /// The start of the UID that we make up for a resource which does not exist yet.
 pub(crate) const UNBORN: &str = "00000000-0000-0000-0000-";
 const MAX_ROUNDS: usize = 8;
+
+/// Parses an object as the running controller would. The errors name each field that it could not read.
+pub(crate) fn parse(object: &str) -> Result<Value, Vec<String>> {
+    let object = super::decode::object(object.as_bytes()).map_err(|error| vec![error.to_string()])?;
+    let errors: Vec<_> =
+        json::fields(&object[UNREADABLE]).map(|(field, cause)| format!("{field}: {}", text(cause))).collect();
+    if errors.is_empty() { Ok(object) } else { Err(errors) }
+}
 
 /// What would become of one resource.
 pub(crate) struct Forecast {
