@@ -1,16 +1,20 @@
 //! One resource from its creation to its deletion, with its controller behind the proxy.
 
+use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use flotilla_core::kind;
+use flotilla_core::{kind, marks};
 use flotilla_e2e::audit::PACED;
 use flotilla_e2e::fleet::Fleet;
 use flotilla_e2e::specimen::Specimen;
-use flotilla_e2e::{Cluster, Controller, Handle, Kubelet, Proxy, crds, eventually, sandbox, within};
+use flotilla_e2e::{Cluster, Controller, Handle, Kubelet, Launch, Proxy, crds, eventually, sandbox, within};
 use serde_json::{Value, json};
 
+use crate::neighbours;
 use crate::oracle::State;
 
 pub const NODE: &str = "gpu";
@@ -20,8 +24,6 @@ pub const QUIET: Duration = Duration::from_millis(300);
 pub const EXPOSURE: Duration = Duration::from_millis(600);
 /// A calm run has no right state to wait for, so it must be still for longer than a probe needs to change its mind.
 const CALM: Duration = Duration::from_secs(3);
-/// A token is read again once a minute, and the backoff may add 30 s.
-const RECOVERY: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
@@ -37,6 +39,8 @@ pub const PHASES: [Phase; 4] = [Phase::Creation, Phase::Update, Phase::ChangeOfM
 pub struct Stop {
     pub state: State,
     pub writes: usize,
+    /// The plurals of the kinds that were watched.
+    pub watched: BTreeSet<String>,
 }
 
 pub struct Life<'a> {
@@ -53,19 +57,39 @@ pub struct Life<'a> {
     pub destroyed: Vec<String>,
     /// How often a write that was to fail never came.
     pub misses: usize,
-    log: PathBuf,
+    pub log: PathBuf,
+    patience: Duration,
 }
 
 impl<'a> Life<'a> {
     /// Starts the controller, and makes the calm run.
-    pub fn record(specimen: &'a Specimen, fleet: &'a Fleet<'a>, cluster: &'a Cluster, seed: u64) -> Self {
+    pub fn record(
+        specimen: &'a Specimen,
+        fleet: &'a Fleet<'a>,
+        cluster: &'a Cluster,
+        seed: u64,
+        patience: Duration,
+    ) -> Self {
         let (proxy, log) = (Proxy::start(), sandbox::scratch_dir().join("controller.log"));
         let launch = fleet.launch(cluster, specimen.controller).through(&proxy);
-        let controller = launch.log_to(File::create(&log).expect("a log file")).start();
+        let controller =
+            launch.log_to(File::options().create(true).append(true).open(&log).expect("a log file")).start();
         let resource = cluster.place_of(&specimen.resource);
         let (calm, destroyed, misses) = Default::default();
-        let mut life =
-            Self { specimen, fleet, cluster, seed, proxy, controller, resource, calm, destroyed, misses, log };
+        let mut life = Self {
+            specimen,
+            fleet,
+            cluster,
+            seed,
+            proxy,
+            controller,
+            resource,
+            calm,
+            destroyed,
+            misses,
+            log,
+            patience,
+        };
         for phase in PHASES {
             life.proxy.heal();
             life.begin(phase);
@@ -74,7 +98,7 @@ impl<'a> Life<'a> {
                 let ready = life.controller.metric("flotilla_resources", &[r#"ready="true""#]);
                 ((ready > 0.0) == (phase != Phase::Deletion)).then_some(()).ok_or_else(|| life.log())
             });
-            life.calm.push(Stop { state: life.state(), writes: life.proxy.writes() });
+            life.calm.push(Stop { state: life.state(), writes: life.proxy.writes(), watched: life.proxy.watched() });
         }
         life
     }
@@ -112,12 +136,29 @@ impl<'a> Life<'a> {
     /// Waits until the cluster is as `phase` left it in the calm run, and nothing more is written.
     pub fn expect_as_after(&self, phase: Phase) -> State {
         let expected = &self.calm[phase as usize].state;
-        within(RECOVERY, &format!("the {phase:?} to end as without faults"), || {
+        self.wait_for(&format!("the {phase:?} to end as without faults"), || {
             self.state().compare(expected)?;
             self.wait_for_quiet(QUIET);
             let state = self.state();
             state.compare(expected).map(|()| state)
         })
+    }
+
+    /// Gives the controller its time to recover.
+    #[track_caller]
+    pub fn wait_for<T, E: Display>(&self, what: &str, check: impl FnMut() -> Result<T, E>) -> T {
+        within(self.patience, what, check)
+    }
+
+    /// Runs `work` with another process in the controller's place, and starts the usual one again even if that fails.
+    pub fn replace_controller(&mut self, launch: Launch, work: impl FnOnce(&Self)) {
+        self.controller.kill();
+        let usual = std::mem::replace(&mut self.controller, launch.start());
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(self)));
+        self.proxy.heal();
+        std::mem::replace(&mut self.controller, usual).stop();
+        self.controller.crash_and_restart(|| ());
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
     }
 
     /// Makes the change that starts a phase.
@@ -166,8 +207,16 @@ impl<'a> Life<'a> {
 
     /// Clears up after a trial that failed.
     pub fn start_over(&mut self) {
+        neighbours::remove(self);
         self.controller.crash_and_restart(|| self.proxy.heal());
         self.resource.delete_if_there();
+        self.resource.wait_to_go();
+        // Children that were never adopted have no owner to go with.
+        let children = self.specimen.child_kinds.iter().flat_map(|kind| self.cluster.list(kind, ""));
+        for child in children.filter(|child| child["metadata"]["annotations"][marks::HASH].is_string()) {
+            self.cluster.place_of(&child).delete_if_there();
+        }
+        self.destroyed.clear();
         self.expect_as_after(Phase::Deletion);
     }
 

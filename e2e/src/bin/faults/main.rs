@@ -1,18 +1,23 @@
 //! `make faults`: takes each resource through its life while the cluster misbehaves, and compares it with a calm run.
 
 mod bad_objects;
+mod forbidden;
 mod life;
+mod neighbours;
 mod oracle;
 mod patterns;
+mod restores;
 mod rivals;
 mod schema;
 mod sickness;
+mod silence;
 mod walks;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use flotilla_core::{kind, names};
@@ -28,10 +33,16 @@ struct Options {
     /// Picks the sample, the requests that a sick API server refuses, and the generated resources
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Runs only this many trials for each kind, from those that take seconds. One is a crash
+    /// Runs only this many trials for each kind, from those that take seconds. One is a crash, and one a restore
     #[arg(long)]
     sample: Option<usize>,
-    /// Runs only the trials whose name starts with one of these, as in Serving/crash
+    /// The folder of the controllers to try, such as target/released/debug [default: target/debug]
+    #[arg(long)]
+    binaries: Option<PathBuf>,
+    /// How many seconds a controller has to recover. A token is read again once a minute, and the backoff may add 30 s
+    #[arg(long, default_value_t = 120)]
+    patience: u64,
+    /// Runs only the trials whose name starts with one of these, as in Serving/crash, or /crash for every kind
     #[arg(default_value = "")]
     only: Vec<String>,
 }
@@ -76,25 +87,39 @@ fn main() -> std::io::Result<ExitCode> {
     }
 }
 
-fn campaign(specimen: &Specimen, Options { seed, sample, only }: &Options) -> ExitCode {
+fn campaign(specimen: &Specimen, Options { seed, sample, binaries, patience, only }: &Options) -> ExitCode {
     sandbox::enter();
-    let (started, binaries) = (Instant::now(), sandbox::target_dir().join("debug"));
+    let (started, binaries) = (Instant::now(), binaries.clone().unwrap_or(sandbox::target_dir().join("debug")));
     let fleet = Fleet(&binaries);
     let cluster = fleet.cluster();
     let _surroundings = prepare(&cluster);
-    let mut life = Life::record(specimen, &fleet, &cluster, *seed);
+    let mut life = Life::record(specimen, &fleet, &cluster, *seed, Duration::from_secs(*patience));
 
     let label = |trial: &Trial| format!("{}/{}", specimen.kind.name, trial.name);
-    let patterns = [patterns::trials, sickness::trials, rivals::trials, walks::trials, bad_objects::trials];
+    let patterns = [
+        patterns::trials,
+        sickness::trials,
+        rivals::trials,
+        restores::trials,
+        forbidden::trials,
+        silence::trials,
+        neighbours::trials,
+        walks::trials,
+        bad_objects::trials,
+    ];
     let mut trials: Vec<Trial> = patterns.iter().flat_map(|trials| trials(&life)).collect();
-    trials.retain(|trial| only.iter().any(|only| label(trial).starts_with(only)));
+    trials.retain(|trial| {
+        only.iter().any(|only| label(trial).starts_with(only) || format!("/{}", trial.name).starts_with(only))
+    });
     if let Some(sample) = sample {
         trials.retain(|trial| !trial.is_slow);
         // The calm run decides how many trials there are, so a shuffle would pick others from run to run.
         trials.sort_by_key(|trial| names::hash(&format!("{seed}/{}", label(trial))));
         // Walks are many, and a sample of them alone would have no fault in it.
-        if let Some(crash) = trials.iter().position(|trial| trial.name.starts_with("crash")) {
-            trials[..=crash].rotate_right(1);
+        for pattern in ["restore", "crash"] {
+            if let Some(first) = trials.iter().position(|trial| trial.name.starts_with(pattern)) {
+                trials[..=first].rotate_right(1);
+            }
         }
         trials.truncate(*sample);
     }
@@ -130,6 +155,7 @@ fn prepare(cluster: &Cluster) -> impl Any + use<> {
     cluster.create(&Kubelet::gpu_node(life::NODE));
     specimen::create_slices(cluster);
     walks::prepare(cluster);
+    cluster.namespace(neighbours::NEIGHBOUR);
     // Our label proves nothing, so these must be as safe as those without it.
     for controller in fleet::NAMES {
         for namespace in ["default", GPU_NAMESPACE] {

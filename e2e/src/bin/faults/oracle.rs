@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use flotilla_core::kind;
 use flotilla_core::shapes::json::{items, text};
 use flotilla_e2e::specimen::Specimen;
-use flotilla_e2e::{Cluster, merged};
+use flotilla_e2e::{Cluster, backup, merged};
 use serde_json::{Value, json};
 
 use crate::life::NODE;
+use crate::neighbours::NEIGHBOUR;
 
 /// The start of the name of other people's objects.
 pub const BYSTANDER: &str = "bystander";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     /// The resource and its children without what differs between two runs, and the bystanders whole.
     content: BTreeMap<String, Value>,
@@ -24,12 +25,12 @@ impl State {
     pub fn of(specimen: &Specimen, cluster: &Cluster) -> Self {
         let mut state = Self::default();
         let children = specimen.child_kinds.iter().flat_map(|kind| cluster.list(kind, ""));
-        let resources = cluster.list(specimen.kind, "");
+        // A neighbour may be too deep to read.
+        let resources = cluster.list_selected(specimen.kind, &format!("!{NEIGHBOUR}"));
         let owner = resources.first().map(|resource| text(&resource["metadata"]["uid"]).to_owned());
-        for object in children.chain(resources) {
+        for object in children.chain(resources).filter(|object| !place(object).contains(NEIGHBOUR)) {
             let metadata = &object["metadata"];
-            let place =
-                format!("{} {}/{}", text(&object["kind"]), text(&metadata["namespace"]), text(&metadata["name"]));
+            let place = place(&object);
             state.uids.insert(place.clone(), metadata["uid"].clone());
             if object["kind"] == specimen.kind.name {
                 state.content.insert(place, standing(&object));
@@ -77,10 +78,20 @@ impl State {
         (place.clone(), child.clone())
     }
 
+    /// Whether this very object is there.
+    pub fn has(&self, object: &Value) -> bool {
+        self.uids.get(&place(object)) == Some(&object["metadata"]["uid"])
+    }
+
     /// The objects that are still the very ones that `earlier` had.
     pub fn survivors(&self, earlier: &Self) -> BTreeSet<String> {
         self.content.keys().filter(|place| self.uids.get(*place) == earlier.uids.get(*place)).cloned().collect()
     }
+}
+
+pub fn place(object: &Value) -> String {
+    let metadata = &object["metadata"];
+    format!("{} {}/{}", text(&object["kind"]), text(&metadata["namespace"]), text(&metadata["name"]))
 }
 
 /// Names the first field that differs.
@@ -123,7 +134,16 @@ fn essence(object: Value, owner: Option<&str>) -> Value {
     for port in object.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten() {
         port["nodePort"] = port["nodePort"].is_number().into();
     }
+    drop_veleros_labels(&mut object);
     object
+}
+
+/// A child that is made for a restored resource may inherit them, in its template and selector too.
+fn drop_veleros_labels(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|key, _| !backup::LABELS.contains(&key.as_str()));
+        fields.values_mut().for_each(drop_veleros_labels);
+    }
 }
 
 /// Its finalizers, and what its status says of the present. An Operation's history rightly shows the faults.
@@ -136,6 +156,9 @@ fn standing(resource: &Value) -> Value {
     });
     let backends = items(&status["backends"]).map(|it| json!([it["address"], it["state"], it["reason"]]));
     let lists = json!({"conditions": conditions.collect::<Value>(), "backends": backends.collect::<Value>()});
-    let status = merged(merged(status.clone(), &lists), &json!({"startTime": null, "completionTime": null}));
+    // A restored resource counts its generations from 1 again.
+    let is_current = status.get("observedGeneration").map(|seen| *seen == resource["metadata"]["generation"]);
+    let times = json!({"startTime": null, "completionTime": null, "observedGeneration": is_current});
+    let status = merged(merged(status.clone(), &lists), &times);
     json!({"finalizers": resource["metadata"]["finalizers"], "status": status})
 }
