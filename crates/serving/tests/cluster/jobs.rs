@@ -175,7 +175,7 @@ fn faults_24_26_and_27_a_deleted_run_is_reported_once_leaves_no_pod_and_waits_on
         wait_for_no_pods(ward);
         assert_eq!(polyaxon.story("running"), ["Starting", "Running", "Stopped", "logs", "notify Stopped"]);
         assert_eq!(polyaxon.story("ended"), ["Starting", "Succeeded", "logs", "notify Succeeded"]);
-        assert!(polyaxon.attempts("unknown") > 4, "404 is asked again");
+        assert!(polyaxon.attempts("unknown") >= 4, "each call is tried");
         let notify = polyaxon.accepted("running").pop().unwrap();
         assert_eq!(notify.path(), "/streams/v1/default/a%2F..%2Fb%3Fc/%C3%A9%20%23/runs/running/notify");
         assert_eq!(serde_json::from_str::<Value>(&notify.body).unwrap()["connections"], json!(["a", "c"]));

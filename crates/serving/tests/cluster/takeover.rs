@@ -131,9 +131,11 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
         for name in ["plain", "odd", "job"] {
             polyaxon.wait_for(name, &["Running"]);
         }
-        let requests = controller.wait_until_quiet();
+        controller.wait_until_quiet();
+        // The watches that this role forbids go on being tried, as no 403 is final.
+        let writes = controller.writes();
         holds_for(Duration::from_secs(3), || {
-            assert_eq!((pods(), controller.requests()), (before.clone(), requests.clone()))
+            assert_eq!((pods(), controller.writes()), (before.clone(), writes.clone()))
         });
 
         pods::exit(&ward.pod("image-job"), 0, "Completed");

@@ -67,6 +67,11 @@ pub fn report(
     // A run that is being deleted needs no record, and must not wait for one.
     if let Some(patch) = reporter.enrolment(Some(&record).filter(|_| needs_record && !resource.deleting)) {
         plan.edit(resource, &patch);
+        // A call that no plan asks for is cancelled, and one that was already on its way would then be made twice.
+        if let Some(call) = reporter.next_state().and_then(|debt| debt.call).filter(|_| !Record::is_inherited(resource))
+        {
+            context.observe(call);
+        }
         return Ok(false);
     }
     let Some(debt) = reporter.next_state().or_else(|| reporter.next_finalizer()) else { return Ok(true) };
