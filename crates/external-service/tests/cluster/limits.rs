@@ -1,8 +1,10 @@
 //! The largest resources that the limits allow work on a real API server.
 
+use std::time::Duration;
+
 use flotilla_core::kind;
 use flotilla_core::shapes::json::items;
-use flotilla_e2e::{crds, eventually, merged};
+use flotilla_e2e::{crds, merged, within};
 use serde_json::{Value, json};
 
 use crate::dns::{serve_zone, write_zone};
@@ -37,7 +39,7 @@ fn a_resource_at_every_limit_works_and_one_past_a_limit_leaves_it_running() {
         let resource =
             crate::subject().create(&run, "shop", &json!({"metadata": {"annotations": annotations}, "spec": spec}));
         let wait_until_whole = || {
-            eventually("the resource to be ready", || {
+            within(Duration::from_secs(300), "the resource to be ready", || {
                 let mut now = resource.get();
                 let is_current = now["status"]["observedGeneration"] == now["metadata"]["generation"];
                 let is_ready = now["status"]["conditions"][0]["status"] == "True";

@@ -98,7 +98,7 @@ fn long_headers_and_a_flood_of_handshakes_leave_memory_and_time_for_the_others()
         let probe = json!({"httpGet": {"port": 9443, "scheme": "HTTPS"}, "timeoutSeconds": 30});
         let _flood = ["b", "c"]
             .map(|namespace| greedy(&run, namespace, &json!({"ips": addresses(1000), "readinessProbe": probe})));
-        run.wait_for_probes("success", 500.0);
+        run.wait_for_probes("success", 100.0);
         a_quiet_namespace_is_served(&run);
     });
 }
