@@ -137,7 +137,10 @@ trait Untyped: Send + Sync {
 
 impl<P: Planner> Untyped for P {
     fn plan(&self, context: &Context<'_>) -> Result<Plan, Problem> {
-        Planner::plan(self, &context.resource().decode()?, context)
+        let resource = context.resource();
+        // A planner that holds finalizers must be able to release them, so it gets the fields that could be parsed.
+        let readable = || resource.deleting.then(|| serde_json::from_value(resource.body()).ok()).flatten();
+        Planner::plan(self, &resource.decode().or_else(|problem| readable().ok_or(problem))?, context)
     }
 
     fn status(&self, outcome: &Outcome<'_>) -> Value {

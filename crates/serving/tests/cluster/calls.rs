@@ -38,6 +38,12 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
         let denied = ward.create(&submission("denied", "batchJobSpec", "manual", json!({"termination": null})));
         unknown.wait_for_event(&["CallFailed", "HTTP 404"]);
         polyaxon.wait_for("inherited", &["Starting", "Running"]);
+        let unreadable = notebook(ward, "unreadable", json!({}));
+        polyaxon.wait_for("unreadable", &["Starting", "Running"]);
+        // No parser that bounds its recursion reads this, the test's own included.
+        let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+        unreadable.patch(json!({"serviceSpec": {"template": {"spec": {"deep": deep}}}}));
+        unreadable.delete();
         inherited.delete();
         unknown.delete();
 
@@ -59,6 +65,8 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
         assert_eq!(polyaxon.story("denied"), ["Starting", "Succeeded", "logs"]);
 
         unknown.wait_to_go();
+        ward.object(kind::DEPLOYMENT, "default", "unreadable").wait_to_go();
+        assert!(polyaxon.story("unreadable").ends_with(&["Stopped".into(), "logs".into()]));
     });
 }
 
