@@ -82,12 +82,17 @@ impl<'a> Context<'a> {
     /// To ask for a child by its name, here or in a plan, also adopts an orphan of that name, as a restore leaves them.
     /// The resource is then planned again, and nothing of this plan is carried out.
     pub fn child(&self, kind: &'static Kind, name: &str) -> Result<Option<Arc<Object>>, Problem> {
-        let child = self.children(kind)?.into_iter().find(|child| child.name() == name);
-        let remote = self.cache.borrow().declared(kind).and_then(|it| it.watch.named_namespace().map(str::to_owned));
-        for namespace in [self.resource.namespace()].into_iter().chain(remote.as_deref()) {
-            self.note_orphan(Id { kind, key: Key::new(if kind.namespaced { namespace } else { "" }, name) });
-        }
-        Ok(child)
+        let named = self.cache.borrow().declared(kind).and_then(|it| it.watch.named_namespace().map(str::to_owned));
+        let namespace = named.as_deref().filter(|_| !self.resource.kind.namespaced);
+        self.child_in(kind, namespace.unwrap_or(self.resource.namespace()), name)
+    }
+
+    /// As [`Self::child`], for one that is not beside its resource.
+    pub fn child_in(&self, kind: &'static Kind, namespace: &str, name: &str) -> Result<Option<Arc<Object>>, Problem> {
+        let id = Id { kind, key: Key::new(if kind.namespaced { namespace } else { "" }, name) };
+        let found = self.read(StoreId::Declared(kind), |cache, _, _| cache.get(&id))?;
+        self.note_orphan(id);
+        Ok(found.filter(|found| found.is_owned_by(self.resource)))
     }
 
     pub(crate) fn note_orphan(&self, id: Id) {

@@ -201,9 +201,21 @@ impl Object {
 
     /// Whether a child's field, as in `spec.replicas`, is ours. An apply that leaves it out would then remove it.
     pub fn has_applied(&self, path: &str) -> bool {
-        let owned: Value =
-            self.managed.applied.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        !path.split('.').fold(&owned, |parent, step| &parent[format!("f:{step}")]).is_null()
+        !path.split('.').fold(&self.applied_fields(), |parent, step| &parent[format!("f:{step}")]).is_null()
+    }
+
+    /// Whether a child was last applied for an earlier owner, and its present one has so far only adopted it.
+    pub fn is_only_adopted(&self) -> bool {
+        let metadata = &self.applied_fields()["f:metadata"];
+        // The cache leaves the present owner's UID out of the key. In a rehearsal a list has no keys.
+        let references = metadata["f:ownerReferences"].as_object();
+        let names_owner = references.is_some_and(|keys| keys.is_empty() || keys.contains_key("k:{}"))
+            || metadata["f:annotations"].get(format!("f:{}", marks::OWNER)).is_some();
+        self.annotation(marks::HASH).is_some() && !names_owner
+    }
+
+    fn applied_fields(&self) -> Value {
+        self.managed.applied.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {

@@ -24,15 +24,10 @@ pub(crate) struct Manifest {
     json: Box<str>,
 }
 
-/// A decoded [`Manifest`].
-pub(crate) struct Given {
-    pub object: Value,
-}
-
 impl Manifest {
-    pub fn decode(&self) -> Given {
+    pub fn decode(&self) -> Value {
         // The text was written from a value that had been parsed.
-        Given { object: serde_json::from_str(&self.json).unwrap_or_default() }
+        serde_json::from_str(&self.json).unwrap_or_default()
     }
 }
 

@@ -17,8 +17,8 @@ use anyhow::Context;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+pub(crate) use self::load::Manifest;
 use self::load::load;
-pub(crate) use self::load::{Given, Manifest};
 use crate::engine::rehearsal::Forecast;
 use crate::{Class, crd};
 

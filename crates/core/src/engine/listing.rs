@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::api::{Api, parse};
 use crate::Watch;
 use crate::cache::Cache;
 use crate::cache::store::State;
 use crate::cache::watch::Namespaces;
-use crate::commands::Given;
 
 /// Fills `watch` from the cluster, if there is one, and then from the files.
-pub(super) async fn supply(cache: &mut Cache, watch: &Arc<Watch>, api: Option<&Api>, given: &[Given]) {
+pub(super) async fn supply(cache: &mut Cache, watch: &Arc<Watch>, api: Option<&Api>, given: Vec<Value>) {
     let mut live = Vec::new();
     let namespace = if let Namespaces::Only(namespace) = &watch.namespaces { namespace.as_str() } else { "" };
     let listed = match api {
@@ -25,6 +26,5 @@ pub(super) async fn supply(cache: &mut Cache, watch: &Arc<Watch>, api: Option<&A
             state(error.problem(format_args!("list {}", watch.kind.resource_name())))
         }
     };
-    let given = given.iter().map(|given| &given.object).filter(|object| watch.selects(object));
-    cache.supply(watch, live.into_iter().chain(given.cloned()), &state);
+    cache.supply(watch, live.into_iter().chain(given), &state);
 }

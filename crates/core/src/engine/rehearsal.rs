@@ -17,7 +17,7 @@ use super::converge::obstacle;
 use super::desired::Desired;
 use super::fields;
 use crate::cache::{Cache, Scope, StoreId};
-use crate::commands::{Given, Manifest};
+use crate::commands::Manifest;
 use crate::context::{Rebuff, Rebuffs};
 use crate::object::{Id, UNREADABLE};
 use crate::observer::Observations;
@@ -159,8 +159,8 @@ impl<'a> Rehearsal<'a> {
             }
             for watch in self.cache.unfed() {
                 let of_kind = manifests.iter().filter(|manifest| manifest.id.kind == watch.kind);
-                let given: Vec<Given> = of_kind.map(Manifest::decode).filter(|it| watch.selects(&it.object)).collect();
-                super::listing::supply(&mut self.cache, &watch, self.api, &given).await;
+                let given = of_kind.map(Manifest::decode).filter(|it| watch.selects(it)).collect();
+                super::listing::supply(&mut self.cache, &watch, self.api, given).await;
                 self.has_changed = true;
             }
             self.cache.take_woken();
@@ -194,7 +194,7 @@ impl<'a> Rehearsal<'a> {
         };
         let identity =
             json!({"uid": object["metadata"]["uid"], "creationTimestamp": object["metadata"]["creationTimestamp"]});
-        json_patch::merge(&mut object, &manifest.decode().object);
+        json_patch::merge(&mut object, &manifest.decode());
         if self.api.is_some() {
             json_patch::merge(&mut object["metadata"], &identity);
         }

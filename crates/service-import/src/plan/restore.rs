@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_core::{Context, Key, Kind, Object, Plan, Problem, kind, marks};
+use flotilla_core::{Context, Key, Kind, Object, Plan, Problem, kind};
 use jiff::SignedDuration;
 
 use super::entries::pool_name;
@@ -39,16 +39,8 @@ pub fn adopt_children(context: &Context<'_>) -> Result<(), Problem> {
 
 /// The reads wake the import if an object is restored later. Istio's kinds may be missing, and then hold nothing.
 fn adopt(kind: &'static Kind, namespace: &str, name: &str, context: &Context<'_>) -> Result<(), Problem> {
-    let import = context.resource();
-    let find = |namespace| context.optional(|| context.get(kind, namespace, name)).value;
-    let is_orphan = |it: Arc<Object>| !it.is_owned_by(import) && it.owner_key().is_none_or(|key| *key == import.key);
-    if !find(namespace).is_some_and(is_orphan) {
-        return Ok(());
-    }
-    // To ask for a name adopts it in both namespaces, so another import must first have taken its own orphan back.
-    let is_anothers = |it: Arc<Object>| it.owner_key().is_none() && import_of(&it).as_ref() != Some(&import.key);
-    if namespace == import.namespace() || !find(import.namespace()).is_some_and(is_anothers) {
-        context.child(kind, name)?;
+    if context.optional(|| context.get(kind, namespace, name)).value.is_some() {
+        context.child_in(kind, namespace, name)?;
     }
     Ok(())
 }
@@ -71,7 +63,7 @@ pub fn awaits_endpoints(stored: &Stored<'_, '_>, plan: &mut Plan) -> Result<bool
     let Some(deadline) = deadline.filter(|deadline| context.now() < *deadline) else { return Ok(false) };
     let backends: Vec<&Arc<Object>> = stored.entries().chain(&stored.routes).collect();
     let sidecars = children_in(import.namespace(), kind::VIRTUAL_SERVICE, context)?;
-    if backends.is_empty() || !backends.into_iter().chain(&sidecars).any(|child| is_only_adopted(child, import)) {
+    if backends.is_empty() || !backends.into_iter().chain(&sidecars).any(|child| child.is_only_adopted()) {
         return Ok(false);
     }
     let message =
@@ -79,11 +71,4 @@ pub fn awaits_endpoints(stored: &Stored<'_, '_>, plan: &mut Plan) -> Result<bool
     plan.health = Problem::waiting("AwaitingEndpoints", message).into();
     plan.wake_at(deadline);
     Ok(true)
-}
-
-/// Whether it was applied for an earlier import of this name, and not for this one since. A restore takes all fields
-/// from us, and an orphaning delete the owner reference. What upstream made has no hash.
-fn is_only_adopted(child: &Object, import: &Object) -> bool {
-    let field = if child.namespace() == import.namespace() { "metadata.ownerReferences" } else { "spec" };
-    child.annotation(marks::HASH).is_some() && !child.has_applied(field)
 }

@@ -118,6 +118,24 @@ fn restored_imports_keep_every_object_in_either_order_and_so_do_orphaned_ones() 
         imports.iter().for_each(|import| drop(scene.create(&merged(import.clone(), &json!({"status": null})))));
         expect_untouched(scene, &kept);
 
+        // Newer releases of Velero put `managedFields` back too.
+        let objects = children(scene);
+        imports.iter().for_each(|import| handle(scene, import).delete());
+        eventually("the children to go", || children(scene).objects.first().cloned().map_or(Ok(()), Err));
+        imports.iter().for_each(|import| handle(scene, import).wait_to_go());
+        let restored = objects.restore(scene);
+        for object in &objects.objects {
+            let mut managed = object["metadata"]["managedFields"].clone();
+            managed
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+                .for_each(|entry| entry["time"] = "2020-01-01T00:00:00Z".into());
+            scene.place_of(object).patch(json!({"metadata": {"managedFields": managed}}));
+        }
+        resources.restore(scene);
+        expect_untouched(scene, &restored);
+
         // Once the hub has spoken, no endpoints means none.
         imports.iter().for_each(|import| drop(handle(scene, import).set_status(json!({"endpoints": null}))));
         eventually("the entries to go", || scene.list(kind::SERVICE_ENTRY, "").pop().map_or(Ok(()), Err));
