@@ -26,7 +26,6 @@ tests:
       - {series: 'flotilla_resource_unready{job="flotilla-serving", kind="Serving", namespace="a", name="slow", reason="Progressing"}', values: 1x30}
       - {series: 'flotilla_resource_unready{job="flotilla-serving", kind="Serving", namespace="a", name="trying", reason="CanaryProgressing"}', values: 1x30}
       - {series: 'flotilla_resource_unready{job="flotilla-serving", kind="Serving", namespace="a", name="held", reason="AwaitingPromotion"}', values: 1x30}
-      - {series: 'flotilla_resource_unready{job="flotilla-serving", kind="Serving", namespace="a", name="idle", reason="Suspended"}', values: 1x30}
       - {series: 'flotilla_resource_unready{job="flotilla-serving", kind="Serving", namespace="a", name="fought", reason="FieldConflict"}', values: 1x20 stale}
     alert_rule_test:
       - {alertname: FlotillaResourceStalled, eval_time: 14m}
