@@ -22,6 +22,12 @@ pub(crate) enum Priority {
     Fresh,
 }
 
+/// Whose share a pass counts against. A kind without namespaces is like one of its own, so that Nodes whose writes hang do
+/// not hold up the policy. No namespace has a capital in its name.
+fn tenant(id: &Id) -> Arc<str> {
+    if id.kind.namespaced { id.key.namespace.clone() } else { id.kind.name.into() }
+}
+
 /// The resources of one priority.
 #[derive(Default)]
 struct RoundRobin {
@@ -31,9 +37,9 @@ struct RoundRobin {
 
 impl RoundRobin {
     fn push(&mut self, id: Id) {
-        let waiting = self.waiting.entry(id.key.namespace.clone()).or_default();
+        let waiting = self.waiting.entry(tenant(&id)).or_default();
         if waiting.is_empty() {
-            self.turns.push_back(id.key.namespace.clone());
+            self.turns.push_back(tenant(&id));
         }
         waiting.push_back(id);
     }
@@ -90,7 +96,7 @@ impl Queue {
             if self.queued.remove(&id).is_some() {
                 self.clear_alarm(&id);
                 self.running.insert(id.clone(), false);
-                self.places.push(id.key.namespace.clone());
+                self.places.push(tenant(&id));
                 return Some(id);
             }
         }
@@ -98,7 +104,8 @@ impl Queue {
 
     /// Frees the place of a pass that has ended. Its resource gets no other until it has [finished](Self::finish).
     pub fn vacate(&mut self, id: &Id) {
-        if let Some(place) = self.places.iter().position(|namespace| *namespace == id.key.namespace) {
+        let tenant = tenant(id);
+        if let Some(place) = self.places.iter().position(|holder| *holder == tenant) {
             self.places.swap_remove(place);
         }
     }
@@ -171,6 +178,15 @@ mod tests {
         };
         assert_eq!([0, 1, 2].map(|namespace| started(namespace, 64)), [16, 8, 4]);
         assert!((3..40).all(|namespace| started(namespace, 64) > 0));
+    }
+
+    #[test]
+    fn one_kind_without_namespaces_leaves_room_for_another() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        (0..64).for_each(|node| queue.add(id(&node.to_string()), Priority::Fresh));
+        assert_eq!(drain(&mut queue, now).len(), 16);
+        queue.add(Id { kind: kind::RUNTIME_CLASS, key: Key::new("", "a") }, Priority::Fresh);
+        assert_eq!(drain(&mut queue, now), ["a"]);
     }
 
     #[test]
