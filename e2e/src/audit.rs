@@ -24,7 +24,9 @@ pub struct Request {
 
 impl Request {
     pub fn is_write(&self) -> bool {
-        !["get", "list"].contains(&self.verb.as_str())
+        // A cluster without ServiceCIDRs is asked for its Service range by dry runs, at each start.
+        let asks_for_range = sandbox::predates(33) && self.verb == "create" && self.uri.contains("dryRun=All");
+        !["get", "list"].contains(&self.verb.as_str()) && !asks_for_range
     }
 }
 
