@@ -94,7 +94,11 @@ impl<'a> Life<'a> {
             life.proxy.heal();
             life.begin(phase);
             eventually("the calm run to settle", || {
+                // On a busy machine a slow write, or a slow garbage collector, would pass for silence.
+                life.controller.wait_until_idle();
+                let before = life.state();
                 life.wait_for_quiet(CALM);
+                life.state().compare(&before)?;
                 let ready = life.controller.metric("flotilla_resources", &[r#"ready="true""#]);
                 ((ready > 0.0) == (phase != Phase::Deletion)).then_some(()).ok_or_else(|| life.log())
             });
