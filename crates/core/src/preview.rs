@@ -4,16 +4,17 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::cache::store::State;
-use crate::cache::{Cache, Scope};
+use crate::cache::{Cache, Scope, StoreId};
 use crate::context::Rebuffs;
 use crate::observer::Observations;
 use crate::status::Outcome;
-use crate::{Context, Kind, Object, Plan, Planner, Problem, Registered, Watch};
+use crate::{Class, Context, Kind, Object, Plan, Planner, Problem, Registered, Watch, reason};
 
 pub struct Preview {
     planner: Registered,
     objects: Vec<Value>,
     absent: Vec<&'static Kind>,
+    failing: Vec<&'static Kind>,
     minor_version: Option<u32>,
     now: Timestamp,
 }
@@ -24,6 +25,7 @@ impl Preview {
             planner: Registered::new(planner),
             objects: Vec::new(),
             absent: Vec::new(),
+            failing: Vec::new(),
             minor_version: None,
             now: Timestamp::UNIX_EPOCH,
         }
@@ -51,6 +53,12 @@ impl Preview {
         self
     }
 
+    /// Imagines that the first list of a declared kind keeps failing.
+    pub fn unable_to_list(mut self, kind: &'static Kind) -> Self {
+        self.failing.push(kind);
+        self
+    }
+
     pub fn plan(&self, resource: &Value) -> Result<Plan, Problem> {
         let declaration = &self.planner.declaration;
         let mut cache = Cache::new("preview", &Scope::default(), &[declaration]);
@@ -60,6 +68,11 @@ impl Preview {
                 |object: &&Value| object["kind"] == watch.kind.name && object["apiVersion"] == watch.kind.api_version();
             self.objects.iter().chain([resource]).filter(is_of_kind).cloned().collect()
         });
+        for kind in &self.failing {
+            let problem = Problem::new(Class::Transient, reason::API_ERROR, format!("cannot list {kind}"));
+            let feeds = cache.stores.get_mut(&StoreId::Declared(kind)).into_iter().flat_map(|it| it.feeds.values_mut());
+            feeds.for_each(|feed| feed.state = State::Failed(problem.clone()));
+        }
         let resource = Object::new(&declaration.resource, resource.clone());
         loop {
             let (rebuffs, mut observations) = (Rebuffs::new(), Observations::default());

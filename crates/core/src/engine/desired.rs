@@ -108,11 +108,6 @@ impl Desired {
         })
     }
 
-    /// Whether applying it gives `live` another pod template.
-    pub fn changes_template_of(&self, live: &Object) -> bool {
-        self.object()["metadata"]["annotations"][marks::TEMPLATE].as_str() != live.annotation(marks::TEMPLATE)
-    }
-
     /// The object with one more field of metadata, as a precondition.
     pub fn provided(&self, field: &str, value: &str) -> String {
         let mut object = self.object();

@@ -25,7 +25,7 @@ pub(crate) struct Change {
 pub(crate) async fn apply(api: &Api, desired: &Desired) -> Result<Change, Problem> {
     match apply_whole(api, desired).await {
         Err(problem) if problem.reason == reason::CHILD_INVALID => {
-            let pruned = unknown_fields::pruned(api, desired).await.ok_or(problem)?;
+            let pruned = unknown_fields::pruned(api, desired).await?.ok_or(problem)?;
             Ok(Change { caveat: Some(PRUNED), ..apply_whole(api, &pruned).await? })
         }
         change => change,

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::api::ApiError;
 use super::backoff::Backoff;
 use super::pass::{Pass, earlier};
+use super::retry::RARE_RETRY;
 use crate::object::Id;
 use crate::shapes::json::count;
 use crate::status::{Outcome, timestamp};
@@ -18,6 +19,9 @@ use crate::{Health, Key, Notice, Object, Problem, Watch, kind, names};
 /// client-go's limit for each object and type of Event: a burst, and then one for each refill.
 const BURST: u32 = 25;
 const REFILL: Duration = Duration::from_secs(300);
+
+/// The backoff takes at least 30 s for these. After them a 403 is a right that we do not have.
+const REFUSALS_BEFORE_DENIAL: u32 = 9;
 
 /// What has been announced for one resource.
 #[derive(Default)]
@@ -113,7 +117,9 @@ impl Pass<'_> {
         }
         if let Err(error) = self.record(event, unless_said).await {
             tracing::warn!(resource = %self.id, %error, "cannot publish an Event");
-            return (!error.is_invalid()).then(|| Instant::now() + backoff.next_delay());
+            let is_denied = error.is_forbidden() && backoff.failures() >= REFUSALS_BEFORE_DENIAL;
+            let delay = if is_denied { RARE_RETRY } else { backoff.next_delay() };
+            return (!error.is_invalid()).then(|| Instant::now() + delay);
         }
         self.engine.event_limiter.lock().spend(bucket, Instant::now());
         *backoff = Backoff::default();

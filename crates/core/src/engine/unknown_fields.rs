@@ -15,15 +15,22 @@ const MAX_ROUNDS: usize = 5;
 
 /// `desired` without the pod fields that the server does not know, or `None` if there are none. It keeps its hash, and
 /// an annotation says what is missing.
-pub(super) async fn pruned(api: &Api, desired: &Desired) -> Option<Desired> {
+pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desired>, Problem> {
     let kind = desired.id.kind;
     if kind.custom || !desired.object()["spec"]["template"].is_object() {
-        return None;
+        return Ok(None);
     }
     let (mut pruned, mut dropped) = (desired.clone(), BTreeSet::new());
     for _ in 0..MAX_ROUNDS {
         let answer = api.try_create(&kind.collection_path(&desired.id.key.namespace), &pruned.json).await;
-        let Some(refusal) = answer.err().filter(|error| error.code == 400) else { break };
+        let refusal = match answer {
+            Err(refusal) if refusal.code == 400 => refusal,
+            // Without an answer we cannot say that the child is invalid for good.
+            Err(error) if matches!(error.code, 0 | 401 | 403 | 429 | 500..) && dropped.is_empty() => {
+                return Err(error.problem(format_args!("check the pod fields of {}", desired.id)));
+            }
+            _ => break,
+        };
         let mut object = pruned.object();
         let removed = remove(&mut object, &named_in(&refusal.message));
         if removed.is_empty() {
@@ -33,7 +40,7 @@ pub(super) async fn pruned(api: &Api, desired: &Desired) -> Option<Desired> {
         object["metadata"]["annotations"][marks::DROPPED] = serde_json::json!(dropped).to_string().into();
         pruned.json = object.to_string();
     }
-    (!dropped.is_empty()).then_some(pruned)
+    Ok((!dropped.is_empty()).then_some(pruned))
 }
 
 /// Strict decoding gives no causes, only a message with each path in quotes.

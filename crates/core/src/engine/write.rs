@@ -35,7 +35,7 @@ impl Pass<'_> {
     ) -> Result<Arc<Object>, Problem> {
         match self.write_whole(desired, cached.clone(), hints).await {
             Err(problem) if problem.reason == reason::CHILD_INVALID => {
-                let pruned = unknown_fields::pruned(&self.engine.api, desired).await.ok_or(problem)?;
+                let pruned = unknown_fields::pruned(&self.engine.api, desired).await?.ok_or(problem)?;
                 self.write_whole(&pruned, cached, hints).await
             }
             written => written,
@@ -107,12 +107,29 @@ impl Pass<'_> {
             }
         }
         // To remove a field from a pod template restarts its pods, so that waits until they are to restart anyway.
-        let restarts = (has_restored_template || live.managed.is_rolled_back) && desired.changes_template_of(live);
+        let restarts =
+            (has_restored_template || live.managed.is_rolled_back) && self.changes_template(desired, live).await?;
         if restarts || (live.managed.is_rolled_back && is_drift) {
             let is_stale = |entry: &Value| is_rollback(entry) || (restarts && is_restore_remainder(entry));
             self.take_fields(desired, live, |managed| fields::take_template(managed, is_stale)).await?;
         }
         Ok(())
+    }
+
+    /// Whether an apply would give `live` another pod template. Its fingerprint also tells of a field that we no longer
+    /// set and that someone else holds, but not every workload has one.
+    async fn changes_template(&self, desired: &Desired, live: &Object) -> Result<bool, Problem> {
+        if desired.object()["metadata"]["annotations"][marks::TEMPLATE].as_str() != live.annotation(marks::TEMPLATE) {
+            return Ok(true);
+        }
+        let (api, failed) = (&self.engine.api, |error: ApiError| error.problem(format_args!("update {}", desired.id)));
+        let before = api.get_object(&desired.id).await.map_err(failed)?.ok_or_else(|| changed_meanwhile(desired))?;
+        match api.try_apply(&desired.id, desired.provided("uid", &live.uid)).await {
+            Ok(after) => Ok(after["spec"]["template"] != before["spec"]["template"]),
+            // Our fields and the leftovers do not fit together, so ours have changed.
+            Err(refusal) if refusal.code == 422 && refusal.is_invalid() => Ok(!refusal.is_immutable()),
+            Err(error) => Err(failed(error)),
+        }
     }
 
     /// Deals with an update that is refused although the object may be valid by itself: the live one is in the way.

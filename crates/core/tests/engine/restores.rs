@@ -96,8 +96,10 @@ fn an_object_with_our_label_is_not_adopted_under_another_name_label_or_owner() {
 fn a_rollout_undo_is_undone_whole_and_other_writers_fields_survive() {
     sandbox::test(|| {
         let cluster = cluster();
-        let _controller = launch(&cluster).start();
+        let mut controller = launch(&cluster).start();
         let resource = puppet(&cluster, "a", json!({}));
+        // Like an Operation's, this one has no fingerprint of its template.
+        let workload = |fields| merged(workload(fields), &json!({"manifest": {"metadata": {"annotations": null}}}));
         let deployment = cluster.object(kind::DEPLOYMENT, "default", "a");
         reason_with(&resource, &[workload(json!({"image": "old", "args": ["--old"], "env": [{"name": "OLD"}]}))]);
         kubectl(&cluster, "set env deployment/a RELOADED=1");
@@ -108,9 +110,17 @@ fn a_rollout_undo_is_undone_whole_and_other_writers_fields_survive() {
         let wanted = deployment.get()["spec"]["template"].take();
         assert_eq!(variables(&deployment.get()), ["RELOADED"]);
 
-        kubectl(&cluster, "rollout undo deployment/a");
-        let repaired = deployment.wait("to have its image back", |now| container(now)["image"] == "new");
-        assert_eq!(repaired["spec"]["template"], wanted);
+        let undo = || kubectl(&cluster, "rollout undo deployment/a");
+        for is_down in [false, true] {
+            if is_down {
+                controller.crash_and_restart(undo)
+            } else {
+                undo()
+            }
+            let repaired = deployment.wait("to have its image back", |now| container(now)["image"] == "new");
+            assert_eq!(repaired["spec"]["template"], wanted);
+            wait_for_revision(&deployment);
+        }
     });
 }
 
