@@ -177,10 +177,9 @@ pub fn endpoints(name: &str, ports: &Value, why: Endpoints, states: &States) -> 
     let mut labels = labels(name);
     // A mirror would be a second slice of the same addresses.
     labels["endpointslice.kubernetes.io/skip-mirror"] = "true".into();
-    let subsets = states
-        .endpoints()
-        .next()
-        .map(|_| json!([{"addresses": listed(true), "notReadyAddresses": listed(false), "ports": ports}]));
+    // An empty list, unlike an absent one, also clears the addresses that a restore wrote.
+    let subset = |_| json!({"addresses": listed(true), "notReadyAddresses": listed(false), "ports": ports});
+    let subsets = Vec::from_iter(states.endpoints().next().map(subset));
     let annotations = why.mark().map(|mark| json!({INHERITED: mark}));
     let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
     Child::new(kind::ENDPOINTS, json!({"metadata": metadata, "subsets": subsets}))

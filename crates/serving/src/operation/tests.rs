@@ -330,5 +330,8 @@ fn an_old_operation_that_is_relabelled_does_not_take_the_run_of_a_younger() {
         let warnings = preview().with([other.clone()]).plan(resource).unwrap().describe()["warnings"].to_string();
         warnings.contains("DuplicateRun")
     };
-    assert_eq!([is_told(&older, &younger), is_told(&younger, &older)], [true, false]);
+    let had_no_run = merged(older.clone(), &json!({"metadata": {"annotations": {record::RECORD: null}}}));
+    for older in [older, had_no_run] {
+        assert_eq!([is_told(&older, &younger), is_told(&younger, &older)], [true, false]);
+    }
 }

@@ -358,3 +358,18 @@ fn a_name_stays_with_the_bare_pod_that_serves_under_it() {
     assert_eq!(reasons(std::slice::from_ref(&service)), ["Progressing", "NameConflict"]);
     assert_eq!(reasons(&[service, pod]), ["NameConflict", "Progressing"]);
 }
+
+#[test]
+fn no_name_is_given_up_while_the_workloads_cannot_be_listed() {
+    let younger = serving(json!({"metadata": {"creationTimestamp": "1970-01-02T00:00:00Z"}}));
+    let older =
+        serving(json!({"metadata": {"name": "older", "uid": "other", "creationTimestamp": "1970-01-01T00:00:00Z"}}));
+    let deletes = |preview: Preview| {
+        let plan = preview.with([older.clone(), child(kind::SERVICE, json!({}))]).plan(&younger);
+        plan.is_ok_and(|plan| plan.describe()["actions"].to_string().contains("delete"))
+    };
+    assert!(deletes(Preview::new(ServingPlanner)));
+    for kind in [kind::DEPLOYMENT, kind::KNATIVE_SERVICE] {
+        assert!(!deletes(Preview::new(ServingPlanner).unable_to_list(kind)), "{kind}");
+    }
+}

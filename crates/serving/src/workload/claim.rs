@@ -43,6 +43,9 @@ pub fn conflict(name: &str, was_made_for_resource: impl Fn(&Object) -> bool, con
         }
     }
     let first = first_claimant(name, context)?;
+    if let Some(problem) = unseen_workloads(context) {
+        return Some(problem);
+    }
     let (kind, other) = (first.kind, first.name());
     Some(Problem::terminal(
         reason::NAME_CONFLICT,
@@ -70,9 +73,18 @@ pub fn taken(object: &Object, resource: &Object) -> Problem {
 
 /// Deletes the resource's children of a name that it has lost, so that the holder can make them.
 pub fn release(name: &str, context: &Context<'_>, plan: &mut Plan) {
+    if unseen_workloads(context).is_some() {
+        return;
+    }
     for child in ACCESSORIES.into_iter().filter_map(|kind| children::owned(kind, name, context)) {
         plan.delete(&child);
     }
+}
+
+/// Why we cannot tell who owns the workload, if so. That must not pass for nobody owning it.
+fn unseen_workloads(context: &Context<'_>) -> Option<Problem> {
+    let knative = || context.optional(|| context.children(kind::KNATIVE_SERVICE)).last_known().err();
+    context.children(kind::DEPLOYMENT).err().or_else(knative)
 }
 
 /// The resource that comes first among those that want `name`, unless that is this one.

@@ -44,10 +44,10 @@ pub fn original(context: &Context<'_>) -> Result<Option<String>, Problem> {
     let resource = context.resource();
     let Some(term) = term(resource) else { return Ok(None) };
     let rank = |operation: &Object| {
-        // An old Operation that is relabelled must not take a run from the one that has it. Times are in whole seconds,
-        // and within one of them the Operation that we saw first has a record.
+        // An old Operation that is relabelled must not take a run from the one that has it. It then carries the record of
+        // another run, or none, while the one that we saw first has this run's.
         let has_record = Record::stored(operation).is_some();
-        (Record::is_inherited(operation), operation.created, !has_record, operation.key.clone())
+        (Record::is_inherited(operation), !has_record, operation.created, operation.key.clone())
     };
     let first = context.find(OPERATION, &term)?.into_iter().min_by_key(|operation| rank(operation));
     Ok(first.filter(|first| first.key != resource.key).map(|first| first.key.to_string()))
