@@ -61,8 +61,11 @@ impl Planner for NodePlanner {
         // Whatever is wrong with the policy is in its own status, and not worth an Event on every node.
         let spec = match active_policy(context) {
             Ok(None) if marks::is_left_cordoned(node) => {
-                // Its policy was deleted in mid-upgrade, and the driver with it.
-                plan.edit(node, &marks::release());
+                // Its policy was deleted in mid-upgrade. A driver that is still there was orphaned or restored, and the
+                // next policy goes on with the upgrade.
+                if !context.list(kind::DAEMON_SET)?.iter().any(|daemon_set| pools::is_driver(daemon_set)) {
+                    plan.edit(node, &marks::release());
+                }
                 return Ok(plan);
             }
             Ok(Some(policy)) if !policy.is_paused() => policy.decode().ok().map(|ClusterPolicy { spec, .. }| spec),

@@ -129,13 +129,16 @@ fn a_refused_policy_labels_nothing() {
 }
 
 #[test]
-fn without_a_policy_only_our_own_cordon_is_lifted() {
-    let edit = |annotations: Value| {
+fn without_a_policy_only_our_own_cordon_is_lifted_and_only_once_the_driver_has_gone() {
+    let edit = |annotations: Value, left: Option<Value>| {
         let patch = json!({"metadata": {"labels": {marks::STATE: "drain-required"}, "annotations": annotations}, "spec": {"unschedulable": true}});
-        let plan =
-            Preview::new(NodePlanner { grace: SignedDuration::ZERO }).plan(&merged(Kubelet::gpu_node("gpu"), &patch));
+        let plan = Preview::new(NodePlanner { grace: SignedDuration::ZERO })
+            .with(left)
+            .plan(&merged(Kubelet::gpu_node("gpu"), &patch));
         plan.unwrap().describe()["actions"][0]["patch"].clone()
     };
-    assert!(text(&edit(json!({"flotilla.dev/cordoned": "true"}))).contains(r#""unschedulable":null"#));
-    assert_eq!(edit(json!({})), Value::Null);
+    let ours = json!({"flotilla.dev/cordoned": "true"});
+    let driver = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "nvidia-driver-daemonset"}});
+    assert!(text(&edit(ours.clone(), None)).contains(r#""unschedulable":null"#));
+    assert_eq!([edit(json!({}), None), edit(ours, Some(driver))], [Value::Null, Value::Null]);
 }
