@@ -65,7 +65,7 @@ impl Child {
         Self { replaces: Some(old.uid.clone()), ..self }
     }
 
-    /// For what runs once, such as a Job. It is only ever created, and a CRD drops the fields that it does not know.
+    /// For what runs once, such as a Job. It is only ever created, without the fields that its CRD does not know.
     /// Once it exists, plans must [keep](Plan::keep) it instead: to ask for it is to have it made again if it has gone.
     pub fn once(self) -> Self {
         Self { once: true, ..self }

@@ -134,8 +134,9 @@ impl Api {
         self.write(Method::POST, collection_path, "&dryRun=All&fieldValidation=Strict", JSON, object.to_string()).await
     }
 
-    pub async fn try_create_leniently(&self, collection_path: &str, object: impl Display) -> Result<Value, ApiError> {
-        self.write(Method::POST, collection_path, "&dryRun=All", JSON, object.to_string()).await
+    /// It is refused for a field that the server would drop.
+    pub async fn create_strictly(&self, collection_path: &str, object: impl Display) -> Result<Value, ApiError> {
+        self.write(Method::POST, collection_path, "&fieldValidation=Strict", JSON, object.to_string()).await
     }
 
     pub async fn replace(&self, path: &str, object: &Value) -> Result<Value, ApiError> {

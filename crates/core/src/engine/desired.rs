@@ -80,7 +80,7 @@ impl Desired {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 
-    /// An apply would be refused for any field that an older CRD lacks, and a job must not fail for that.
+    /// A job must not fail for a field that an older CRD lacks, so any such field is left out, and not only a pod's.
     pub fn is_posted(&self) -> bool {
         self.once && self.id.kind.custom
     }

@@ -69,7 +69,7 @@ async fn apply_whole(api: &Api, desired: &Desired) -> Result<Change, Problem> {
 async fn create(api: &Api, desired: &Desired) -> Result<Value, ApiError> {
     let id = &desired.id;
     if desired.is_posted() {
-        return api.try_create_leniently(&id.kind.collection_path(&id.key.namespace), &desired.json).await;
+        return api.try_create(&id.kind.collection_path(&id.key.namespace), &desired.json).await;
     }
     api.try_apply(id, desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
 }

@@ -17,9 +17,11 @@ const MAX_ROUNDS: usize = 5;
 /// an annotation says what is missing.
 pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desired>, Problem> {
     let kind = desired.id.kind;
-    if kind.custom || !desired.object()["spec"]["template"].is_object() {
-        return Ok(None);
-    }
+    let within = match kind.custom {
+        true if desired.is_posted() => "spec.",
+        false if desired.object()["spec"]["template"].is_object() => TEMPLATE,
+        _ => return Ok(None),
+    };
     let (mut pruned, mut dropped) = (desired.clone(), BTreeSet::new());
     for _ in 0..MAX_ROUNDS {
         let answer = api.try_create(&kind.collection_path(&desired.id.key.namespace), &pruned.json).await;
@@ -32,7 +34,7 @@ pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desire
             _ => break,
         };
         let mut object = pruned.object();
-        let removed = remove(&mut object, &named_in(&refusal.message));
+        let removed = remove(&mut object, &named_in(&refusal.message, within));
         if removed.is_empty() {
             break;
         }
@@ -44,9 +46,9 @@ pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desire
 }
 
 /// Strict decoding gives no causes, only a message with each path in quotes.
-fn named_in(message: &str) -> BTreeSet<String> {
+fn named_in(message: &str, within: &str) -> BTreeSet<String> {
     let quoted = |rest| serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok();
-    message.split("unknown field ").skip(1).filter_map(quoted).filter(|path| path.starts_with(TEMPLATE)).collect()
+    message.split("unknown field ").skip(1).filter_map(quoted).filter(|path| path.starts_with(within)).collect()
 }
 
 pub(super) fn dropped_from(child: &Object) -> BTreeSet<String> {
@@ -100,6 +102,6 @@ fn only_the_named_fields_of_the_template_go() {
         r#"strict decoding error: unknown field "spec.template.spec.containers[1].a.\"b", unknown field "spec.x""#;
     let with = |second: Value| json!({"spec": {"x": 1, "template": {"spec": {"containers": [{"a.\"b": 1}, second]}}}});
     let mut object = with(json!({"a.\"b": 1, "name": "n"}));
-    assert_eq!(remove(&mut object, &named_in(message)).len(), 1);
+    assert_eq!(remove(&mut object, &named_in(message, TEMPLATE)).len(), 1);
     assert_eq!(object, with(json!({"name": "n"})));
 }

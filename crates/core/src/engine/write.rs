@@ -164,7 +164,7 @@ impl Pass<'_> {
     async fn create(&self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
         if desired.is_posted() {
             let collection = desired.id.kind.collection_path(&desired.id.key.namespace);
-            return self.remember(desired, self.engine.api.create(&collection, &desired.json).await?);
+            return self.remember(desired, self.engine.api.create_strictly(&collection, &desired.json).await?);
         }
         self.apply(desired, desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
     }

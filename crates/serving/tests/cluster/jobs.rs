@@ -204,7 +204,12 @@ fn each_kubeflow_kind_is_made_and_followed() {
             );
             // Older PyTorchJob CRDs lack this setting, which must not keep the job from running.
             resource[field] = json!({"replicaSpecs": {"Worker": merged(resource[field].take(), &json!({"replicas": 2}))}, "nProcPerNode": 2});
+            resource[field]["replicaSpecs"]["Worker"]["template"]["spec"]["node_selector"] = json!({"pool": "a"});
             let operation = ward.create(&resource);
+            // The stand-in for a CRD stores any field.
+            if flotilla_e2e::crds::third_party(kind) != flotilla_e2e::crds::stand_in(kind) {
+                operation.wait_for_event(&["UnknownField", "Worker.template.spec.node_selector"]);
+            }
             let child = ward.object(kind, "default", kind.plural);
             let spec = child.wait_to_exist()["spec"].take();
             assert_eq!(spec["runPolicy"], json!({"activeDeadlineSeconds": 60, "backoffLimit": 0}));
