@@ -360,7 +360,7 @@ fn a_name_stays_with_the_bare_pod_that_serves_under_it() {
 }
 
 #[test]
-fn no_name_is_given_up_while_the_workloads_cannot_be_listed() {
+fn no_name_changes_hands_while_the_workloads_cannot_be_listed() {
     let younger = serving(json!({"metadata": {"creationTimestamp": "1970-01-02T00:00:00Z"}}));
     let older =
         serving(json!({"metadata": {"name": "older", "uid": "other", "creationTimestamp": "1970-01-01T00:00:00Z"}}));
@@ -370,6 +370,10 @@ fn no_name_is_given_up_while_the_workloads_cannot_be_listed() {
     };
     assert!(deletes(Preview::new(ServingPlanner)));
     for kind in [kind::DEPLOYMENT, kind::KNATIVE_SERVICE] {
-        assert!(!deletes(Preview::new(ServingPlanner).unable_to_list(kind)), "{kind}");
+        let blind = || Preview::new(ServingPlanner).unable_to_list(kind);
+        assert!(!deletes(blind()), "{kind}");
+        let takes =
+            blind().with([younger.clone()]).plan(&older).is_ok_and(|plan| !plan.manifests(kind::SERVICE).is_empty());
+        assert!(!takes, "{kind}");
     }
 }

@@ -42,10 +42,11 @@ pub fn conflict(name: &str, was_made_for_resource: impl Fn(&Object) -> bool, con
             return None;
         }
     }
-    let first = first_claimant(name, context)?;
+    let rivals = Some(rivals(name, context)).filter(|rivals| !rivals.is_empty())?;
     if let Some(problem) = unseen_workloads(context) {
         return Some(problem);
     }
+    let first = first_claimant(rivals, name, context)?;
     let (kind, other) = (first.kind, first.name());
     Some(Problem::terminal(
         reason::NAME_CONFLICT,
@@ -87,8 +88,8 @@ fn unseen_workloads(context: &Context<'_>) -> Option<Problem> {
     context.children(kind::DEPLOYMENT).err().or_else(knative)
 }
 
-/// The resource that comes first among those that want `name`, unless that is this one.
-fn first_claimant(name: &str, context: &Context<'_>) -> Option<Arc<Object>> {
+/// The other resources that want `name`.
+fn rivals(name: &str, context: &Context<'_>) -> Vec<Arc<Object>> {
     let (resource, term) = (context.resource(), term(context.resource(), name));
     // Either kind may be switched off, or lack its CRD.
     let mut rivals: Vec<_> = [SERVING, OPERATION]
@@ -96,9 +97,12 @@ fn first_claimant(name: &str, context: &Context<'_>) -> Option<Arc<Object>> {
         .flat_map(|kind| context.optional(|| context.find(kind, &term)).value)
         .collect();
     rivals.retain(|rival| (rival.kind, &rival.key) != (resource.kind, &resource.key));
-    if rivals.is_empty() {
-        return None;
-    }
+    rivals
+}
+
+/// The rival that comes first, unless the resource itself does.
+fn first_claimant(rivals: Vec<Arc<Object>>, name: &str, context: &Context<'_>) -> Option<Arc<Object>> {
+    let resource = context.resource();
     // Overseer gave each Serving a bare pod as its workload, and the Service to only one of them.
     let pods = context.optional(|| context.list(kind::POD)).value;
     let service = children::labelled(kind::SERVICE, name, context);

@@ -172,11 +172,10 @@ fn servings_and_notebooks_go_on_where_they_were() {
             let rest = without_defaults(Backup::take(ward, &children, "default"));
             wipe(ward, SERVING, &[]);
             wipe(ward, OPERATION, &children);
-            // Nothing says that this one had a count of its own, so it does not wait for its Deployment.
-            let is_early = |it: &Value| resources_come_first && it["metadata"]["name"] != "idle";
             let (history, restored) = ward.undisturbed(|| {
-                resources.only(is_early).restore(ward);
-                for serving in [&trial, &failed, &scaled, &suspended, &revised].iter().filter(|_| resources_come_first)
+                resources.only(|_| resources_come_first).restore(ward);
+                for serving in
+                    [&trial, &failed, &scaled, &suspended, &idle, &revised].iter().filter(|_| resources_come_first)
                 {
                     wait_for_verdict(serving, "Unknown", "AwaitingRestore");
                 }

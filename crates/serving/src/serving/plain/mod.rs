@@ -59,7 +59,7 @@ pub fn plan(
     if stable.deployment.is_none()
         && let Some(waiting) =
             checkpoint::await_stable((kind::DEPLOYMENT, name), &workload.template, has_canary, serving, context)
-                .or_else(|| scale::await_count(name, serving, context))
+                .or_else(|| scale::await_deployment(name, serving, context))
     {
         return Ok(waiting);
     }

@@ -10,16 +10,15 @@ use crate::workload::{children, deployment};
 /// Annotation on a suspended Deployment: the count to go back to.
 const RESUME_WITH: &str = "flotilla.dev/resume-with";
 /// Short, as nothing serves meanwhile.
-const AWAIT_COUNT_SECONDS: i64 = 30;
+const AWAIT_SECONDS: i64 = 30;
 
-/// The plan of a Serving that Velero has restored before the Deployment which holds its count. A new Deployment would
-/// scale the restored pods down.
-pub fn await_count(name: &str, Serving { spec, status }: &Serving, context: &Context<'_>) -> Option<Plan> {
+/// The plan of a Serving that Velero has restored before its Deployment. A new Deployment would scale the restored pods
+/// down, and roll those whose template another tool had added to.
+pub fn await_deployment(name: &str, serving: &Serving, context: &Context<'_>) -> Option<Plan> {
     let is_restored =
-        status.is_blank() && context.resource().labels().any(|(key, _)| key.starts_with(children::VELERO));
-    let lacks_count = spec.autoscaling.is_some() || (spec.suspend && spec.replicas.is_none());
-    children::await_restore(kind::DEPLOYMENT, name, AWAIT_COUNT_SECONDS, "it holds the number of pods", context)
-        .filter(|_| is_restored && lacks_count)
+        serving.status.is_blank() && context.resource().labels().any(|(key, _)| key.starts_with(children::VELERO));
+    children::await_restore(kind::DEPLOYMENT, name, AWAIT_SECONDS, "a new one could replace its pods", context)
+        .filter(|_| is_restored)
 }
 
 pub struct Replicas<'a> {
