@@ -21,6 +21,13 @@ pub(super) enum Definition {
     Hidden,
 }
 
+/// When the watch of a CRD last showed life, and whether it has gone silent since.
+#[derive(Clone, Copy)]
+pub(super) struct Contact {
+    pub time: Instant,
+    pub is_silent: bool,
+}
+
 /// One watch for each CRD lets RBAC grant them by name, and spares us every other CRD of the cluster.
 pub(super) async fn follow(engine: Arc<Engine>, custom: &'static Kind, definition: watch::Sender<Definition>) {
     let watch = Watch::metadata(kind::CRD).field_selector(format!("metadata.name={}", custom.resource_name()));
@@ -39,16 +46,25 @@ pub(super) async fn follow(engine: Arc<Engine>, custom: &'static Kind, definitio
     loop {
         let mut version = None;
         let error = crds
-            .run(|event| match event {
-                Event::Listed(crd) => version = Some(text(&crd["metadata"]["resourceVersion"]).to_owned()),
-                Event::ListEnded(_) => publish(version.as_deref()),
-                Event::Synced => retry.succeeded(Instant::now()),
-                Event::Applied(crd) => publish(Some(text(&crd["metadata"]["resourceVersion"]))),
-                Event::Deleted(_) => publish(None),
-                Event::ListStarted | Event::Contact => {}
+            .run(|event| {
+                if event.is_contact() {
+                    engine.crd_contacts.lock().insert(custom, Contact { time: Instant::now(), is_silent: false });
+                }
+                match event {
+                    Event::Listed(crd) => version = Some(text(&crd["metadata"]["resourceVersion"]).to_owned()),
+                    Event::ListEnded(_) => publish(version.as_deref()),
+                    Event::Synced => retry.succeeded(Instant::now()),
+                    Event::Applied(crd) => publish(Some(text(&crd["metadata"]["resourceVersion"]))),
+                    Event::Deleted(_) => publish(None),
+                    Event::ListStarted | Event::Contact => {}
+                }
             })
             .await;
         retry.failed(&error, engine.own_kind_is_listed(), Instant::now());
+        engine.crd_contacts.lock().entry(custom).and_modify(|contact| contact.is_silent = error.is_timeout());
+        if retry.is_denied() {
+            engine.crd_contacts.lock().remove(custom);
+        }
         // What we knew stays until the denial is certain. If we knew nothing, the kind's own watch must not wait for us.
         let is_hidden = retry.is_denied() || (error.is_forbidden() && *definition.borrow() == Definition::Unknown);
         if is_hidden && *definition.borrow() != Definition::Hidden {

@@ -69,7 +69,7 @@ impl Informer {
         {
             tracing::warn!(kind = %self.watch.kind, object = %Key::of(&object["metadata"]), %fields, "cannot read");
         }
-        let is_contact = !matches!(event, Event::ListStarted | Event::Listed(_) | Event::ListEnded(_));
+        let is_contact = event.is_contact();
         match event {
             Event::ListStarted => self.engine.with_cache(|cache| cache.begin_list(store, namespace)),
             Event::Listed(object) => self.engine.with_cache(|cache| cache.put_listed(store, object)),

@@ -39,6 +39,13 @@ pub(super) enum Event {
     Contact,
 }
 
+impl Event {
+    /// Whether it shows that the watch works, which a list does not.
+    pub fn is_contact(&self) -> bool {
+        !matches!(self, Self::ListStarted | Self::Listed(_) | Self::ListEnded(_))
+    }
+}
+
 #[derive(Deserialize)]
 struct WatchEvent<'a> {
     r#type: &'a str,

@@ -73,6 +73,7 @@ pub(crate) struct Engine {
     cache: Mutex<Cache>,
     feed_changed: Notify,
     definitions: HashMap<&'static Kind, watch::Receiver<Definition>>,
+    crd_contacts: Mutex<BTreeMap<&'static Kind, definition::Contact>>,
     status_schemas: status_schema::StatusSchemas,
     /// `None` on a standby, which keeps its caches warm and plans nothing.
     queue: Mutex<Option<Queue>>,
@@ -111,6 +112,7 @@ impl Engine {
             cache: Mutex::new(cache),
             feed_changed: Notify::new(),
             definitions,
+            crd_contacts: Mutex::default(),
             status_schemas: status_schema::StatusSchemas::default(),
             queue: Mutex::new(None),
             queue_changed: Notify::new(),
@@ -157,12 +159,18 @@ impl Engine {
     }
 
     pub fn silences(&self) -> BTreeMap<&'static str, Duration> {
-        self.cache.lock().silences()
+        let mut silences = self.cache.lock().silences();
+        let longest = self.crd_contacts.lock().values().map(|contact| contact.time.elapsed()).max();
+        silences.extend(longest.map(|silence| (crate::kind::CRD.name, silence)));
+        silences
     }
 
     /// Why this replica could not do its job if it led, or nothing.
     pub fn obstacles(&self) -> Vec<String> {
-        self.cache.lock().obstacles(true)
+        let (mut obstacles, contacts) = (self.cache.lock().obstacles(true), self.crd_contacts.lock());
+        let silent = contacts.iter().filter(|(_, contact)| contact.is_silent);
+        obstacles.extend(silent.map(|(kind, _)| format!("the watch of the CRD {} is silent", kind.resource_name())));
+        obstacles
     }
 
     /// The state of each kind that has a planner, for the gauges.

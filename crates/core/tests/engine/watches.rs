@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flotilla_core::{kind, marks};
-use flotilla_e2e::proxy::Fate;
+use flotilla_e2e::proxy::{Call, Fate};
 use flotilla_e2e::{Cluster, Controller, Handle, Proxy, audit, crds, eventually, holds_for, sandbox};
 use serde_json::{Value, json};
 
@@ -104,12 +104,17 @@ fn a_silent_watch_is_noticed_and_shows_until_one_works_again() {
         controller.wait_until_quiet();
         let lists_before = lists();
 
+        let is_lost = |call: &Call| ["puppets", "customresourcedefinitions"].contains(&call.plural());
         proxy.hold_events("puppets");
-        proxy.set_rule(|call| if call.is_watch() && call.plural() == "puppets" { Fate::Hangs } else { Fate::Passes });
+        proxy.set_rule(move |call| if call.is_watch() && is_lost(call) { Fate::Hangs } else { Fate::Passes });
         resource.patch(json!({"spec": {"children": [note("a", "two")]}}));
         wait_for_readyz(&controller, 503);
         wait_for_note(&cluster, "a", "two");
         controller.wait_for_metric("flotilla_watch_silence_seconds", &["kind=\"Puppet\""], |seconds| seconds > 45.0);
+        eventually("/readyz to name the CRD's watch", || {
+            controller.http("/readyz").and_then(|(_, body)| body.contains("the CRD puppets").then_some(()).ok_or(body))
+        });
+        assert!(silence("CustomResourceDefinition") > 0.0);
         assert!(silence("Service") < silence("Puppet"));
         assert_eq!(lists(), lists_before, "a quiet watch that is alive is only renewed");
 
