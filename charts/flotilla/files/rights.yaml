@@ -10,6 +10,7 @@
 serving:
   crds:
     - servings.overseer.quanxiang.cloud.io
+    - gateways.gateway.networking.k8s.io
     - httproutes.gateway.networking.k8s.io
     - services.serving.knative.dev
     - virtualservices.networking.istio.io
@@ -25,6 +26,12 @@ serving:
     - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *own}
     - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: *own}
     - {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: *own}
+    # To store the stable templates.
+    - {apiGroups: [apps], resources: [controllerrevisions], verbs: *own}
+    # To label running pods in place, which restarts none.
+    - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, patch]}
+    # To tell whether the URL begins with https.
+    - {apiGroups: [gateway.networking.k8s.io], resources: [gateways], verbs: [list, watch]}
     # To say why pods fail.
     - &diagnosis {apiGroups: [""], resources: [events, pods], verbs: &read [get, list, watch]}
     # To take over, and then remove, the bare pod that Overseer made.
@@ -91,6 +98,8 @@ service-import:
   whenScoped:
     kubeslice-system:
       - {apiGroups: [networking.kubeslice.io], resources: [slices], verbs: *read}
+      # To see which ports the egress gateway has.
+      - {apiGroups: [""], resources: [services], verbs: *read}
       - *istio
 
 gpu-cluster-policy:

@@ -3,6 +3,7 @@
 mod manifests;
 mod route;
 mod scale;
+mod traffic;
 
 use std::sync::Arc;
 
@@ -77,13 +78,13 @@ pub fn plan(
     let replicas = scale::Replicas::new(spec, stable.deployment.as_deref())?;
     let (health, stable_side) = stable.assess(false, context)?;
     let (_, canary_side) = canary.assess(true, context)?;
-    let refusal = route::refusal(name, context);
+    let refusal = traffic::refusal(name, context);
     let scene = Scene {
         wanted: &workload.template,
         stable: stable_side.map(|side| side.or_template(&workload.template)),
         canary: canary_side,
         // A route that is not accepted carries nothing, so it tries nothing out.
-        routed: route::canary_weight(name, context).filter(|weight| *weight == 0 || refusal.is_none()),
+        routed: traffic::canary_weight(name, context).filter(|weight| *weight == 0 || refusal.is_none()),
         replicas: replicas.wanted,
     };
     let orders = canary::advance(serving, &scene, context, &mut plan);
@@ -148,11 +149,11 @@ pub fn plan(
 
 /// A canary that cannot answer loses its traffic even while the spec, or the route that it asks for, is refused.
 pub fn bypass_dead_canary(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
-    for route in route::with_canary(context) {
+    for route in traffic::with_canary(context) {
         let name = Pair::canary(route.name(), context.resource()).name;
         let deployments = context.children(kind::DEPLOYMENT)?;
         if !deployments.iter().any(|canary| canary.name() == name && deployment::has_available_pod(canary)) {
-            route::withdraw_canary(&route, plan);
+            traffic::withdraw_canary(&route, plan);
         }
     }
     Ok(())

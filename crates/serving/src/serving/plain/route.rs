@@ -1,19 +1,16 @@
 //! The route through a gateway, in the Gateway API's terms or in Istio's.
 
-use std::sync::Arc;
-
 use flotilla_core::shapes::istio::{self, destination};
-use flotilla_core::shapes::json::{count, items, text};
 use flotilla_core::shapes::port;
-use flotilla_core::{Child, Context, Object, Plan, Problem, kind, names};
+use flotilla_core::{Child, Problem, kind, names};
 use serde_json::{Value, json};
 
 use crate::serving::api::{self, Service, Spec};
-use crate::workload::{children, limits};
+use crate::workload::limits;
 
 pub const PART: &str = "route";
 /// Annotation on a route: the canary's weight in it.
-const WEIGHT: &str = "flotilla.dev/canary-weight";
+pub const WEIGHT: &str = "flotilla.dev/canary-weight";
 /// The Gateway API's limits.
 const MAX_HOSTNAMES: usize = 16;
 const MAX_PARENTS: usize = 32;
@@ -111,42 +108,4 @@ fn hosts(route: &api::Route) -> Result<Vec<String>, Problem> {
     };
     hosts.retain(|host| !is_covered(host));
     Ok(hosts)
-}
-
-/// Unknown while two routes disagree, as when one kind replaces the other.
-pub fn canary_weight(name: &str, context: &Context<'_>) -> Option<i32> {
-    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE].into_iter().flat_map(|kind| children::all(kind, context));
-    let mut weights = routes.filter(|route| route.name() == name).map(|route| route.annotation(WEIGHT)?.parse().ok());
-    let first = weights.next().unwrap_or(Some(0));
-    first.filter(|_| weights.all(|other| other == first))
-}
-
-/// Sends all of a route's traffic to its first backend, the stable one, and changes nothing else.
-pub fn withdraw_canary(route: &Object, plan: &mut Plan) {
-    let (rules, backends) = if route.kind == kind::HTTP_ROUTE { ("rules", "backendRefs") } else { ("http", "route") };
-    let mut rule = route.body()["spec"][rules][0].clone();
-    if let Some(Value::Object(mut stable)) = rule[backends].get(0).cloned() {
-        stable.insert("weight".into(), 100.into());
-        rule[backends] = json!([stable]);
-        plan.edit(route, &json!({"metadata": {"annotations": {WEIGHT: "0"}}, "spec": {rules: [rule]}}));
-    }
-}
-
-pub fn with_canary(context: &Context<'_>) -> Vec<Arc<Object>> {
-    let routes = [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE].into_iter().flat_map(|kind| children::all(kind, context));
-    routes.filter(|route| route.annotation(WEIGHT).is_some_and(|weight| weight != "0")).collect()
-}
-
-/// What a Gateway has against the route. One that says nothing is taken to agree.
-pub fn refusal(name: &str, context: &Context<'_>) -> Option<Problem> {
-    let route = children::owned(kind::HTTP_ROUTE, name, context)?;
-    let body = route.body();
-    let refused =
-        items(&body["status"]["parents"]).flat_map(|parent| items(&parent["conditions"])).find(|condition| {
-            ["Accepted", "ResolvedRefs"].contains(&text(&condition["type"]))
-                && condition["status"] == "False"
-                && count(&condition["observedGeneration"]) == route.generation
-        })?;
-    let message = format!("HTTPRoute {name}: {}: {}", text(&refused["reason"]), text(&refused["message"]));
-    Some(Problem::waiting("RouteNotAccepted", message))
 }
