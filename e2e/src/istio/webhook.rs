@@ -1,11 +1,13 @@
-//! What Istio's admission webhook enforces beyond its CRDs, for the fields that we write. No istiod runs in the tests.
-//! It shares no code with the planners, or it would share their mistakes.
+//! What Istio's admission webhook enforces beyond its CRDs, for the fields that we write.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use flotilla_core::shapes::json::{count, items, text};
+use regex::Regex;
 use serde_json::Value;
+
+use super::covers;
 
 type Checked = Result<(), String>;
 
@@ -63,15 +65,21 @@ fn virtual_service(spec: &Value) -> Checked {
     require!(rules(spec).next().is_some(), "no rule");
     for rule in rules(spec) {
         require!(items(&rule["match"]).all(|only| only["port"].is_null() || is_port(&only["port"])), "match in {rule}");
+        for only in items(&rule["match"]) {
+            for pattern in [&only["uri"], &only["authority"], &only["withoutHeaders"][":path"]] {
+                let regex = text(&pattern["regex"]);
+                require!(regex.len() <= 1024 && (regex.is_empty() || Regex::new(regex).is_ok()), "regex {regex}");
+            }
+        }
         let route: Vec<&Value> = items(&rule["route"]).collect();
-        require!(!route.is_empty(), "an empty route");
+        require!(route.is_empty() != rule["redirect"].is_null(), "a rule needs either a route or a redirect");
         for destination in route.iter().map(|target| &target["destination"]) {
             let (host, port) = (text(&destination["host"]), &destination["port"]);
             require!(host != "*" && is_wildcard_domain(host), "destination {host:?}");
             require!(port.is_null() || is_port(&port["number"]), "destination port {port}");
         }
         let weights = || route.iter().map(|target| count(&target["weight"]));
-        require!(weights().all(|weight| weight >= 0) && (route.len() == 1 || weights().sum::<i64>() > 0), "weights");
+        require!(weights().all(|weight| weight >= 0) && (route.len() <= 1 || weights().sum::<i64>() > 0), "weights");
         require!(rule["timeout"].is_null() || is_duration(&rule["timeout"]), "timeout {}", rule["timeout"]);
     }
     Ok(())
@@ -99,6 +107,7 @@ fn service_entry(spec: &Value) -> Checked {
         require!(has_host || hosts.len() == 1 || resolution == "NONE", "several hosts for {protocol}");
     }
 
+    require!(items(&spec["addresses"]).len() <= 256, "too many addresses");
     require!(resolution != "NONE" || endpoints.len() == 0, "endpoints without resolution");
     for endpoint in endpoints {
         let address = text(&endpoint["address"]);
@@ -138,10 +147,6 @@ fn rules(spec: &Value) -> impl Iterator<Item = &Value> {
 
 fn are_unique<T: Ord>(all: &[T]) -> bool {
     all.iter().collect::<BTreeSet<_>>().len() == all.len()
-}
-
-fn covers(pattern: &str, host: &str) -> bool {
-    pattern.strip_prefix('*').map_or(pattern == host, |suffix| host.ends_with(suffix))
 }
 
 fn is_label(text: &str) -> bool {
@@ -194,6 +199,7 @@ mod tests {
             (&route, json!({"tcp": [{"route": []}]})),
             (&route, json!({"tcp": [{"route": [to("c", 0), to("d", 0)]}]})),
             (&route, json!({"gateways": [format!("ns/{}", "g".repeat(64))]})),
+            (&route, json!({"http": [{"match": [{"uri": {"regex": "("}}], "route": [to("c", 0)]}]})),
             (&route, json!({"exportTo": [".", "ns"]})),
             (&entry, json!({"hosts": ["192.0.2.1"]})),
             (&entry, json!({"hosts": ["*.b"]})),
