@@ -20,6 +20,7 @@ pub struct Child {
     pub(crate) part: &'static str,
     pub(crate) stage: u8,
     pub(crate) yields: bool,
+    pub(crate) is_optional: bool,
     pub(crate) once: bool,
     pub(crate) replaces: Option<Box<str>>,
 }
@@ -29,7 +30,7 @@ impl Child {
     /// The engine adds the type, the owner and its own marks.
     pub fn new(kind: &'static Kind, mut manifest: Value) -> Self {
         drop_nulls(&mut manifest);
-        Self { kind, manifest, part: "", stage: 0, yields: false, once: false, replaces: None }
+        Self { kind, manifest, part: "", stage: 0, yields: false, is_optional: false, once: false, replaces: None }
     }
 
     pub(crate) fn id(&self, resource: &Object) -> Id {
@@ -74,6 +75,11 @@ impl Child {
     /// Someone else's object of the same name does the job too, so a clash is noted and is no failure.
     pub fn unless_taken(self) -> Self {
         Self { yields: true, ..self }
+    }
+
+    /// The resource works without it, so a write that fails is noted and retried, and holds nothing back.
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 }
 

@@ -69,6 +69,11 @@ impl Watch {
         Self { namespaces: Namespaces::Only(namespace.to_owned()), ..self }
     }
 
+    /// Reaches beyond the namespaces that are served, which takes a right that a scoped installation may lack.
+    pub fn in_all_namespaces(self) -> Self {
+        self.only_in("")
+    }
+
     pub fn also_in(self, namespace: &str) -> Self {
         Self { namespaces: Namespaces::ServedAnd(namespace.to_owned()), ..self }
     }
@@ -154,7 +159,7 @@ impl Watch {
             let found = text(path.trim_end_matches('!').split('.').fold(object, |parent, step| &parent[step]));
             (found == wanted.trim_start_matches('=')) != path.ends_with('!')
         };
-        let is_elsewhere = matches!(&self.namespaces, Namespaces::Only(only) if text(&metadata["namespace"]) != only);
+        let is_elsewhere = matches!(&self.namespaces, Namespaces::Only(only) if !only.is_empty() && text(&metadata["namespace"]) != only);
         object["kind"] == self.kind.name
             && object["apiVersion"] == self.kind.api_version()
             && !(self.kind.namespaced && is_elsewhere)

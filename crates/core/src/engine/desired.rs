@@ -19,6 +19,7 @@ pub(crate) struct Desired {
     pub part: &'static str,
     pub stage: u8,
     pub yields: bool,
+    pub is_optional: bool,
     pub once: bool,
     replaces: Option<Box<str>>,
     /// In another namespace than its resource, where an owner reference cannot reach.
@@ -27,7 +28,7 @@ pub(crate) struct Desired {
 
 impl Desired {
     pub fn new(child: &Child, resource: &Object, controller: &str) -> Result<Self, Problem> {
-        let Child { kind, part, stage, yields, once, .. } = *child;
+        let Child { kind, part, stage, yields, is_optional, once, .. } = *child;
         let id = child.id(resource);
         // Both become part of a path, so nothing but a name may pass.
         if !names::is_subdomain(&id.key.name) || (kind.namespaced && !names::is_label(&id.key.namespace)) {
@@ -70,6 +71,7 @@ impl Desired {
             part,
             stage,
             yields,
+            is_optional,
             once,
             replaces: child.replaces.clone(),
             remote,

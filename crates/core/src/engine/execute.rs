@@ -49,6 +49,7 @@ impl Executed {
             Some(problem) if desired.yields && problem.reason == reason::NAME_CONFLICT => {
                 return self.notes.push(problem);
             }
+            Some(problem) if desired.is_optional && problem.is_warning() => return self.notes.push(problem),
             Some(problem) => self.failures.push(Failure { kind: desired.id.kind, part: desired.part, problem }),
             None => {}
         }

@@ -278,7 +278,7 @@ impl<'a> Rehearsal<'a> {
         let occupant = self.cache.get(&desired.id).or(original.clone());
         if let Some(problem) = occupant.as_ref().and_then(|occupant| obstacle(resource, occupant)) {
             self.has_changed |= forecast.rebuffs.insert(desired.id.clone(), Rebuff::Taken).is_none();
-            if !desired.yields {
+            if !desired.yields && !desired.is_optional {
                 return Err(problem);
             }
             forecast.problems.push(Problem { class: Class::Waiting, ..problem });

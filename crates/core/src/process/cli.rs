@@ -86,6 +86,10 @@ pub struct Flags {
     /// No cluster will be touched, so a setting that must match the cluster's may take its usual value.
     #[arg(skip)]
     pub is_offline: bool,
+
+    /// Nothing will be written, as in `render` and `diff`, so a plan need not wait for the cluster to follow.
+    #[arg(skip)]
+    pub is_dry_run: bool,
 }
 
 /// The logging flags of the Go operators, accepted so that their Deployments' arguments still work.

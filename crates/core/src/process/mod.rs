@@ -77,6 +77,7 @@ fn dispatch<C: Controller>(Cli { command, mut flags, controller }: Cli<C>) -> an
     if matches!(command, Some(Command::Crds)) {
         return commands::print_crds(&crds).map(|()| ExitCode::SUCCESS);
     }
+    flags.is_dry_run = command.is_some();
     flags.is_offline = matches!(command, Some(Command::Render { .. }));
     flags.drop_empty_values();
     let planners = controller.planners(&mut flags)?;
