@@ -26,6 +26,15 @@ pub fn third_party(kind: &Kind) -> Value {
 /// A CRD that stores anything.
 pub fn stand_in(kind: &Kind) -> Value {
     let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let version = |served: Kind| {
+        json!({
+            "name": served.version,
+            "served": true,
+            "storage": served.version == kind.version,
+            "subresources": {"status": {}},
+            "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": anything, "status": anything}}},
+        })
+    };
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -34,15 +43,17 @@ pub fn stand_in(kind: &Kind) -> Value {
             "group": kind.group,
             "names": {"kind": kind.name, "plural": kind.plural},
             "scope": if kind.namespaced { "Namespaced" } else { "Cluster" },
-            "versions": [{
-                "name": kind.version,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": anything, "status": anything}}},
-            }],
+            "versions": Value::from_iter(kind.versions().map(version)),
         },
     })
+}
+
+/// `crd` as an older release had it, with only this version.
+pub fn with_only(version: &str, mut crd: Value) -> Value {
+    let versions = crd["spec"]["versions"].as_array_mut().expect("a CRD");
+    versions.retain(|served| served["name"] == version);
+    versions[0]["storage"] = true.into();
+    crd
 }
 
 /// Asserts that `ours` accepts and stores whatever `theirs` does.

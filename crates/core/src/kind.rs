@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-/// One version of one kind.
-#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// One kind, at the version that we prefer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind {
     pub group: &'static str,
     pub version: &'static str,
@@ -14,11 +14,13 @@ pub struct Kind {
     pub custom: bool,
     /// A change to an immutable field replaces the object. Otherwise it stalls the resource, as replacing would end pods.
     pub replaceable: bool,
+    /// Older versions with the same schema, for a cluster that lacks `version`. The first that is served counts.
+    pub fallbacks: &'static [&'static str],
 }
 
 impl Kind {
     const fn builtin(group: &'static str, version: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self { group, version, name, plural, namespaced: true, custom: false, replaceable: false }
+        Self { group, version, name, plural, namespaced: true, custom: false, replaceable: false, fallbacks: &[] }
     }
 
     /// A namespaced kind that a CRD defines.
@@ -32,6 +34,25 @@ impl Kind {
 
     const fn replaceable(self) -> Self {
         Self { replaceable: true, ..self }
+    }
+
+    /// This kind at one of its versions, for the paths of a request. Caches and messages go by the kind itself.
+    pub const fn at(&self, version: &'static str) -> Self {
+        Self { version, ..*self }
+    }
+
+    /// This kind at each of its versions, the preferred one first.
+    pub fn versions(&self) -> impl Iterator<Item = Self> {
+        std::iter::once(*self).chain(self.fallbacks.iter().map(|version| self.at(version)))
+    }
+
+    /// Whether we can read an object of this kind that has this `apiVersion`. The versions of a kind with fallbacks
+    /// share one schema, even those that we never ask for.
+    pub fn reads(&self, api_version: &str) -> bool {
+        match api_version.split_once('/') {
+            Some((group, _)) if !self.fallbacks.is_empty() => group == self.group,
+            _ => api_version == self.api_version(),
+        }
     }
 
     pub fn api_version(&self) -> String {
@@ -77,7 +98,11 @@ impl fmt::Display for Kind {
 }
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-const ISTIO: &str = "networking.istio.io";
+
+/// Istio serves `v1` from 1.22 on.
+const fn istio(name: &'static str, plural: &'static str) -> Kind {
+    Kind { fallbacks: &["v1beta1"], ..Kind::custom("networking.istio.io", "v1", name, plural) }
+}
 
 pub const CONFIG_MAP: &Kind = &Kind::builtin("", "v1", "ConfigMap", "configmaps").replaceable();
 pub const ENDPOINTS: &Kind = &Kind::builtin("", "v1", "Endpoints", "endpoints");
@@ -115,9 +140,9 @@ pub const CLUSTER_ROLE: &Kind = &Kind::builtin(RBAC, "v1", "ClusterRole", "clust
 pub const CLUSTER_ROLE_BINDING: &Kind =
     &Kind::builtin(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings").cluster_scoped().replaceable();
 
-pub const DESTINATION_RULE: &Kind = &Kind::custom(ISTIO, "v1beta1", "DestinationRule", "destinationrules");
+pub const DESTINATION_RULE: &Kind = &istio("DestinationRule", "destinationrules");
 pub const HTTP_ROUTE: &Kind = &Kind::custom("gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes");
 pub const KNATIVE_SERVICE: &Kind = &Kind::custom("serving.knative.dev", "v1", "Service", "services");
-pub const SERVICE_ENTRY: &Kind = &Kind::custom(ISTIO, "v1beta1", "ServiceEntry", "serviceentries");
-pub const VIRTUAL_SERVICE: &Kind = &Kind::custom(ISTIO, "v1beta1", "VirtualService", "virtualservices");
+pub const SERVICE_ENTRY: &Kind = &istio("ServiceEntry", "serviceentries");
+pub const VIRTUAL_SERVICE: &Kind = &istio("VirtualService", "virtualservices");
 pub const SERVICE_MONITOR: &Kind = &Kind::custom("monitoring.coreos.com", "v1", "ServiceMonitor", "servicemonitors");

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::marks;
 use crate::shapes::json::{items, text};
+use crate::{Kind, marks};
 
 /// A write's time is taken before admission, and the object's own after it.
 const ADMISSION_TIME: SignedDuration = SignedDuration::from_mins(1);
@@ -15,6 +15,8 @@ const ADMISSION_TIME: SignedDuration = SignedDuration::from_mins(1);
 pub(crate) struct Managed {
     /// The `fieldsV1` of our apply, as JSON. It lacks the owner's UID, so that children of one shape can share it.
     pub applied: Option<Arc<str>>,
+    /// Our apply was made as one of the kind's fallback versions.
+    pub is_applied_as_fallback: bool,
     /// Who else wrote it last, so that a fight can name them.
     pub last_writer: Option<Box<str>>,
     /// We have not written to this very object, so someone made it from a copy.
@@ -26,7 +28,7 @@ pub(crate) struct Managed {
 }
 
 impl Managed {
-    pub fn of(metadata: &Value, owner_uid: &str) -> Self {
+    pub fn of(kind: &Kind, metadata: &Value, owner_uid: &str) -> Self {
         let entries = || items(&metadata["managedFields"]).filter(|entry| entry["subresource"] != "status");
         let owner_key = format!(r#"\"uid\":\"{owner_uid}\""#);
         let applied = entries().find(|entry| is_our_apply(entry));
@@ -37,6 +39,8 @@ impl Managed {
         };
         Self {
             applied: applied.map(|entry| entry["fieldsV1"].to_string().replace(&owner_key, "").into()),
+            is_applied_as_fallback: !kind.fallbacks.is_empty()
+                && applied.is_some_and(|entry| entry["apiVersion"] != kind.api_version()),
             last_writer: entries()
                 .filter(|entry| ![marks::FIELD_MANAGER, marks::RESTORED_MANAGER].contains(&text(&entry["manager"])))
                 .max_by_key(|entry| text(&entry["time"]))

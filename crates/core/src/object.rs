@@ -51,12 +51,6 @@ pub(crate) struct Id {
     pub key: Key,
 }
 
-impl Id {
-    pub fn path(&self) -> String {
-        self.kind.path(&self.key.namespace, &self.key.name)
-    }
-}
-
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind, self.key)
@@ -140,7 +134,7 @@ impl Object {
         };
         let owner = Owner::from_metadata(&metadata);
         let owner_uid = owner.as_ref().map_or("", |owner| &owner.uid);
-        let managed = if is_child { Managed::of(&metadata, owner_uid) } else { Managed::default() };
+        let managed = if is_child { Managed::of(watch.kind, &metadata, owner_uid) } else { Managed::default() };
         let body = watch.project(object);
         Self {
             kind: watch.kind,

@@ -41,7 +41,7 @@ impl Cache {
                 reason::KIND_MISSING,
                 format!(
                     "the cluster does not serve {kind} ({}): install the CRD {}",
-                    kind.api_version(),
+                    Vec::from_iter(kind.versions().map(|it| it.api_version())).join(" or "),
                     kind.resource_name()
                 ),
             ),

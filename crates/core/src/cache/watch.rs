@@ -161,7 +161,7 @@ impl Watch {
         };
         let is_elsewhere = matches!(&self.namespaces, Namespaces::Only(only) if !only.is_empty() && text(&metadata["namespace"]) != only);
         object["kind"] == self.kind.name
-            && object["apiVersion"] == self.kind.api_version()
+            && self.kind.reads(text(&object["apiVersion"]))
             && !(self.kind.namespaced && is_elsewhere)
             && self.labels.iter().all(has_labels)
             && self.fields.iter().flat_map(|selector| selector.split(',')).all(has_field)

@@ -29,7 +29,7 @@ pub(super) fn kind_of(
     name: &str,
     kinds: &[&'static Kind],
 ) -> Result<Option<&'static Kind>, Vec<String>> {
-    if let Some(kind) = kinds.iter().find(|kind| kind.name == name && kind.api_version() == api_version) {
+    if let Some(kind) = kinds.iter().find(|kind| kind.name == name && kind.reads(api_version)) {
         return Ok(Some(kind));
     }
     let group = api_version.split('/').next().unwrap_or_default();

@@ -10,17 +10,18 @@ use http::{Method, Request, header};
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 pub(crate) use super::api_error::ApiError;
 use super::decode::{self, ListSplitter};
+use super::served::ServedVersions;
 use crate::cache::watch::Keep;
 use crate::object::Id;
 use crate::process::client::Reconnect;
 use crate::shapes::json::text;
-use crate::{Object, Watch, marks};
+use crate::{Kind, Object, Watch, marks};
 
 /// Just over the 30 s that the API server grants an admission webhook, so that we get to report its answer.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
@@ -35,6 +36,7 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 
 pub(crate) struct Api {
     client: Client,
+    pub served: ServedVersions,
     leads_until: Mutex<Option<Instant>>,
     /// A connection has gone silent, so the idle ones in the pool may be dead too.
     must_reconnect: AtomicBool,
@@ -42,7 +44,12 @@ pub(crate) struct Api {
 
 impl Api {
     pub fn new(client: Client) -> Self {
-        Self { client, leads_until: Mutex::new(None), must_reconnect: AtomicBool::new(false) }
+        Self {
+            client,
+            served: ServedVersions::default(),
+            leads_until: Mutex::new(None),
+            must_reconnect: AtomicBool::new(false),
+        }
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -61,15 +68,45 @@ impl Api {
     }
 
     pub async fn get_object(&self, id: &Id) -> Result<Option<Value>, ApiError> {
-        found(self.send(Method::GET, &id.path(), JSON, None).await)?.map(|text| parse(text.as_bytes())).transpose()
+        found(self.send(Method::GET, &self.path(id), JSON, None).await)?.map(|text| parse(text.as_bytes())).transpose()
     }
 
     pub async fn get_metadata(&self, id: &Id) -> Result<Option<Value>, ApiError> {
-        found(self.send(Method::GET, &id.path(), METADATA, None).await)?.map(|text| parse(text.as_bytes())).transpose()
+        found(self.send(Method::GET, &self.path(id), METADATA, None).await)?
+            .map(|text| parse(text.as_bytes()))
+            .transpose()
     }
 
-    /// Hands over the JSON of each object that `watch` selects, and returns the version of the list.
+    /// Hands over the JSON of each object that `watch` selects, and returns the `resourceVersion` of the list. It tries
+    /// the kind's versions in order, and later requests use the one that answered.
     pub async fn list(&self, watch: &Watch, namespace: &str, mut each: impl FnMut(&[u8])) -> Result<String, ApiError> {
+        let mut versions = watch.kind.versions().peekable();
+        loop {
+            let kind = versions.next().unwrap_or(*watch.kind);
+            match self.list_as(&kind, watch, namespace, &mut each).await {
+                Err(error) if error.is_not_found() && versions.peek().is_some() => {}
+                listed => return listed.inspect(|_| self.served.set(watch.kind, kind.version)),
+            }
+        }
+    }
+
+    /// Moves on from a fallback version if the cluster has come to serve a better one.
+    pub async fn look_for_better_version(&self, kind: &'static Kind, namespace: &str) {
+        let current = self.served.of(kind).version;
+        for better in kind.versions().take_while(|it| it.version != current) {
+            if let Ok(Some(IgnoredAny)) = self.get(&(better.collection_path(namespace) + "?limit=1")).await {
+                return self.served.set(kind, better.version);
+            }
+        }
+    }
+
+    async fn list_as(
+        &self,
+        kind: &Kind,
+        watch: &Watch,
+        namespace: &str,
+        mut each: impl FnMut(&[u8]),
+    ) -> Result<String, ApiError> {
         let mut params = ListParams {
             label_selector: watch.labels.clone(),
             field_selector: watch.fields.clone(),
@@ -77,7 +114,7 @@ impl Api {
         };
         let accept = if watch.keep == Keep::Metadata { METADATA_LIST } else { JSON };
         loop {
-            let request = kube::core::Request::new(watch.kind.collection_path(namespace)).list(&params);
+            let request = kube::core::Request::new(kind.collection_path(namespace)).list(&params);
             let mut body = pin!(self.within(REQUEST_TIMEOUT, self.open(request, accept)).await?);
             let mut splitter = ListSplitter::default();
             loop {
@@ -110,7 +147,8 @@ impl Api {
             field_selector: watch.fields.clone(),
             ..WatchParams::default().timeout(seconds)
         };
-        let request = kube::core::Request::new(watch.kind.collection_path(namespace)).watch(&params, version);
+        let request =
+            kube::core::Request::new(self.served.of(watch.kind).collection_path(namespace)).watch(&params, version);
         self.open(request, if watch.keep == Keep::Metadata { METADATA } else { JSON }).await
     }
 
@@ -143,29 +181,29 @@ impl Api {
         self.write(Method::PUT, path, "", JSON, object.to_string()).await
     }
 
-    pub async fn apply(&self, id: &Id, object: String) -> Result<Value, ApiError> {
-        self.write(Method::PATCH, &id.path(), "&force=true", APPLY, object).await
+    pub async fn apply(&self, path: &str, object: String) -> Result<Value, ApiError> {
+        self.write(Method::PATCH, path, "&force=true", APPLY, object).await
     }
 
-    pub async fn try_apply(&self, id: &Id, object: String) -> Result<Value, ApiError> {
-        self.write(Method::PATCH, &id.path(), "&force=true&dryRun=All", APPLY, object).await
+    pub async fn try_apply(&self, path: &str, object: String) -> Result<Value, ApiError> {
+        self.write(Method::PATCH, path, "&force=true&dryRun=All", APPLY, object).await
     }
 
     pub async fn try_patch(&self, id: &Id, patch: &Value) -> Result<Value, ApiError> {
-        self.write(Method::PATCH, &id.path(), "&dryRun=All", MERGE, patch.to_string()).await
+        self.write(Method::PATCH, &self.path(id), "&dryRun=All", MERGE, patch.to_string()).await
     }
 
     /// A merge patch that holds only if `object` is still as we saw it.
     pub async fn patch(&self, object: &Object, subresource: &str, mut patch: Value) -> Result<Value, ApiError> {
         patch["metadata"]["resourceVersion"] = object.version.to_string().into();
         let patch = std::mem::take(&mut patch).to_string();
-        self.write(Method::PATCH, &(object.id().path() + subresource), "", MERGE, patch).await
+        self.write(Method::PATCH, &(self.path(&object.id()) + subresource), "", MERGE, patch).await
     }
 
     /// Succeeds too if this very object is gone already.
     pub async fn delete(&self, object: &Object) -> Result<(), ApiError> {
         let options = json!({"preconditions": {"uid": object.uid}, "propagationPolicy": "Background"});
-        done_or_gone(self.send(Method::DELETE, &object.id().path(), JSON, Some((JSON, options.to_string()))).await)
+        done_or_gone(self.send(Method::DELETE, &self.path(&object.id()), JSON, Some((JSON, options.to_string()))).await)
     }
 
     pub async fn evict(&self, pod: &Object) -> Result<(), ApiError> {
@@ -175,7 +213,11 @@ impl Api {
             "metadata": {"name": pod.name()},
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         });
-        done_or_gone(self.create(&(pod.id().path() + "/eviction"), &eviction).await)
+        done_or_gone(self.create(&(self.path(&pod.id()) + "/eviction"), &eviction).await)
+    }
+
+    fn path(&self, id: &Id) -> String {
+        self.served.of(id.kind).path(&id.key.namespace, &id.key.name)
     }
 
     async fn write(

@@ -13,6 +13,8 @@ const MAX_DEPTH: usize = 120;
 #[derive(Clone)]
 pub(crate) struct Desired {
     pub id: Id,
+    /// The version of its kind that it is written as.
+    pub version: &'static str,
     /// As text, which takes a twentieth of the memory of a tree while it waits for its turn.
     pub json: String,
     pub hash: u64,
@@ -27,7 +29,7 @@ pub(crate) struct Desired {
 }
 
 impl Desired {
-    pub fn new(child: &Child, resource: &Object, controller: &str) -> Result<Self, Problem> {
+    pub fn new(child: &Child, resource: &Object, controller: &str, version: &'static str) -> Result<Self, Problem> {
         let Child { kind, part, stage, yields, is_optional, once, .. } = *child;
         let id = child.id(resource);
         // Both become part of a path, so nothing but a name may pass.
@@ -39,7 +41,7 @@ impl Desired {
         let remote = resource.is_remote_from(&id.key.namespace);
 
         let mut object = child.manifest.clone();
-        object["apiVersion"] = kind.api_version().into();
+        object["apiVersion"] = kind.at(version).api_version().into();
         object["kind"] = kind.name.into();
         let metadata = &mut object["metadata"];
         if kind.namespaced {
@@ -66,6 +68,7 @@ impl Desired {
         }
         Ok(Self {
             id,
+            version,
             json: object.to_string(),
             hash,
             part,
@@ -76,6 +79,14 @@ impl Desired {
             replaces: child.replaces.clone(),
             remote,
         })
+    }
+
+    pub fn path(&self) -> String {
+        self.id.kind.at(self.version).path(&self.id.key.namespace, &self.id.key.name)
+    }
+
+    pub fn collection_path(&self) -> String {
+        self.id.kind.at(self.version).collection_path(&self.id.key.namespace)
     }
 
     pub fn object(&self) -> Value {

@@ -6,11 +6,11 @@ use super::api::{Api, ApiError};
 use super::desired::Desired;
 use super::rehearsal::Edit;
 use super::write::{ONLY_IF_ABSENT, check_replacement, immutable_field};
-use super::{fields, unknown_fields};
+use super::{fields, lost_fields, unknown_fields};
 use crate::managed::{is_our_apply, is_rollback};
 use crate::object::{Id, Owner};
 use crate::shapes::json::{items, patch_between, text};
-use crate::{Object, Problem, reason};
+use crate::{Object, Problem, Watch, reason};
 
 const PRUNED: &str = "pod fields that the cluster does not know are left out; flotilla.dev/dropped-fields names them";
 const REPLACED: &str = "it would be deleted and made again, as an immutable field changes";
@@ -67,18 +67,20 @@ async fn apply_whole(api: &Api, desired: &Desired) -> Result<Change, Problem> {
 }
 
 async fn create(api: &Api, desired: &Desired) -> Result<Value, ApiError> {
-    let id = &desired.id;
     if desired.is_posted() {
-        return api.try_create(&id.kind.collection_path(&id.key.namespace), &desired.json).await;
+        return api.try_create(&desired.collection_path(), &desired.json).await;
     }
-    api.try_apply(id, desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
+    api.try_apply(&desired.path(), desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
 }
 
 /// The controller would first take over the fields of the child's maker, or of an editor that is in the way, and its
 /// apply would then drop those that it does not set. A dry run cannot build on another, so we drop them ourselves.
 async fn update(api: &Api, desired: &Desired, live: &Value) -> Result<Value, ApiError> {
-    let target = match api.try_apply(&desired.id, desired.provided("uid", text(&live["metadata"]["uid"]))).await {
+    let target = match api.try_apply(&desired.path(), desired.provided("uid", text(&live["metadata"]["uid"]))).await {
         Ok(mut applied) => {
+            if lost_fields::are_possible(desired, &Object::new(&Watch::metadata(desired.id.kind), live.clone())) {
+                lost_fields::remove(desired, live, &mut applied);
+            }
             let owner_uid = Owner::from_metadata(&live["metadata"]).map(|owner| owner.uid).unwrap_or_default();
             let managed = applied["metadata"]["managedFields"].clone();
             let rollback = items(&live["metadata"]["managedFields"]).find(|entry| is_rollback(entry));

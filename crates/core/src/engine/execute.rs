@@ -64,7 +64,8 @@ impl Pass<'_> {
         let mut executed = Executed::default();
         let mut children = Vec::new();
         for child in std::mem::take(&mut plan.children) {
-            match Desired::new(&child, &self.resource, self.engine.name) {
+            let version = self.engine.api.served.of(child.kind).version;
+            match Desired::new(&child, &self.resource, self.engine.name, version) {
                 Ok(desired) => children.push(desired),
                 Err(problem) => {
                     executed.blocked.insert(child.part);

@@ -140,10 +140,13 @@ impl Informer {
         if *self.engine.definition(kind).borrow() != Definition::Hidden {
             return false;
         }
-        let discovery = self.engine.api.get::<Value>(&kind.group_path()).await;
-        discovery.is_ok_and(|group| {
-            !items(&group.unwrap_or_default()["resources"]).any(|served| served["name"] == kind.plural)
-        })
+        for version in kind.versions() {
+            let Ok(group) = self.engine.api.get::<Value>(&version.group_path()).await else { return false };
+            if items(&group.unwrap_or_default()["resources"]).any(|served| served["name"] == kind.plural) {
+                return false;
+            }
+        }
+        true
     }
 
     /// Marks the kind as absent, unless what it would tell can be learnt in another way.

@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until};
 
 use super::api::{Api, ApiError, parse, unreadable};
+use super::retry::RARE_RETRY;
 use crate::Watch;
 use crate::shapes::json::text;
 
@@ -84,9 +85,16 @@ impl<'a> ListWatch<'a> {
         let mut version = self.api.list(self.watch, self.namespace, each).await?;
         failure.map_or(Ok(()), Err)?;
         handle(Event::ListEnded(version.parse().unwrap_or_default()));
+        let mut versions_tried = Instant::now();
         loop {
             let started = Instant::now();
             self.watch_once(&mut version, handle).await?;
+            // The server ends a kind's watches when its CRD changes, which tells even those who may not watch CRDs.
+            let ended_early = started.elapsed().as_secs() < u64::from(*WATCH_SECONDS.start());
+            if ended_early || versions_tried.elapsed() >= RARE_RETRY {
+                self.api.look_for_better_version(self.watch.kind, self.namespace).await;
+                versions_tried = Instant::now();
+            }
             sleep_until(started + SHORTEST_ROUND).await;
         }
     }

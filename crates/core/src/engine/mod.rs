@@ -17,12 +17,14 @@ mod finalizer;
 mod informer;
 mod list_watch;
 mod listing;
+mod lost_fields;
 mod pass;
 mod queue;
 pub(crate) mod rehearsal;
 mod report;
 pub(crate) mod retry;
 mod schedule;
+mod served;
 mod service_range;
 mod status_schema;
 mod supervisor;
@@ -123,8 +125,18 @@ impl Engine {
             let name = format!("the watch of the CRD {}", kind.resource_name());
             engine.supervisor.spawn(name, definition::follow(engine.clone(), kind, sender));
         }
+        engine.supervisor.spawn("the watch of served versions".to_owned(), engine.clone().follow_served_versions());
         engine.start_feeds();
         engine
+    }
+
+    /// A child's hash covers its `apiVersion`, so the next pass applies it as the new version.
+    async fn follow_served_versions(self: Arc<Self>) {
+        let mut changes = self.api.served.changes();
+        while changes.changed().await.is_ok() {
+            let resources: Vec<Id> = self.cache.lock().resources().collect();
+            self.enqueue(resources, Priority::Fresh);
+        }
     }
 
     /// Waits until every watch is synced, or known to be out of reach for now.

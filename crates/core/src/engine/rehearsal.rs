@@ -236,7 +236,8 @@ impl<'a> Rehearsal<'a> {
 
         let (mut wanted, mut blocked) = (BTreeSet::new(), BTreeSet::new());
         for child in &plan.children {
-            let placed = match Desired::new(child, &resource, self.controller) {
+            let version = self.api.map_or(*child.kind, |api| api.served.of(child.kind)).version;
+            let placed = match Desired::new(child, &resource, self.controller, version) {
                 Ok(desired) => {
                     wanted.insert(desired.id.clone());
                     self.place(desired, &resource, forecast).await

@@ -24,7 +24,7 @@ pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desire
     };
     let (mut pruned, mut dropped) = (desired.clone(), BTreeSet::new());
     for _ in 0..MAX_ROUNDS {
-        let answer = api.try_create(&kind.collection_path(&desired.id.key.namespace), &pruned.json).await;
+        let answer = api.try_create(&desired.collection_path(), &pruned.json).await;
         let refusal = match answer {
             Err(refusal) if refusal.code == 400 => refusal,
             // Without an answer we cannot say that the child is invalid for good.

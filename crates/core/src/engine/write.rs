@@ -8,7 +8,7 @@ use super::api::{Api, ApiError};
 use super::converge::obstacle;
 use super::desired::Desired;
 use super::pass::Pass;
-use super::{fields, unknown_fields};
+use super::{fields, lost_fields, unknown_fields};
 use crate::managed::{is_restore_remainder, is_rollback};
 use crate::object::Id;
 use crate::{Class, Object, Problem, Watch, marks, reason};
@@ -94,7 +94,7 @@ impl Pass<'_> {
         if live.managed.applied.is_none() && live.annotation(marks::HASH).is_none() {
             self.take_fields(desired, live, |managed| fields::take_from_maker(managed, &self.resource.uid)).await?;
         } else if live.managed.applied.is_none() && live.label(marks::CONTROLLER).is_some() {
-            let applied = self.engine.api.try_apply(&desired.id, desired.provided("uid", &live.uid)).await;
+            let applied = self.engine.api.try_apply(&desired.path(), desired.provided("uid", &live.uid)).await;
             match applied.map(|mut applied| applied["metadata"]["managedFields"].take()) {
                 Ok(applied) => {
                     has_restored_template |= self
@@ -106,6 +106,9 @@ impl Pass<'_> {
                 Err(error) => return Err(error.problem(format_args!("update {}", desired.id))),
             }
         }
+        if lost_fields::are_possible(desired, live) {
+            self.reclaim_lost_fields(desired, live).await?;
+        }
         // To remove a field from a pod template restarts its pods, so that waits until they are to restart anyway.
         let restarts =
             (has_restored_template || live.managed.is_rolled_back) && self.changes_template(desired, live).await?;
@@ -116,6 +119,19 @@ impl Pass<'_> {
         Ok(())
     }
 
+    async fn reclaim_lost_fields(&self, desired: &Desired, live: &Object) -> Result<(), Problem> {
+        let (api, id) = (&self.engine.api, &desired.id);
+        let failed = |error: ApiError| error.problem(format_args!("take back the fields of {id}"));
+        let now = api.get_object(id).await.map_err(failed)?.filter(|now| now["metadata"]["uid"] == *live.uid);
+        let Some(now) = now else {
+            self.engine.forget(live);
+            return Err(changed_meanwhile(desired));
+        };
+        let Some(managed) = lost_fields::reclaimed(desired, &now) else { return Ok(()) };
+        let now = Object::new(&Watch::metadata(id.kind), now);
+        api.patch(&now, "", json!({"metadata": {"managedFields": managed}})).await.map(drop).map_err(failed)
+    }
+
     /// Whether an apply would give `live` another pod template. Its fingerprint also tells of a field that we no longer
     /// set and that someone else holds, but not every workload has one.
     async fn changes_template(&self, desired: &Desired, live: &Object) -> Result<bool, Problem> {
@@ -124,7 +140,7 @@ impl Pass<'_> {
         }
         let (api, failed) = (&self.engine.api, |error: ApiError| error.problem(format_args!("update {}", desired.id)));
         let before = api.get_object(&desired.id).await.map_err(failed)?.ok_or_else(|| changed_meanwhile(desired))?;
-        match api.try_apply(&desired.id, desired.provided("uid", &live.uid)).await {
+        match api.try_apply(&desired.path(), desired.provided("uid", &live.uid)).await {
             Ok(after) => Ok(after["spec"]["template"] != before["spec"]["template"]),
             // Our fields and the leftovers do not fit together, so ours have changed.
             Err(refusal) if refusal.code == 422 && refusal.is_invalid() => Ok(!refusal.is_immutable()),
@@ -139,7 +155,7 @@ impl Pass<'_> {
         if refusal.is_immutable() && id.kind.replaceable {
             return self.replace(desired, live).await;
         }
-        match self.engine.api.try_create(&id.kind.collection_path(&id.key.namespace), &desired.json).await {
+        match self.engine.api.try_create(&desired.collection_path(), &desired.json).await {
             Err(error) if error.is_invalid() || error.code == 400 => return Err(failed(refusal)),
             Err(error) if error.code == 0 || error.code == 429 || error.code >= 500 => return Err(failed(&error)),
             // A quota or a port in use refuses a second copy, and says nothing about this one.
@@ -163,7 +179,7 @@ impl Pass<'_> {
 
     async fn create(&self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
         if desired.is_posted() {
-            let collection = desired.id.kind.collection_path(&desired.id.key.namespace);
+            let collection = desired.collection_path();
             return self.remember(desired, self.engine.api.create_strictly(&collection, &desired.json).await?);
         }
         self.apply(desired, desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
@@ -174,7 +190,7 @@ impl Pass<'_> {
     }
 
     async fn apply(&self, desired: &Desired, object: String) -> Result<Arc<Object>, ApiError> {
-        self.remember(desired, self.engine.api.apply(&desired.id, object).await?)
+        self.remember(desired, self.engine.api.apply(&desired.path(), object).await?)
     }
 
     fn remember(&self, desired: &Desired, response: Value) -> Result<Arc<Object>, ApiError> {
@@ -217,7 +233,7 @@ impl Pass<'_> {
 /// admission before it is found to exist, so no other refusal will do. A full quota is one, as it frees too late.
 pub(super) async fn check_replacement(api: &Api, desired: &Desired) -> Result<(), Problem> {
     let id = &desired.id;
-    match api.try_create(&id.kind.collection_path(&id.key.namespace), &desired.json).await {
+    match api.try_create(&desired.collection_path(), &desired.json).await {
         Err(error) if !error.is_already_exists() => {
             Err(error.problem(format_args!("replace {id}, so the old one stays")))
         }

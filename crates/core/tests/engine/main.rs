@@ -7,6 +7,7 @@ mod process;
 mod proxies;
 mod refusals;
 mod restores;
+mod versions;
 mod watches;
 mod writes;
 

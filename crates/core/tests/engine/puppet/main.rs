@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 const PUPPET: &Kind = &Kind::custom("test.flotilla.dev", "v1", "Puppet", "puppets");
-const CHILDREN: [&Kind; 4] = [kind::CONFIG_MAP, kind::SERVICE, kind::DEPLOYMENT, kind::SERVICE_MONITOR];
+const CHILDREN: [&Kind; 5] =
+    [kind::CONFIG_MAP, kind::SERVICE, kind::DEPLOYMENT, kind::SERVICE_MONITOR, kind::VIRTUAL_SERVICE];
 
 #[derive(Deserialize)]
 struct Puppet {
