@@ -1,5 +1,6 @@
 //! Runs models, notebooks and training jobs: Overseer's `Serving` and Polyaxon's `Operation`.
 
+mod istio;
 mod kinds;
 mod operation;
 mod serving;

@@ -111,6 +111,8 @@ impl Mesh {
     }
 
     fn at_gateway(&self, gateway: Proxy<'_>, request: &Request) -> Result<Outcome, Outcome> {
+        let (Proxy::Gateway(name) | Proxy::Sidecar(name)) = gateway;
+        let request = &Request { gateway: name.to_owned(), ..request.clone() };
         // Only port 80 of a gateway behind a Service is HTTP. On any other, the port alone picks the rule.
         let is_behind_service =
             matches!(gateway, Proxy::Gateway(it) if self.gateways.values().any(|known| known == it));

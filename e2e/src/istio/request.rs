@@ -12,6 +12,8 @@ pub struct Request {
     pub(super) authority: String,
     /// With the query.
     pub(super) path: String,
+    /// The Gateway that it has reached, or `mesh` in a sidecar.
+    pub(super) gateway: String,
 }
 
 impl Request {
@@ -24,6 +26,7 @@ impl Request {
             port: url.port_u16().unwrap_or(80),
             authority: url.authority().unwrap().to_string(),
             path: url.path_and_query().map_or("/", |path| path.as_str()).to_owned(),
+            gateway: "mesh".to_owned(),
         }
     }
 

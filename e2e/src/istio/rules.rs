@@ -52,6 +52,7 @@ impl Rule<'_> {
         let without_query = request.path.split('?').next().unwrap_or_default();
         fields(self.condition).all(|(field, wanted)| match field.as_str() {
             "port" => true,
+            "gateways" => items(wanted).any(|gateway| *gateway == *request.gateway),
             "uri" => matches(wanted, without_query),
             "authority" => matches(wanted, &request.authority),
             "withoutHeaders" => fields(wanted).all(|(header, barred)| {

@@ -72,7 +72,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   minReplicas:
-                    description: The fewest pods. The default is 1, or on Knative its own.
+                    description: The fewest pods. The default is 1.
                     format: int32
                     minimum: 0
                     type: integer

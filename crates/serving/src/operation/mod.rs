@@ -23,6 +23,7 @@ use self::api::{Operation, State};
 use self::history::STOPPED;
 use self::record::Record;
 pub use self::settings::Settings;
+use crate::istio;
 use crate::kinds::OPERATION;
 use crate::workload::{after, children, deployment};
 
@@ -42,9 +43,8 @@ impl Planner for OperationPlanner {
             .through_deletion()
             .index(OPERATION, terms)
             .child(deployment::watch())
-            .child(Watch::metadata(kind::SERVICE))
-            .child(Watch::metadata(kind::VIRTUAL_SERVICE));
-        jobs::watches().fold(declaration, Declaration::child)
+            .child(Watch::metadata(kind::SERVICE));
+        jobs::watches().fold(istio::declare(declaration), Declaration::child)
     }
 
     fn plan(&self, body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {

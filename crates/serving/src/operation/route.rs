@@ -1,10 +1,16 @@
 //! The Istio route to a service Operation.
 
-use anyhow::Context;
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Context as _;
 use flotilla_core::shapes::istio::{destination, service_host};
-use flotilla_core::{Child, Object, kind};
+use flotilla_core::{Child, Context, Plan, kind};
 use jiff::SignedDuration;
 use serde_json::json;
+
+use crate::istio;
+
+pub const PART: &str = "route";
 
 pub struct RouteSettings {
     gateway: String,
@@ -34,24 +40,38 @@ impl RouteSettings {
         })
     }
 
-    pub fn virtual_service(&self, operation: &Object, service: &str, port: u16) -> Child {
-        let path = format!("{}/{}/", self.prefix, operation.key);
+    /// A gateway does not look under `*` for a host that a Serving names, so those hosts get the route as well.
+    pub fn plan(&self, service: &str, port: u16, context: &Context<'_>, plan: &mut Plan) {
+        let operation = context.resource();
+        let path = format!("{}/{}", self.prefix, operation.key);
         let host = service_host(service, operation.namespace(), &self.cluster_domain);
-        Child::new(
-            kind::VIRTUAL_SERVICE,
-            json!({
-                "metadata": {"name": operation.name()},
-                "spec": {
-                    "hosts": ["*"],
-                    "gateways": [self.gateway],
-                    "http": [{
-                        "match": [{"uri": {"prefix": path}}],
-                        "rewrite": {"uri": path},
-                        "route": [{"destination": destination(&host, port)}],
-                        "timeout": self.timeout,
-                    }],
-                },
-            }),
-        )
+        let rule = json!({
+            "match": [{"uri": {"prefix": format!("{path}/")}}, {"uri": {"exact": path}}],
+            "rewrite": {"uri": format!("{path}/")},
+            "route": [{"destination": destination(&host, port)}],
+            "timeout": self.timeout,
+        });
+        let named = istio::named_hosts(&self.gateway, context).unwrap_or_else(|_| {
+            plan.keep_part(PART);
+            BTreeSet::new()
+        });
+        for (suffix, hosts) in by_suffix(named) {
+            let manifest = json!({
+                "metadata": {"name": format!("{}{suffix}", operation.name())},
+                "spec": {"hosts": hosts, "gateways": [self.gateway], "http": [rule]},
+            });
+            plan.apply(Child::new(kind::VIRTUAL_SERVICE, manifest).part(PART));
+        }
     }
+}
+
+/// Istio refuses a VirtualService in which one host covers another, so each depth of wildcard has its own. The names
+/// have a dot, which that of no Service has, so they cannot clash with another resource's route.
+fn by_suffix(named: BTreeSet<String>) -> BTreeMap<String, Vec<String>> {
+    let mut groups = BTreeMap::from([(String::new(), vec!["*".to_owned()])]);
+    for host in named {
+        let depth = host.strip_prefix('*').map(|domain| format!("-{}", domain.matches('.').count()));
+        groups.entry(format!(".hosts{}", depth.unwrap_or_default())).or_default().push(host);
+    }
+    groups
 }

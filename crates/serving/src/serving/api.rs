@@ -78,7 +78,7 @@ pub struct Spec {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Autoscaling {
-    /// The fewest pods. The default is 1, or on Knative its own.
+    /// The fewest pods. The default is 1.
     #[schemars(range(min = 0))]
     pub min_replicas: Option<i32>,
     /// The most pods.

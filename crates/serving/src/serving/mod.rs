@@ -17,6 +17,7 @@ use serde_json::Value;
 
 use self::api::Serving;
 pub use self::api::crd;
+use crate::istio;
 use crate::kinds::SERVING;
 use crate::workload::{PodSpec, children, claim, deployment, limits};
 
@@ -27,7 +28,7 @@ impl Planner for ServingPlanner {
     type Resource = Value;
 
     fn declare(&self) -> Declaration {
-        Declaration::serving(SERVING)
+        let declaration = Declaration::serving(SERVING)
             .index(SERVING, claims)
             // The only pod that a Serving owns is the bare one that Overseer made.
             .child(Watch::fields(kind::POD, &["status.conditions[type=Ready].status"]))
@@ -36,14 +37,15 @@ impl Planner for ServingPlanner {
             .child(Watch::metadata(kind::DISRUPTION_BUDGET).optional())
             .child(Watch::fields(kind::SERVICE, &["spec.ports[].port", "spec.ports[].targetPort"]))
             .child(knative::watch())
-            .child(Watch::fields(kind::HTTP_ROUTE, &["spec.rules", "status.parents"]))
-            .child(Watch::fields(kind::VIRTUAL_SERVICE, &["spec.http"]))
+            .child(Watch::fields(kind::HTTP_ROUTE, &["spec.rules", "status.parents"]));
+        istio::declare(declaration)
     }
 
     fn plan(&self, body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
         // What runs is reported even while the spec is refused.
         let mut plan = plan_children(body, context).unwrap_or_else(Plan::standstill);
         plain::bypass_dead_canary(context, &mut plan)?;
+        istio::capture::remove_captors(context, &mut plan);
         status::observe(context, &mut plan)?;
         Ok(plan)
     }

@@ -5,14 +5,14 @@ use serde_json::json;
 
 use super::*;
 
-fn serving(patch: Value) -> Value {
+pub(super) fn serving(patch: Value) -> Value {
     merged(
         merged(yaml(include_str!("../../../../examples/serving.yaml")), &json!({"metadata": {"uid": "uid"}})),
         &patch,
     )
 }
 
-fn child(kind: &Kind, body: Value) -> Value {
+pub(super) fn child(kind: &Kind, body: Value) -> Value {
     let owner = json!({"apiVersion": SERVING.api_version(), "kind": "Serving", "name": "classifier", "uid": "uid", "controller": true});
     let metadata = json!({"name": "classifier", "namespace": "default", "generation": 2, "ownerReferences": [owner]});
     merged(body, &json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata}))
@@ -218,6 +218,7 @@ fn autoscaling_becomes_knatives_annotations() {
         plan.manifests(kind::KNATIVE_SERVICE)[0]["spec"]["template"]["metadata"]["annotations"],
         json!({
             "autoscaling.knative.dev/class": "hpa.autoscaling.knative.dev",
+            "autoscaling.knative.dev/min-scale": "1",
             "autoscaling.knative.dev/max-scale": "4",
             "autoscaling.knative.dev/metric": "memory",
             "autoscaling.knative.dev/target": "2048",

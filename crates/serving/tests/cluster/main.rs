@@ -12,6 +12,7 @@ mod pods;
 mod polyaxon;
 mod recorded;
 mod restores;
+mod routes;
 mod scaling;
 mod serving;
 mod takeover;

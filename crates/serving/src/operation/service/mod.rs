@@ -13,7 +13,7 @@ use self::manifests::{Manifests, external_name};
 use super::api::{Operation, ServiceSpec, State};
 use super::history::{self, FAILED, STARTING, STOPPED};
 use super::record::Record;
-use super::route::RouteSettings;
+use super::route::{self, RouteSettings};
 use super::template::{self, INSTANCE};
 use crate::workload::deployment::{self, Pods};
 use crate::workload::{after, children, claim, diagnosis};
@@ -141,9 +141,9 @@ pub fn plan(
     let service = &manifests.service_name;
     match routes {
         Some(routes) if children::require(kind::SERVICE, service, |_| true, context)?.is_some() => {
-            plan.apply(routes.virtual_service(resource, service, manifests.ports[0]).part("route"));
+            routes.plan(service, manifests.ports[0], context, &mut plan);
         }
-        Some(_) if !context.is_taken(kind::SERVICE, resource.namespace(), service) => plan.keep_part("route"),
+        Some(_) if !context.is_taken(kind::SERVICE, resource.namespace(), service) => plan.keep_part(route::PART),
         _ => {}
     }
     Ok(plan)

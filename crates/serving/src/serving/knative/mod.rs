@@ -2,6 +2,7 @@
 
 mod schema;
 mod settings;
+mod template;
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use super::api::Serving;
 use super::canary::{self, Canary, Scene, Side};
 use super::checkpoint;
 use crate::workload::deployment::DEADLINE_EXCEEDED;
-use crate::workload::{PodSpec, after};
+use crate::workload::{PodSpec, after, children};
 
 /// Annotation: the fingerprint of the latest revision's template, while an earlier one is pinned.
 const LATEST: &str = "flotilla.dev/latest-template";
@@ -43,12 +44,9 @@ pub fn serves(service: &Object) -> bool {
     is("Ready", "True") || is("RoutesReady", "True") || (has_traffic && !is("RoutesReady", "False"))
 }
 
-pub fn plan(name: &str, mut pod: PodSpec, serving: &Serving, context: &Context<'_>) -> Result<Plan, Problem> {
+pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) -> Result<Plan, Problem> {
     let mut plan = Plan::default();
-    let annotations = Some(settings::annotations(&serving.spec)?).filter(|all| !all.is_empty());
-    pod.drop_all_but(schema::fields);
-    let pod = pod.finish(&mut plan, "Knative Service");
-    let template = json!({"metadata": annotations.map(|all| json!({"annotations": all})), "spec": pod});
+    let template = template::build(pod, &serving.spec, |it| is_known(it, serving, context), &mut plan)?;
     let wanted = fingerprint(&template);
 
     let live = context.child(kind::KNATIVE_SERVICE, name)?.map(|object| Live { body: object.body(), object });
@@ -107,6 +105,14 @@ pub fn plan(name: &str, mut pod: PodSpec, serving: &Serving, context: &Context<'
         }
     }
     Ok(plan)
+}
+
+/// Whether a template runs, is on trial or has failed its trial.
+fn is_known(template: &str, Serving { status, .. }: &Serving, context: &Context<'_>) -> bool {
+    let has_it = |service: &Arc<Object>| [TEMPLATE, LATEST].iter().any(|key| service.annotation(key) == Some(template));
+    children::all(kind::KNATIVE_SERVICE, context).iter().any(has_it)
+        || status.canary.iter().any(|rollout| rollout.template == template)
+        || status.rejected_templates.iter().any(|rejection| rejection.template == template)
 }
 
 /// With the fields that Knative's webhook would add, so that what is stored is what we sent.

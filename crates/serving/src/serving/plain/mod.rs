@@ -46,7 +46,7 @@ pub fn plan(
     let mut plan = Plan::default();
     pod.fit_for_deployment();
     let mut workload = Workload::new(pod.finish(&mut plan, "Deployment"), service, spec)?;
-    let route = Route::new(spec, service)?;
+    let route = Route::new(spec, service, context)?;
     let pairs = [Pair::stable(name, resource), Pair::canary(name, resource)];
     let [stable, canary] = [Live::read(&pairs[0], context)?, Live::read(&pairs[1], context)?];
     // A template from before the cluster had the hook stays as it was: its pods are not replaced, nor is a failed one tried again.
@@ -78,7 +78,7 @@ pub fn plan(
     let replicas = scale::Replicas::new(spec, stable.deployment.as_deref())?;
     let (health, stable_side) = stable.assess(false, context)?;
     let (_, canary_side) = canary.assess(true, context)?;
-    let refusal = traffic::refusal(name, context);
+    let refusal = route.as_ref().and_then(Route::conflict).or_else(|| traffic::refusal(name, context));
     let scene = Scene {
         wanted: &workload.template,
         stable: stable_side.map(|side| side.or_template(&workload.template)),
@@ -135,11 +135,14 @@ pub fn plan(
         None if knative.is_none() || has_taken_over => plan.apply(workload.service(stable.pair)),
         None => {}
     }
-    plan.report("url", route.as_ref().and_then(Route::url).unwrap_or_else(|| workload.url(name, resource)));
+    plan.report(
+        "url",
+        route.as_ref().and_then(|route| route.url(context)).unwrap_or_else(|| workload.url(name, resource)),
+    );
     match route {
         // A route finds its Service by name, and must not open a way to someone else's.
         Some(route) if stable.service.is_some() => {
-            plan.apply(route.child(name, kept_port, &canary.pair.name, orders.weight))
+            route.publish(route.child(name, kept_port, &canary.pair.name, orders.weight), &mut plan)
         }
         Some(_) if !context.is_taken(kind::SERVICE, resource.namespace(), name) => plan.keep_part(route::PART),
         _ => {}

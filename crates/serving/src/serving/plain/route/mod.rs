@@ -1,10 +1,15 @@
 //! The route through a gateway, in the Gateway API's terms or in Istio's.
 
+mod listener;
+#[cfg(test)]
+mod tests;
+
 use flotilla_core::shapes::istio::{self, destination};
 use flotilla_core::shapes::port;
-use flotilla_core::{Child, Problem, kind, names};
+use flotilla_core::{Child, Context, Plan, Problem, kind, names};
 use serde_json::{Value, json};
 
+use crate::istio::{Claim, MESH, Overlaps, YIELDS, capture};
 use crate::serving::api::{self, Service, Spec};
 use crate::workload::limits;
 
@@ -15,16 +20,20 @@ pub const WEIGHT: &str = "flotilla.dev/canary-weight";
 const MAX_HOSTNAMES: usize = 16;
 const MAX_PARENTS: usize = 32;
 const MAX_PATH_BYTES: usize = 1024;
+/// A VirtualService may need a match for each host on each gateway.
+const MAX_ISTIO_PLACES: usize = 1000;
 
 pub struct Route<'a> {
     given: &'a api::Route,
     hosts: Vec<String>,
     prefix: &'a str,
     port: u16,
+    /// Only a VirtualService has these.
+    overlaps: Option<Overlaps>,
 }
 
 impl<'a> Route<'a> {
-    pub fn new(spec: &'a Spec, service: &Service) -> Result<Option<Self>, Problem> {
+    pub fn new(spec: &'a Spec, service: &Service, context: &Context<'_>) -> Result<Option<Self>, Problem> {
         let Some(given) = &spec.route else {
             return match spec.canary {
                 Some(_) => Err(Problem::invalid("spec.canary", "needs spec.route, whose weights split the traffic")),
@@ -50,37 +59,68 @@ impl<'a> Route<'a> {
             ));
         }
         let port = port::number("spec.service.ports[0].port", service.ports.first().map_or(0, |first| first.port))?;
-        Ok(Some(Self { given, hosts: hosts(given)?, prefix, port }))
+        let mut route = Self { given, hosts: hosts(given)?, prefix, port, overlaps: None };
+        if !given.istio_gateways.is_empty() {
+            let claim = Claim::new(context.resource().namespace(), &given.istio_gateways, &route.istio_hosts(), prefix);
+            let places = claim.gateways.len() * claim.hosts.len();
+            limits::at_most("spec.route", places, MAX_ISTIO_PLACES, "pairs of a host and an Istio gateway")?;
+            capture::check(&claim, context)?;
+            route.overlaps = Some(Overlaps::resolve(claim, context));
+        }
+        Ok(Some(route))
     }
 
-    /// Whether the gateway has TLS is not for us to see.
-    pub fn url(&self) -> Option<String> {
+    /// It has no port, as a listener's port need not be the one that its load balancer exposes.
+    pub fn url(&self, context: &Context<'_>) -> Option<String> {
         let host = self.hosts.iter().find(|host| !host.starts_with('*'))?;
-        Some(format!("http://{host}{}", self.prefix.trim_end_matches('/')))
+        let scheme = if listener::has_tls(self.given, host, context) { "https" } else { "http" };
+        Some(format!("{scheme}://{host}{}", self.prefix.trim_end_matches('/')))
+    }
+
+    /// Why another route gets requests that this one asks for.
+    pub fn conflict(&self) -> Option<Problem> {
+        self.overlaps.as_ref()?.conflict.clone()
+    }
+
+    /// Applies `child`, which is this route's, unless that would take paths from another route.
+    pub fn publish(&self, child: Child, plan: &mut Plan) {
+        self.overlaps.iter().for_each(|overlaps| overlaps.warn(plan));
+        match &self.overlaps {
+            Some(overlaps) if overlaps.is_barred => plan.keep_part(PART),
+            _ => plan.apply(child),
+        }
     }
 
     /// `kept_port` is that of a stable Service which does not follow the spec for now.
     pub fn child(&self, stable: &str, kept_port: Option<u16>, canary: &str, weight: i32) -> Child {
         let to_canary = (weight > 0).then_some((canary, self.port, weight));
         let shares = [(stable, kept_port.unwrap_or(self.port), 100 - weight)].into_iter().chain(to_canary);
-        let metadata = json!({"name": stable, "annotations": {WEIGHT: weight.to_string()}});
-        let hosts = (!self.hosts.is_empty()).then_some(&self.hosts);
-        let (kind, spec) = if self.given.istio_gateways.is_empty() {
+        let yields = self.overlaps.as_ref().and_then(Overlaps::yields);
+        let metadata = json!({"name": stable, "annotations": {WEIGHT: weight.to_string(), YIELDS: yields}});
+        let (kind, spec) = if let Some(overlaps) = &self.overlaps {
+            // Istio completes a short name with the route's namespace and the cluster's own domain.
+            let target = |(name, port, weight)| json!({"destination": destination(name, port), "weight": weight});
+            let spec = json!({
+                "gateways": self.given.istio_gateways,
+                "hosts": self.istio_hosts(),
+                "exportTo": capture::export_to(&overlaps.wanted),
+                "http": [{"match": overlaps.matches(), "route": shares.map(target).collect::<Value>()}],
+            });
+            (kind::VIRTUAL_SERVICE, spec)
+        } else {
             let backend = |(name, port, weight)| json!({"group": "", "kind": "Service", "name": name, "port": port, "weight": weight});
             let rule = json!({
                 "matches": [{"path": {"type": "PathPrefix", "value": self.prefix}}],
                 "backendRefs": shares.map(backend).collect::<Value>(),
             });
+            let hosts = (!self.hosts.is_empty()).then_some(&self.hosts);
             (kind::HTTP_ROUTE, json!({"parentRefs": self.given.parent_refs, "hostnames": hosts, "rules": [rule]}))
-        } else {
-            // Istio completes a short name with the route's namespace and the cluster's own domain.
-            let target = |(name, port, weight)| json!({"destination": destination(name, port), "weight": weight});
-            let rule =
-                json!({"match": [{"uri": {"prefix": self.prefix}}], "route": shares.map(target).collect::<Value>()});
-            let hosts = hosts.map_or(json!(["*"]), |hosts| json!(hosts));
-            (kind::VIRTUAL_SERVICE, json!({"gateways": self.given.istio_gateways, "hosts": hosts, "http": [rule]}))
         };
         Child::new(kind, json!({"metadata": metadata, "spec": spec})).part(PART)
+    }
+
+    fn istio_hosts(&self) -> Vec<String> {
+        if self.hosts.is_empty() { vec!["*".to_owned()] } else { self.hosts.clone() }
     }
 }
 
@@ -99,7 +139,7 @@ fn hosts(route: &api::Route) -> Result<Vec<String>, Problem> {
         limits::at_most("spec.route.hosts", hosts.len(), MAX_HOSTNAMES, "entries for an HTTPRoute")?;
         return Ok(hosts);
     }
-    if hosts.is_empty() && route.istio_gateways.iter().any(|gateway| gateway == "mesh") {
+    if hosts.is_empty() && route.istio_gateways.iter().any(|gateway| gateway == MESH) {
         return invalid("required for the gateway mesh".to_owned());
     }
     // Istio refuses a host that another already covers.

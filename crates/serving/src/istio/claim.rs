@@ -1,0 +1,191 @@
+//! Which requests a VirtualService asks for, and the index that finds the others which ask for some of the same.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use flotilla_core::shapes::istio::service_host;
+use flotilla_core::{Context, Object, Problem, kind};
+use serde::Deserialize;
+
+use crate::kinds::SERVING;
+
+/// The gateway that stands for all sidecars.
+pub const MESH: &str = "mesh";
+pub const DEFAULT_CLUSTER_DOMAIN: &str = "cluster.local";
+/// Annotation on a VirtualService: each `[gateway, host, prefix]` that it leaves to another.
+pub const YIELDS: &str = "flotilla.dev/yields";
+/// Deeper paths share the terms of this depth, which bounds the index.
+const INDEXED_SEGMENTS: usize = 8;
+
+/// A gateway, and a host on it.
+pub type Place<'a> = (&'a str, &'a str);
+
+#[derive(Debug)]
+pub struct Claim {
+    pub namespace: String,
+    /// Each is `NAMESPACE/NAME`, or [`MESH`].
+    pub gateways: BTreeSet<String>,
+    /// Short names are completed, as Istio completes them.
+    pub hosts: BTreeSet<String>,
+    /// It has no trailing slash, so that of `/` is empty.
+    pub prefix: String,
+}
+
+impl Claim {
+    pub fn new(namespace: &str, gateways: &[String], hosts: &[String], prefix: &str) -> Self {
+        let complete = |host: &String| match host == "*" || host.contains('.') {
+            true => host.clone(),
+            false => service_host(host, namespace, DEFAULT_CLUSTER_DOMAIN),
+        };
+        Self {
+            namespace: namespace.to_owned(),
+            gateways: gateways.iter().map(|gateway| qualified(gateway, namespace)).collect(),
+            hosts: hosts.iter().map(complete).collect(),
+            prefix: prefix.trim_end_matches('/').to_owned(),
+        }
+    }
+
+    pub fn of(route: &Object) -> Self {
+        let spec = route.view::<View>().spec;
+        let prefix = spec.http.iter().flat_map(|rule| &rule.r#match).find_map(|it| it.uri.prefix.as_deref());
+        Self::new(route.namespace(), &spec.gateways, &spec.hosts, prefix.unwrap_or_default())
+    }
+
+    pub fn has(&self, (gateway, host): Place<'_>) -> bool {
+        self.gateways.contains(gateway) && self.hosts.contains(host)
+    }
+
+    /// The places where a gateway merges the two.
+    pub fn shared_places<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Place<'a>> {
+        let gateways = self.gateways.intersection(&other.gateways).filter(|gateway| *gateway != MESH);
+        gateways.flat_map(|gateway| self.hosts.intersection(&other.hosts).map(move |host| (&**gateway, &**host)))
+    }
+
+    /// The routes of other resources that may overlap with this claim, the oldest first.
+    pub fn neighbours(&self, context: &Context<'_>) -> Vec<Published> {
+        let paths = self.indexed_paths();
+        let terms = self.hosts.iter().flat_map(|host| {
+            let outer = paths.iter().map(move |path| format!("at/{host}{path}"));
+            outer.chain(paths.last().map(|path| format!("under/{host}{path}"))).chain(self.mesh_term(host))
+        });
+        let found = terms.flat_map(|term| context.optional(|| context.find(kind::VIRTUAL_SERVICE, &term)).value);
+        let others = found.filter(|route| !route.deleting && !route.is_owned_by(context.resource()));
+        let distinct: BTreeMap<_, _> = others.map(|route| (route.key.clone(), route)).collect();
+        let mut neighbours: Vec<_> = distinct.into_values().map(Published::new).collect();
+        neighbours.sort_by(|a, b| a.age().cmp(&b.age()));
+        neighbours
+    }
+
+    /// The prefix and those that enclose it, the shortest first. `/` encloses nothing, as it is tried last.
+    fn indexed_paths(&self) -> Vec<&str> {
+        let ends = self.prefix.match_indices('/').skip(1).map(|(at, _)| at).chain([self.prefix.len()]);
+        ends.take(INDEXED_SEGMENTS).map(|end| &self.prefix[..end]).collect()
+    }
+
+    fn mesh_term(&self, host: &str) -> Option<String> {
+        self.gateways.contains(MESH).then(|| format!("mesh/{}/{host}", self.namespace))
+    }
+}
+
+/// A VirtualService of ours, as the cluster has it.
+pub struct Published {
+    pub object: Arc<Object>,
+    pub claim: Claim,
+    yields: Vec<(String, String, String)>,
+}
+
+impl Published {
+    pub fn new(object: Arc<Object>) -> Self {
+        let yields = object.annotation(YIELDS).and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default();
+        Self { claim: Claim::of(&object), yields, object }
+    }
+
+    pub fn precedes(&self, other: &Self) -> bool {
+        self.age() < other.age()
+    }
+
+    pub fn yields(&self, place: Place<'_>, path: &str) -> bool {
+        self.yields.iter().any(|(gateway, host, prefix)| place == (gateway, host) && encloses(prefix, path))
+    }
+
+    /// Istio's order.
+    fn age(&self) -> impl Ord {
+        (self.object.created, self.object.name(), self.object.namespace())
+    }
+}
+
+/// Whether the route for `prefix`, if it is tried first, takes all requests for `path`.
+pub fn encloses(prefix: &str, path: &str) -> bool {
+    path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || (rest.starts_with('/') && !prefix.is_empty()))
+}
+
+pub fn belongs_to_serving(route: &Object) -> bool {
+    route.controller().is_some_and(|(kind, _)| kind == SERVING.name)
+}
+
+/// The hosts, but for `*`, that Servings name on a gateway.
+pub fn named_hosts(gateway: &str, context: &Context<'_>) -> Result<BTreeSet<String>, Problem> {
+    let term = format!("named/{}", qualified(gateway, context.resource().namespace()));
+    let routes = context.optional(|| context.find(kind::VIRTUAL_SERVICE, &term)).last_known()?;
+    Ok(routes.iter().flatten().flat_map(|route| Claim::of(route).hosts).collect())
+}
+
+pub fn terms(route: &Object) -> Vec<String> {
+    let claim = Claim::of(route);
+    let paths = claim.indexed_paths();
+    let mut terms = Vec::new();
+    if let Some((own, outer)) = paths.split_last() {
+        for host in &claim.hosts {
+            terms.push(format!("at/{host}{own}"));
+            terms.extend(outer.iter().map(|path| format!("under/{host}{path}")).chain(claim.mesh_term(host)));
+        }
+    }
+    if belongs_to_serving(route) && !claim.hosts.contains("*") {
+        let gateways = claim.gateways.iter().filter(|gateway| *gateway != MESH);
+        terms.extend(gateways.map(|gateway| format!("named/{gateway}")));
+    }
+    terms
+}
+
+/// Istio also takes a bare name, which is in the route's namespace, and the older form `NAME.NAMESPACE`.
+fn qualified(gateway: &str, namespace: &str) -> String {
+    let mut labels = gateway.split('.');
+    match gateway.split_once('/') {
+        None if gateway == MESH => gateway.to_owned(),
+        None => format!("{1}/{0}", labels.next().unwrap_or_default(), labels.next().unwrap_or(namespace)),
+        Some((".", name)) => format!("{namespace}/{name}"),
+        Some(_) => gateway.to_owned(),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct View {
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    gateways: Vec<String>,
+    hosts: Vec<String>,
+    http: Vec<Rule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Rule {
+    r#match: Vec<Match>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Match {
+    uri: Uri,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Uri {
+    prefix: Option<String>,
+}

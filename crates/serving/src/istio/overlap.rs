@@ -1,0 +1,146 @@
+//! Decides who gets the paths that several routes ask for on one gateway and host.
+//!
+//! Within a namespace the longer prefix wins. Across namespaces, and between equal prefixes, the route that had the
+//! paths first keeps them. An inner route cannot win by itself, so the outer one has to leave its paths out.
+
+use flotilla_core::{Class, Context, Plan, Problem, kind};
+use serde_json::Value;
+
+use super::claim::{Claim, MESH, Place, Published, belongs_to_serving, encloses};
+use super::matches::Exclusions;
+use crate::workload::children;
+
+const ROUTE_CONFLICT: &str = "RouteConflict";
+const PATHS_WITHHELD: &str = "PathsWithheld";
+
+pub struct Overlaps {
+    pub wanted: Claim,
+    /// Why requests that the route asks for go elsewhere.
+    pub conflict: Option<Problem>,
+    /// The route must not be written. Istio goes by the age of a VirtualService, so an edit to an old one would take
+    /// the paths from a route that has them.
+    pub is_barred: bool,
+    exclusions: Exclusions,
+    warnings: Vec<(&'static str, String)>,
+    /// The resource's live routes for this prefix.
+    own: Vec<Published>,
+}
+
+impl Overlaps {
+    pub fn resolve(wanted: Claim, context: &Context<'_>) -> Self {
+        let own = children::all(kind::VIRTUAL_SERVICE, context).into_iter().map(Published::new);
+        let own = own.filter(|route| route.claim.prefix == wanted.prefix).collect();
+        let neighbours = wanted.neighbours(context);
+        let mut overlaps = Self {
+            wanted,
+            conflict: None,
+            is_barred: false,
+            exclusions: Exclusions::default(),
+            warnings: Vec::new(),
+            own,
+        };
+        for neighbour in &neighbours {
+            if encloses(&neighbour.claim.prefix, &overlaps.wanted.prefix) {
+                overlaps.meet_outer(neighbour);
+            } else if encloses(&overlaps.wanted.prefix, &neighbour.claim.prefix) {
+                overlaps.meet_inner(neighbour);
+            }
+            overlaps.meet_in_mesh(neighbour);
+        }
+        overlaps
+    }
+
+    pub fn matches(&self) -> Vec<Value> {
+        self.exclusions.matches(&self.wanted)
+    }
+
+    /// The value of the annotation [`super::YIELDS`].
+    pub fn yields(&self) -> Option<String> {
+        self.exclusions.annotation()
+    }
+
+    pub fn warn(&self, plan: &mut Plan) {
+        self.warnings.iter().for_each(|(reason, message)| plan.warn(reason, message));
+    }
+
+    /// The neighbour's prefix is the same as ours, or shorter.
+    fn meet_outer(&mut self, outer: &Published) {
+        let lost: Vec<Place<'_>> = (self.wanted.shared_places(&outer.claim))
+            .filter(|place| !outer.yields(*place, &self.wanted.prefix) && !self.came_first(*place, outer))
+            .collect();
+        let Some(place) = lost.first() else { return };
+        let taken = describe(outer, *place);
+        let will_yield = outer.claim.namespace == self.wanted.namespace
+            && outer.claim.prefix != self.wanted.prefix
+            && belongs_to_serving(&outer.object);
+        if will_yield {
+            let message = format!("waiting for {taken} to leave {} out", self.wanted.prefix);
+            self.conflict.get_or_insert(Problem::new(Class::Progressing, ROUTE_CONFLICT, message));
+        } else {
+            self.is_barred |= lost.iter().any(|place| self.holder(*place).is_none());
+            let message = format!("{taken} had these paths first; change spec.route.hosts or spec.route.pathPrefix");
+            self.fail(message);
+        }
+    }
+
+    /// The neighbour's prefix is longer than ours.
+    fn meet_inner(&mut self, inner: &Published) {
+        let (prefix, is_foreign) = (&inner.claim.prefix, inner.claim.namespace != self.wanted.namespace);
+        let is_ours = |place: Place<'_>| {
+            is_foreign && self.holder(place).is_some_and(|own| own.precedes(inner) && !own.yields(place, prefix))
+        };
+        let theirs: Vec<Place<'_>> = self.wanted.shared_places(&inner.claim).filter(|place| !is_ours(*place)).collect();
+        let Some(first) = theirs.first() else { return };
+        let taken = describe(inner, *first);
+        let unfit: Vec<_> = theirs.iter().filter(|place| !self.exclusions.add(**place, prefix)).collect();
+        if unfit.is_empty() {
+            let message = || (PATHS_WITHHELD, format!("{taken} had these paths first, and keeps them"));
+            self.warnings.extend(is_foreign.then(message));
+            return;
+        }
+        let message = format!("spec.route.pathPrefix has too many routes below it to leave out {taken}");
+        if unfit.iter().any(|place| self.holder(**place).is_none()) {
+            self.is_barred = true;
+            self.fail(message);
+        } else {
+            self.warnings.push((ROUTE_CONFLICT, message));
+        }
+    }
+
+    /// Sidecars follow only the oldest VirtualService of a host, whatever its paths.
+    fn meet_in_mesh(&mut self, other: &Published) {
+        let is_rival = other.claim.namespace == self.wanted.namespace && self.wanted.gateways.contains(MESH);
+        let mut places = self.wanted.hosts.iter().map(|host| (MESH, &**host));
+        let Some((_, host)) =
+            places.find(|place| is_rival && other.claim.has(*place) && !self.came_first(*place, other))
+        else {
+            return;
+        };
+        let message =
+            format!("VirtualService {} had {host} first, and sidecars follow only one for a host", other.object.key);
+        if self.wanted.gateways.len() > 1 {
+            self.warnings.push((ROUTE_CONFLICT, message));
+        } else {
+            self.is_barred |= self.holder((MESH, host)).is_none();
+            self.fail(message);
+        }
+    }
+
+    fn fail(&mut self, message: String) {
+        if !self.conflict.as_ref().is_some_and(Problem::is_warning) {
+            self.conflict = Some(Problem::waiting(ROUTE_CONFLICT, message));
+        }
+    }
+
+    fn holder(&self, place: Place<'_>) -> Option<&Published> {
+        self.own.iter().find(|own| own.claim.has(place))
+    }
+
+    fn came_first(&self, place: Place<'_>, other: &Published) -> bool {
+        self.holder(place).is_some_and(|own| own.precedes(other))
+    }
+}
+
+fn describe(route: &Published, (gateway, host): Place<'_>) -> String {
+    format!("VirtualService {} ({host}{}/ on {gateway})", route.object.key, route.claim.prefix)
+}

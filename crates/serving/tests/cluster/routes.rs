@@ -1,0 +1,91 @@
+//! The VirtualServices of several resources, as a gateway would merge them.
+
+use flotilla_core::kind;
+use flotilla_e2e::istio::{Mesh, Proxy, admit};
+use flotilla_e2e::{Handle, eventually, merged};
+use serde_json::{Value, json};
+
+use crate::BINARY;
+use crate::pods::Ward;
+use crate::polyaxon::submission;
+use crate::serving::subject;
+
+const GATEWAY: &str = "polyaxon/mloperator-gateway";
+
+fn serving(ward: &Ward, name: &str, route: Value) -> Handle {
+    let route = merged(json!({"istioGateways": [GATEWAY], "hosts": ["models.example"]}), &route);
+    subject().create(ward, name, &json!({"spec": {"route": route}}))
+}
+
+#[track_caller]
+fn wait_to_reach(ward: &Ward, url: &str, service: &str) {
+    eventually(&format!("{url} to reach {service}"), || {
+        let routes = ward.list(kind::VIRTUAL_SERVICE, "default");
+        routes.iter().for_each(|route| assert_eq!(admit(route), Ok(()), "{route}"));
+        let outcome = Mesh::new(&routes).send(Proxy::Gateway(GATEWAY), &*format!("http://{url}"));
+        let is_reached = matches!(outcome.backends()[..], [only] if only.starts_with(&format!("{service}.default.")));
+        is_reached.then_some(()).ok_or(format!("{outcome:?}"))
+    });
+}
+
+#[test]
+fn servings_and_a_notebook_share_a_gateway_and_each_gets_its_own_paths() {
+    Ward::test(&[kind::VIRTUAL_SERVICE], |ward| {
+        let start = || ward.launch(BINARY).args(&["--operation-routes"]).start();
+        let controller = start();
+        ward.create(&submission("notebook", "serviceSpec", "a", json!({})));
+        wait_to_reach(ward, "any.test/default/notebook", "notebook");
+
+        let outer = serving(ward, "rank", json!({"pathPrefix": "/rank"}));
+        wait_to_reach(ward, "models.example/rank/v2", "rank");
+        let inner = serving(ward, "rank-v2", json!({"pathPrefix": "/rank/v2"}));
+        let wild = serving(ward, "wild", json!({"hosts": ["*.example"]}));
+        wait_to_reach(ward, "models.example/rank/v2/x", "rank-v2");
+        wait_to_reach(ward, "other.example/", "wild");
+        wait_to_reach(ward, "models.example/default/notebook/tree", "notebook");
+        wait_to_reach(ward, "other.example/default/notebook?token=1", "notebook");
+        inner.wait_for_condition("Ready", "True");
+        controller.wait_until_quiet();
+        controller.stop();
+        let controller = start();
+        controller.wait_until_quiet();
+        assert_eq!(
+            controller.writes().into_iter().find(|write| write.uri.contains("/virtualservices")).map(|it| it.uri),
+            None
+        );
+
+        inner.delete();
+        wait_to_reach(ward, "models.example/rank/v2/x", "rank");
+        [outer, wild].iter().for_each(Handle::delete);
+        for name in ["notebook.hosts", "notebook.hosts-1"] {
+            ward.object(kind::VIRTUAL_SERVICE, "default", name).wait_to_go();
+        }
+    });
+}
+
+#[test]
+fn a_live_route_that_captures_another_namespaces_service_is_removed() {
+    Ward::test(&[kind::VIRTUAL_SERVICE], |ward| {
+        let mut controller = ward.launch(BINARY).start();
+        let resource = serving(ward, "a", json!({"istioGateways": ["mesh"], "hosts": ["a"]}));
+        let route = ward.object(kind::VIRTUAL_SERVICE, "default", "a");
+        assert_eq!(route.wait_to_exist()["spec"]["exportTo"], json!(["."]));
+
+        let hosts = json!({"hosts": ["cart.shop.svc.cluster.local"]});
+        resource.patch(json!({"spec": {"route": hosts}}));
+        resource.wait_for_event(&["InvalidSpec", "another namespace's Service"]);
+        assert_eq!(route.get()["spec"]["hosts"], json!(["a"]));
+        // This is the route that an earlier release made of that spec.
+        controller.crash_and_restart(|| {
+            drop(route.patch(json!({"spec": merged(hosts.clone(), &json!({"exportTo": null}))})))
+        });
+        route.wait_to_go();
+
+        resource.patch(json!({"spec": {"route": {"hosts": ["cart.shop"]}}}));
+        route.wait_to_exist();
+        ward.namespace("shop");
+        ward.create(&merged(crate::strangers_service(), &json!({"metadata": {"name": "cart", "namespace": "shop"}})));
+        route.wait_to_go();
+        ward.object(kind::DEPLOYMENT, "default", "a").get();
+    });
+}
