@@ -23,7 +23,7 @@ use clap::Parser;
 use flotilla_core::{kind, names};
 use flotilla_e2e::fleet::{self, Fleet, GPU_NAMESPACE};
 use flotilla_e2e::specimen::{self, Specimen};
-use flotilla_e2e::{Backend, Cluster, Kubelet, sandbox};
+use flotilla_e2e::{Backend, Cluster, Gateway, Kubelet, sandbox};
 use serde_json::json;
 
 use self::life::Life;
@@ -171,5 +171,5 @@ fn prepare(cluster: &Cluster) -> impl Any + use<> {
     cluster.create(
         &json!({"apiVersion": kind::SERVICE_ENTRY.api_version(), "kind": "ServiceEntry", "metadata": metadata}),
     );
-    (Kubelet::start(cluster), ["10.77.1.10:8080", "10.77.1.11:8080"].map(Backend::http))
+    (Kubelet::start(cluster), Gateway::start(cluster), ["10.77.1.10:8080", "10.77.1.11:8080"].map(Backend::http))
 }

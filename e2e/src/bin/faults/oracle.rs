@@ -158,7 +158,7 @@ fn standing(resource: &Value) -> Value {
     let lists = json!({"conditions": conditions.collect::<Value>(), "backends": backends.collect::<Value>()});
     // A restored resource counts its generations from 1 again.
     let is_current = status.get("observedGeneration").map(|seen| *seen == resource["metadata"]["generation"]);
-    let times = json!({"startTime": null, "completionTime": null, "observedGeneration": is_current});
+    let times = json!({"startTime": null, "completionTime": null, "route": null, "observedGeneration": is_current});
     let status = merged(merged(status.clone(), &lists), &times);
     json!({"finalizers": resource["metadata"]["finalizers"], "status": status})
 }
