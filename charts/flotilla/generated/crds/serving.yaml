@@ -116,6 +116,13 @@ spec:
                     description: How many pods must stay, in place of maxUnavailable.
                     x-kubernetes-int-or-string: true
                 type: object
+              drainSeconds:
+                description: >-
+                  How long a pod that is stopping, or a canary that has lost its traffic, goes on
+                  serving. The default is 10.
+                format: int32
+                minimum: 0
+                type: integer
               knative:
                 description: An empty object here picks Knative, and wins over service.
                 type: object
@@ -233,6 +240,13 @@ spec:
               canary:
                 description: The canary that is under way.
                 properties:
+                  elapsedSeconds:
+                    description: What that clock had counted before.
+                    format: int64
+                    type: integer
+                  failedOver:
+                    description: The canary has all the traffic only because no stable pod is ready.
+                    type: boolean
                   phase:
                     default: Preparing
                     description: >-
@@ -255,7 +269,9 @@ spec:
                     format: int64
                     type: integer
                   since:
-                    description: When the clock of this phase started.
+                    description: >-
+                      When the clock of this phase last started. It stands still while the weight is
+                      not confirmed.
                     type: string
                   step:
                     description: The step, counted from 1. The one after the last moves all traffic.
@@ -322,7 +338,9 @@ spec:
                 description: The name of the Service or Knative Service.
                 type: string
               rejectedTemplates:
-                description: The latest templates that failed as canaries, and are not tried again.
+                description: >-
+                  The latest templates that failed as canaries, and are not tried again before a
+                  revert.
                 items:
                   properties:
                     cause:
@@ -337,6 +355,18 @@ spec:
                 description: The number of pods, a canary's included.
                 format: int32
                 type: integer
+              route:
+                description: When the route last changed.
+                properties:
+                  generation:
+                    description: The generation of the HTTPRoute or VirtualService.
+                    format: int64
+                    type: integer
+                  time:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When it was written.
+                    type: string
+                type: object
               selector:
                 description: The label selector of the stable pods.
                 type: string
@@ -350,7 +380,7 @@ spec:
                   become so (False), and is then kept.
                 type: string
               url:
-                description: Where clients reach it.
+                description: Where clients reach it. It is absent while no Gateway accepts the HTTPRoute.
                 type: string
             type: object
         type: object

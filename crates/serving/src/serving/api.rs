@@ -67,6 +67,9 @@ pub struct Spec {
     /// How long a rollout, or a step of a canary, may make no progress. The default is 600.
     #[schemars(range(min = 1))]
     pub progress_deadline_seconds: Option<i32>,
+    /// How long a pod that is stopping, or a canary that has lost its traffic, goes on serving. The default is 10.
+    #[schemars(range(min = 0))]
+    pub drain_seconds: Option<i32>,
     /// Limits evictions, as in a PodDisruptionBudget.
     pub disruption_budget: Option<DisruptionBudget>,
     /// Publishes the Service's first port through a gateway.
@@ -184,7 +187,7 @@ pub struct Status {
     /// When the verdict was given.
     #[schemars(extend("format" = "date-time"))]
     pub completion_time: Option<String>,
-    /// Where clients reach it.
+    /// Where clients reach it. It is absent while no Gateway accepts the HTTPRoute.
     pub url: String,
     /// The number of pods, a canary's included.
     pub replicas: i32,
@@ -192,16 +195,28 @@ pub struct Status {
     pub ready_replicas: i32,
     /// The label selector of the stable pods.
     pub selector: String,
+    /// When the route last changed.
+    pub route: Option<RouteChange>,
     /// The canary that is under way.
     pub canary: Option<Rollout>,
-    /// The latest templates that failed as canaries, and are not tried again.
+    /// The latest templates that failed as canaries, and are not tried again before a revert.
     pub rejected_templates: Vec<Rejection>,
     #[serde(flatten)]
-    _standard: status::Standard,
+    pub standard: status::Standard,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RouteChange {
+    /// The generation of the HTTPRoute or VirtualService.
+    pub generation: i64,
+    /// When it was written.
+    #[schemars(with = "String")]
+    pub time: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Rollout {
     /// Preparing and Holding for each step, Promoting after the last, and Withdrawing at any end.
     pub phase: Phase,
@@ -215,9 +230,13 @@ pub struct Rollout {
     pub previous: String,
     /// The number of pods that carries all traffic.
     pub replicas: i64,
-    /// When the clock of this phase started.
+    /// When the clock of this phase last started. It stands still while the weight is not confirmed.
     #[schemars(with = "Option<String>")]
     pub since: Option<Timestamp>,
+    /// What that clock had counted before.
+    pub elapsed_seconds: i64,
+    /// The canary has all the traffic only because no stable pod is ready.
+    pub failed_over: bool,
     /// This step has been promoted, and ends once the annotation is removed.
     pub promoted: bool,
 }

@@ -2,10 +2,11 @@
 
 use flotilla_core::Problem;
 
-use super::api::{Autoscaling, Spec};
+use super::api::{Autoscaling, Spec, Step};
 
 const MAX_STEPS: usize = 100;
 const DEFAULT_DEADLINE: i32 = 600;
+const DEFAULT_DRAIN: i32 = 10;
 
 impl Spec {
     /// In seconds.
@@ -13,8 +14,18 @@ impl Spec {
         self.progress_deadline_seconds.unwrap_or(DEFAULT_DEADLINE).into()
     }
 
+    /// In seconds.
+    pub fn drain(&self) -> i64 {
+        self.drain_seconds.unwrap_or(DEFAULT_DRAIN).into()
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        self.canary.as_ref().map_or(&[], |canary| &canary.steps)
+    }
+
     pub fn check(&self) -> Result<(), Problem> {
         at_least("spec.replicas", self.replicas, 0)?;
+        at_least("spec.drainSeconds", self.drain_seconds, 0)?;
         at_least("spec.progressDeadlineSeconds", self.progress_deadline_seconds, 1)?;
         if let Some(Autoscaling { min_replicas, max_replicas, .. }) = self.autoscaling {
             at_least("spec.autoscaling.minReplicas", min_replicas, 0)?;

@@ -16,7 +16,7 @@ pub struct Checkpoint {
     #[serde(skip_serializing_if = "Option::is_none")]
     stable: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    rollout: Option<Rollout>,
+    pub rollout: Option<Rollout>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rejected: Vec<Rejection>,
 }
@@ -31,7 +31,7 @@ impl Checkpoint {
         let checkpoint = Self {
             stable: stable.map(Into::into),
             // The time between a backup and its restore has tried nothing out, so the phase's clock starts again.
-            rollout: status.canary.clone().map(|rollout| Rollout { since: None, ..rollout }),
+            rollout: status.canary.clone().map(|rollout| Rollout { since: None, elapsed_seconds: 0, ..rollout }),
             rejected: status.rejected_templates.clone(),
         };
         serde_json::to_string(&checkpoint).ok().filter(|_| checkpoint != Self::default())
@@ -42,6 +42,12 @@ impl Status {
     /// Whether no plan has been carried out for this resource: it is new, or restored without its status.
     pub fn is_blank(&self) -> bool {
         self.start_time.is_none()
+    }
+
+    /// Whether a template is on trial, or has failed its trial.
+    pub fn has_tried(&self, template: &str) -> bool {
+        self.canary.iter().any(|rollout| rollout.template == template || rollout.previous == template)
+            || self.rejected_templates.iter().any(|rejection| rejection.template == template)
     }
 
     pub fn restore(&mut self, serving: &Object) {

@@ -4,6 +4,7 @@ mod api;
 mod canary;
 mod check;
 mod checkpoint;
+mod history;
 mod knative;
 mod plain;
 mod status;
@@ -30,12 +31,14 @@ impl Planner for ServingPlanner {
     fn declare(&self) -> Declaration {
         let declaration = Declaration::serving(SERVING)
             .index(SERVING, claims)
+            .index(kind::CONTROLLER_REVISION, history::made_for)
+            .child(history::watch())
             // The only pod that a Serving owns is the bare one that Overseer made.
             .child(Watch::fields(kind::POD, &["status.conditions[type=Ready].status"]))
             .child(deployment::watch())
             .child(Watch::metadata(kind::AUTOSCALER).optional())
-            .child(Watch::metadata(kind::DISRUPTION_BUDGET).optional())
-            .child(Watch::fields(kind::SERVICE, &["spec.ports[].port", "spec.ports[].targetPort"]))
+            .child(Watch::fields(kind::DISRUPTION_BUDGET, &["spec.selector"]).optional())
+            .child(Watch::fields(kind::SERVICE, &["spec.ports[].port", "spec.ports[].targetPort", "spec.selector"]))
             .child(knative::watch())
             .child(Watch::fields(kind::HTTP_ROUTE, &["spec.rules", "status.parents"]));
         istio::declare(declaration)
@@ -43,8 +46,10 @@ impl Planner for ServingPlanner {
 
     fn plan(&self, body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
         // What runs is reported even while the spec is refused.
-        let mut plan = plan_children(body, context).unwrap_or_else(Plan::standstill);
-        plain::bypass_dead_canary(context, &mut plan)?;
+        let planned = plan_children(body, context);
+        let is_refused = planned.is_err();
+        let mut plan = planned.unwrap_or_else(Plan::standstill);
+        plain::bypass_dead_side(is_refused, context, &mut plan)?;
         istio::capture::remove_captors(context, &mut plan);
         status::observe(context, &mut plan)?;
         Ok(plan)
@@ -120,6 +125,7 @@ fn plan_children(body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
     if spec.replicas.is_some() && spec.autoscaling.is_some() {
         plan.warn("ReplicasIgnored", "spec.replicas has no effect while spec.autoscaling is set");
     }
+    status::time_refusal(name, serving, context, &mut plan);
     plan.report("ref", name);
     if serving.status.is_blank() && plan.health.reason() != children::AWAITING_RESTORE {
         plan.report("startTime", timestamp(context.now()));

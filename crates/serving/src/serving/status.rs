@@ -8,13 +8,16 @@ use flotilla_core::status::{Finding, Outcome};
 use flotilla_core::{Context, Health, Plan, Problem, kind};
 use serde_json::Value;
 
+use super::api::Serving;
 use super::{knative, plain};
-use crate::workload::children;
+use crate::workload::after;
 use crate::workload::deployment::{DEADLINE_EXCEEDED, SCALED_TO_ZERO};
 
 const AVAILABLE: &str = "Available";
 const POD_READY: &str = "PodReady";
 const NOT_SERVING: &str = "NotServing";
+/// A finding: the workload has been refused until the deadline.
+const REFUSED_FOR_GOOD: &str = "RefusedForGood";
 
 pub fn observe(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
     let deployments: Vec<Value> = context.children(kind::DEPLOYMENT)?.iter().map(|child| child.body()).collect();
@@ -22,22 +25,39 @@ pub fn observe(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
     let has_pods = !deployments.is_empty();
     plan.report("replicas", has_pods.then(|| total("replicas")));
     plan.report("readyReplicas", has_pods.then(|| total("readyReplicas")));
-    plan.report("selector", has_pods.then(|| plain::selector(context.resource())));
+    if !has_pods {
+        plan.report("selector", Value::Null);
+    }
 
     let has_bare_pod =
         context.children(kind::POD)?.iter().any(|pod| pod.body()["status"]["conditions"][0]["status"] == "True");
-    let has_pod = has_bare_pod || total("availableReplicas") > 0;
+    let has_pod = plain::reaches_ready_pods(has_bare_pod, context)?;
     let (reason, message) = if is_idle(&plan.health) {
         (NOT_SERVING, "no pod is wanted")
-    } else if children::all(kind::KNATIVE_SERVICE, context).iter().any(|it| knative::serves(it)) {
+    } else if knative::serves(context) {
         ("RevisionReady", "a revision takes requests")
     } else if has_pod && !context.children(kind::SERVICE)?.is_empty() {
         (POD_READY, "at least one pod takes requests")
     } else {
-        (NOT_SERVING, "nothing takes requests")
+        (NOT_SERVING, "the requests go where no pod is ready")
     };
     plan.findings.push(Finding { kind: AVAILABLE, reason: reason.into(), message: message.into() });
     Ok(())
+}
+
+/// Admission may relent, so a refusal is no verdict. But a workload that is never made has no deadline of its own.
+pub fn time_refusal(name: &str, Serving { spec, status }: &Serving, context: &Context<'_>, plan: &mut Plan) {
+    let kind = if spec.knative.is_some() { kind::KNATIVE_SERVICE } else { kind::DEPLOYMENT };
+    if !context.is_refused(kind, context.resource().namespace(), name) {
+        return;
+    }
+    let unready = status.standard.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "False");
+    let times = [status.start_time.as_ref(), unready.and_then(|it| it.last_transition_time.as_ref())];
+    let [started, unready] = times.map(|time| time.and_then(|time| time.parse().ok()).unwrap_or(context.now()));
+    match after(started.max(unready), spec.deadline()) {
+        end if context.now() < end => plan.wake_at(end),
+        _ => plan.findings.push(Finding { kind: REFUSED_FOR_GOOD, reason: String::new(), message: String::new() }),
+    }
 }
 
 /// It is ready, as it is what its spec asks for, and has no pod.
@@ -55,6 +75,7 @@ pub fn write(outcome: &Outcome<'_>) -> Value {
         Some(problem) if [INVALID_SPEC, CHILD_INVALID].contains(&problem.reason) => "False",
         Some(_) if has_pod => "True",
         Some(problem) if problem.reason == DEADLINE_EXCEEDED => "False",
+        Some(_) if outcome.findings.iter().any(|finding| finding.kind == REFUSED_FOR_GOOD) => "False",
         Some(_) => "Unknown",
     });
 

@@ -155,6 +155,7 @@ fn faults_4_to_6_what_cannot_work_is_refused_by_its_field() {
         (json!({"canary": {"steps": [{"weight": 10}]}}), "spec.canary"),
         (json!({"canary": {"steps": []}, "route": {"istioGateways": ["a/b"]}}), "spec.canary.steps"),
         (json!({"canary": {"steps": [{"weight": 101}]}}), "spec.canary.steps[0].weight"),
+        (json!({"drainSeconds": -1}), "spec.drainSeconds"),
         (json!({"route": {}}), "spec.route"),
         (json!({"route": {"istioGateways": ["a/b"], "hosts": ["a b"]}}), "spec.route.hosts"),
         (json!({"route": {"istioGateways": ["a/b"], "pathPrefix": "v1"}}), "spec.route.pathPrefix"),

@@ -11,6 +11,10 @@ use crate::kinds::{OPERATION, SERVING};
 
 /// Overseer's one label on a pod, by which a Serving's Deployment selects them.
 pub const SERVING_LABEL: &str = "overseer.serving/name";
+/// Label on a Serving's pods that tells the stable ones from a canary's.
+pub const TRACK_LABEL: &str = "flotilla.dev/track";
+/// Label on a canary's pods, by which its Deployment selects them: the Serving's name.
+pub const CANARY_OF_LABEL: &str = "flotilla.dev/canary-of";
 
 const WORKLOADS: [&Kind; 2] = [kind::DEPLOYMENT, kind::KNATIVE_SERVICE];
 /// What leads to a workload or belongs with it. What refers to another comes first.
@@ -22,9 +26,19 @@ pub fn term(resource: &Object, name: &str) -> String {
     format!("name/{}/{name}", resource.namespace())
 }
 
-/// The value of [`SERVING_LABEL`] that a Deployment selects.
+/// The Serving whose pods a Deployment selects, as a label's value, or else the [`canary_label`] of that Serving.
 pub fn selected_serving(deployment: &Object) -> Option<String> {
-    deployment.body()["spec"]["selector"]["matchLabels"][SERVING_LABEL].as_str().map(Into::into)
+    selects(deployment, SERVING_LABEL).or_else(|| selects(deployment, CANARY_OF_LABEL).map(|it| canary_label(&it)))
+}
+
+/// No Serving has an underscore in its name, so none is taken for another's canary.
+pub fn canary_label(serving: &str) -> String {
+    format!("{serving}_canary")
+}
+
+/// The value of a label in the selector of a Deployment or a budget.
+pub fn selects(object: &Object, label: &str) -> Option<String> {
+    object.body()["spec"]["selector"]["matchLabels"][label].as_str().map(Into::into)
 }
 
 /// Why the resource cannot have `name`, if another has it. `was_made_for_resource` judges a Deployment without an owner.

@@ -7,13 +7,22 @@ use super::diagnosis::{self, Pod};
 
 pub const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 pub const SCALED_TO_ZERO: &str = "ScaledToZero";
+pub const TOO_FEW_READY: &str = "MinimumReplicasUnavailable";
 
 pub fn watch() -> Watch {
-    Watch::fields(kind::DEPLOYMENT, &["spec.replicas", "spec.selector", "spec.template.metadata.annotations", "status"])
+    let kept = ["spec.replicas", "spec.paused", "spec.selector", "spec.template.metadata", "status"];
+    Watch::fields(kind::DEPLOYMENT, &kept)
 }
 
 pub fn has_available_pod(deployment: &Object) -> bool {
     count(&deployment.body()["status"]["availableReplicas"]) > 0
+}
+
+/// How many pods are available, once all its pods are of its latest template.
+pub fn available_once_updated(deployment: &Object) -> Option<i64> {
+    let status = &deployment.body()["status"];
+    let is_updated = deployment.is_observed_in(status) && status["replicas"] == status["updatedReplicas"];
+    is_updated.then(|| count(&status["availableReplicas"]))
 }
 
 pub fn replicas(deployment: &Object) -> i64 {
@@ -109,7 +118,7 @@ pub fn health(deployment: Option<&Object>) -> Health {
     } else if all == updated && is_available {
         Health::ready("Available", format!("Deployment {name} is available"))
     } else if all == updated && updated > 0 && has_rolled_out {
-        Problem::waiting("MinimumReplicasUnavailable", format!("too few pods of Deployment {name} are ready")).into()
+        Problem::waiting(TOO_FEW_READY, format!("too few pods of Deployment {name} are ready")).into()
     } else {
         rolling_out()
     }

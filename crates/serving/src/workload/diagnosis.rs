@@ -8,6 +8,8 @@ use flotilla_core::shapes::json::{condition, count, items, text};
 use flotilla_core::{Context, Object, Problem, Watch, kind};
 use serde_json::Value;
 
+use super::claim::TRACK_LABEL;
+
 const KEPT: &[&str] = &[
     "spec.nodeName",
     "spec.restartPolicy",
@@ -15,9 +17,10 @@ const KEPT: &[&str] = &[
     "status.phase",
     "status.reason",
     "status.message",
-    "status.conditions[type=PodScheduled].type",
-    "status.conditions[type=PodScheduled].reason",
-    "status.conditions[type=PodScheduled].message",
+    "status.conditions[].type",
+    "status.conditions[].status",
+    "status.conditions[].reason",
+    "status.conditions[].message",
     "status.initContainerStatuses",
     "status.containerStatuses",
 ];
@@ -38,7 +41,7 @@ const OF_INTEREST: &str = "type=Warning,reason!=FailedScheduling,reason!=Unhealt
 /// The pods that have this label, whatever its value.
 pub fn pods_with(label: &str) -> Watch {
     Watch::fields(kind::POD, KEPT)
-        .keys_starting(&["pod-template-hash", flotilla_core::marks::TEMPLATE])
+        .keys_starting(&["pod-template-hash", flotilla_core::marks::TEMPLATE, TRACK_LABEL])
         .grouped_by_label(label)
         .optional()
 }
@@ -194,6 +197,9 @@ impl Container<'_> {
             let is_looping = self.status["state"]["waiting"]["reason"] == "CrashLoopBackOff";
             return is_looping.then(|| Problem::waiting("CrashLoopBackOff", format!("{self} keeps failing")));
         };
+        if policy == "Always" && self.was_disrupted(exit) {
+            return None;
+        }
         let code = count(&exit["exitCode"]);
         // A server that ends is at fault even if it ends well.
         if code == 0 && (self.is_init || policy != "Always") {
@@ -209,6 +215,23 @@ impl Container<'_> {
         let said = Some(text(&exit["message"]).trim()).filter(|said| !said.is_empty());
         let said = said.map(|said| format!(": {said}")).unwrap_or_default();
         Some(Problem::waiting(reason, format!("{self} ended with exit code {code} ({cause}){said}")))
+    }
+
+    /// Whether the container was ended from outside, as by an eviction or its node's reboot, and is not itself at fault.
+    fn was_disrupted(&self, exit: &Value) -> bool {
+        let (state, restarts) = (&self.status["state"], count(&self.status["restartCount"]));
+        let is_looping = state["waiting"]["reason"] == "CrashLoopBackOff";
+        let is_targeted =
+            condition(&self.pod.body["status"], "DisruptionTarget").is_some_and(|it| it["status"] == "True");
+        is_targeted
+            || match text(&exit["reason"]) {
+                // The runtime or the kubelet did not see it end.
+                "Unknown" | "ContainerStatusUnknown" => !(is_looping && restarts > 1),
+                // Some runtimes give only this code after a reboot. A program can end with it too, but then does so again.
+                _ => {
+                    exit["exitCode"] == 255 && !is_looping && restarts + i64::from(state["terminated"].is_object()) <= 1
+                }
+            }
     }
 }
 

@@ -27,15 +27,19 @@ pub fn wait_for_canary(serving: &Handle, wanted: Option<(&str, i64)>) {
     });
 }
 
-fn create(ward: &Ward, spec: Value) -> Handle {
+pub fn create(ward: &Ward, spec: Value) -> Handle {
     let template = json!({"containers": [{"name": "server", "image": "1"}]});
-    let serving = subject().create(ward, "model", &json!({"spec": merged(json!({"template": template}), &spec)}));
+    let serving = subject().create(
+        ward,
+        "model",
+        &json!({"spec": merged(json!({"template": template, "drainSeconds": 1}), &spec)}),
+    );
     wait_for_verdict(&serving, "True", "Available");
     serving
 }
 
 #[track_caller]
-fn wait_until_only(ward: &Ward, image: &str) {
+pub fn wait_until_only(ward: &Ward, image: &str) {
     for kind in [kind::DEPLOYMENT, kind::SERVICE] {
         ward.object(kind, "default", "model-canary").wait_to_go();
     }
@@ -81,8 +85,9 @@ fn a_canary_goes_through_its_steps_in_order_though_the_controller_crashes_after_
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         let canary = serving.get()["status"]["canary"].take();
         assert_eq!([&canary["step"], &canary["weight"]], [2, 50]);
-        let selected = ward.request("GET", "/api/v1/pods?labelSelector=overseer.serving/name=model", None).unwrap();
-        assert_eq!(items(&selected["items"]).map(image_of).collect::<Vec<_>>(), ["1"; 4]);
+        let selected = ward.list_selected(kind::POD, text(&serving.get()["status"]["selector"]));
+        assert_eq!(selected.iter().map(image_of).collect::<Vec<_>>(), ["1"; 4]);
+        assert_eq!(ward.list_selected(kind::POD, "overseer.serving/name=model").len(), 6);
 
         promote(&serving);
         wait_for_canary(&serving, None);
@@ -155,6 +160,16 @@ fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
         let trials: Vec<_> =
             trials.iter().filter(|(image, _)| !image.is_empty()).map(|(image, weight)| (&**image, *weight)).collect();
         assert_eq!(trials, [("manual-crashes", 0), ("manual-crashes", 30), ("manual-crashes", 0), ("manual-late", 0)]);
+
+        // After the revert it gets another chance, and a reboot of its node is no crash.
+        set_image(&serving, "manual-crashes");
+        let pod = ward.pod("manual-crashes");
+        pods::run(&pod);
+        wait_for_verdict(&serving, "True", "AwaitingPromotion");
+        pods::reboot(&pod, false);
+        wait_for_canary(&serving, Some(("Preparing", 0)));
+        pods::reboot(&pod, true);
+        wait_for_canary(&serving, Some(("Holding", 30)));
     });
 }
 
@@ -179,6 +194,7 @@ fn a_further_edit_starts_afresh_and_a_revert_ends_it_in_any_phase() {
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         set_image(&serving, "manual-never");
         ward.pod("manual-never");
+        wait_for_canary(&serving, Some(("Preparing", 0)));
         promote(&serving);
         set_image(&serving, "manual-3");
         let canary = ward.pod("manual-3");
@@ -252,5 +268,23 @@ fn no_other_edit_lets_a_canary_harm_the_stable_side() {
         wait_for_verdict(&serving, "False", "CanaryRolledBack");
         pods::crash_loop(&ward.pod("1"), 1);
         wait_for_verdict(&serving, "False", "OOMKilled");
+    });
+}
+
+#[test]
+fn a_healthy_canary_tells_of_each_step_and_warns_of_nothing() {
+    Ward::test(&[kind::HTTP_ROUTE], |ward| {
+        let _controller = ward.launch(BINARY).start();
+        let steps = json!([{"weight": 25, "seconds": 0}, {"weight": 75, "seconds": 0}]);
+        let spec = json!({"replicas": 4, "route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": steps}});
+        let serving = create(ward, spec);
+        set_image(&serving, "2");
+        serving.wait_for_event(&["Normal CanaryPromoted"]);
+        wait_for_canary(&serving, None);
+        let events = serving.events();
+        for news in ["CanaryStarted", "step 1 of 2, for 25%", "step 2 of 2, for 75%", "ready for 100%"] {
+            assert_eq!(events.iter().filter(|event| event.contains(news)).count(), 1, "{news}: {events:#?}");
+        }
+        assert!(events.iter().all(|event| event.starts_with("Normal")), "{events:#?}");
     });
 }

@@ -8,7 +8,9 @@ use flotilla_e2e::conformance::Subject;
 use flotilla_e2e::{Backend, Cluster, Handle, base64, crds, eventually, holds_for, merged, sandbox};
 use serde_json::{Value, json};
 
+use crate::BINARY;
 use crate::canary::{promote, set_image, wait_for_canary};
+use crate::pods::Ward;
 use crate::serving::{subject, wait_for_verdict};
 
 #[test]
@@ -47,8 +49,24 @@ fn fault_1_knative_may_arrive_later_and_the_backend_may_change_either_way() {
         service.wait_to_exist();
 
         serving.patch(json!({"spec": {"knative": {}}}));
+        let hand_over = |configured: &str| {
+            let not_owned = |kind| json!({"type": kind, "status": "False", "reason": "NotOwned"});
+            let conditions = json!([not_owned("Ready"), not_owned("RoutesReady"), {"type": "ConfigurationsReady", "status": configured}]);
+            knative.set_status(json!({"observedGeneration": knative.wait_to_exist()["metadata"]["generation"], "conditions": conditions}));
+        };
+        let wait_for_news = |news: &str| {
+            let status = serving.wait(news, |now| now["status"].to_string().contains(news))["status"].take();
+            assert_eq!(status["conditions"][0]["reason"], "Progressing");
+        };
+        hand_over("Unknown");
+        wait_for_news("until the first revision is ready");
+        serving.wait_for_condition("Available", "True");
+        assert!(service.find().is_some(), "our Service went before Knative had a revision");
+        hand_over("True");
         service.wait_to_go();
+        wait_for_news("yet to take over the name");
         assert!(deployment.find().is_some());
+        assert!(!serving.events().concat().contains("NotOwned"), "{:?}", serving.events());
         report("True");
         deployment.wait_to_go();
     });
@@ -117,7 +135,12 @@ pub fn reconcile(knative: &Handle, image: &str, share: i64, ready_revision: &str
     let status = if failure.is_some() { "False" } else { "True" };
     let condition =
         |kind, status| json!({"type": kind, "status": status, "reason": "RevisionFailed", "message": failure});
+    let pinned = items(&service["spec"]["traffic"]).find_map(|target| target["revisionName"].as_str());
+    let latest = json!({"revisionName": ready_revision, "latestRevision": true, "percent": share});
+    let traffic =
+        pinned.map(|pinned| json!({"revisionName": pinned, "percent": 100 - share})).into_iter().chain([latest]);
     knative.set_status(json!({
+        "traffic": traffic.collect::<Value>(),
         "observedGeneration": service["metadata"]["generation"],
         "conditions": [condition("Ready", status), condition("ConfigurationsReady", status), condition("RoutesReady", "True")],
         "latestCreatedRevisionName": format!("rev-{image}"),
@@ -135,7 +158,7 @@ fn the_webhooks_defaults_cause_no_write_and_a_canary_is_a_split_between_revision
         let cluster = &stage.cluster;
         let _webhook = start_webhook(cluster);
         let controller = subject.start(cluster);
-        let spec = json!({"knative": {}, "canary": {"steps": [{"weight": 20}]}, "template": {"containers": [{"name": "server", "image": "1"}]}});
+        let spec = json!({"knative": {}, "drainSeconds": 1, "canary": {"steps": [{"weight": 20}]}, "template": {"containers": [{"name": "server", "image": "1"}]}});
         let serving = subject.create(cluster, "model", &json!({"spec": spec}));
         let knative = cluster.object(kind::KNATIVE_SERVICE, "default", "model");
         reconcile(&knative, "1", 100, "rev-1", None);
@@ -170,5 +193,27 @@ fn the_webhooks_defaults_cause_no_write_and_a_canary_is_a_split_between_revision
         set_image(&serving, "2");
         assert_eq!(reconcile(&knative, "2", 0, "rev-2", None)[0]["revisionName"], "rev-2");
         wait_for_verdict(&serving, "True", "Available");
+    });
+}
+
+#[test]
+fn a_template_that_is_always_refused_gets_its_verdict_at_the_deadline() {
+    Ward::test(&[kind::KNATIVE_SERVICE], |ward| {
+        let rule = json!({"apiGroups": ["serving.knative.dev"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["services"]});
+        ward.deny("knative", &rule, &json!({"expression": "false", "message": "must not set tolerations"}));
+        let trial = json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "trial"}});
+        eventually("the policy to come into force", || {
+            let path = format!("{}?dryRun=All", kind::KNATIVE_SERVICE.collection_path("default"));
+            let answer = format!("{:?}", ward.request("POST", &path, Some(&trial)));
+            if answer.contains("tolerations") { Ok(()) } else { Err(answer) }
+        });
+        let _controller = ward.launch(BINARY).start();
+        let [patient, hasty] = [("patient", 600), ("hasty", 2)].map(|(name, deadline)| {
+            subject().create(ward, name, &json!({"spec": {"knative": {}, "progressDeadlineSeconds": deadline}}))
+        });
+        let verdict = hasty.wait_for_condition("Succeeded", "False");
+        assert!(verdict["message"].to_string().contains("must not set tolerations"), "{verdict}");
+        wait_for_verdict(&hasty, "False", "Refused");
+        wait_for_verdict(&patient, "Unknown", "Refused");
     });
 }

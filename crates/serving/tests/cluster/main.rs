@@ -2,12 +2,15 @@
 
 mod calls;
 mod canary;
+mod gateways;
 mod jobs;
 mod knative;
+mod labels;
 mod limits;
 mod names;
 mod notebooks;
 mod operation;
+mod outages;
 mod pods;
 mod polyaxon;
 mod recorded;

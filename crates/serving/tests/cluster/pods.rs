@@ -4,15 +4,17 @@ use std::ops::Deref;
 
 use flotilla_core::shapes::json::text;
 use flotilla_core::{Kind, kind};
-use flotilla_e2e::{Cluster, Handle, Kubelet, crds, eventually, merged, sandbox};
+use flotilla_e2e::{Cluster, Gateway, Handle, Kubelet, crds, eventually, merged, sandbox};
 use serde_json::{Value, json};
 
 use crate::BINARY;
 
-/// Its pods become ready by themselves, but for those whose image starts with `manual`.
+/// Its pods become ready by themselves, but for those whose image starts with `manual`. So are its HTTPRoutes
+/// accepted, but for those whose first parent is called `manual`.
 pub struct Ward {
     cluster: Cluster,
     _kubelet: Kubelet,
+    _gateway: Option<Gateway>,
 }
 
 impl Deref for Ward {
@@ -32,7 +34,10 @@ impl Ward {
         own_crds.extend(needs.iter().map(|kind| crds::third_party(kind)));
         let cluster = Cluster::start(&own_crds);
         cluster.create(&Kubelet::node("worker"));
-        Self { _kubelet: Kubelet::admitting(&cluster, |pod| !image_of(pod).starts_with("manual")), cluster }
+        let kubelet = Kubelet::admitting(&cluster, |pod| !image_of(pod).starts_with("manual"));
+        let accepts = |route: &Value| route["spec"]["parentRefs"][0]["name"] != "manual";
+        let gateway = needs.contains(&kind::HTTP_ROUTE).then(|| Gateway::accepting(&cluster, accepts));
+        Self { cluster, _kubelet: kubelet, _gateway: gateway }
     }
 
     /// Waits for a scheduled pod with this image that has not ended.
@@ -78,6 +83,13 @@ pub fn crash_loop(pod: &Handle, restarts: u8) {
         "Running",
         json!({"restartCount": restarts, "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": last}),
     );
+}
+
+/// Its node has been restarted, and it runs again or is about to.
+pub fn reboot(pod: &Handle, is_back: bool) {
+    let ended = json!({"terminated": {"exitCode": 255, "reason": "Unknown"}});
+    let back = json!({"restartCount": 1, "state": {"running": {}}, "lastState": ended});
+    report(pod, "Running", if is_back { back } else { json!({"state": ended}) });
 }
 
 pub fn fail_to_pull(pod: &Handle) {

@@ -17,7 +17,7 @@ use crate::{BINARY, OPERATION, SERVING};
 
 const REPLICA_SET: &Kind = &Kind::custom("apps", "v1", "ReplicaSet", "replicasets");
 
-fn uids(ward: &Ward, kinds: &[&Kind]) -> BTreeSet<String> {
+pub fn uids(ward: &Ward, kinds: &[&Kind]) -> BTreeSet<String> {
     let living = kinds.iter().flat_map(|kind| ward.list(kind, "default"));
     let living = living.filter(|object| object["metadata"]["deletionTimestamp"].is_null());
     living
@@ -30,7 +30,7 @@ fn without_defaults(backup: Backup) -> Backup {
 }
 
 /// Deletes the resources, and waits until the garbage collector has removed all the rest.
-fn wipe(ward: &Ward, resources: &Kind, rest: &[&Kind]) {
+pub fn wipe(ward: &Ward, resources: &Kind, rest: &[&Kind]) {
     for resource in ward.list(resources, "default") {
         let resource = ward.place_of(&resource);
         resource.patch(json!({"metadata": {"finalizers": null}}));
@@ -118,7 +118,7 @@ fn servings_and_notebooks_go_on_where_they_were() {
             subject().create(ward, name, &json!({"spec": merged(template, &spec)}))
         };
         let steps = json!([{"weight": 10, "seconds": 0}, {"weight": 60}]);
-        let guarded = json!({"replicas": 2, "route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": steps}});
+        let guarded = json!({"replicas": 2, "drainSeconds": 1, "route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": steps}});
         let [trial, failed] = ["trial", "failed"].map(|name| create(name, guarded.clone()));
         let scaled = create("scaled", json!({"autoscaling": {"maxReplicas": 5}}));
         let [suspended, idle] = ["suspended", "idle"].map(|name| create(name, json!({})));
@@ -162,6 +162,7 @@ fn servings_and_notebooks_go_on_where_they_were() {
             REPLICA_SET,
             kind::DEPLOYMENT,
             kind::SERVICE,
+            kind::CONTROLLER_REVISION,
             kind::AUTOSCALER,
             kind::HTTP_ROUTE,
             kind::KNATIVE_SERVICE,
@@ -203,5 +204,10 @@ fn servings_and_notebooks_go_on_where_they_were() {
         suspended.wait("to get its two pods back", |now| now["status"]["readyReplicas"] == 2);
         promote(&trial);
         wait_for_canary(&trial, None);
+
+        // The stored templates came back too, so the way back takes no step.
+        set_image(&trial, "1");
+        let stable = ward.object(kind::DEPLOYMENT, "default", "trial");
+        stable.wait("to go back", |now| image_of(&now["spec"]["template"]) == "1");
     });
 }

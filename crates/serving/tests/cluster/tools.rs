@@ -53,8 +53,7 @@ fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_sur
             json!({"containers": [merged(json!({"name": "main", "image": version, "env": env}), &json!({"args": args}))]})
         };
         let plain = subject().create(ward, "plain", &json!({"spec": {"template": pod("1")}}));
-        let canary =
-            json!({"route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": [{"weight": 50, "seconds": 0}]}});
+        let canary = json!({"drainSeconds": 1, "route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": [{"weight": 50, "seconds": 0}]}});
         let guarded =
             subject().create(ward, "guarded", &json!({"spec": merged(canary, &json!({"template": pod("1")}))}));
         let spec = |version| json!({"syncStatuses": false, "serviceSpec": {"template": {"spec": pod(version)}}});

@@ -1,54 +1,16 @@
 //! The Deployment, the Service and the disruption budget.
 
-use flotilla_core::marks::{PART, TEMPLATE};
-use flotilla_core::names::fingerprint;
-use flotilla_core::shapes::json::items_mut;
+use flotilla_core::marks::TEMPLATE;
 use flotilla_core::shapes::port::{self, IntOrString};
-use flotilla_core::{Child, Object, Problem, kind, names};
+use flotilla_core::{Child, Object, Problem, kind};
 use serde_json::{Value, json};
 
+use super::labels::Labels;
+use super::pair::Pair;
+use super::template::Template;
 use crate::serving::api::{DisruptionBudget, Service, ServicePort, Spec, Strategy};
-use crate::workload::claim::{self, SERVING_LABEL as LABEL};
-
-/// Time for proxies to hear that a pod is going.
-const DRAIN_SECONDS: i64 = 3;
-
-/// A Deployment and the Service in front of it.
-pub struct Pair {
-    pub name: String,
-    /// The value of the label that selects its pods.
-    pub label: String,
-    is_canary: bool,
-}
-
-impl Pair {
-    pub fn stable(name: &str, serving: &Object) -> Self {
-        Self { name: name.to_owned(), label: names::label_value(serving.name()), is_canary: false }
-    }
-
-    /// Its pods must stay out of the stable Service. No Serving has an underscore in its name, so none selects them.
-    pub fn canary(name: &str, serving: &Object) -> Self {
-        let label = names::label_value(&format!("{}_canary", serving.name()));
-        Self { name: names::label_value(&format!("{name}-canary")), label, is_canary: true }
-    }
-
-    /// Whether a Deployment or a Service of the pair's name was made for this pair.
-    pub fn has_made(&self, object: &Object) -> bool {
-        if object.kind == kind::DEPLOYMENT {
-            return claim::selected_serving(object).as_ref() == Some(&self.label);
-        }
-        !self.is_canary || object.annotation(PART) == Some(self.part())
-    }
-
-    fn part(&self) -> &'static str {
-        if self.is_canary { "canary" } else { "" }
-    }
-}
 
 pub struct Workload<'a> {
-    pod: Value,
-    /// The fingerprint of `pod`.
-    pub template: String,
     service: &'a Service,
     strategy: Value,
     spec: &'a Spec,
@@ -56,7 +18,7 @@ pub struct Workload<'a> {
 
 impl<'a> Workload<'a> {
     /// No pod is started beside a Service or a budget that cannot exist.
-    pub fn new(pod: Value, service: &'a Service, spec: &'a Spec) -> Result<Self, Problem> {
+    pub fn new(service: &'a Service, spec: &'a Spec) -> Result<Self, Problem> {
         check_ports(service)?;
         if let Some(DisruptionBudget { max_unavailable, min_available }) = &spec.disruption_budget
             && max_unavailable.is_some() == min_available.is_some()
@@ -64,46 +26,31 @@ impl<'a> Workload<'a> {
             return Err(Problem::invalid("spec.disruptionBudget", "set either maxUnavailable or minAvailable"));
         }
         let strategy = strategy(spec.strategy.as_ref().unwrap_or(&Strategy::default()))?;
-        Ok(Self { template: fingerprint(&pod), pod, service, strategy, spec })
-    }
-
-    /// Kubernetes signals a pod and withdraws its address at the same moment, so a server that stops at once refuses the
-    /// requests that are still sent to it.
-    pub fn drain_before_stopping(&mut self) {
-        if self.pod["terminationGracePeriodSeconds"].as_i64().is_some_and(|grace| grace <= DRAIN_SECONDS) {
-            return;
-        }
-        for container in items_mut(&mut self.pod, "containers") {
-            let hooks = &mut container["lifecycle"];
-            if (hooks.is_null() || hooks.is_object()) && hooks["preStop"].is_null() {
-                hooks["preStop"] = json!({"sleep": {"seconds": DRAIN_SECONDS}});
-            }
-        }
-        self.template = fingerprint(&self.pod);
+        Ok(Self { service, strategy, spec })
     }
 
     pub fn stops_old_pods_first(&self) -> bool {
         self.strategy["type"] == "Recreate"
     }
 
-    pub fn deployment(&self, pair: &Pair, replicas: Option<i64>) -> Child {
+    pub fn deployment(&self, pair: &Pair, labels: &Labels, template: &Template, replicas: Option<i64>) -> Child {
         // A canary has no traffic when its template changes, so it need not wait for a spare GPU.
         let strategy = if pair.is_canary { &json!({"type": "Recreate"}) } else { &self.strategy };
         let manifest = json!({
-            "metadata": {"name": pair.name, "annotations": {TEMPLATE: self.template}},
+            "metadata": {"name": pair.name, "annotations": {TEMPLATE: template.fingerprint}},
             "spec": {
                 "replicas": replicas,
                 "strategy": strategy,
                 "progressDeadlineSeconds": self.spec.progress_deadline_seconds,
-                "selector": {"matchLabels": {LABEL: pair.label}},
-                "template": {"metadata": {"labels": self.pod_labels(pair)}, "spec": self.pod},
+                "selector": {"matchLabels": labels.selector},
+                "template": {"metadata": {"labels": labels.pods}, "spec": template.pod},
             },
         });
         Child::new(kind::DEPLOYMENT, manifest).part(pair.part())
     }
 
-    pub fn service(&self, pair: &Pair) -> Child {
-        let spec = json!({"type": "ClusterIP", "selector": self.pod_labels(pair), "ports": self.service.ports});
+    pub fn service(&self, pair: &Pair, labels: &Labels) -> Child {
+        let spec = json!({"type": "ClusterIP", "selector": labels.pods, "ports": self.service.ports});
         Child::new(kind::SERVICE, json!({"metadata": {"name": pair.name}, "spec": spec})).part(pair.part())
     }
 
@@ -116,14 +63,14 @@ impl<'a> Workload<'a> {
         u16::try_from(stored[0]["port"].as_i64()?).ok().filter(|_| *stored != wanted)
     }
 
-    pub fn disruption_budget(&self, pair: &Pair) -> Option<Child> {
+    pub fn disruption_budget(&self, pair: &Pair, labels: &Labels) -> Option<Child> {
         let budget = self.spec.disruption_budget.as_ref()?;
         let spec = json!({
             "maxUnavailable": budget.max_unavailable,
             "minAvailable": budget.min_available,
             // A pod that crashes protects nothing, and must not hold up a drain.
             "unhealthyPodEvictionPolicy": "AlwaysAllow",
-            "selector": {"matchLabels": {LABEL: pair.label}},
+            "selector": {"matchLabels": labels.pods},
         });
         Some(Child::new(kind::DISRUPTION_BUDGET, json!({"metadata": {"name": pair.name}, "spec": spec})).part("budget"))
     }
@@ -132,11 +79,6 @@ impl<'a> Workload<'a> {
     pub fn url(&self, name: &str, serving: &Object) -> String {
         let port = self.service.ports.first().map(|first| first.port).filter(|port| *port != 80);
         format!("http://{name}.{}.svc{}", serving.namespace(), port.map(|port| format!(":{port}")).unwrap_or_default())
-    }
-
-    /// The pods of one canary must not pass for those of the next.
-    fn pod_labels(&self, pair: &Pair) -> Value {
-        json!({LABEL: pair.label, TEMPLATE: pair.is_canary.then_some(&self.template)})
     }
 }
 

@@ -1,0 +1,145 @@
+//! The stable template and the one before it, each in a ControllerRevision. Only a Serving with a canary has them.
+//!
+//! They are children, as a backup drops the status and an annotation is too small for a template.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use flotilla_core::marks::TEMPLATE;
+use flotilla_core::{Child, Context, Kind, Object, Plan, Problem, Watch, kind, names};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::api::Spec;
+use super::canary::{Orders, Scene};
+use crate::workload::children;
+use crate::workload::claim::SERVING_LABEL;
+
+const KIND: &Kind = kind::CONTROLLER_REVISION;
+
+pub fn watch() -> Watch {
+    Watch::fields(KIND, &["revision", "data"]).optional()
+}
+
+/// The index term of the Serving that a revision was made for. A restored Serving cannot know their names.
+pub fn made_for(revision: &Object) -> Vec<String> {
+    revision.label(SERVING_LABEL).map(|serving| term(revision, serving)).into_iter().collect()
+}
+
+fn term(object: &Object, serving: &str) -> String {
+    format!("{}/{serving}", object.namespace())
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Data {
+    /// The API group of the workload that it is a template for.
+    workload: String,
+    /// A pod's spec or a Knative template. It is absent if the template had left the spec and could not be copied.
+    pub template: Option<Value>,
+    /// It was copied from the workload, with the server's defaults and whatever others had added.
+    pub is_copy: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct View {
+    revision: i64,
+    data: Data,
+}
+
+pub struct Revision {
+    object: Arc<Object>,
+    number: i64,
+    pub data: Data,
+}
+
+impl Revision {
+    pub fn fingerprint(&self) -> &str {
+        self.object.annotation(TEMPLATE).unwrap_or_default()
+    }
+}
+
+pub struct History {
+    workload: &'static Kind,
+    /// The newest first.
+    revisions: Vec<Revision>,
+    is_recorded: bool,
+}
+
+impl History {
+    /// Adopts the revisions that a restore has brought, and reads those for this kind of workload.
+    pub fn read(workload: &'static Kind, spec: &Spec, context: &Context<'_>, plan: &mut Plan) -> Result<Self, Problem> {
+        let mut history = Self { workload, revisions: Vec::new(), is_recorded: false };
+        if spec.canary.is_none() {
+            return Ok(history);
+        }
+        let term = term(context.resource(), &names::label_value(context.resource().name()));
+        let Some(found) = context.optional(|| context.find(KIND, &term)).last_known()? else {
+            let message = "the controller may not list controllerrevisions, so a return to the previous template takes \
+                           every step, and a deleted stable workload returns with spec.template";
+            plan.warn("TemplatesNotStored", message);
+            return Ok(history);
+        };
+        for object in found.iter().filter_map(|found| children::adopt(KIND, found.name(), |_| true, context)) {
+            let View { revision, data } = object.view();
+            history.revisions.extend((data.workload == workload.group).then_some(Revision {
+                object,
+                number: revision,
+                data,
+            }));
+        }
+        history.revisions.sort_by_key(|revision| Reverse(revision.number));
+        Ok(Self { is_recorded: true, ..history })
+    }
+
+    pub fn latest(&self) -> Option<&Revision> {
+        self.revisions.first()
+    }
+
+    pub fn get(&self, fingerprint: &str) -> Option<&Revision> {
+        self.revisions.iter().find(|revision| revision.fingerprint() == fingerprint)
+    }
+
+    /// The template that was stable before `stable`. One that was left by going back is newer, and so does not count.
+    pub fn previous(&self, stable: &str) -> Option<&str> {
+        self.revisions.get(self.position(stable).map_or(0, |position| position + 1)).map(Revision::fingerprint)
+    }
+
+    /// Keeps the stable template and the one before it, and stores the stable one once it has run or has a rival.
+    /// `wanted` is the template in the spec, and `copy` reads the stable one from its workload.
+    pub fn record(
+        &self,
+        (scene, orders): (&Scene<'_>, &Orders),
+        wanted: &Value,
+        copy: impl FnOnce(&str) -> Option<Value>,
+        context: &Context<'_>,
+        plan: &mut Plan,
+    ) {
+        let position = scene.stable.as_ref().and_then(|stable| self.position(&stable.template));
+        self.revisions.iter().skip(position.unwrap_or(0)).take(2).for_each(|revision| plan.keep(&revision.object));
+        let Some(stable) = scene.stable.as_ref().filter(|_| self.is_recorded && position.is_none()) else { return };
+        let (template, is_copy) = match stable.template == scene.wanted {
+            true if stable.ready.is_some() => (Some(wanted.clone()), false),
+            false if !orders.updates_stable => (copy(&stable.template), true),
+            _ => return,
+        };
+        let serving = context.resource().name();
+        // Numbered by the time, a revision that is made during a restore is newer than those that are yet to come back.
+        let number = self.latest().map_or(1, |latest| latest.number.saturating_add(1)).max(context.now().as_second());
+        let manifest = json!({
+            "metadata": {
+                "name": names::hashed(serving, &format!("{serving}/{}", stable.template)),
+                "labels": {SERVING_LABEL: names::label_value(serving)},
+                "annotations": {TEMPLATE: stable.template},
+            },
+            "revision": number,
+            "data": Data { workload: self.workload.group.to_owned(), template, is_copy },
+        });
+        plan.apply(Child::new(KIND, manifest).part("history").optional());
+    }
+
+    fn position(&self, fingerprint: &str) -> Option<usize> {
+        self.revisions.iter().position(|revision| revision.fingerprint() == fingerprint)
+    }
+}

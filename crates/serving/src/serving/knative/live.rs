@@ -1,0 +1,217 @@
+//! What a Knative Service's spec and status say of its revisions and their traffic.
+
+use std::sync::Arc;
+
+use flotilla_core::marks::TEMPLATE;
+use flotilla_core::status::Condition;
+use flotilla_core::{Health, Object, Plan, Problem, Watch, kind};
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::serving::canary::Side;
+use crate::workload::after;
+use crate::workload::deployment::DEADLINE_EXCEEDED;
+
+/// Annotation: the fingerprint of the latest revision's template, while an earlier one is pinned.
+pub const LATEST: &str = "flotilla.dev/latest-template";
+const NOT_READY: &str = "KnativeNotReady";
+
+pub fn watch() -> Watch {
+    let kept = [
+        "spec.traffic",
+        "status.observedGeneration",
+        "status.conditions",
+        "status.url",
+        "status.traffic[].percent",
+        "status.traffic[].revisionName",
+        "status.traffic[].latestRevision",
+        "status.latestCreatedRevisionName",
+        "status.latestReadyRevisionName",
+    ];
+    Watch::fields(kind::KNATIVE_SERVICE, &kept)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct View {
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    traffic: Vec<Target>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: i64,
+    conditions: Vec<Condition>,
+    url: Option<String>,
+    traffic: Vec<Target>,
+    latest_created_revision_name: Option<String>,
+    latest_ready_revision_name: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Target {
+    revision_name: Option<String>,
+    latest_revision: bool,
+    percent: i32,
+}
+
+/// How far a change from the plain backend has come.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Handover {
+    None,
+    /// Our Service still has the name that Knative needs for its own.
+    NameHeld,
+    NameReleased,
+}
+
+pub struct Live {
+    pub object: Arc<Object>,
+    spec: Spec,
+    status: Status,
+}
+
+impl Live {
+    pub fn new(object: Arc<Object>) -> Self {
+        let View { spec, status } = object.view();
+        Self { object, spec, status }
+    }
+
+    pub fn url(&self) -> Option<&str> {
+        self.status.url.as_deref()
+    }
+
+    /// An older revision can serve while the service is not ready.
+    pub fn serves(&self) -> bool {
+        let is =
+            |kind: &str, status: &str| self.status.conditions.iter().any(|it| it.r#type == kind && it.status == status);
+        let has_traffic = self.status.traffic.iter().any(|target| target.percent > 0);
+        is("Ready", "True") || is("RoutesReady", "True") || (has_traffic && !is("RoutesReady", "False"))
+    }
+
+    /// Knative reports a failure at once, and may well recover from it.
+    pub fn health(&self, handover: Handover, deadline: i64, now: Timestamp, plan: &mut Plan) -> Option<Health> {
+        let (name, ready) = (self.object.name(), self.condition("Ready")?);
+        if ready.status == "True" {
+            return Some(Health::ready("Available", format!("Knative Service {name} is ready")));
+        }
+        let progressing = |what: &str| Problem::progressing(format!("waiting for Knative Service {name}: {what}"));
+        // Ready ends up with the route's complaint, and only the configuration has the container's own error.
+        let configuration = self.configuration()?;
+        let cause = if configuration.status == "False" { configuration } else { ready };
+        let Some(message) = self.failure(cause) else { return Some(progressing(reason(ready)).into()) };
+        let (problem, since) = match (reason(cause), handover) {
+            ("NotOwned", Handover::NameHeld) => {
+                return Some(progressing("the Deployment serves until the first revision is ready").into());
+            }
+            ("NotOwned", Handover::NameReleased) => (progressing("it has yet to take over the name"), configuration),
+            _ => (Problem::waiting(NOT_READY, &message), cause),
+        };
+        let since = since.last_transition_time.as_ref().and_then(|time| time.parse().ok()).max(self.object.created);
+        match since.map(|since| after(since, deadline)) {
+            Some(end) if end <= now => return Some(Problem::terminal(DEADLINE_EXCEEDED, message).into()),
+            end => end.into_iter().for_each(|end| plan.wake_at(end)),
+        }
+        Some(problem.into())
+    }
+
+    /// Whether the latest template has a ready revision. It is `None` until Knative knows.
+    pub fn is_configured(&self) -> Option<bool> {
+        self.configuration().filter(|it| it.status != "Unknown").map(|it| it.status == "True")
+    }
+
+    pub fn pinned(&self) -> Option<&str> {
+        self.object.annotation(LATEST)?;
+        self.spec.traffic.iter().find_map(|target| target.revision_name.as_deref())
+    }
+
+    pub fn stable_revision(&self) -> Option<&str> {
+        self.pinned().or(self.status.latest_ready_revision_name.as_deref())
+    }
+
+    pub fn has_ready_revision_of(&self, template: &str) -> bool {
+        self.object.annotation(LATEST) == Some(template)
+            && self.has_new_revision()
+            && self.is_configured() == Some(true)
+    }
+
+    /// Whether Knative refuses the route because the pinned revision has failed or gone.
+    pub fn has_lost_pinned_revision(&self) -> bool {
+        let routes = self.condition("RoutesReady").filter(|routes| routes.status == "False");
+        let complaint = routes.filter(|it| reason(it).starts_with("Revision")).and_then(|it| it.message.as_ref());
+        complaint.zip(self.pinned()).is_some_and(|(complaint, pinned)| complaint.contains(pinned))
+    }
+
+    pub fn stable(&self, health: &Health) -> Option<Side> {
+        self.stable_revision()?;
+        Some(Side {
+            template: self.object.annotation(TEMPLATE)?.to_owned(),
+            ready: health.problem().is_none().then_some(1),
+            is_available: self.serves(),
+            trouble: health.problem().filter(|problem| problem.is_warning()).cloned(),
+            crash: None,
+        })
+    }
+
+    /// Each change of weight is a new generation, so only a current failure makes it unavailable.
+    pub fn canary(&self) -> Option<Side> {
+        let template = self.object.annotation(LATEST)?;
+        let trouble = self.configuration().and_then(|it| self.failure(it)).map(|it| Problem::waiting(NOT_READY, it));
+        Some(Side {
+            template: template.to_owned(),
+            ready: self.has_ready_revision_of(template).then_some(1),
+            is_available: self.has_new_revision() && trouble.is_none(),
+            // These are Knative's words for a container that has ended.
+            crash: trouble.clone().filter(|trouble| trouble.message.contains("Container failed with")),
+            trouble,
+        })
+    }
+
+    /// The canary's weight, while Knative reports the split that the spec asks for.
+    pub fn routed(&self) -> Option<i32> {
+        let Some(pinned) = self.pinned() else { return self.is_current().then_some(0) };
+        let share = |traffic: &[Target]| {
+            let is_canary = |it: &&Target| it.revision_name.as_ref().map_or(it.latest_revision, |name| name != pinned);
+            traffic.iter().filter(is_canary).fold(0, |sum: i32, target| sum.saturating_add(target.percent))
+        };
+        let weight = share(&self.spec.traffic);
+        // Knative fills in the split before its ingress has it.
+        let is_programmed = weight == 0 || self.condition("RoutesReady").is_none_or(|routes| routes.status == "True");
+        (self.is_current() && is_programmed && share(&self.status.traffic) == weight).then_some(weight)
+    }
+
+    fn is_current(&self) -> bool {
+        self.status.observed_generation >= self.object.generation
+    }
+
+    /// Nothing, if it is about an earlier spec.
+    fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == kind).filter(|_| self.is_current())
+    }
+
+    fn configuration(&self) -> Option<&Condition> {
+        self.condition("ConfigurationsReady").or(self.condition("Ready"))
+    }
+
+    fn failure(&self, condition: &Condition) -> Option<String> {
+        let (name, message) = (self.object.name(), condition.message.as_deref().unwrap_or_default());
+        (condition.status == "False").then(|| format!("Knative Service {name}: {}: {message}", reason(condition)))
+    }
+
+    /// Whether the last revision that Knative made has become ready, and is not the pinned one.
+    fn has_new_revision(&self) -> bool {
+        let Status { latest_ready_revision_name: ready, latest_created_revision_name: created, .. } = &self.status;
+        ready.is_some() && (ready == created || created.is_none()) && ready.as_deref() != self.pinned()
+    }
+}
+
+fn reason(condition: &Condition) -> &str {
+    condition.reason.as_deref().unwrap_or_default()
+}
