@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{Kind, kind};
 use flotilla_e2e::specimen::Specimen;
-use flotilla_e2e::{Cluster, REPLICA_SET};
+use flotilla_e2e::{Cluster, REPLICA_SET, merged};
 use serde_json::{Value, json};
 
 use crate::PYTORCH_JOB;
@@ -40,7 +40,11 @@ impl Census {
     /// None of the objects that `is_chosen` picks was replaced or restarted. A new version may add children.
     pub fn assert_keeps(&self, earlier: &Self, is_chosen: impl Fn(&Value) -> bool) {
         self.assert_same(earlier, &is_chosen, identity);
-        let is_trace = |object: &Value| TRACES.iter().any(|kind| object["kind"] == kind.name) && is_chosen(object);
+        // A Serving stores its templates in ControllerRevisions, and no pod comes of those.
+        let is_stored = |object: &Value| object["metadata"]["ownerReferences"][0]["kind"] == "Serving";
+        let is_trace = |object: &Value| {
+            TRACES.iter().any(|kind| object["kind"] == kind.name) && !is_stored(object) && is_chosen(object)
+        };
         let added = self.0.iter().filter(|(place, object)| is_trace(object) && !earlier.0.contains_key(*place));
         let added: Vec<_> = added.map(|(place, _)| place).collect();
         assert!(added.is_empty(), "these are new: {added:#?}");
@@ -63,11 +67,14 @@ impl Census {
 
 fn identity(object: &Value) -> Value {
     let (metadata, spec) = (&object["metadata"], &object["spec"]);
+    // A Serving's running pods get this label in place.
+    let untracked = json!({"metadata": {"labels": {"flotilla.dev/track": null}}});
     json!({
         "uid": metadata["uid"],
         "deletionTimestamp": metadata["deletionTimestamp"],
         "owners": items(&metadata["ownerReferences"]).map(|owner| &owner["uid"]).collect::<Vec<_>>(),
-        "template": spec["template"],
+        "template": merged(spec["template"].clone(), &untracked),
+        "paused": spec["paused"],
         "pytorchReplicaSpecs": spec["pytorchReplicaSpecs"],
     })
 }

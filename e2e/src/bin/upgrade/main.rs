@@ -3,6 +3,7 @@
 mod census;
 mod installation;
 mod interface;
+mod rollback;
 mod workloads;
 
 use std::process::ExitCode;
@@ -13,6 +14,7 @@ use flotilla_e2e::{Cluster, crds, sandbox};
 
 use self::census::Census;
 use self::installation::{Installation, Version};
+use self::rollback::Rollback;
 use self::workloads::Workloads;
 
 const PYTORCH_JOB: &Kind = &Kind::custom("kubeflow.org", "v1", "PyTorchJob", "pytorchjobs");
@@ -47,7 +49,8 @@ fn main() -> std::io::Result<ExitCode> {
     let old = Installation::install(&cluster, &release);
     let workloads = Workloads::create(&cluster, &release);
 
-    step("It starts two canaries and a driver upgrade");
+    step("It rolls one canary back, and starts two more and a driver upgrade");
+    let rollback = Rollback::create(&cluster);
     workloads.add_fields();
     workloads.start_rollouts();
     workloads.undo_a_change();
@@ -65,6 +68,10 @@ fn main() -> std::io::Result<ExitCode> {
     workloads.finish_rollouts();
     new.wait_until_quiet();
     Census::take(&cluster).assert_keeps(&before, |object| !workloads::is_rolled_out(object));
+
+    step("A canary shares the label of the release's pods, and gets none of their requests");
+    rollback.try_another_template();
+    rollback.lose_the_stable_deployment();
 
     step("Fields that the release set can be removed");
     workloads.remove_fields();

@@ -9,7 +9,7 @@ use std::time::Duration;
 use flotilla_core::shapes::json::{count, items, text};
 use flotilla_core::{Kind, kind, marks};
 use flotilla_e2e::fleet::{CLUSTER_POLICY, EXTERNAL_SERVICE, GPU_NAMESPACE, OPERATION, SERVICE_IMPORT, SERVING};
-use flotilla_e2e::{Backend, Cluster, Handle, History, Kubelet, documents, eventually, merged, within};
+use flotilla_e2e::{Backend, Cluster, Gateway, Handle, History, Kubelet, documents, eventually, merged, within};
 use serde_json::{Value, json};
 
 use crate::installation::Version;
@@ -17,6 +17,10 @@ use crate::installation::Version;
 pub const UPGRADE_STATE: &str = "nvidia.com/gpu-driver-upgrade-state";
 /// At the takeover the first has its new driver, the second waits for its own to start, and the third has not begun.
 const GPU_NODES: [&str; 3] = ["gpu-a", "gpu-b", "gpu-c"];
+/// The one node that no driver upgrade empties.
+pub const PLAIN_NODE: &str = "plain";
+/// The stand-in kubelet never starts it.
+pub const BROKEN_IMAGE: &str = "broken";
 const NEW_DRIVER: &str = "600.1.1";
 /// The example, which at the takeover waits to be promoted, and a copy, which is then in the middle of a timed step.
 const CANARIES: [&str; 2] = ["ranker", "ranker-timed"];
@@ -27,7 +31,7 @@ const EXTRA: u16 = 19191;
 pub struct Workloads<'a> {
     cluster: &'a Cluster,
     is_driver_held: Arc<AtomicBool>,
-    _surroundings: (Kubelet, [Backend; 2]),
+    _surroundings: (Kubelet, Gateway, [Backend; 2]),
 }
 
 /// A field that the release adds to a child, and the present version has to remove.
@@ -53,13 +57,14 @@ impl<'a> Workloads<'a> {
         let is_driver_held = Arc::new(AtomicBool::new(true));
         let is_held = is_driver_held.clone();
         let kubelet = Kubelet::admitting(cluster, move |pod| {
-            let is_new_driver = text(&pod["spec"]["containers"][0]["image"]).contains(NEW_DRIVER);
-            !is_new_driver || pod["spec"]["nodeName"] == GPU_NODES[0] || !is_held.load(Ordering::SeqCst)
+            let image = text(&pod["spec"]["containers"][0]["image"]);
+            let is_late_driver = image.contains(NEW_DRIVER) && pod["spec"]["nodeName"] != GPU_NODES[0];
+            image != BROKEN_IMAGE && !(is_late_driver && is_held.load(Ordering::SeqCst))
         });
         let backends = ["10.77.1.10:8080", "10.77.1.11:8080"].map(Backend::http);
-        let workloads = Self { cluster, is_driver_held, _surroundings: (kubelet, backends) };
+        let workloads = Self { cluster, is_driver_held, _surroundings: (kubelet, Gateway::start(cluster), backends) };
 
-        cluster.create(&Kubelet::node("plain"));
+        cluster.create(&Kubelet::node(PLAIN_NODE));
         create_claim(cluster, "models");
         let manifests = manifests_in(&release.source.join("examples"));
         let ranker = manifests.iter().find(|it| it["metadata"]["name"] == CANARIES[0]).expect("the canary's example");
