@@ -148,7 +148,8 @@ impl<'a> Context<'a> {
         self.read(self.open(watch), Cache::read_all)
     }
 
-    /// As [`Self::watch`], but only one group in the resource's namespace. Many resources can so share one watch.
+    /// As [`Self::watch`], but only one group in the resource's namespace, or in the watch's if the resource has none.
+    /// Many resources can so share one watch.
     pub fn watch_group(&self, watch: Watch, group: &str) -> Result<Vec<Arc<Object>>, Problem> {
         self.read(self.open(watch), |cache, reader, id| cache.read_group(reader, id, group))
     }

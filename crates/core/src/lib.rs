@@ -21,6 +21,7 @@ mod problem;
 mod process;
 
 pub mod crd;
+pub mod diagnosis;
 pub mod kind;
 pub mod marks;
 pub mod names;

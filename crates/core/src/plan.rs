@@ -42,6 +42,10 @@ impl Child {
         }
     }
 
+    pub fn is(&self, kind: &Kind, name: &str) -> bool {
+        self.kind == kind && self.manifest["metadata"]["name"] == name
+    }
+
     /// Has no effect on a cluster-scoped kind.
     pub fn in_namespace(mut self, namespace: &str) -> Self {
         if self.kind.namespaced {
@@ -116,6 +120,7 @@ pub struct Plan {
     pub(crate) warnings: Vec<Problem>,
     pub(crate) samples: Vec<Sample>,
     pub(crate) consequences: Vec<String>,
+    pub(crate) notes: Vec<String>,
     pub(crate) wake_at: Option<Timestamp>,
 }
 
@@ -140,6 +145,7 @@ impl Plan {
             warnings: Vec::new(),
             samples: Vec::new(),
             consequences: Vec::new(),
+            notes: Vec::new(),
             wake_at: None,
         }
     }
@@ -218,6 +224,11 @@ impl Plan {
         self.consequences.push(consequence);
     }
 
+    /// Says something that is no warning. `render` and `diff` print it as a comment.
+    pub fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
     /// Plans again at `time`, or at an earlier time already asked for.
     pub fn wake_at(&mut self, time: Timestamp) {
         self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
@@ -253,6 +264,7 @@ impl Plan {
             "actions": non_empty(actions.collect()),
             "warnings": non_empty(self.warnings.iter().map(|warning| warning.to_string().into()).collect()),
             "consequences": (!self.consequences.is_empty()).then_some(&self.consequences),
+            "notes": (!self.notes.is_empty()).then_some(&self.notes),
             "wakeAt": self.wake_at,
         });
         drop_nulls(&mut document);

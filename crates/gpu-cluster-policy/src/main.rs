@@ -46,7 +46,7 @@ impl Controller for GpuController {
             Some((name.into_string().ok().filter(|name| name.ends_with("_IMAGE"))?, value.into_string().ok()?))
         });
         Ok(vec![
-            Registered::new(policy::PolicyPlanner::new(namespace, images.collect())?),
+            Registered::new(policy::PolicyPlanner::new(namespace, images.collect())?.offline(flags.is_offline)),
             Registered::new(node::NodePlanner { grace: self.gpu_label_grace }),
         ])
     }

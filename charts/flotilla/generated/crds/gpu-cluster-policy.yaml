@@ -99,10 +99,12 @@ spec:
                 description: The Container Device Interface.
                 properties:
                   default:
-                    description: Has no effect.
+                    description: >-
+                      Up to release 25.3, has NVIDIA's runtime use CDI for every container. Later it
+                      has no effect.
                     type: boolean
                   enabled:
-                    description: On unless false.
+                    description: On unless false. Up to release 25.3 it is off unless true.
                     type: boolean
                   nriPluginEnabled:
                     description: >-
@@ -678,7 +680,7 @@ spec:
                     description: Not supported. A policy that sets it is refused.
                     type: boolean
                   useOpenKernelModules:
-                    description: Has no effect. Use kernelModuleType.
+                    description: "Picks the open modules in release 24.9. Later it has no effect: use kernelModuleType."
                     type: boolean
                   usePrecompiled:
                     description: Uses an image built for each kernel.
@@ -860,7 +862,9 @@ spec:
                     type: string
                 type: object
               kataManager:
-                description: Has no effect.
+                description: >-
+                  Not supported. A policy of release 26.3 or earlier that runs it is refused, and
+                  in a later one it has no effect.
                 properties:
                   args:
                     description: Replaces the main container's arguments.
@@ -1819,6 +1823,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              keptDaemonSets:
+                description: >-
+                  The DaemonSets that were taken over, and keep their pod templates until an edit
+                  reaches them.
+                items:
+                  type: string
+                type: array
               namespace:
                 description: The namespace of the operands.
                 type: string
@@ -1826,6 +1837,12 @@ spec:
                 description: The generation of the resource that this status describes.
                 format: int64
                 type: integer
+              release:
+                description: The release of NVIDIA's operator that the images are taken to be of.
+                type: string
+              releaseSignal:
+                description: What told that release.
+                type: string
               state:
                 description: ready, notReady, or ignored for a policy that is not the oldest.
                 type: string

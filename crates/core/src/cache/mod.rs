@@ -165,7 +165,9 @@ impl Cache {
     }
 
     pub fn read_group(&mut self, reader: &Id, id: StoreId, group: &str) -> Vec<Arc<Object>> {
-        self.read_term(reader, id, index::group_term(&reader.key.namespace, group))
+        let named = self.stores.get(&id).and_then(|store| store.watch.named_namespace());
+        let term = index::group_term(named.filter(|_| !reader.kind.namespaced).unwrap_or(&reader.key.namespace), group);
+        self.read_term(reader, id, term)
     }
 
     fn read_term(&mut self, reader: &Id, id: StoreId, term: Term) -> Vec<Arc<Object>> {

@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use super::{ERROR, load, print, report_problems, say, yaml};
+use super::{ERROR, load, notes, print, report_problems, say, yaml};
 use crate::engine::Engine;
 use crate::engine::dry_run::{self, Change};
 use crate::engine::rehearsal::Rehearsal;
@@ -73,6 +73,7 @@ pub(crate) async fn run(
         std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     print(
         &(changes.iter().map(|change| unified(change, is_coloured)).collect::<anyhow::Result<String>>()?
+            + &forecasts.iter().map(notes).collect::<String>()
             + &summary(&changes)),
     )?;
     for change in &changes {

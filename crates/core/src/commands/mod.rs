@@ -30,6 +30,11 @@ pub(crate) fn print_crds(crds: &[Value]) -> anyhow::Result<()> {
     print(&documents.collect::<anyhow::Result<String>>()?)
 }
 
+/// The plan's notes, as comments.
+fn notes(forecast: &Forecast) -> String {
+    forecast.notes.iter().map(|note| format!("# {}: {}\n", forecast.resource, one_line(note))).collect()
+}
+
 /// Tells what stands in each resource's way. Returns whether any of it is an error.
 fn report_problems(forecasts: &[Forecast], manifests: &[Manifest]) -> bool {
     let sources: HashMap<_, _> = manifests.iter().map(|manifest| (&manifest.id, &manifest.source)).collect();

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use super::{ERROR, load, one_line, print, report_problems, yaml};
+use super::{ERROR, load, notes, one_line, print, report_problems, yaml};
 use crate::engine::rehearsal::{Rehearsal, UNBORN};
 use crate::shapes::json::text;
 use crate::{Flags, Registered, marks};
@@ -25,7 +25,7 @@ pub(crate) async fn run(
         return Ok(ExitCode::from(ERROR));
     }
     for forecast in forecasts {
-        let mut output = String::new();
+        let mut output = notes(&forecast);
         if !forecast.summary.is_empty() {
             writeln!(output, "# {}: {}", forecast.resource, one_line(&forecast.summary))?;
         }

@@ -47,6 +47,7 @@ pub(crate) struct Forecast {
     pub problems: Vec<Problem>,
     /// What its status would say, if it would be ready at once.
     pub summary: String,
+    pub notes: Vec<String>,
     rebuffs: Rebuffs,
 }
 
@@ -59,6 +60,7 @@ impl Forecast {
             edits: Vec::new(),
             problems: Vec::new(),
             summary: String::new(),
+            notes: Vec::new(),
             rebuffs: Rebuffs::new(),
         }
     }
@@ -66,6 +68,7 @@ impl Forecast {
     /// Only a fault of the resource itself is an error. That its pods are unwell, say, is no argument against a change.
     fn note(&mut self, plan: &Plan) {
         self.summary.clear();
+        self.notes.clone_from(&plan.notes);
         match &plan.health {
             Health::Ready { message, .. } => self.summary.clone_from(message),
             Health::Unready(problem) if [reason::INVALID_SPEC, reason::UNSUPPORTED].contains(&problem.reason) => {

@@ -146,11 +146,11 @@ pub struct HostPaths {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Cdi {
-    /// On unless false.
+    /// On unless false. Up to release 25.3 it is off unless true.
     pub enabled: Option<bool>,
     /// Injects devices through NRI, so that no RuntimeClass is needed. It needs CDI and the toolkit.
     pub nri_plugin_enabled: bool,
-    /// Has no effect.
+    /// Up to release 25.3, has NVIDIA's runtime use CDI for every container. Later it has no effect.
     pub default: bool,
 }
 

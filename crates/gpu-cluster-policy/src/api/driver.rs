@@ -29,7 +29,7 @@ pub struct Driver {
     /// Not supported. A policy that sets it is refused.
     #[serde(rename = "useNvidiaDriverCRD")]
     pub use_nvidia_driver_crd: bool,
-    /// Has no effect. Use kernelModuleType.
+    /// Picks the open modules in release 24.9. Later it has no effect: use kernelModuleType.
     pub use_open_kernel_modules: bool,
     /// GPUDirect RDMA.
     pub rdma: Rdma,

@@ -100,7 +100,7 @@ pub struct Spec {
     pub kata_sandbox_device_plugin: Operand,
     /// Sets the GPUs' confidential computing mode.
     pub cc_manager: CcManager,
-    /// Has no effect.
+    /// Not supported. A policy of release 26.3 or earlier that runs it is refused, and in a later one it has no effect.
     pub kata_manager: KataManager,
 }
 
@@ -118,6 +118,12 @@ pub struct Status {
     pub conditions: Vec<status::Condition>,
     /// How each operand is doing.
     pub states: Vec<StateStatus>,
+    /// The release of NVIDIA's operator that the images are taken to be of.
+    pub release: String,
+    /// What told that release.
+    pub release_signal: String,
+    /// The DaemonSets that were taken over, and keep their pod templates until an edit reaches them.
+    pub kept_daemon_sets: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -71,7 +71,9 @@ impl Planner for NodePlanner {
             Ok(Some(policy)) if !policy.is_paused() => policy.decode().ok().map(|ClusterPolicy { spec, .. }| spec),
             _ => None,
         };
-        let Some(spec) = spec.filter(|spec| support::check(spec, context).is_ok()) else { return Ok(plan) };
+        let Some(spec) = spec.filter(|spec| support::check(spec, &Default::default(), context).is_ok()) else {
+            return Ok(plan);
+        };
 
         let mut metadata = json!({"annotations": {LABEL_LOST_AT: null}});
         if facts::has_gpu_hardware(node) {

@@ -7,14 +7,33 @@ use flotilla_core::{Object, Problem};
 use serde_json::{Value, json};
 
 use super::fleet::{OS, RUNTIME};
+use super::release::{self, Release};
 use super::setup::Setup;
-use super::{host_paths, takeover};
+use super::{host_paths, keeping};
 use crate::api::{Operand, Strings, or};
 use crate::node::DEPLOY;
 use crate::node::facts::Os;
 use crate::template::{self};
 
 const PART_OF: &str = "app.kubernetes.io/part-of";
+
+/// `live` is the DaemonSet of this name as it is now.
+pub fn manifest<'a>(
+    name: &str,
+    setup: &Setup<'a>,
+    live: Option<&Object>,
+    build: impl Fn(&Setup<'a>) -> Result<DaemonSet<'a>, Problem>,
+) -> Result<Value, Problem> {
+    let daemon_set = build(setup)?;
+    let cannot_run_newest = daemon_set.cannot_run_newest;
+    let mut manifest = daemon_set.manifest(name, setup)?;
+    if let Some(live) = live {
+        let newest = Setup { release: Release::NEWEST, ..*setup };
+        let as_newest = || build(&newest).and_then(|it| it.manifest(name, &newest)).ok();
+        keeping::keep_template(&mut manifest, live, cannot_run_newest, as_newest);
+    }
+    Ok(manifest)
+}
 
 /// What differs from one operand to the next.
 pub struct DaemonSet<'a> {
@@ -37,7 +56,11 @@ pub struct DaemonSet<'a> {
     /// The container that needs the GPUs, if one does.
     pub gpu_container: Option<&'static str>,
     pub takes_args: bool,
+    /// The field that its arguments come from, if they go to `sh -c`.
+    pub shell_args: Option<&'static str>,
     pub is_on_delete: bool,
+    /// Its image is too old to start in the pod of the newest release.
+    pub cannot_run_newest: bool,
     pub pod_annotations: Strings,
     /// The OS that its image is built for.
     pub os: Option<Os>,
@@ -62,15 +85,17 @@ impl<'a> DaemonSet<'a> {
             scc: None,
             gpu_container: None,
             takes_args: true,
+            shell_args: None,
             is_on_delete: false,
+            cannot_run_newest: false,
             pod_annotations: Strings::new(),
             pod,
         }
     }
 
-    /// `live` is the DaemonSet of this name as it is now.
-    pub fn manifest(mut self, name: &str, setup: &Setup<'_>, live: Option<&Object>) -> Result<Value, Problem> {
+    fn manifest(mut self, name: &str, setup: &Setup<'_>) -> Result<Value, Problem> {
         let common = &setup.spec.daemonsets;
+        self.check_args()?;
         self.finish_pod(setup);
         host_paths::apply(&mut self.pod, setup)?;
         (self.seal)(&mut self.pod);
@@ -92,15 +117,22 @@ impl<'a> DaemonSet<'a> {
         annotations
             .extend(strings([(RUNTIME, setup.fleet.runtime.name()), (TEMPLATE, &template::fingerprint(&template))]));
 
-        let mut manifest = json!({
+        annotations.insert(release::ANNOTATION.into(), setup.release.to_string());
+
+        Ok(json!({
             "metadata": {"name": name, "namespace": setup.namespace, "labels": labels, "annotations": annotations},
             "spec": {"selector": {"matchLabels": selector}, "updateStrategy": self.update_strategy(setup)?, "template": template},
-        });
-        if let Some(live) = live {
-            let configured = self.has_own_args().then(|| text(&self.pod["containers"][0]["name"]));
-            takeover::inherit_scripts(&mut manifest, live, configured);
-        }
-        Ok(manifest)
+        }))
+    }
+
+    fn check_args(&self) -> Result<(), Problem> {
+        let flag = self.operand.args.first().filter(|first| first.starts_with('-'));
+        self.shell_args.zip(flag).map_or(Ok(()), |(field, flag)| {
+            let cause = format_args!(
+                "{flag:?} cannot work, as the first argument is run as a shell script; set the option in env"
+            );
+            Err(Problem::invalid(field, cause))
+        })
     }
 
     fn has_own_args(&self) -> bool {

@@ -7,6 +7,7 @@ use flotilla_core::shapes::json::text;
 use flotilla_core::{Class, Context, Object, Plan, Problem, kind};
 use serde_json::Value;
 
+use super::daemonset;
 use super::operands::driver;
 use super::pools::{self, Pools};
 use super::rollout::{self, Pods, Rollout};
@@ -104,7 +105,7 @@ fn wanted<'a>(setup: &Setup<'a>, live: &[Arc<Object>], drivers: &Drivers) -> Res
     let (mut manifests, mut misfit) = (Vec::new(), None);
     for pool in &pools {
         let own = live.iter().find(|daemon_set| daemon_set.name() == pool.name);
-        match driver::daemon_set(setup, pool).and_then(|it| it.manifest(&pool.name, setup, own.map(|own| &**own))) {
+        match daemonset::manifest(&pool.name, setup, own.map(|own| &**own), |setup| driver::daemon_set(setup, pool)) {
             Ok(manifest) => manifests.push(manifest),
             // The others must still be narrowed, or its nodes would get their driver.
             Err(problem) if own.is_none() && problem.class != Class::Stale => misfit = misfit.or(Some(problem)),

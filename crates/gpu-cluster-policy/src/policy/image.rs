@@ -1,5 +1,28 @@
 //! Image references. The API server takes any text for one, and the mistake would show only once the pods are gone.
 
+use std::collections::BTreeMap;
+
+use crate::api::{Operand, given};
+
+/// The image of one section of the policy. `variable` is the key in `defaults` for a section that names none.
+pub fn reference(operand: &Operand, variable: &str, defaults: &BTreeMap<String, String>) -> Result<String, String> {
+    match (operand.repository.as_str(), operand.image.as_str(), operand.version.as_str()) {
+        ("", image, "") => (given(image).or_else(|| given(defaults.get(variable)?)).map(str::to_owned))
+            .ok_or_else(|| format!("has no image; set repository, image and version, or the controller's {variable}")),
+        ("", _, _) | (_, "", _) | (_, _, "") => {
+            Err("set all of repository, image and version, or image alone".to_owned())
+        }
+        (repository, image, digest) if digest.starts_with("sha256:") => Ok(format!("{repository}/{image}@{digest}")),
+        (repository, image, tag) => Ok(format!("{repository}/{image}:{tag}")),
+    }
+}
+
+/// The last component of its path, which a mirror usually keeps, and its tag.
+pub fn name_and_tag(reference: &str) -> (&str, Option<&str>) {
+    let last = reference.split('@').next().and_then(|rest| rest.rsplit('/').next()).unwrap_or_default();
+    last.split_once(':').map_or((last, None), |(name, tag)| (name, Some(tag)))
+}
+
 /// Explains what is wrong with `reference`, which should be `[HOST[:PORT]/]PATH[:TAG][@DIGEST]`.
 pub fn check(reference: &str) -> Result<(), String> {
     let (rest, digest) = reference.split_once('@').map_or((reference, None), |(rest, digest)| (rest, Some(digest)));

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::release::Release;
+
 // PCI device ids of the GPUs with 80 GB and with 40 GB, on which one profile name means different slices.
 const LARGE: &str = "2330 2331 2322 20B2 20B5 20F3 20F5 2324";
 const SMALL: &str = "20B0 20B1 20F1 20F6";
@@ -50,11 +52,13 @@ const BALANCED: &[(&str, &[u16])] = &[
 ];
 
 /// The manager's `config.yaml`. JSON is YAML.
-pub fn config() -> String {
+pub fn config(release: Release) -> String {
     let mut layouts = BTreeMap::<String, Vec<Value>>::new();
     layouts.insert("all-disabled".into(), vec![json!({"devices": "all", "mig-enabled": false})]);
     layouts.insert("all-enabled".into(), vec![entry(ANY, json!({}))]);
-    for (count, pattern, sizes, devices) in UNIFORM {
+    let is_known =
+        |pattern: &str| release.knows_all_mig_profiles() || !(pattern.ends_with("-me") || pattern.ends_with("+me.all"));
+    for (count, pattern, sizes, devices) in UNIFORM.iter().filter(|(_, pattern, ..)| is_known(pattern)) {
         for profile in sizes.iter().map(|size| pattern.replace('#', &size.to_string())) {
             layouts
                 .entry(format!("all-{}", profile.replace('+', ".")))
@@ -86,7 +90,7 @@ mod tests {
 
     #[test]
     fn every_layout_is_there_and_a_shared_name_tells_devices_apart() {
-        let config: Value = serde_json::from_str(&config()).unwrap();
+        let config: Value = serde_json::from_str(&config(Release::NEWEST)).unwrap();
         let layouts = &config["mig-configs"];
         assert_eq!(layouts.as_object().unwrap().len(), 81);
         assert_eq!(layouts["all-1g.5gb.me"][0]["mig-devices"], json!({"1g.5gb+me": 1}));

@@ -1,10 +1,12 @@
 //! From the active ClusterPolicy to the objects of its operands.
 
+mod causes;
 mod daemonset;
 mod drivers;
 mod fleet;
 mod host_paths;
 mod image;
+mod keeping;
 mod limits;
 mod lookup;
 mod manifest;
@@ -14,13 +16,13 @@ mod monitoring;
 mod operands;
 pub mod pools;
 mod rbac;
+mod release;
 mod rollout;
 mod scripts;
 mod setup;
 mod states;
 mod status;
 pub mod support;
-mod takeover;
 #[cfg(test)]
 pub mod tests;
 
@@ -32,10 +34,12 @@ use flotilla_core::{Availability, Class, Context, Declaration, Health, Key, Plan
 use serde_json::{Value, json};
 
 use self::fleet::Fleet;
+use self::keeping::Kept;
 use self::metrics::Passes;
 pub use self::operands::driver::{NAME as DRIVER_APP, digest};
 pub use self::operands::validator::NAME as VALIDATOR_APP;
 use self::operands::vgpu_device_manager;
+use self::release::{Detection, Release};
 pub use self::setup::Setup;
 use self::states::STATES;
 use self::status::Verdict;
@@ -48,11 +52,17 @@ pub struct PolicyPlanner {
     /// The variables that name an image for a section that gives none.
     default_images: BTreeMap<String, String>,
     passes: Passes,
+    is_offline: bool,
 }
 
 impl PolicyPlanner {
     pub fn new(namespace: String, default_images: BTreeMap<String, String>) -> prometheus::Result<Self> {
-        Ok(Self { namespace, default_images, passes: Passes::new()? })
+        Ok(Self { namespace, default_images, passes: Passes::new()?, is_offline: false })
+    }
+
+    /// Says whether it plans for `render`, with no cluster.
+    pub fn offline(self, is_offline: bool) -> Self {
+        Self { is_offline, ..self }
     }
 }
 
@@ -91,15 +101,17 @@ impl Planner for PolicyPlanner {
             return Ok(Plan::new(Problem::waiting(status::IGNORED, message)));
         }
         // Of a cluster that we do not support, only the nodes that we cordoned ourselves are our business.
-        let supported = support::check(spec, context);
+        let supported = support::check(spec, &self.default_images, context);
         if supported.is_err() && !context.list(kind::NODE)?.iter().any(|node| upgrade::marks::is_left_cordoned(node)) {
             supported.clone()?;
         }
         drivers::adopt_orphans(context)?;
         check_namespace(&self.namespace, context)?;
         let fleet = Fleet::survey(&context.list(kind::NODE)?, spec, &context.children(kind::DAEMON_SET)?);
+        let detection = Detection::of(context.resource(), spec, &self.default_images);
         let setup = Setup {
             spec,
+            release: detection.release,
             namespace: &self.namespace,
             default_images: &self.default_images,
             fleet: &fleet,
@@ -110,6 +122,7 @@ impl Planner for PolicyPlanner {
         };
         let mut plan = Plan::default();
         metrics::measure(&fleet, &mut plan);
+        detection.report(&mut plan);
         let checked = match supported.and_then(|()| limits::check(context.resource())).and_then(|()| setup.check()) {
             Err(listing) if listing.class == Class::Stale => return Err(listing),
             checked => checked,
@@ -128,8 +141,15 @@ impl Planner for PolicyPlanner {
             plan.warn("VgpuTypesMissing", "a node is to have vGPUs, and no vGPU type is defined: set spec.vgpuDeviceManager.config.name to a ConfigMap that has them");
         }
         let namespace = if spec.psa.enabled { allow_privileged_pods(&setup, &mut plan) } else { Ok(()) };
-        let verdicts =
+        let mut verdicts =
             STATES.map(|state| Verdict { name: state.name, rollout: state.plan(&setup, context, &mut plan) });
+        causes::explain(&mut verdicts, context)?;
+        let kept = Kept::of(&plan, context)?;
+        // On a cluster that has nothing of an older release, `diff` has no reason to speak of one.
+        if self.is_offline || detection.release < Release::NEWEST || !kept.daemon_sets.is_empty() {
+            plan.note(detection.to_string());
+        }
+        kept.report(context, &mut plan)?;
         plan.health = namespace.map_or_else(Health::from, |()| status::health(&fleet, &verdicts));
         plan.report(status::STATES, verdicts.iter().map(Verdict::entry).collect::<Value>());
         Ok(plan)

@@ -10,13 +10,16 @@ use super::fleet::Fleet;
 use super::image;
 use super::lookup::Cluster;
 use super::manifest::DRIVER_ROOT;
+use super::release::Release;
 use crate::api::{Operand, Spec, given, or};
 use crate::node::facts::Runtime;
 
 const USUAL_CLASS: &str = "nvidia";
 
+#[derive(Clone, Copy)]
 pub struct Setup<'a> {
     pub spec: &'a Spec,
+    pub release: Release,
     pub namespace: &'a str,
     pub default_images: &'a BTreeMap<String, String>,
     pub fleet: &'a Fleet,
@@ -74,20 +77,8 @@ impl<'a> Setup<'a> {
 
     /// `variable` is the controller's own, which names the image when the section at `field` does not.
     pub fn section(&self, field: &'static str, operand: &'a Operand, variable: &str) -> Result<Section<'a>, Problem> {
-        let invalid = |cause: &str| Problem::invalid(&format!("spec.{field}"), cause);
-        let image = match (operand.repository.as_str(), operand.image.as_str(), operand.version.as_str()) {
-            ("", image, "") => given(image)
-                .or_else(|| given(self.default_images.get(variable)?))
-                .ok_or_else(|| {
-                    invalid(&format!("has no image; set repository, image and version, or the controller's {variable}"))
-                })?
-                .to_owned(),
-            ("", _, _) | (_, "", _) | (_, _, "") => {
-                return Err(invalid("set all of repository, image and version, or image alone"));
-            }
-            (repository, image, digest) if digest.starts_with("sha256:") => format!("{repository}/{image}@{digest}"),
-            (repository, image, tag) => format!("{repository}/{image}:{tag}"),
-        };
+        let image = image::reference(operand, variable, self.default_images)
+            .map_err(|cause| Problem::invalid(&format!("spec.{field}"), cause))?;
         quantity::check_resources(&format!("spec.{field}.resources"), &json!(operand.resources))?;
         Section { operand, image, field }.checked()
     }
@@ -105,7 +96,12 @@ impl<'a> Setup<'a> {
     }
 
     pub fn uses_cdi(&self) -> bool {
-        self.spec.cdi.enabled != Some(false)
+        self.spec.cdi.enabled.unwrap_or(!self.release.is_up_to(25, 3))
+    }
+
+    /// Older toolkits do not turn CDI on in the runtime, so NVIDIA's own runtime stays the default and adds the devices.
+    pub fn uses_early_cdi(&self) -> bool {
+        self.uses_cdi() && self.release.is_up_to(25, 3)
     }
 
     pub fn uses_nri(&self) -> bool {
@@ -152,10 +148,10 @@ impl<'a> Setup<'a> {
         or(&self.spec.operator.runtime_class, USUAL_CLASS)
     }
 
-    /// The class of the pods that use a GPU. NRI needs none, and neither does CRI-O's hook.
+    /// The class of the pods that use a GPU. NRI needs none, and neither does CRI-O with a hook or an older toolkit.
     pub fn gpu_pod_class(&self) -> Option<&'a str> {
-        let uses_hook = !self.uses_cdi() && self.fleet.runtime == Runtime::Crio;
-        (!self.uses_nri() && !uses_hook).then(|| self.runtime_class())
+        let is_default = self.fleet.runtime == Runtime::Crio && (!self.uses_cdi() || self.uses_early_cdi());
+        (!self.uses_nri() && !is_default).then(|| self.runtime_class())
     }
 
     pub fn toolkit_dir(&self) -> &'a str {

@@ -7,8 +7,9 @@ use std::ops::Add;
 use flotilla_core::{Child, Context, Plan, Problem, kind};
 use serde_json::Value;
 
-use super::daemonset::DaemonSet;
+use super::daemonset::{self, DaemonSet};
 use super::drivers;
+use super::keeping::Kept;
 use super::operands::*;
 use super::rollout::{self, Pods, Rollout};
 use super::setup::Setup;
@@ -193,7 +194,7 @@ impl State {
                 if setup.fleet.nodes.is_empty() {
                     live.iter().for_each(|live| plan.keep(live));
                 } else {
-                    plan.apply(daemon_set(self.name, build(setup)?.manifest(name, setup, live.as_deref())?));
+                    plan.apply(daemon_set(self.name, daemonset::manifest(name, setup, live.as_deref(), build)?));
                     rollout = rollout::of(live.as_deref(), context);
                 }
             }
@@ -201,7 +202,8 @@ impl State {
         for name in self.defaults {
             context.child(kind::CONFIG_MAP, name)?.iter().for_each(|live| plan.keep(live));
         }
-        for child in objects {
+        let kept = Kept::of(plan, context)?.config_maps;
+        for child in objects.into_iter().filter(|child| !kept.iter().any(|name| child.is(kind::CONFIG_MAP, name))) {
             plan.apply(child.in_namespace(setup.namespace).part(self.name));
         }
         Ok(rollout)

@@ -14,6 +14,9 @@ pub const WRONG_NAMESPACE: &str = "WrongNamespace";
 pub const NFD_LABELS_MISSING: &str = "NFDLabelsMissing";
 const NOT_READY: &str = "OperandNotReady";
 const FAILED: &str = "ReconcileFailed";
+const RECONCILED: &str = "Reconciled";
+/// How many pods in trouble the message names. `status.states` names one for every state.
+const MAX_CAUSES: usize = 3;
 const STATE_FAILED: &str = "Failed to reconcile";
 
 /// How one state is doing.
@@ -57,7 +60,8 @@ pub fn health(fleet: &Fleet, verdicts: &[Verdict]) -> Health {
     }
     let failures = || obstacles().filter(|(_, problem)| problem.is_warning());
     if let Some((_, gravest)) = failures().rev().max_by_key(|(_, problem)| problem.class) {
-        let messages: Vec<String> = failures().map(|(state, problem)| state_failed(state, problem)).collect();
+        let messages = by_message(failures()).map(|(states, message)| state_failed(&states.join(", "), message));
+        let messages: Vec<String> = messages.collect();
         return Problem::new(gravest.class, gravest.reason, messages.join("; ")).into();
     }
 
@@ -66,19 +70,35 @@ pub fn health(fleet: &Fleet, verdicts: &[Verdict]) -> Health {
     };
     let states: Vec<&str> = obstacles().map(|(state, _)| state).collect();
     let listed = format!("states not ready: [{}]", states.join(" "));
-    if let Some((_, upgrade)) = obstacles().find(|(_, problem)| problem.reason != PODS_NOT_READY) {
-        not_ready(upgrade.reason, &format!("{listed}; {}", upgrade.message))
+    let causes = || obstacles().filter(|(_, problem)| problem.reason != PODS_NOT_READY);
+    if let Some((_, first)) = causes().next() {
+        let messages: Vec<&str> = by_message(causes()).take(MAX_CAUSES).map(|(_, message)| message).collect();
+        not_ready(first.reason, &format!("{listed}; {}", messages.join("; ")))
     } else if fleet.awaits_labels {
         not_ready(NOT_READY, "GPU nodes are being labelled")
     } else if !fleet.has_nfd_labels {
         Health::ready(NFD_LABELS_MISSING, "No NFD labels found")
     } else if fleet.nodes.is_empty() {
         Health::ready("NoGPUNodes", "No GPU node found, watching for new nodes to join the cluster.")
-    } else if !states.is_empty() {
-        not_ready(NOT_READY, &listed)
+    } else if let Some((state, first)) = obstacles().next() {
+        not_ready(NOT_READY, &format!("{listed}; {state}: {}", first.message))
     } else {
-        Health::ready("Reconciled", "ClusterPolicy is ready as all resources have been successfully reconciled")
+        Health::ready(RECONCILED, "ClusterPolicy is ready as all resources have been successfully reconciled")
     }
+}
+
+/// Each message once, with the states that have it. Three operands read the device plugin's ConfigMap, for one.
+fn by_message<'a>(
+    obstacles: impl Iterator<Item = (&'a str, &'a Problem)>,
+) -> impl Iterator<Item = (Vec<&'a str>, &'a str)> {
+    let mut groups: Vec<(Vec<&str>, &str)> = Vec::new();
+    for (state, problem) in obstacles {
+        match groups.iter_mut().find(|(_, message)| *message == problem.message) {
+            Some((states, _)) => states.push(state),
+            None => groups.push((vec![state], &problem.message)),
+        }
+    }
+    groups.into_iter()
 }
 
 /// Whether the policy was refused whole, before any state was planned.
@@ -87,23 +107,25 @@ pub fn is_refusal(problem: &Problem) -> bool {
         && !problem.message.starts_with(STATE_FAILED)
 }
 
-fn state_failed(state: &str, cause: &Problem) -> String {
-    format!("{STATE_FAILED} {state}: {}", cause.message)
+fn state_failed(state: &str, cause: &str) -> String {
+    format!("{STATE_FAILED} {state}: {cause}")
 }
 
 pub fn status(outcome: &Outcome<'_>, namespace: &str) -> Value {
     let (state, conditions) = match outcome.health {
-        Health::Ready { reason, message } => (
-            "ready",
-            [outcome.condition("Ready", "True", reason, message), outcome.condition("Error", "False", "Ready", "")],
-        ),
+        Health::Ready { reason, message } => {
+            // `kubectl get` shows this message, and a policy that serves no node must not look well there.
+            let caveat = if *reason == RECONCILED { "" } else { message };
+            let error = outcome.condition("Error", "False", "Ready", caveat);
+            ("ready", [outcome.condition("Ready", "True", reason, message), error])
+        }
         Health::Unready(problem) => {
             let failure = outcome
                 .failures
                 .first()
                 .filter(|failure| failure.problem.reason == problem.reason && !failure.part.is_empty());
             let message =
-                failure.map_or_else(|| problem.message.clone(), |failure| state_failed(failure.part, problem));
+                failure.map_or_else(|| problem.message.clone(), |failure| state_failed(failure.part, &problem.message));
             let (state, reason) = match problem.reason {
                 IGNORED => ("ignored", IGNORED),
                 reason::PAUSED => ("notReady", reason::PAUSED),

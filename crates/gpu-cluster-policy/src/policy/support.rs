@@ -1,8 +1,11 @@
 //! What we do not do. Such a policy is refused whole, before anything that runs is touched.
 
+use std::collections::BTreeMap;
+
 use flotilla_core::{Context, Kind, Problem, Watch, reason};
 
-use crate::api::Spec;
+use super::release::{self, Detection, Release};
+use crate::api::{Operand, Spec, active_policy};
 
 pub const CLUSTER_VERSION: &Kind =
     &Kind::custom("config.openshift.io", "v1", "ClusterVersion", "clusterversions").cluster_scoped();
@@ -12,10 +15,19 @@ pub fn watches() -> [Watch; 2] {
     [CLUSTER_VERSION, GPU_CLUSTER].map(Watch::metadata)
 }
 
-pub fn check(spec: &Spec, context: &Context<'_>) -> Result<(), Problem> {
+/// `spec` is that of the active policy.
+pub fn check(spec: &Spec, default_images: &BTreeMap<String, String>, context: &Context<'_>) -> Result<(), Problem> {
+    let policy = active_policy(context)?;
+    policy.as_deref().map_or(Ok(()), release::check_annotation)?;
+    let release = policy.map_or(Release::NEWEST, |policy| Detection::of(&policy, spec, default_images).release);
     let list = |kind| context.optional(|| context.list(kind)).last_known().map(Option::unwrap_or_default);
+    let is_on = |operand: &Operand| spec.sandbox_workloads.enabled && operand.enabled == Some(true);
     let what = if spec.driver.use_nvidia_driver_crd {
         "spec.driver.useNvidiaDriverCRD".to_owned()
+    } else if release.is_up_to(26, 3) && is_on(&spec.kata_manager.operand) {
+        format!("spec.kataManager.enabled, which runs a Kata manager in gpu-operator {release},")
+    } else if release.is_up_to(25, 10) && is_on(&spec.cc_manager.operand) {
+        format!("spec.ccManager.enabled, as gpu-operator {release} means it,")
     } else if !list(CLUSTER_VERSION)?.is_empty() {
         "OpenShift".to_owned()
     } else if let Some(other) = list(GPU_CLUSTER)?.first() {

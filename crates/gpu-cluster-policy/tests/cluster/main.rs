@@ -1,7 +1,9 @@
 //! The gpu-cluster-policy controller on a real API server, with Kubernetes' own DaemonSet controller and scheduler.
 
 mod bad_input;
+mod causes;
 mod fleets;
+mod older_releases;
 mod recorded;
 mod rig;
 mod upgrades;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::rig::pod_identities;
 use crate::{CLUSTER_POLICY, NAMESPACE, children, subject};
 
-const ENV: &[(&str, &str)] = &[
+pub const ENV: &[(&str, &str)] = &[
     ("OPERATOR_NAMESPACE", NAMESPACE),
     ("WATCH_NAMESPACE", ""),
     ("DRIVER_MANAGER_IMAGE", "nvcr.io/nvidia/cloud-native/k8s-driver-manager:v0.12.0"),
@@ -26,11 +26,11 @@ const ENV: &[(&str, &str)] = &[
 ];
 
 /// Runs `test` on each case, with the case's input in the cluster. It is given the policy.
-fn for_each_case(crd: Value, test: impl Fn(&Cluster, &Case, &Handle)) {
+pub fn for_each_case(folder: &str, crd: Value, test: impl Fn(&Cluster, &Case, &Handle)) {
     let cluster = Cluster::start(&[crd]);
     cluster.namespace(NAMESPACE);
     let _kubelet = Kubelet::start(&cluster);
-    let mut cases = recorded::cases("gpu-cluster-policy", "");
+    let mut cases = recorded::cases(folder, "");
     // Those that leave a CRD behind go last.
     let has_monitors = |case: &Case| items(&case.expected["objects"]).any(|object| object["kind"] == "ServiceMonitor");
     cases.sort_by_key(has_monitors);
@@ -61,7 +61,7 @@ fn for_each_case(crd: Value, test: impl Fn(&Cluster, &Case, &Handle)) {
     }
 }
 
-fn start(cluster: &Cluster) -> Controller {
+pub fn start(cluster: &Cluster) -> Controller {
     cluster.launch(subject().binary).env(ENV).args(&["--gpu-label-grace", "0s"]).start()
 }
 
@@ -103,7 +103,7 @@ fn assert_pod_templates_are_exact(cluster: &Cluster, objects: &Value) {
 fn cases_hold_under_our_crd() {
     sandbox::test(|| {
         let controller = OnceCell::new();
-        for_each_case(crds::ours(subject().binary).remove(0), |cluster, case, policy| {
+        for_each_case("gpu-cluster-policy", crds::ours(subject().binary).remove(0), |cluster, case, policy| {
             controller.get_or_init(|| start(cluster));
             assert_holds(cluster, case, policy);
         });
@@ -114,7 +114,7 @@ fn cases_hold_under_our_crd() {
 #[ignore = "needs FLOTILLA_REFERENCE_DIR"]
 fn cases_hold_under_upstreams_crd_and_taking_them_over_changes_no_pod() {
     sandbox::test(|| {
-        for_each_case(crds::real(CLUSTER_POLICY), |cluster, case, policy| {
+        for_each_case("gpu-cluster-policy", crds::real(CLUSTER_POLICY), |cluster, case, policy| {
             build_as_upstream(cluster, case, policy);
             let pods = pod_identities(cluster);
             // One with sidecars, and one with resources.
@@ -136,15 +136,15 @@ fn cases_hold_under_upstreams_crd_and_taking_them_over_changes_no_pod() {
                 );
                 assert_eq!(
                     metadata["annotations"]["flotilla.dev/hash"].is_null(),
-                    name == "default-vgpu-devices-config",
-                    "{name}"
+                    child["kind"] == "ConfigMap",
+                    "{name}: each is mounted by a pod template that is kept"
                 );
             }
         });
     });
 }
 
-fn build_as_upstream(cluster: &Cluster, case: &Case, policy: &Handle) {
+pub fn build_as_upstream(cluster: &Cluster, case: &Case, policy: &Handle) {
     let (upstream, uid) = (cluster.named("gpu-operator"), policy.get()["metadata"]["uid"].take());
     for (name, marks) in case.expected["nodes"].as_object().unwrap() {
         let replace = |field: &str| json!({"op": "add", "path": format!("/metadata/{field}"), "value": marks[field]});

@@ -1,12 +1,12 @@
-//! What both APIs share: a pod's spec, the Deployment over it, why pods fail, and whose a child or a name is.
+//! What both APIs share: a pod's spec, the Deployment over it, and whose a child or a name is.
 
 pub mod children;
 pub mod claim;
 pub mod deployment;
-pub mod diagnosis;
 pub mod limits;
 mod pod_spec;
 
+pub use flotilla_core::diagnosis;
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::pod_spec::PodSpec;

@@ -58,6 +58,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     }
 
     let health = json!({"path": "/health", "port": METRICS.port});
+    // The exporter of 24.9 is unhealthy until its first collection, so with a long interval this would kill it in a loop.
+    let liveness = json!({"httpGet": health, "initialDelaySeconds": 45, "periodSeconds": 5});
     let pod = json!({
         "serviceAccountName": NAME,
         "automountServiceAccountToken": reads_pods(spec) || reads_config_map,
@@ -78,7 +80,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
                 .set_some("DCGM_EXPORTER_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX", given(&spec.pod_label_allowlist_regex.join(",")))
                 .user(&spec.operand.env),
             "ports": [{"name": "metrics", "containerPort": METRICS.port, "protocol": "TCP"}],
-            "livenessProbe": {"httpGet": health, "initialDelaySeconds": 45, "periodSeconds": 5},
+            "livenessProbe": (!setup.release.is_up_to(24, 9)).then_some(liveness),
             "readinessProbe": {"httpGet": health, "initialDelaySeconds": 45},
             "volumeMounts": mounts,
         }))],

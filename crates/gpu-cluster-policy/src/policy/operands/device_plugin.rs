@@ -2,6 +2,7 @@
 
 use super::plugin_config;
 use super::prelude::*;
+use super::toolkit::EARLY_CDI_PREFIX;
 
 pub const NAME: &str = "nvidia-device-plugin-daemonset";
 pub const ACCOUNT: &str = "nvidia-device-plugin";
@@ -28,6 +29,12 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     const CONTAINER: &str = "nvidia-device-plugin";
     let (plugin, validator) = (setup.device_plugin()?, setup.validator()?);
     let with_cdi = |value| setup.uses_cdi().then_some(value);
+    let (strategy, prefix) = match setup.uses_early_cdi() {
+        true => ("envvar,cdi-annotations", EARLY_CDI_PREFIX),
+        false => ("cdi-annotations,cdi-cri", "cdi.k8s.io/"),
+    };
+    // The chart of 24.9 always puts a strategy without CDI in the policy's variables.
+    let overriding = |value| with_cdi(value).filter(|_| setup.release.is_up_to(24, 9));
     let pod = json!({
         "serviceAccountName": ACCOUNT,
         "initContainers": [toolkit_gate(setup, &validator, validations_mount())],
@@ -38,7 +45,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
             "env": env()
                 .set("PASS_DEVICE_SPECS", "true")
                 .set("FAIL_ON_INIT_ERROR", "true")
-                .set("DEVICE_LIST_STRATEGY", with_cdi("cdi-annotations,cdi-cri").unwrap_or("envvar"))
+                .set("DEVICE_LIST_STRATEGY", with_cdi(strategy).unwrap_or("envvar"))
                 .set("DEVICE_ID_STRATEGY", "uuid")
                 .set("NVIDIA_VISIBLE_DEVICES", "all")
                 .set("NVIDIA_DRIVER_CAPABILITIES", "all")
@@ -50,9 +57,11 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
                 .set_some("CONFIG_FILE", plugin_config::file(setup))
                 .mig(setup)
                 .set_some("CDI_ENABLED", with_cdi("true"))
-                .set_some("CDI_ANNOTATION_PREFIX", with_cdi("cdi.k8s.io/"))
+                .set_some("CDI_ANNOTATION_PREFIX", with_cdi(prefix))
                 .cdi_hook(setup)
-                .user(&plugin.operand.env),
+                .user(&plugin.operand.env)
+                .set_some("DEVICE_LIST_STRATEGY", overriding(strategy))
+                .set_some("CDI_ANNOTATION_PREFIX", overriding(prefix)),
             "volumeMounts": [
                 entrypoint_mount(ENTRYPOINT),
                 mount("device-plugin", "/var/lib/kubelet/device-plugins"),
@@ -80,6 +89,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
         helpers: vec![validator.operand],
         scc: Some("hostmount-anyuid"),
         gpu_container: Some(CONTAINER),
+        shell_args: Some("spec.devicePlugin.args"),
         ..DaemonSet::new(plugin.operand, "device-plugin", pod)
     })
 }

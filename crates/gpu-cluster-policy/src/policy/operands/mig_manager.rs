@@ -34,7 +34,7 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     let clients = json!({"version": "v1", "systemd-services": CLIENT_UNITS.map(|unit| format!("{unit}.service"))});
     let mut objects = Account { name: NAME, role, cluster_role, ..Account::default() }.objects(setup.namespace);
     if own_layouts(setup).is_none() {
-        objects.push(config_map(LAYOUTS, Value::Null, "config.yaml", &mig_layouts::config()));
+        objects.push(config_map(LAYOUTS, Value::Null, "config.yaml", &mig_layouts::config(setup.release)));
     }
     if own_clients(setup).is_none() {
         objects.push(config_map(CLIENTS, Value::Null, "clients.yaml", &format!("{clients:#}\n")));
@@ -51,6 +51,8 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     let (manager, validator) =
         (setup.section("migManager", &setup.spec.mig_manager.operand, "MIG_MANAGER_IMAGE")?, setup.validator()?);
+    // Older managers do not know the variable for a fallback, and exit at once without a file.
+    let needs_file = setup.release.is_up_to(25, 10) && own_layouts(setup).is_none();
     let (layouts, variable, file) = match own_layouts(setup) {
         Some(name) => {
             setup.require_keys("migManager.config.name", name, &["config.yaml"])?;
@@ -58,7 +60,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
         }
         None => {
             const FILE: &str = "config-default.yaml";
-            (json!({"name": LAYOUTS, "items": [{"key": "config.yaml", "path": FILE}]}), "DEFAULT_CONFIG_FILE", FILE)
+            let variable = if needs_file { "CONFIG_FILE" } else { "DEFAULT_CONFIG_FILE" };
+            (json!({"name": LAYOUTS, "items": [{"key": "config.yaml", "path": FILE}]}), variable, FILE)
         }
     };
     own_clients(setup)
@@ -109,6 +112,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     Ok(DaemonSet {
         helpers: vec![validator.operand],
         gpu_container: Some(NAME),
+        cannot_run_newest: needs_file && manager.operand.variable("CONFIG_FILE").is_none(),
+        shell_args: Some("spec.migManager.args"),
         ..DaemonSet::new(manager.operand, "mig-manager", pod)
     })
 }

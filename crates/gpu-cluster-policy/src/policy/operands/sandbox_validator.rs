@@ -40,5 +40,9 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
         "containers": [super::validator::idle(&validator, NAME, "*")],
         "volumes": [validations_volume(), host_path("driver-install-path", DRIVER_ROOT), host_path("host-root", "/")],
     });
-    Ok(DaemonSet { part_of: Some("gpu-operator"), ..DaemonSet::new(&spec.operand, "sandbox-validator", pod) })
+    Ok(DaemonSet {
+        part_of: Some("gpu-operator"),
+        shell_args: Some("spec.validator.args"),
+        ..DaemonSet::new(&spec.operand, "sandbox-validator", pod)
+    })
 }

@@ -8,6 +8,9 @@ use crate::node::facts::Runtime;
 pub const NAME: &str = "nvidia-container-toolkit-daemonset";
 const ACCOUNT: &str = "nvidia-container-toolkit";
 const ENTRYPOINT: &str = "nvidia-container-toolkit-entrypoint";
+const CRIO_DROP_IN: &str = "/etc/crio/crio.conf.d/99-nvidia.conf";
+/// The annotations by which the device plugin asks an older toolkit for devices begin with this.
+pub const EARLY_CDI_PREFIX: &str = "nvidia.cdi.k8s.io/";
 const HOOKS: &str = "/usr/share/containers/oci/hooks.d";
 
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
@@ -22,6 +25,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
         (setup.section("toolkit", &setup.spec.toolkit.operand, "CONTAINER_TOOLKIT_IMAGE")?, setup.validator()?);
     let is_crio = setup.fleet.runtime == Runtime::Crio;
     let with_cdi = |value| setup.uses_cdi().then_some(value);
+    let is_early = setup.uses_early_cdi();
     let env = env()
         .set("ROOT", setup.toolkit_dir())
         .set("NVIDIA_CONTAINER_RUNTIME_MODES_CDI_DEFAULT_KIND", "management.nvidia.com/gpu")
@@ -30,8 +34,9 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
         .namespace("NRI_NAMESPACE")
         .then()
         .set_some("CDI_ENABLED", with_cdi("true"))
-        .set_some("NVIDIA_RUNTIME_SET_AS_DEFAULT", with_cdi("false"))
-        .set_some("NVIDIA_CONTAINER_RUNTIME_MODE", with_cdi("cdi"))
+        .set_some("NVIDIA_RUNTIME_SET_AS_DEFAULT", with_cdi("false").filter(|_| !is_early))
+        .set_some("NVIDIA_CONTAINER_RUNTIME_MODES_CDI_ANNOTATION_PREFIXES", is_early.then_some(EARLY_CDI_PREFIX))
+        .set_some("NVIDIA_CONTAINER_RUNTIME_MODE", with_cdi("cdi").filter(|_| !is_early || setup.spec.cdi.default))
         .set_some("CRIO_CONFIG_MODE", with_cdi("config").or(is_crio.then_some("hook")))
         .flag("ENABLE_NRI_PLUGIN", setup.uses_nri())
         .user(&toolkit.operand.env)
@@ -109,7 +114,9 @@ impl Access {
                 Some("/run/containerd/containerd.sock"),
             ),
             Runtime::Docker => ("/etc/docker/daemon.json", None, Some("/var/run/docker.sock")),
-            Runtime::Crio => ("/etc/crio/config.toml", Some("/etc/crio/crio.conf.d/99-nvidia.conf"), None),
+            // An older toolkit knows no drop-in, and would write to a file that CRI-O does not read.
+            Runtime::Crio if setup.uses_early_cdi() => (CRIO_DROP_IN, Some(CRIO_DROP_IN), None),
+            Runtime::Crio => ("/etc/crio/config.toml", Some(CRIO_DROP_IN), None),
         };
         let volume = |suffix| format!("{}-{suffix}", runtime.name());
         let [own_config, own_socket] =

@@ -76,6 +76,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     Ok(DaemonSet {
         part_of: Some("gpu-operator"),
         gpu_container: Some("toolkit-validation"),
+        shell_args: Some("spec.validator.args"),
         ..DaemonSet::new(&spec.operand, "operator-validator", pod)
     })
 }

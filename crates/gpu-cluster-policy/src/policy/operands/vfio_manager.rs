@@ -1,7 +1,7 @@
 //! The VFIO manager, which binds a node's GPUs to vfio-pci so that they can be passed to virtual machines.
 
 use super::prelude::*;
-use crate::policy::host_paths;
+use crate::policy::{host_paths, image};
 
 pub const NAME: &str = "nvidia-vfio-manager";
 
@@ -19,13 +19,19 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     let spec = &setup.spec.vfio_manager;
     let vfio = setup.section("vfioManager", &spec.operand, "VFIO_MANAGER_IMAGE")?;
     let manager = setup.section("vfioManager.driverManager", &spec.driver_manager, "DRIVER_MANAGER_IMAGE")?;
+    // Older releases name an image that lacks `vfio-manage`. The driver manager's has it, but does not load the module.
+    let is_old = setup.release.is_up_to(25, 10);
+    let (main, script) = match is_old {
+        true => (&manager, scripts::vfio_manager_with_modprobe()),
+        false => (&vfio, scripts::inline(scripts::VFIO_MANAGER)),
+    };
     let pod = json!({
         "serviceAccountName": NAME,
         "initContainers": [sandbox_driver_manager(&manager)],
-        "containers": [container(&vfio, json!({
+        "containers": [container(main, json!({
             "name": NAME,
             "command": ["/bin/sh", "-c"],
-            "args": [scripts::inline(scripts::VFIO_MANAGER)],
+            "args": [script],
             "env": env().set("HOST_ROOT", host_paths::root(setup).unwrap_or("/host")).user(&spec.operand.env),
             "resources": {"requests": {"cpu": "100m", "memory": "200Mi"}, "limits": {"memory": "200Mi"}},
             "volumeMounts": [mount("host-sys", "/sys"), mount("host-lib-modules", "/lib/modules").read_only(), mount("host-root", "/host")],
@@ -42,6 +48,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     Ok(DaemonSet {
         helpers: vec![manager.operand],
         selects_by: "name",
+        cannot_run_newest: is_old && image::name_and_tag(&vfio.image).0 != image::name_and_tag(&manager.image).0,
+        shell_args: Some("spec.vfioManager.args"),
         ..DaemonSet::new(&spec.operand, "vfio-manager", pod)
     })
 }

@@ -18,6 +18,10 @@ pub fn entrypoint(script: &str) -> String {
     format!("{}\n{}", include_str!("await-driver.sh"), inline(script))
 }
 
+pub fn vfio_manager_with_modprobe() -> String {
+    format!("chroot /host modprobe vfio-pci || exit\n{}", inline(VFIO_MANAGER))
+}
+
 /// Runs `installer` once the driver is loaded.
 pub fn driver_extra(installer: &'static str) -> String {
     format!("installer={installer}\n{}", inline(include_str!("driver-extra.sh")))

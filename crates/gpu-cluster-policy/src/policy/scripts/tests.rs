@@ -132,6 +132,7 @@ fn idle_containers_stay_unless_their_work_failed() {
         let host = Host::new();
         // The second sleep ends the shell that called it.
         host.program("sleep", "[ -f slept ] && touch stayed && kill $PPID; touch slept")
+            .program("chroot", r#"[ "$*" = "/host modprobe vfio-pci" ] && touch loaded"#)
             .program("vfio-manage", binding);
         assert_eq!(host.run(&inline(script), &[]), None);
         host.0.path().join("stayed").exists()
@@ -139,4 +140,5 @@ fn idle_containers_stay_unless_their_work_failed() {
     assert!(stays(VALIDATOR_IDLE, "false"));
     assert!(stays(VFIO_MANAGER, r#"[ "$*" = "bind --all" ]"#));
     assert!(!stays(VFIO_MANAGER, "false"));
+    assert!(stays(&vfio_manager_with_modprobe(), "[ -f loaded ]"));
 }

@@ -1,5 +1,8 @@
+mod causes;
 mod fleets;
+mod keeping;
 mod options;
+mod releases;
 
 use flotilla_core::Preview;
 use flotilla_core::shapes::json::{items, text};
@@ -134,6 +137,11 @@ fn a_broken_state_names_the_field_keeps_its_objects_and_blocks_no_other() {
             "state-container-toolkit",
             "spec.toolkit.env: must",
         ),
+        (
+            json!({"devicePlugin": {"args": ["--flag"]}}),
+            "state-device-plugin",
+            "spec.devicePlugin.args: \"--flag\" cannot work",
+        ),
         (json!({"toolkit": {"installDir": "opt"}}), "state-container-toolkit", "spec.toolkit.installDir: must"),
         (json!({"driver": {"secretEnv": "absent"}}), "state-driver", "spec.driver.secretEnv: Secret "),
         (json!({"driver": {"version": "5".repeat(120)}}), "state-driver", "spec.driver: "),
@@ -202,27 +210,6 @@ fn what_cannot_work_or_is_not_supported_is_refused_whole() {
         );
         assert_eq!((&plan.describe()["children"], &plan.describe()["kept"]), (&Value::Null, &json!(["everything"])));
     }
-}
-
-#[test]
-fn upstreams_scripts_stay_until_the_template_changes_and_are_repaired_meanwhile() {
-    const SCRIPT: &str = "/spec/template/spec/initContainers/0/args/0";
-    let next = |previous: Option<Value>, spec: Value| {
-        let plan = preview().with(previous.map(|manifest| live("DaemonSet", manifest))).plan(&policy(spec)).unwrap();
-        daemon_set(&plan, "gpu-feature-discovery").unwrap()
-    };
-    let with_script = |mut manifest: Value, script: &str| {
-        *manifest.pointer_mut(SCRIPT).unwrap() = script.into();
-        manifest
-    };
-    let ours = next(None, json!({}));
-    let upstreams = merged(with_script(ours.clone(), "theirs"), &json!({"metadata": {"annotations": null}}));
-    assert_eq!(next(Some(upstreams.clone()), json!({})), ours, "without upstream's mark, it is an edit");
-    let upstreams = merged(upstreams, &json!({"metadata": {"annotations": {"nvidia.com/last-applied-hash": "1"}}}));
-    let adopted = next(Some(upstreams), json!({}));
-    assert_eq!(adopted.pointer(SCRIPT).unwrap(), "theirs");
-    assert_eq!(next(Some(with_script(adopted.clone(), "edited")), json!({})), adopted);
-    assert_eq!(next(Some(adopted), json!({"gfd": {"version": "v2"}})).pointer(SCRIPT), ours.pointer(SCRIPT));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::sidecars::{GDRCOPY, GDS, PEERMEM};
 use crate::policy::manifest::append;
+use crate::template::containers_mut;
 
 const VARIABLE: &str = "DRIVER_CONFIG_DIGEST";
 
@@ -18,6 +19,15 @@ pub fn seal(pod: &mut Value) {
         match env.as_array_mut().into_iter().flatten().find(|known| known["name"] == VARIABLE) {
             Some(known) => *known = variable,
             None => append(env, [variable]),
+        }
+    }
+}
+
+/// For images that ignore the digest, and under which it would make a restart look harmless.
+pub fn omit(pod: &mut Value) {
+    for container in containers_mut(pod) {
+        if let Some(env) = container.get_mut("env").and_then(Value::as_array_mut) {
+            env.retain(|variable| variable["name"] != VARIABLE);
         }
     }
 }

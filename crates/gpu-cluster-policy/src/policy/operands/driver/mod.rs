@@ -43,7 +43,10 @@ pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, P
     let manager = setup.section("driver.manager", &spec.manager, "DRIVER_MANAGER_IMAGE")?;
     let driver = image(setup, pool)?;
     let files = Files::of(setup, pool)?;
-    let module_type = or(&spec.kernel_module_type, "auto");
+    let module_type = match or(&spec.kernel_module_type, "auto") {
+        "auto" if spec.use_open_kernel_modules && setup.release.is_up_to(24, 9) => "open",
+        given => given,
+    };
     let has_host_mofed = spec.rdma.enabled && spec.rdma.use_host_mofed;
     let with_rdma =
         |env: Env| env.flag("GPU_DIRECT_RDMA_ENABLED", spec.rdma.enabled).flag("USE_HOST_MOFED", has_host_mofed);
@@ -152,7 +155,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, P
         is_on_delete: true,
         pod_annotations: [("kubectl.kubernetes.io/default-container".into(), CONTAINER.into())].into(),
         os: Some(pool.os.clone()),
-        seal: digest::seal,
+        seal: if setup.release.restart_keeps_driver() { digest::seal } else { digest::omit },
         ..DaemonSet::new(&spec.operand, "driver", pod)
     })
 }

@@ -4,11 +4,10 @@
 
 use std::sync::Arc;
 
-use flotilla_core::shapes::json::{condition, count, items, text};
-use flotilla_core::{Context, Object, Problem, Watch, kind};
 use serde_json::Value;
 
-use super::claim::TRACK_LABEL;
+use crate::shapes::json::{condition, count, items, text};
+use crate::{Context, Object, Problem, Watch, kind};
 
 const KEPT: &[&str] = &[
     "spec.nodeName",
@@ -38,18 +37,20 @@ const SET_UP_FAILURES: [&str; 3] = ["FailedMount", "FailedAttachVolume", "Failed
 /// Events last an hour, and all that a watch selects are held in memory.
 const OF_INTEREST: &str = "type=Warning,reason!=FailedScheduling,reason!=Unhealthy,reason!=BackOff";
 
+/// Keeps what a [`Pod`] reads.
+pub fn pods() -> Watch {
+    Watch::fields(kind::POD, KEPT).keys_starting(&["pod-template-hash", "flotilla.dev/"]).optional()
+}
+
 /// The pods that have this label, whatever its value.
 pub fn pods_with(label: &str) -> Watch {
-    Watch::fields(kind::POD, KEPT)
-        .keys_starting(&["pod-template-hash", flotilla_core::marks::TEMPLATE, TRACK_LABEL])
-        .grouped_by_label(label)
-        .optional()
+    pods().grouped_by_label(label)
 }
 
 /// Without the right to the watch, there is just less to say.
 pub fn read(watch: Watch, group: &str, context: &Context<'_>) -> Result<Vec<Pod>, Problem> {
     let pods = context.optional(|| context.watch_group(watch, group)).value.into_iter().filter(|pod| !pod.deleting);
-    Ok(pods.map(|object| Pod { body: object.body(), object }).collect())
+    Ok(pods.map(Pod::new).collect())
 }
 
 /// What is wrong with the first of these pods that is in trouble.
@@ -101,6 +102,28 @@ pub struct Pod {
 }
 
 impl Pod {
+    pub fn new(object: Arc<Object>) -> Self {
+        Self { body: object.body(), object }
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        self.body["spec"]["nodeName"].as_str()
+    }
+
+    /// What an unready pod waits for, whether or not anything is wrong.
+    pub fn delay(&self) -> Option<String> {
+        let name = self.object.name();
+        match self.containers().find(|container| container.status["ready"] != true) {
+            Some(container) if container.status["state"]["running"].is_null() => {
+                Some(format!("{container} has not started"))
+            }
+            Some(container) if container.is_init => Some(format!("{container} has not finished")),
+            Some(container) => Some(format!("{container} is not ready")),
+            None if !self.is_scheduled() => Some(format!("pod {name} is not scheduled")),
+            None => (self.phase() != "Running").then(|| format!("pod {name} has not started")),
+        }
+    }
+
     pub fn phase(&self) -> &str {
         text(&self.body["status"]["phase"])
     }
@@ -154,7 +177,7 @@ impl Pod {
     }
 
     fn is_scheduled(&self) -> bool {
-        self.body["spec"]["nodeName"].is_string()
+        self.node().is_some()
     }
 
     fn is_being_set_up(&self) -> bool {
