@@ -7,17 +7,22 @@ use std::process::ExitCode;
 
 use flotilla_core::{Controller, Flags, Registered};
 
-use self::plan::{ImportPlanner, Routing};
+use self::plan::{ImportPlanner, Routing, Waits};
+
+const NAME: &str = "service-import";
 
 #[derive(clap::Args)]
 struct ServiceImportController {
     /// How imports are routed, unless their annotation flotilla.dev/routing says otherwise
     #[arg(long, env = "FLOTILLA_ROUTING", default_value = "weighted")]
     routing: Routing,
+
+    #[command(flatten)]
+    waits: Waits,
 }
 
 impl Controller for ServiceImportController {
-    const NAME: &'static str = "service-import";
+    const NAME: &'static str = NAME;
     const ABOUT: &'static str = env!("CARGO_PKG_DESCRIPTION");
 
     fn crds(&self) -> Vec<serde_json::Value> {
@@ -29,7 +34,10 @@ impl Controller for ServiceImportController {
         let [cluster, project] =
             ["CLUSTER_NAME", "HUB_PROJECT_NAMESPACE"].map(|variable| std::env::var(variable).unwrap_or_default());
         let project = project.strip_prefix("kubeslice_").unwrap_or(&project).to_owned();
-        Ok(vec![Registered::new(ImportPlanner { routing: self.routing, cluster, project })])
+        // Without waits, `render` and `diff` show how a switch ends.
+        let waits = if flags.is_dry_run { Waits::default() } else { self.waits };
+        let is_scoped = !flags.namespaces.is_empty();
+        Ok(vec![Registered::new(ImportPlanner { routing: self.routing, waits, is_scoped, cluster, project })])
     }
 }
 

@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use flotilla_core::{Context, Key, Object, Plan, Problem, kind, names};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::endpoints::{host_fault, plain};
-use super::limits::{MAX_ALIASES, first_of};
-use super::mode::{Gateway, local_host};
+use super::faults::first_of;
+use super::import::Import;
+use super::limits::MAX_ALIASES;
+use super::mode::{Gateway, expanded};
+use super::naming;
+use super::stored::is_at_gateway;
 use super::views::{Binding, EntryPort, ImportNames, ServiceEntry, spec_of};
-use super::{Import, restore};
 use crate::api::{CONTROL_NAMESPACE, SERVICE_IMPORT};
 
 const HOST_CONFLICT: &str = "HostConflict";
@@ -42,6 +45,10 @@ pub(super) fn hosts(
             continue;
         };
         let Some(holder) = other_holder(gateway, &full, context)? else {
+            if let Some(paused) = paused_holder(gateway, &full, context)?.filter(|_| plan.health.problem().is_none()) {
+                let message = format!("{field}: the import {paused} is paused, and its route still has {full}");
+                plan.health = Problem::waiting(HOST_CONFLICT, message).into();
+            }
             hosts.push(full);
             continue;
         };
@@ -56,10 +63,13 @@ pub(super) fn hosts(
     Ok(hosts)
 }
 
-/// A host stays with the import that has a route for it, or else anyone with an old import could take it by an edit.
-/// One that nobody routes, as while its import has no endpoints, is for the import that it is named after, or else the oldest.
+/// A host is for the import that it is named after. Any other stays with the import that has a route for it, or else
+/// anyone with an old import could take it by an edit. One that nobody routes is for the oldest.
 fn other_holder(gateway: &Gateway, host: &str, context: &Context<'_>) -> Result<Option<Key>, Problem> {
     let (import, claim) = (context.resource(), &claim(&gateway.reference(), host));
+    if let Some(namesake) = namesake(&gateway.reference(), host, context)? {
+        return Ok((namesake != import.key).then_some(namesake));
+    }
     let (own, others): (Vec<_>, Vec<_>) = context
         .find(kind::VIRTUAL_SERVICE, claim)?
         .into_iter()
@@ -78,32 +88,88 @@ fn other_holder(gateway: &Gateway, host: &str, context: &Context<'_>) -> Result<
     if !own.is_empty() {
         return Ok(None);
     }
-    let rank = |claimant: &Object| {
-        let stem = format!("{}.{}.svc.", claimant.name(), claimant.namespace());
-        (!plain(host).starts_with(&stem), seniority(claimant))
-    };
-    let is_senior = |rival: &&Arc<Object>| !rival.deleting && rank(rival) < rank(import);
-    let claimants = context.find(SERVICE_IMPORT, claim)?;
-    Ok(claimants.iter().filter(is_senior).min_by_key(|rival| rank(rival)).map(|rival| rival.key.clone()))
+    let is_senior = |rival: &Arc<Object>| !rival.deleting && seniority(rival) < seniority(import);
+    let claimants = context.find(SERVICE_IMPORT, claim)?.into_iter();
+    Ok(claimants.filter(is_senior).min_by_key(|rival| seniority(rival)).map(|rival| rival.key.clone()))
+}
+
+/// The import that a host is named after, as in `NAME.NAMESPACE.svc.…`, if it asks for that host on the gateway. If
+/// another instance serves that import, its route tells.
+fn namesake(gateway: &str, host: &str, context: &Context<'_>) -> Result<Option<Key>, Problem> {
+    let (claim, host) = (&claim(gateway, host), plain(host));
+    let [name, namespace, "svc", _, ..] = host.split('.').collect::<Vec<_>>()[..] else { return Ok(None) };
+    let key = Key::new(namespace, name);
+    let asks = context.find(SERVICE_IMPORT, claim)?.iter().any(|import| import.key == key && !import.deleting);
+    let routes = context.find(kind::VIRTUAL_SERVICE, claim)?.iter().any(|route| route.owner_key() == Some(&key));
+    Ok((asks || routes).then_some(key))
+}
+
+/// A paused import gives up no host, and the gateway follows the older of two routes.
+fn paused_holder(gateway: &Gateway, host: &str, context: &Context<'_>) -> Result<Option<Key>, Problem> {
+    for route in context.find(kind::VIRTUAL_SERVICE, &claim(&gateway.reference(), host))? {
+        if let Some(owner) = route.owner_key().filter(|owner| **owner != context.resource().key)
+            && context.get(SERVICE_IMPORT, &owner.namespace, &owner.name)?.is_some_and(|import| import.is_paused())
+        {
+            return Ok(Some(owner.clone()));
+        }
+    }
+    Ok(None)
+}
+
+/// Takes the hosts of their namesakes out of a gateway's route that the plan leaves as it is, as an invalid import's does.
+pub fn yield_to_namesakes(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
+    let import = context.resource();
+    let applied: Vec<Key> = plan.manifests(kind::VIRTUAL_SERVICE).iter().map(|it| Key::of(&it["metadata"])).collect();
+    let routes = context.optional(|| context.children(kind::VIRTUAL_SERVICE)).value;
+    for route in routes.iter().filter(|route| is_at_gateway(route, import) && !applied.contains(&route.key)) {
+        let Binding { hosts, gateways } = spec_of(route);
+        let mut left = hosts.clone();
+        for (gateway, host) in gateways.iter().flat_map(|gateway| hosts.iter().map(move |host| (gateway, host))) {
+            if namesake(gateway, host, context)?.is_some_and(|namesake| namesake != import.key) {
+                left.retain(|other| other != host);
+            }
+        }
+        if left.len() < hosts.len() {
+            if left.is_empty() { plan.delete(route) } else { plan.edit(route, &json!({"spec": {"hosts": left}})) }
+        }
+    }
+    Ok(())
+}
+
+/// Whether any other import asks for a host on the gateway, or routes it there.
+pub fn is_wanted_by_another(gateway: &Gateway, host: &str, context: &Context<'_>) -> Result<bool, Problem> {
+    let (import, claim) = (&context.resource().key, &claim(&gateway.reference(), host));
+    Ok(context.find(SERVICE_IMPORT, claim)?.iter().any(|other| other.key != *import)
+        || context.find(kind::VIRTUAL_SERVICE, claim)?.iter().any(|route| route.owner_key() != Some(import)))
+}
+
+/// Whether `hosts` has this one, in any spelling.
+pub fn includes(hosts: &[String], host: &str) -> bool {
+    hosts.iter().any(|other| plain(other) == plain(host))
 }
 
 /// Istio merges the entries of one host, so in the gateways' namespace a later entry may not say otherwise than another
 /// import's. Returns that import.
 pub fn contradicted(entry: &Value, context: &Context<'_>) -> Result<Option<Key>, Problem> {
     let import = &context.resource().key;
-    let ServiceEntry { hosts, ports } = ServiceEntry::deserialize(&entry["spec"]).unwrap_or_default();
-    let entries = context.find(kind::SERVICE_ENTRY, &plain(hosts.first().map_or("", String::as_str)))?;
+    let ours = ServiceEntry::deserialize(&entry["spec"]).unwrap_or_default();
+    let entries = context.find(kind::SERVICE_ENTRY, &plain(ours.host()))?;
     let own = entries.iter().filter(|entry| entry.owner_key() == Some(import)).map(|entry| seniority(entry)).min();
-    let differs =
-        |theirs: &EntryPort| ports.iter().any(|ours| ours.number == theirs.number && ours.target() != theirs.target());
-    let contradicts = |other: &Object| spec_of::<ServiceEntry>(other).ports.iter().any(differs);
+    let contradicts = |other: &Object| {
+        let theirs: ServiceEntry = spec_of(other);
+        let leads_elsewhere = |port: &EntryPort| {
+            ours.ports.iter().any(|own| own.number == port.number && ours.target_of(own) != theirs.target_of(port))
+        };
+        theirs.ports.iter().any(leads_elsewhere)
+            || theirs.endpoints.iter().any(|endpoint| ours.endpoints.iter().all(|own| own.address != endpoint.address))
+    };
     let mut earlier = entries.iter().filter(|other| own.as_ref().is_none_or(|own| seniority(other) < *own));
     Ok(earlier.find(|other| contradicts(other)).and_then(|other| other.owner_key().cloned()))
 }
 
 pub fn of_entry(entry: &Object) -> Vec<String> {
     let hosts = if entry.namespace() == CONTROL_NAMESPACE { spec_of::<ServiceEntry>(entry).hosts } else { Vec::new() };
-    hosts.iter().map(|host| plain(host)).chain(restore::import_of(entry).as_ref().map(restore::term)).collect()
+    hosts.iter().map(|host| plain(host)).chain(naming::import_of(entry).as_ref().map(naming::term)).collect()
 }
 
 fn seniority(object: &Object) -> impl Ord + use<> {
@@ -133,8 +199,4 @@ pub fn of_route(route: &Object) -> Vec<String> {
 
 fn claim(gateway: &str, host: &str) -> String {
     format!("{gateway}/{}", plain(host))
-}
-
-fn expanded(host: &str, namespace: &str) -> String {
-    if host.contains('.') { host.to_owned() } else { local_host(host, namespace) }
 }

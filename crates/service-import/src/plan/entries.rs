@@ -1,59 +1,54 @@
-//! What tells Istio of an import's endpoints: an entry for each, or for failover one pool and its rule.
+//! What tells Istio of an import: an entry for each endpoint or one pool of all, and an entry for its DNS name.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
-use flotilla_core::{Child, Key, Plan, Problem, kind, names};
+use flotilla_core::shapes::json::text;
+use flotilla_core::{Plan, names};
 use serde_json::{Value, json};
 
-use super::endpoints::{Endpoint, OWN_DOMAIN};
-use super::placement::{Entry, Stored};
+use super::endpoints::Endpoint;
+use super::import::{Import, stage};
+use super::mode::Routing;
+use super::naming::{dns_entry_name, pool_name};
 use super::ports::Port;
-use super::{Import, ROUTES_PART, Routing};
 use crate::api::CONTROL_NAMESPACE;
 
 /// The most that Istio's CRD allows.
-const MAX_ADDRESSES: usize = 256;
+pub const MAX_ADDRESSES: usize = 256;
 
-pub(super) fn plan(import: &Import<'_>, stored: &Stored<'_, '_>, plan: &mut Plan) -> Result<(), Problem> {
-    let entries = match import.routing {
-        Routing::Weighted => import.endpoints.iter().map(|endpoint| import.entry(endpoint)).collect(),
-        Routing::Failover => {
-            let pool = import.pool(plan);
-            let name = stored.name(kind::DESTINATION_RULE, &pool.wanted_name)?;
-            plan.apply(import.ejection_rule(&name).in_namespace(stored.namespace).part(ROUTES_PART));
-            vec![pool]
-        }
-    };
-    stored.apply_entries(entries, plan)
+pub struct Entry {
+    pub namespace: String,
+    pub wanted_name: String,
+    /// Without a name or a namespace.
+    pub manifest: Value,
+    pub stage: u8,
 }
 
-/// The name that a pool and its rule have unless it is taken.
-pub fn pool_name(Key { namespace, name }: &Key, is_at_gateway: bool) -> String {
-    if is_at_gateway { format!("{name}-{namespace}-failover") } else { format!("{name}-failover") }
+impl Entry {
+    pub fn host(&self) -> &str {
+        text(&self.manifest["spec"]["hosts"][0])
+    }
 }
 
 impl Import<'_> {
-    /// Istio merges the entries of one host, and all slices' gateways share a namespace. So a pool there has a host that
-    /// no import can choose.
-    pub(super) fn pool_host(&self) -> String {
-        match self.gateway {
-            Some(_) => format!("{}.{}.{OWN_DOMAIN}", self.resource.name(), self.resource.namespace()),
-            None => self.dns_name.to_owned(),
+    /// The entries that a route leads to.
+    pub(super) fn backend_entries(&self, plan: &mut Plan) -> Vec<Entry> {
+        match self.routing {
+            Routing::Failover if !self.endpoints.is_empty() => vec![self.pool(plan)],
+            _ => self.endpoints.iter().map(|endpoint| self.entry(endpoint)).collect(),
         }
     }
 
+    /// It gives the address, as a proxy that looked the host up would miss a new one until the old answer expired.
     pub(super) fn entry(&self, endpoint: &Endpoint) -> Entry {
-        let manifest = json!({
-            "metadata": {"labels": self.entry_labels()},
-            "spec": {
-                "hosts": [endpoint.host],
-                "addresses": self.needs_addresses().then_some([endpoint.address]),
-                "exportTo": ["."],
-                "resolution": "DNS",
-                "ports": self.entry_ports(endpoint.port),
-            },
+        let spec = json!({
+            "hosts": [endpoint.host],
+            "addresses": self.has_tcp().then_some([endpoint.address]),
+            "ports": ports(&self.ports, endpoint.port),
+            "endpoints": [{"address": endpoint.address}],
         });
-        Entry { wanted_name: endpoint.entry_name.clone(), manifest }
+        self.static_entry(self.backend_namespace(), endpoint.entry_name.clone(), spec)
     }
 
     fn pool(&self, plan: &mut Plan) -> Entry {
@@ -71,73 +66,83 @@ impl Import<'_> {
                 "labels": {"kubeslice-cluster": names::label_value(&endpoint.cluster)},
             })
         };
-        // The slice's DNS answers with the endpoints' own addresses, so those are what a sidecar sees dialled.
-        let is_dialled = self.needs_addresses();
-        let addresses: BTreeSet<_> = self.endpoints.iter().map(|endpoint| endpoint.address).collect();
-        if is_dialled && self.gateway.is_none() && addresses.len() > MAX_ADDRESSES {
-            let message = format!(
-                "Istio matches at most {MAX_ADDRESSES} addresses, so a TCP client that dials one of the others gets no failover"
-            );
-            plan.warn("TooManyAddresses", message);
+        if self.has_tcp() && self.gateway.is_none() {
+            self.warn_of_unmatched_addresses("gets no failover", plan);
         }
-        let manifest = json!({
-            "metadata": {"labels": self.entry_labels()},
-            "spec": {
-                "hosts": [self.pool_host()],
-                "addresses": is_dialled.then(|| addresses.iter().take(MAX_ADDRESSES).collect::<Vec<_>>()),
-                "exportTo": ["."],
-                "resolution": "STATIC",
-                "ports": self.entry_ports(None),
-                "endpoints": members.values().map(member).collect::<Vec<_>>(),
-            },
+        let spec = json!({
+            "hosts": [self.pool_host()],
+            "addresses": self.has_tcp().then(|| self.matched_addresses()),
+            "ports": ports(&self.ports, None),
+            "endpoints": members.values().map(member).collect::<Vec<_>>(),
         });
-        Entry { wanted_name: pool_name(&self.resource.key, self.gateway.is_some()), manifest }
+        self.static_entry(self.backend_namespace(), pool_name(&self.resource.key, self.gateway.is_some()), spec)
     }
 
-    fn ejection_rule(&self, name: &str) -> Child {
-        Child::new(
-            kind::DESTINATION_RULE,
-            json!({
-                "metadata": {"name": name},
-                "spec": {
-                    "host": self.pool_host(),
-                    "exportTo": ["."],
-                    "trafficPolicy": {
-                        // A cluster that is cut off refuses nothing, and by default a proxy would wait 10 s for it.
-                        "connectionPool": {"tcp": {"connectTimeout": "3s"}},
-                        "outlierDetection": {
-                            // Failed connections count too, for TCP as well.
-                            "consecutive5xxErrors": 3,
-                            "interval": "5s",
-                            "baseEjectionTime": "30s",
-                            // A whole cluster can fail at once, and it may hold nearly all the endpoints.
-                            "maxEjectionPercent": 100,
-                        },
-                    },
-                },
-            }),
-        )
+    /// Makes the sidecars apply the route to `spec.dnsName` where the Service does not: on an HTTP port that an existing
+    /// Service lacks, and on the TCP ports in `through_gateway`, which are dialled at an endpoint's address.
+    pub(super) fn dns_name_entry(&self, through_gateway: &[u16], plan: &mut Plan) -> Option<Entry> {
+        let has_pool_beside_it = self.gateway.is_none() && self.routing == Routing::Failover;
+        let lacks_http_port = self.ports.iter().any(|port| port.is_http() && !self.service.has_http_port(port.number));
+        if self.endpoints.is_empty() || has_pool_beside_it || (!lacks_http_port && through_gateway.is_empty()) {
+            return None;
+        }
+        if !through_gateway.is_empty() {
+            self.warn_of_unmatched_addresses("bypasses the gateway", plan);
+        }
+        // Any other TCP port is left out. With no address it would capture all traffic with its number, and with one it
+        // would be sent to a gateway that does not listen.
+        let mut declared = self.ports.clone();
+        declared.retain(|port| port.is_http() || through_gateway.contains(&port.number));
+        let spec = json!({
+            "hosts": [self.dns_name],
+            "addresses": (!through_gateway.is_empty()).then(|| self.matched_addresses()),
+            "ports": ports(&declared, None),
+        });
+        let entry = self.static_entry(self.resource.namespace(), dns_entry_name(&self.resource.key), spec);
+        Some(Entry { stage: stage::AFTER_ROUTES, ..entry })
+    }
+
+    /// The slice's DNS answers with the endpoints' own addresses, so those are what a sidecar sees dialled.
+    fn addresses(&self) -> BTreeSet<IpAddr> {
+        self.endpoints.iter().map(|endpoint| endpoint.address).collect()
+    }
+
+    fn matched_addresses(&self) -> Vec<IpAddr> {
+        self.addresses().into_iter().take(MAX_ADDRESSES).collect()
+    }
+
+    fn warn_of_unmatched_addresses(&self, consequence: &str, plan: &mut Plan) {
+        if self.addresses().len() > MAX_ADDRESSES {
+            plan.warn(
+                "TooManyAddresses",
+                format!("Istio matches at most {MAX_ADDRESSES} addresses, so a TCP client that dials one of the others {consequence}"),
+            );
+        }
     }
 
     /// HTTP is told apart by its Host header. Anything else needs an address to match on.
-    fn needs_addresses(&self) -> bool {
+    fn has_tcp(&self) -> bool {
         self.ports.iter().any(|port| !port.is_http())
     }
 
-    fn entry_ports(&self, first_target: Option<u16>) -> Vec<Value> {
-        let port = |port: &&Port| {
-            let target = first_target.filter(|_| port.is_first);
-            json!({"name": port.name, "number": port.number, "protocol": port.protocol(), "targetPort": target})
-        };
-        self.ports.iter().map(port).collect()
-    }
-
-    fn entry_labels(&self) -> Value {
-        json!({
+    fn static_entry(&self, namespace: &str, wanted_name: String, mut spec: Value) -> Entry {
+        spec["exportTo"] = json!(["."]);
+        spec["resolution"] = "STATIC".into();
+        let labels = json!({
             "kubeslice-service": self.resource.name(),
             "kubeslice-service-ns": self.resource.namespace(),
             // KubeSlice's exporter deletes the entries in its namespace that carry all three labels.
-            "kubeslice-slice": (self.backend_namespace() != CONTROL_NAMESPACE).then_some(self.slice),
-        })
+            "kubeslice-slice": (namespace != CONTROL_NAMESPACE).then_some(self.slice),
+        });
+        let manifest = json!({"metadata": {"labels": labels}, "spec": spec});
+        Entry { namespace: namespace.to_owned(), wanted_name, manifest, stage: stage::FIRST }
     }
+}
+
+fn ports(ports: &[&Port], first_target: Option<u16>) -> Vec<Value> {
+    let port = |port: &&Port| {
+        let target = first_target.filter(|_| port.is_first);
+        json!({"name": port.name, "number": port.number, "protocol": port.protocol(), "targetPort": target})
+    };
+    ports.iter().map(port).collect()
 }

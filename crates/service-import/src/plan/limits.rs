@@ -2,13 +2,15 @@
 
 use std::fmt::Display;
 
-use flotilla_core::Problem;
+use flotilla_core::{Object, Problem};
 
-use super::{Import, Routing};
+use super::import::Import;
+use super::mode::ROUTING;
+use super::ports::Port;
 use crate::api::{Endpoint, Spec};
 
 pub const MAX_ALIASES: usize = 100;
-const MAX_PORTS: usize = 100;
+pub const MAX_PORTS: usize = 100;
 const MAX_ENDPOINTS: usize = 1000;
 /// With those that are skipped or repeat another.
 const MAX_LISTED_ENDPOINTS: usize = 10_000;
@@ -19,7 +21,6 @@ const MAX_DESTINATIONS: usize = 5000;
 const MAX_DESTINATION_HOST_BYTES: usize = 1_200_000;
 /// The most that Istio's CRD allows, which is one less than a Service does.
 const MAX_POOL_PORT_NAME: usize = 62;
-const MAX_FAULTS_SHOWN: usize = 10;
 
 /// Checks the import as it was given, before anything quotes or copies a part of it.
 pub fn check_given(spec: &Spec, endpoints: &[Endpoint]) -> Result<(), Problem> {
@@ -49,20 +50,27 @@ pub fn check_given(spec: &Spec, endpoints: &[Endpoint]) -> Result<(), Problem> {
 pub(super) fn check_routed(import: &Import<'_>, aliases: &[String]) -> Result<(), Problem> {
     check_count("spec.aliases", aliases.len(), MAX_ALIASES)?;
     check_count("status.endpoints", import.endpoints.len(), MAX_ENDPOINTS)?;
-    if import.routing == Routing::Failover {
+    if !import.is_weighted() {
         // A pool gives each endpoint's own port under the first port's name.
         let has_own_ports = import.endpoints.iter().any(|endpoint| endpoint.port.is_some());
         let first = import.ports.iter().find(|port| port.is_first && has_own_ports);
         let length = first.map_or(0, |port| port.name.len());
         return check_count("characters of spec.ports[0].name, with failover", length, MAX_POOL_PORT_NAME);
     }
-    let (endpoints, ports) = (&import.endpoints, import.ports.len());
+    // A port that an existing Service takes for the other kind has two rules.
+    let rules = |port: &&Port| 1 + usize::from(import.service.access(port, &import.ports).needs_both_kinds);
+    let ports = if import.gateway.is_some() { import.ports.len() } else { import.ports.iter().map(rules).sum() };
+    let endpoints = &import.endpoints;
     check_count("status.endpoints times spec.ports, without failover", endpoints.len() * ports, MAX_DESTINATIONS)?;
     check_count(
         "bytes of status.endpoints[].dnsName times spec.ports, without failover",
         endpoints.iter().map(|endpoint| endpoint.host.len() * ports).sum(),
         MAX_DESTINATION_HOST_BYTES,
     )
+}
+
+pub fn check_annotation(import: &Object) -> Result<(), Problem> {
+    check_text(format_args!("annotation {ROUTING}"), import.annotation(ROUTING).unwrap_or_default())
 }
 
 pub fn check_text(field: impl Display, text: &str) -> Result<(), Problem> {
@@ -78,12 +86,4 @@ fn check_count(field: &str, count: usize, limit: usize) -> Result<(), Problem> {
         return Ok(());
     }
     Err(Problem::invalid(field, format_args!("{count} are more than the limit of {limit}")))
-}
-
-/// The first few faults, for one message.
-pub fn first_of(faults: &[String]) -> String {
-    match faults.split_at_checked(MAX_FAULTS_SHOWN) {
-        Some((shown, rest @ [_, ..])) => format!("{}; and {} more", shown.join("; "), rest.len()),
-        _ => faults.join("; "),
-    }
 }

@@ -3,32 +3,46 @@
 mod claims;
 mod endpoints;
 mod entries;
+mod exporter;
+mod faults;
+mod gateway_ports;
+mod import;
 mod inheritance;
 mod limits;
 mod mode;
+mod naming;
 mod placement;
+mod policies;
 mod ports;
+mod remainder;
 mod restore;
 mod routes;
+mod rules;
+mod service;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod views;
+mod waits;
 
 use flotilla_core::status::Outcome;
-use flotilla_core::{
-    Child, Class, Context, Declaration, Gauge, Health, Object, Plan, Planner, Problem, Watch, kind, names, reason,
-};
+use flotilla_core::{Class, Context, Declaration, Gauge, Health, Plan, Planner, Problem, Watch, kind, reason};
 use serde_json::{Value, json};
 
 use self::endpoints::Endpoint;
+use self::exporter::CededRoute;
+use self::faults::first_of;
+use self::import::{Import, ROUTES_PART};
 pub use self::mode::Routing;
 use self::mode::{Gateway, Mode};
-use self::ports::Port;
+use self::service::Service;
+use self::stored::Stored;
+use self::waits::Drain;
+pub use self::waits::Waits;
 use crate::api::{CONTROL_NAMESPACE, SERVICE_IMPORT, SLICE, ServiceImport, Spec};
 
 /// Upstream's own, so that either controller can finish what the other began.
 const FINALIZER: &str = "networking.kubeslice.io/serviceimport-finalizer";
-const ROUTES_PART: &str = "routes";
 
 const ENDPOINTS: Gauge = Gauge {
     name: "kubeslice_serviceimport_endpoints",
@@ -46,20 +60,12 @@ const ENDPOINTS: Gauge = Gauge {
 #[derive(Default)]
 pub struct ImportPlanner {
     pub routing: Routing,
+    pub waits: Waits,
+    /// It serves only some namespaces.
+    pub is_scoped: bool,
     /// This and the project only label the gauge.
     pub cluster: String,
     pub project: String,
-}
-
-/// An import that has passed its checks, with only what Istio can route.
-struct Import<'a> {
-    resource: &'a Object,
-    slice: &'a str,
-    dns_name: &'a str,
-    ports: Vec<&'a Port>,
-    endpoints: Vec<Endpoint>,
-    routing: Routing,
-    gateway: Option<Gateway>,
 }
 
 impl Planner for ImportPlanner {
@@ -72,8 +78,10 @@ impl Planner for ImportPlanner {
             .input(slices.only_in(CONTROL_NAMESPACE))
             .child(Watch::metadata(kind::SERVICE))
             .child(views::ServiceEntry::watch().also_in(CONTROL_NAMESPACE))
-            .child(Watch::metadata(kind::DESTINATION_RULE).also_in(CONTROL_NAMESPACE))
-            .child(views::watch_routes().also_in(CONTROL_NAMESPACE))
+            .child(Watch::fields(kind::DESTINATION_RULE, &["spec.host"]).also_in(CONTROL_NAMESPACE))
+            .child(views::VirtualService::watch().also_in(CONTROL_NAMESPACE))
+            .consults(kind::SERVICE)
+            .consults(kind::DESTINATION_RULE)
             .index(SERVICE_IMPORT, claims::of_import)
             .index(kind::SERVICE_ENTRY, claims::of_entry)
             .index(kind::VIRTUAL_SERVICE, claims::of_route)
@@ -87,8 +95,15 @@ impl Planner for ImportPlanner {
         limits::check_text("spec.slice", &spec.slice)?;
         let fits = limits::check_given(spec, &import.status.endpoints);
         let (endpoints, faults) = endpoints::select(&import.status.endpoints);
+        let ceded = CededRoute::find(&endpoints, context);
         // The counts are true whether or not the import can be routed. If it cannot, its last good routes stay.
-        let mut plan = self.serve(spec, fits.clone(), &endpoints, &faults, context).unwrap_or_else(Plan::standstill);
+        let mut plan = self
+            .serve(spec, fits.clone(), &endpoints, &faults, ceded.as_ref(), context)
+            .unwrap_or_else(Plan::standstill);
+        match ceded {
+            Some(ceded) => ceded.hand_over(&spec.slice, context, &mut plan),
+            None => claims::yield_to_namesakes(context, &mut plan)?,
+        }
         plan.report(
             "exposedPorts",
             json!((fits.is_ok() && !spec.ports.is_empty()).then(|| ports::summary(&spec.ports))),
@@ -98,10 +113,7 @@ impl Planner for ImportPlanner {
             [&spec.slice, resource.namespace(), resource.name(), &self.cluster, &self.project, "workerOperator"];
         plan.measure(&ENDPOINTS, &labels, endpoints.len());
         if fits.is_ok() && !faults.is_empty() {
-            plan.warn(
-                "EndpointSkipped",
-                format!("status.endpoints: {} skipped: {}", faults.len(), limits::first_of(&faults)),
-            );
+            plan.warn("EndpointSkipped", format!("status.endpoints: {} skipped: {}", faults.len(), first_of(&faults)));
         }
         if endpoints.is_empty() && plan.health.problem().is_none() {
             plan.warn("NoEndpoints", "status.endpoints: there are no endpoints, so nothing answers for this service");
@@ -130,6 +142,7 @@ impl ImportPlanner {
         fits: Result<(), Problem>,
         endpoints: &[Endpoint],
         faults: &[String],
+        ceded: Option<&CededRoute>,
         context: &Context<'_>,
     ) -> Result<Plan, Problem> {
         let resource = context.resource();
@@ -152,6 +165,7 @@ impl ImportPlanner {
         if let ([], [fault, ..]) = (endpoints, faults) {
             return Err(Problem::invalid("status.endpoints", format_args!("none can be used: {fault}")));
         }
+        limits::check_annotation(resource)?;
         let mut import = Import {
             resource,
             slice: &spec.slice,
@@ -160,17 +174,26 @@ impl ImportPlanner {
             endpoints: endpoints.to_vec(),
             routing: self.routing.unless_annotated(resource)?,
             gateway,
+            service: Service::find(context)?,
+            contested_hosts: Vec::new(),
+            ceded_route: ceded.map(|ceded| &*ceded.object),
+            switch_wait: self.waits.switch,
+            drain: Drain::new(self.waits.drain, context),
+            is_scoped: self.is_scoped,
         };
-        import.check(&spec.aliases)?;
+        import.check()?;
+        limits::check_routed(&import, &spec.aliases)?;
 
         let mut plan = Plan::new(Health::ready("Routed", format!("routed to {} endpoint(s)", endpoints.len())));
-        plan.apply(service(resource.name(), &ports).part("service"));
+        if let Some(service) = import.service.child(resource.name(), &ports) {
+            plan.apply(service.part("service"));
+        }
         if import.ports.is_empty() {
             plan.warn(
                 "NothingToRoute",
                 "spec.ports: Istio routes only TCP, so this import gets a Service and no routes",
             );
-        } else if let Err(problem) = import.route(&spec.aliases, &mut plan, context) {
+        } else if let Err(problem) = route(&mut import, &spec.aliases, &mut plan, context) {
             plan.health = problem.into();
             plan.keep_part(ROUTES_PART);
         }
@@ -178,75 +201,46 @@ impl ImportPlanner {
     }
 }
 
-impl Import<'_> {
-    /// Refuses what the API server or Istio's webhook would.
-    fn check(&self, aliases: &[String]) -> Result<(), Problem> {
-        names::check_service_name("metadata.name", self.resource.name())?;
-        if let Some(fault) = endpoints::host_fault(self.dns_name) {
-            return Err(Problem::invalid("spec.dnsName", fault));
-        }
-        if self.slice.len() > names::MAX_LABEL || self.gateway.as_ref().is_some_and(|gateway| !gateway.is_valid()) {
-            let cause = "too long for a label, or for the name of its egress gateway, which may have no dot either";
-            return Err(Problem::invalid("spec.slice", cause));
-        }
-        limits::check_routed(self, aliases)
+fn route(import: &mut Import<'_>, aliases: &[String], plan: &mut Plan, context: &Context<'_>) -> Result<(), Problem> {
+    if import.gateway.is_some() && import.is_weighted() {
+        skip_others_endpoints(import, plan, context)?;
     }
+    let stored = Stored::read(context, import.ceded_route)?;
+    if import.endpoints.is_empty() && restore::awaits_endpoints(import, &stored, plan) {
+        plan.keep_all();
+        return Ok(());
+    }
+    let hosts = claims::hosts(import, aliases, plan, context)?;
+    if hosts.is_empty() {
+        return Ok(());
+    }
+    import.service.warn(&import.ports, import.gateway.is_some(), context, plan);
+    let open_ports = import.gateway.as_ref().map(|gateway| gateway_ports::check(import, gateway, &stored, plan));
 
-    fn route(&mut self, aliases: &[String], plan: &mut Plan, context: &Context<'_>) -> Result<(), Problem> {
-        if self.gateway.is_some() && self.routing == Routing::Weighted {
-            self.skip_others_endpoints(plan, context)?;
-        }
-        let stored = placement::Stored::read(self.backend_namespace(), context)?;
-        if self.endpoints.is_empty() && restore::awaits_endpoints(&stored, plan)? {
-            plan.keep_all();
-            return Ok(());
-        }
-        let hosts = claims::hosts(self, aliases, plan, context)?;
-        if hosts.is_empty() {
-            return Ok(());
-        }
-        if let Some(gateway) = &self.gateway
-            && let Some(Port { number, .. }) = self.ports.iter().find(|port| !port.is_http())
-        {
-            let name = &gateway.name;
-            plan.warn(
-                "GatewayNeedsPort",
-                format!("port {number} is TCP, which works only once the Service and Gateway {name} listen on it, for this import alone"),
-            );
-        }
-        if !self.endpoints.is_empty() {
-            entries::plan(self, &stored, plan)?;
-        }
-        routes::plan(self, &hosts, &stored, plan)
+    let mut entries = import.backend_entries(plan);
+    // Without our route, an entry for the DNS name would lead nowhere.
+    let is_route_taken = context.is_taken(kind::VIRTUAL_SERVICE, import.resource.namespace(), import.resource.name());
+    if claims::includes(&hosts, import.dns_name) && !is_route_taken {
+        entries.extend(import.dns_name_entry(&open_ports.unwrap_or_default(), plan));
     }
-
-    fn skip_others_endpoints(&mut self, plan: &mut Plan, context: &Context<'_>) -> Result<(), Problem> {
-        let mut taken = Vec::new();
-        for endpoint in std::mem::take(&mut self.endpoints) {
-            match claims::contradicted(&self.entry(&endpoint).manifest, context)? {
-                Some(holder) => taken.push(format!("the import {holder} has {} on another port", endpoint.host)),
-                None => self.endpoints.push(endpoint),
-            }
-        }
-        if !taken.is_empty() {
-            plan.warn(
-                "EndpointSkipped",
-                format!("status.endpoints: {} skipped: {}", taken.len(), limits::first_of(&taken)),
-            );
-        }
-        Ok(())
-    }
-
-    /// Where the proxies are that choose an endpoint. They see only the entries of their own namespace.
-    fn backend_namespace(&self) -> &str {
-        if self.gateway.is_some() { CONTROL_NAMESPACE } else { self.resource.namespace() }
-    }
+    policies::plan(import, &stored, plan)?;
+    placement::plan(import, entries, &stored, plan)?;
+    routes::plan(import, &hosts, &stored, plan)
 }
 
-/// It has no endpoints, and exists to give the cluster-local name an address. The application's own Service does too.
-fn service(name: &str, ports: &[Port]) -> Child {
-    let port = |port: &Port| json!({"name": port.name, "protocol": port.transport, "port": port.number, "targetPort": port.number});
-    let ports: Vec<Value> = ports.iter().map(port).collect();
-    Child::new(kind::SERVICE, json!({"metadata": {"name": name}, "spec": {"type": "ClusterIP", "ports": ports}}))
-        .unless_taken()
+fn skip_others_endpoints(import: &mut Import<'_>, plan: &mut Plan, context: &Context<'_>) -> Result<(), Problem> {
+    let mut taken = Vec::new();
+    for endpoint in std::mem::take(&mut import.endpoints) {
+        match claims::contradicted(&import.entry(&endpoint).manifest, context)? {
+            Some(holder) => {
+                taken.push(format!("the import {holder} has {} at another address or port", endpoint.host));
+                import.contested_hosts.push(endpoint.host);
+            }
+            None => import.endpoints.push(endpoint),
+        }
+    }
+    if !taken.is_empty() {
+        plan.warn("EndpointSkipped", format!("status.endpoints: {} skipped: {}", taken.len(), first_of(&taken)));
+    }
+    Ok(())
 }

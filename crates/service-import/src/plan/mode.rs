@@ -6,7 +6,7 @@ use flotilla_core::{Context, Object, Problem};
 
 use crate::api::{CONTROL_NAMESPACE, SLICE};
 
-const ROUTING: &str = "flotilla.dev/routing";
+pub const ROUTING: &str = "flotilla.dev/routing";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 pub enum Routing {
@@ -21,7 +21,6 @@ impl Routing {
     pub(super) fn unless_annotated(self, import: &Object) -> Result<Self, Problem> {
         let Some(wanted) = import.annotation(ROUTING) else { return Ok(self) };
         let field = format!("annotation {ROUTING}");
-        super::limits::check_text(&field, wanted)?;
         Self::from_str(wanted.trim(), true)
             .map_err(|_| Problem::invalid(&field, format_args!("{wanted:?} is neither weighted nor failover")))
     }
@@ -71,6 +70,10 @@ impl Gateway {
         name.strip_suffix(Self::SUFFIX).map(Self::of)
     }
 
+    pub fn from_host(host: &str) -> Option<Self> {
+        host.strip_suffix(&Self::of("").host()).map(Self::of)
+    }
+
     pub fn is_valid(&self) -> bool {
         istio::is_label(&self.name)
     }
@@ -89,4 +92,9 @@ impl Gateway {
 /// KubeSlice assumes the default cluster domain throughout.
 pub fn local_host(name: &str, namespace: &str) -> String {
     istio::service_host(name, namespace, "cluster.local")
+}
+
+/// Istio takes a host without a dot for a Service beside the object that names it.
+pub fn expanded(host: &str, namespace: &str) -> String {
+    if host.contains(['.', '*']) { host.to_owned() } else { local_host(host, namespace) }
 }

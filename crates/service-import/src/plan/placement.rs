@@ -1,133 +1,158 @@
-//! Names the objects behind a route, and changes entries without pulling one from under a route that needs it.
+//! Names an import's entries, and changes or deletes them without pulling one from under a route that needs it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use flotilla_core::shapes::json::text;
-use flotilla_core::{Child, Context, Key, Kind, Object, Plan, Problem, kind, names};
-use serde::Deserialize;
-use serde_json::Value;
+use flotilla_core::shapes::json::{count, items, text};
+use flotilla_core::{Child, Key, Plan, Problem, kind, names};
+use serde_json::{Value, json};
 
-use super::views::{ServiceEntry, destinations_of, spec_of};
-use super::{ROUTES_PART, restore};
+use super::entries::{Entry, MAX_ADDRESSES};
+use super::import::{Import, ROUTES_PART};
+use super::limits::MAX_PORTS;
+use super::naming;
+use super::stored::{Destinations, Stored, StoredEntry};
+use super::waits::Drain;
 
-/// Hosts, each with a port.
-type Destinations = BTreeSet<(String, i64)>;
-
-pub struct Entry {
-    pub wanted_name: String,
-    /// Without a name or a namespace.
-    pub manifest: Value,
+/// Applies `entries`, and retires the import's others.
+pub(super) fn plan(
+    import: &Import<'_>,
+    entries: Vec<Entry>,
+    stored: &Stored<'_, '_>,
+    plan: &mut Plan,
+) -> Result<(), Problem> {
+    let keys = keys(&entries, stored)?;
+    let mut placed: Vec<(Key, Entry)> = keys.into_iter().zip(entries).collect();
+    let namespaces: BTreeSet<String> = stored.entries.keys().map(|key| key.namespace.to_string()).collect();
+    for namespace in &namespaces {
+        let routed = stored.routed_in(namespace, import.gateway.is_some());
+        Placement { import, stored, namespace, routed }.protect(&mut placed, plan);
+    }
+    for (key, Entry { mut manifest, stage, .. }) in placed {
+        manifest["metadata"]["name"] = (*key.name).into();
+        plan.apply(
+            Child::new(kind::SERVICE_ENTRY, manifest).in_namespace(&key.namespace).part(ROUTES_PART).stage(stage),
+        );
+    }
+    Ok(())
 }
 
-/// What an import has so far in the namespace of its entries.
-pub struct Stored<'a, 'c> {
-    pub context: &'a Context<'c>,
-    pub namespace: &'a str,
-    pub routes: Vec<Arc<Object>>,
-    entries: BTreeMap<String, (Arc<Object>, Destinations)>,
+/// The stored entries of one namespace. Proxies see no other namespace's.
+struct Placement<'a, 'c> {
+    import: &'a Import<'a>,
+    stored: &'a Stored<'a, 'c>,
+    namespace: &'a str,
+    routed: Destinations,
 }
 
-impl<'a, 'c> Stored<'a, 'c> {
-    pub fn read(namespace: &'a str, context: &'a Context<'c>) -> Result<Self, Problem> {
-        let entries = children_in(namespace, kind::SERVICE_ENTRY, context)?.into_iter();
-        Ok(Self {
-            context,
-            namespace,
-            entries: entries
-                .map(|entry| (entry.name().to_owned(), (entry.clone(), served_by(&spec_of(&entry)))))
-                .collect(),
-            routes: children_in(namespace, kind::VIRTUAL_SERVICE, context)?,
-        })
-    }
-
-    pub fn entries(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.entries.values().map(|(entry, _)| entry)
-    }
-
-    /// `wanted` if it is free, and else a name that nobody else can have.
-    pub fn name(&self, kind: &'static Kind, wanted: &str) -> Result<String, Problem> {
-        let unique = self.unique(wanted, "");
-        let has_moved = children_in(self.namespace, kind, self.context)?.iter().any(|child| child.name() == unique);
-        Ok(if has_moved || self.context.is_taken(kind, self.namespace, wanted) { unique } else { wanted.to_owned() })
-    }
-
-    pub fn apply_entries(&self, entries: Vec<Entry>, plan: &mut Plan) -> Result<(), Problem> {
-        let names = self.entry_names(&entries)?;
-        let wanted: BTreeMap<&String, Destinations> =
-            names.iter().zip(&entries).map(|(name, entry)| (name, to_be_served_by(&entry.manifest))).collect();
-        // An entry that is no longer wanted goes only after the route has moved, so until then it too can be relied on.
-        let lasting: Destinations = (self.entries.iter())
-            .flat_map(|(name, (_, served))| wanted.get(name).map_or_else(|| served.clone(), |next| served & next))
-            .collect();
-        let routed: Destinations = self.routes.iter().flat_map(|route| destinations_of(route)).collect();
-        let at_risk = &routed - &lasting;
-
-        for (name, Entry { wanted_name, mut manifest }) in names.iter().zip(entries) {
-            let name = match self.entries.get(name).filter(|(_, served)| !served.is_disjoint(&at_risk)) {
-                None => name.clone(),
-                // A stand-in lets the route move. The next plan then updates this entry, and drops the stand-in.
-                Some((entry, _)) => {
-                    plan.keep(entry);
-                    self.unique(&wanted_name, &format!("{:?}", to_be_served_by(&manifest)))
-                }
-            };
-            manifest["metadata"]["name"] = name.into();
-            plan.apply(Child::new(kind::SERVICE_ENTRY, manifest).in_namespace(self.namespace).part(ROUTES_PART));
-        }
-        Ok(())
-    }
-
-    fn entry_names(&self, entries: &[Entry]) -> Result<Vec<String>, Problem> {
-        let mut takers = BTreeMap::<&str, usize>::new();
-        entries.iter().for_each(|entry| *takers.entry(&entry.wanted_name).or_default() += 1);
-        let name = |Entry { wanted_name, manifest }: &Entry| {
-            let host = text(&manifest["spec"]["hosts"][0]);
-            let unique = self.unique(wanted_name, host);
-            let has_it = self
-                .entries
-                .get(wanted_name)
-                .is_some_and(|(_, served)| served.first().is_some_and(|(of, _)| of == host));
-            // In a tie only the endpoint that has the name keeps it, so that their order decides nothing.
-            let is_free = names::is_subdomain(wanted_name)
-                && (takers.get(wanted_name.as_str()) == Some(&1) || has_it)
-                && !self.entries.contains_key(&unique)
-                && !self.context.is_taken(kind::SERVICE_ENTRY, self.namespace, wanted_name)
-                && !self.is_orphan_of_another(wanted_name)?;
-            Ok(if is_free { wanted_name.clone() } else { unique })
+impl Placement<'_, '_> {
+    /// Changes the names and manifests in `placed` so that nothing is lost that a proxy may still be sent to.
+    fn protect(&self, placed: &mut [(Key, Entry)], plan: &mut Plan) {
+        let mut placed: Vec<_> = placed.iter_mut().filter(|(key, _)| &*key.namespace == self.namespace).collect();
+        let is_rehosted = |(key, entry): &(Key, Entry)| {
+            self.stored.entries.get(key).is_some_and(|old| !old.served.is_empty() && old.spec.host() != entry.host())
         };
-        entries.iter().map(name).collect()
-    }
+        let rehosted: BTreeSet<Key> = placed.iter().filter(|it| is_rehosted(it)).map(|(key, _)| key.clone()).collect();
+        let lasting = self.served_by(|key| !rehosted.contains(key));
 
-    /// Beside its import an orphan names no owner, so the engine would let any import that asks for it adopt it.
-    fn is_orphan_of_another(&self, entry: &str) -> Result<bool, Problem> {
-        if self.entries.contains_key(entry) {
-            return Ok(false);
+        for (key, entry) in placed.iter_mut().map(|it| &mut **it) {
+            if let Some(old) = self.stored.entries.get(key).filter(|_| rehosted.contains(key)) {
+                if !self.retains(old, &lasting, plan) {
+                    continue;
+                }
+                // A stand-in has the new host until this entry is free to take it.
+                plan.keep(&old.object);
+                *key =
+                    Key::new(self.namespace, &self.stored.unique(&entry.wanted_name, &format!("for {}", entry.host())));
+            }
+            if let Some(old) = self.stored.entries.get(key) {
+                self.retain_ports(old, &mut entry.manifest, plan);
+            }
         }
-        let orphan =
-            self.context.get(kind::SERVICE_ENTRY, self.namespace, entry)?.filter(|it| it.owner_key().is_none());
-        Ok(orphan.and_then(|it| restore::import_of(&it)).is_some_and(|import| import != self.context.resource().key))
+
+        let wanted: BTreeSet<&Key> = placed.iter().map(|(key, _)| key).filter(|key| !rehosted.contains(key)).collect();
+        let lasting = self.served_by(|key| wanted.contains(key));
+        for old in self.stored.entries_in(self.namespace) {
+            let is_surplus = !wanted.contains(&old.object.key) && !rehosted.contains(&old.object.key);
+            if is_surplus && !self.does_harm(old) && self.retains(old, &lasting, plan) {
+                plan.keep(&old.object);
+            }
+        }
     }
 
-    fn unique(&self, wanted: &str, detail: &str) -> String {
-        unique_name(&self.context.resource().key, wanted, detail)
+    fn served_by(&self, counts: impl Fn(&Key) -> bool) -> Destinations {
+        let entries = self.stored.entries_in(self.namespace).filter(|entry| counts(&entry.object.key));
+        entries.flat_map(|entry| entry.served.iter().cloned()).collect()
+    }
+
+    /// Istio merges the entries of one host, so one whose job others have taken over must not linger with an old address.
+    fn retains(&self, old: &StoredEntry, lasting: &Destinations, plan: &mut Plan) -> bool {
+        if old.served.is_empty() {
+            return self.import.drain.retains(&old.object, self.stored.gateway_in_use().is_some(), plan);
+        }
+        let sole = || old.served.iter().filter(|destination| !lasting.contains(destination));
+        let is_in_use = sole().any(|destination| self.routed.contains(destination));
+        sole().next().is_some() && self.import.drain.retains(&old.object, is_in_use, plan)
+    }
+
+    /// Whether an entry that is no longer wanted would take traffic although no route leads to it.
+    fn does_harm(&self, old: &StoredEntry) -> bool {
+        let Import { dns_name, endpoints, gateway, contested_hosts, .. } = self.import;
+        (old.spec.host() == *dns_name && endpoints.is_empty())
+            || (old.served.is_empty() && gateway.is_some())
+            || contested_hosts.iter().any(|host| host == old.spec.host())
+    }
+
+    /// Adds to `manifest` the ports that the entry is to lose, until they are drained.
+    fn retain_ports(&self, old: &StoredEntry, manifest: &mut Value, plan: &mut Plan) {
+        let spec = &mut manifest["spec"];
+        let wanted: BTreeSet<i64> = items(&spec["ports"]).map(|port| count(&port["number"])).collect();
+        let lost: Vec<_> =
+            old.spec.ports.iter().filter(|port| !wanted.contains(&port.number)).take(MAX_PORTS).collect();
+        if lost.is_empty() || old.served.is_empty() {
+            return Drain::reset(&old.object, plan);
+        }
+        let is_in_use = lost.iter().any(|port| self.routed.contains(&(old.spec.host().to_owned(), port.number)));
+        if !self.import.drain.retains(&old.object, is_in_use, plan) {
+            return;
+        }
+        // Without addresses, a TCP port would capture all traffic with its number.
+        if spec["addresses"].is_null() && lost.iter().any(|port| port.protocol == "TCP") {
+            let addresses: BTreeSet<&str> = items(&spec["endpoints"]).map(|it| text(&it["address"])).collect();
+            spec["addresses"] = json!(addresses.into_iter().take(MAX_ADDRESSES).collect::<Vec<_>>());
+        }
+        // A new port may have taken the name.
+        let retired = lost.into_iter().map(|port| {
+            let name = format!("flotilla-retired-{}", port.number);
+            json!({"name": name, "number": port.number, "protocol": port.protocol, "targetPort": old.spec.target_of(port)})
+        });
+        spec["ports"] = items(&spec["ports"]).cloned().chain(retired).collect();
     }
 }
 
-pub fn unique_name(import: &Key, wanted: &str, detail: &str) -> String {
-    names::hashed(wanted, &format!("{import}/{detail}"))
+fn keys(entries: &[Entry], stored: &Stored<'_, '_>) -> Result<Vec<Key>, Problem> {
+    let wanted_key = |entry: &Entry| Key::new(&entry.namespace, &entry.wanted_name);
+    let mut takers = BTreeMap::<Key, usize>::new();
+    entries.iter().for_each(|entry| *takers.entry(wanted_key(entry)).or_default() += 1);
+    let key = |entry: &Entry| {
+        let wanted = wanted_key(entry);
+        let unique = Key::new(&entry.namespace, &stored.unique(&entry.wanted_name, entry.host()));
+        let has_it = stored.entries.get(&wanted).is_some_and(|old| old.spec.host() == entry.host());
+        // In a tie only the endpoint that has the name keeps it, so that their order decides nothing.
+        let is_free = names::is_subdomain(&wanted.name)
+            && (takers.get(&wanted) == Some(&1) || has_it)
+            && !stored.entries.contains_key(&unique)
+            && !stored.context.is_taken(kind::SERVICE_ENTRY, &wanted.namespace, &wanted.name)
+            && !is_orphan_of_another(&wanted, stored)?;
+        Ok(if is_free { wanted } else { unique })
+    };
+    entries.iter().map(key).collect()
 }
 
-pub fn children_in(namespace: &str, kind: &'static Kind, context: &Context<'_>) -> Result<Vec<Arc<Object>>, Problem> {
-    let mut children = context.children(kind)?;
-    children.retain(|child| child.namespace() == namespace);
-    Ok(children)
-}
-
-fn served_by(entry: &ServiceEntry) -> Destinations {
-    entry.hosts.iter().flat_map(|host| entry.ports.iter().map(|port| (host.clone(), port.number))).collect()
-}
-
-fn to_be_served_by(manifest: &Value) -> Destinations {
-    served_by(&ServiceEntry::deserialize(&manifest["spec"]).unwrap_or_default())
+/// Beside its import an orphan names no owner, so the engine would let any import that asks for it adopt it.
+fn is_orphan_of_another(entry: &Key, Stored { context, entries, .. }: &Stored<'_, '_>) -> Result<bool, Problem> {
+    if entries.contains_key(entry) {
+        return Ok(false);
+    }
+    let orphan = context.get(kind::SERVICE_ENTRY, &entry.namespace, &entry.name)?.filter(|it| it.owner_key().is_none());
+    Ok(orphan.and_then(|it| naming::import_of(&it)).is_some_and(|import| import != context.resource().key))
 }

@@ -1,13 +1,11 @@
 //! An import after a restore or an orphaning delete: its objects have lost their owner, and the import its endpoints.
 
-use std::sync::Arc;
-
-use flotilla_core::{Context, Key, Kind, Object, Plan, Problem, kind};
+use flotilla_core::{Context, Kind, Plan, Problem, kind};
 use jiff::SignedDuration;
 
-use super::entries::pool_name;
-use super::placement::{Stored, children_in, unique_name};
-use super::routes::name_at_gateway;
+use super::import::Import;
+use super::naming::{gateway_rule_name, name_at_gateway, pool_name, term, unique_name};
+use super::stored::Stored;
 use crate::api::CONTROL_NAMESPACE;
 
 /// How long KubeSlice's hub has to give a restored import its endpoints. After that it is taken to have none.
@@ -24,6 +22,7 @@ pub fn adopt_children(context: &Context<'_>) -> Result<(), Problem> {
         (kind::VIRTUAL_SERVICE, CONTROL_NAMESPACE, name_at_gateway(import)),
         (kind::DESTINATION_RULE, CONTROL_NAMESPACE, pool_name(import, true)),
         (kind::DESTINATION_RULE, namespace, pool_name(import, false)),
+        (kind::DESTINATION_RULE, namespace, gateway_rule_name(import)),
     ] {
         adopt(kind, namespace, &wanted, context)?;
         adopt(kind, namespace, &unique_name(import, &wanted, ""), context)?;
@@ -45,30 +44,20 @@ fn adopt(kind: &'static Kind, namespace: &str, name: &str, context: &Context<'_>
     Ok(())
 }
 
-/// The import that an entry was made for, by its labels.
-pub fn import_of(entry: &Object) -> Option<Key> {
-    let import = Key::new(entry.label("kubeslice-service-ns")?, entry.label("kubeslice-service")?);
-    [&*import.namespace, CONTROL_NAMESPACE].contains(&entry.namespace()).then_some(import)
-}
-
-/// Finds an import's entries in the index. No host has a slash, so it is not mistaken for one.
-pub fn term(import: &Key) -> String {
-    import.to_string()
-}
-
 /// For an import without endpoints: whether they are only unknown so far. If so, `plan` is made to wait for them.
-pub fn awaits_endpoints(stored: &Stored<'_, '_>, plan: &mut Plan) -> Result<bool, Problem> {
-    let (context, import) = (stored.context, stored.context.resource());
-    let deadline = import.created.and_then(|created| created.checked_add(ENDPOINTS_GRACE).ok());
-    let Some(deadline) = deadline.filter(|deadline| context.now() < *deadline) else { return Ok(false) };
-    let backends: Vec<&Arc<Object>> = stored.entries().chain(&stored.routes).collect();
-    let sidecars = children_in(import.namespace(), kind::VIRTUAL_SERVICE, context)?;
-    if backends.is_empty() || !backends.into_iter().chain(&sidecars).any(|child| child.is_only_adopted()) {
-        return Ok(false);
+pub(super) fn awaits_endpoints(import: &Import<'_>, stored: &Stored<'_, '_>, plan: &mut Plan) -> bool {
+    let deadline = import.resource.created.and_then(|created| created.checked_add(ENDPOINTS_GRACE).ok());
+    let Some(deadline) = deadline.filter(|deadline| stored.context.now() < *deadline) else { return false };
+    let picker = if import.gateway.is_some() { &stored.gateway_route } else { &stored.route };
+    let entries = stored.entries_in(import.backend_namespace()).map(|entry| &entry.object);
+    let backends: Vec<_> = entries.chain(picker.iter().map(|route| &route.object)).collect();
+    let sidecars = stored.route.iter().map(|route| &route.object);
+    if backends.is_empty() || !backends.into_iter().chain(sidecars).any(|child| child.is_only_adopted()) {
+        return false;
     }
     let message =
         "status.endpoints: KubeSlice has not filled it in yet, so the routes that were found stay as they are";
     plan.health = Problem::waiting("AwaitingEndpoints", message).into();
     plan.wake_at(deadline);
-    Ok(true)
+    true
 }

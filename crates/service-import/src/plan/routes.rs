@@ -1,23 +1,19 @@
-//! An import's VirtualServices: one that picks an endpoint and, in egress mode, one that leads the sidecars to it.
+//! An import's VirtualServices: one that picks an endpoint and, in egress mode, one that leads the sidecars to it. A live
+//! route takes up a new destination only once the proxies have had time to learn of it.
 
 use std::collections::HashMap;
 
-use flotilla_core::shapes::istio::destination;
 use flotilla_core::{Child, Key, Plan, Problem, kind};
 use serde_json::{Value, json};
 
+use super::import::{Import, ROUTES_PART, stage};
 use super::mode::Gateway;
-use super::placement::{Stored, children_in};
-use super::ports::Port;
-use super::views::{Binding, destinations_of, spec_of};
-use super::{Import, ROUTES_PART, Routing};
-
-/// The one port on which KubeSlice's egress gateway listens.
-const GATEWAY_HTTP_PORT: u16 = 80;
-
-// A route must never name a host that has no entry, nor lead to a gateway that has no route.
-const TO_ENDPOINTS_STAGE: u8 = 1;
-const TO_GATEWAY_STAGE: u8 = 2;
+use super::naming::name_at_gateway;
+use super::rules::{Rules, object};
+use super::stored::{Stored, StoredRoute};
+use super::waits::{Drain, Propagation, WAITING_SINCE};
+use super::{claims, remainder};
+use crate::api::CONTROL_NAMESPACE;
 
 pub(super) fn plan(
     import: &Import<'_>,
@@ -25,112 +21,177 @@ pub(super) fn plan(
     stored: &Stored<'_, '_>,
     plan: &mut Plan,
 ) -> Result<(), Problem> {
-    let (name, namespace) = (import.resource.name(), import.resource.namespace());
-    let mut apply = |namespace: &str, name: &str, spec: Value, stage: u8| {
-        let route = Child::new(kind::VIRTUAL_SERVICE, object([("metadata", json!({"name": name})), ("spec", spec)]));
-        // While a stranger has its name, it needs none of our objects, and must not keep the old ones from going.
-        let part = if stored.context.is_taken(kind::VIRTUAL_SERVICE, namespace, name) { "clash" } else { ROUTES_PART };
-        plan.apply(route.in_namespace(namespace).part(part).stage(stage));
+    let route = stored.route.as_ref().map(|route| &*route.object);
+    let mut routes = Routes {
+        import,
+        hosts,
+        stored,
+        propagation: Propagation::new(import.switch_wait, route, stored.context.now()),
+        can_wait: !import.switch_wait.is_zero() && remainder::is_live(import, stored),
     };
-    // At a sidecar, a lone port needs no match.
-    let by_number = |port: &Port| (import.ports.len() > 1).then(|| json!({"port": port.number}));
-    let shares = import.shares(stored);
-    let to_endpoints = |port: &Port| {
-        let share =
-            |(host, weight): &(String, _)| json!({"destination": destination(host, port.number), "weight": weight});
-        shares.iter().map(share).collect()
-    };
-
-    let Some(gateway) = &import.gateway else {
-        if !import.endpoints.is_empty() {
-            apply(namespace, name, import.route_spec(hosts, by_number, to_endpoints), TO_ENDPOINTS_STAGE);
+    match &import.gateway {
+        None if import.endpoints.is_empty() => {}
+        None => routes.direct(plan),
+        Some(gateway) => {
+            if !import.endpoints.is_empty() {
+                routes.at_gateway(gateway, plan)?;
+            }
+            routes.through_gateway(gateway, plan);
         }
-        return Ok(());
-    };
-    if !import.endpoints.is_empty() {
-        let mut spec = import.route_spec(hosts, |port| import.match_at_gateway(port), to_endpoints);
-        let gateways = [gateway.reference()].into_iter().chain(gateway_still_in_use(gateway, hosts, stored)?);
-        spec["gateways"] = gateways.collect();
-        let name = stored.name(kind::VIRTUAL_SERVICE, &name_at_gateway(&import.resource.key))?;
-        apply(stored.namespace, &name, spec, TO_ENDPOINTS_STAGE);
     }
-    let to_gateway = |port: &Port| {
-        let number = if port.is_http() { GATEWAY_HTTP_PORT } else { port.number };
-        json!([{"destination": destination(&gateway.host(), number)}])
-    };
-    apply(namespace, name, import.route_spec(hosts, by_number, to_gateway), TO_GATEWAY_STAGE);
     Ok(())
 }
 
-/// The name that the gateway's route has unless it is taken.
-pub fn name_at_gateway(Key { namespace, name }: &Key) -> String {
-    format!("{name}-{namespace}")
+struct Routes<'a, 'c> {
+    import: &'a Import<'a>,
+    hosts: &'a [String],
+    stored: &'a Stored<'a, 'c>,
+    propagation: Propagation,
+    /// Whether the sidecars' route, as it is, still reaches an endpoint. If not, waiting would gain nothing.
+    can_wait: bool,
 }
 
-/// `json!` would copy each value, and the rules of a large route take megabytes.
-fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    fields.into_iter().collect()
-}
-
-/// After a move to another Slice, the old gateway keeps the route until the sidecars' own has left it. It gets no new
-/// host, as that was not checked against the claims there.
-fn gateway_still_in_use(new: &Gateway, hosts: &[String], stored: &Stored<'_, '_>) -> Result<Option<String>, Problem> {
-    let sidecars = children_in(stored.context.resource().namespace(), kind::VIRTUAL_SERVICE, stored.context)?;
-    let targets: Vec<_> = sidecars.iter().flat_map(|route| destinations_of(route)).collect();
-    let is_in_use = |old: &Gateway| old.name != new.name && targets.iter().any(|(host, _)| *host == old.host());
-    let old = stored.routes.iter().find_map(|route| {
-        let binding: Binding = spec_of(route);
-        let has_hosts = hosts.iter().all(|host| binding.hosts.contains(host));
-        let bound = binding.gateways.iter().filter_map(|reference| Gateway::from_reference(reference));
-        bound.filter(is_in_use).find(|_| has_hosts)
-    });
-    Ok(old.map(|old| old.reference()))
-}
-
-impl Import<'_> {
-    /// The hosts that the traffic is split between, with their weights.
-    fn shares(&self, stored: &Stored<'_, '_>) -> Vec<(String, Option<usize>)> {
-        if self.routing == Routing::Failover {
-            return vec![(self.pool_host(), None)];
-        }
-        let mut hosts: Vec<&String> = self.endpoints.iter().map(|endpoint| &endpoint.host).collect();
-        // A reordered list is no reason to push new configuration to every proxy.
-        for route in &stored.routes {
-            let places: HashMap<String, usize> = destinations_of(route).map(|(host, _)| host).zip(0..).collect();
-            if places.len() == hosts.len() && hosts.iter().all(|host| places.contains_key(*host)) {
-                hosts.sort_by_key(|host| places.get(*host).copied());
+impl Routes<'_, '_> {
+    fn direct(mut self, plan: &mut Plan) {
+        let (import, stored) = (self.import, self.stored);
+        let backends = self.known_backends(stored.route.as_ref(), plan);
+        if let Some(old) = &stored.gateway_route {
+            let is_in_use = stored.gateway_in_use().is_some();
+            let is_held = is_in_use && backends.is_empty();
+            import.drain.retire(&old.object, is_in_use, plan);
+            if let Some(rules) = is_held.then(|| remainder::of(old, import, stored)).flatten() {
+                let mut spec = rules.into_spec(&old.spec.hosts);
+                spec["gateways"] = json!(old.spec.gateways);
+                plan.apply(self.child(&old.object.key, spec, None).stage(stage::FIRST));
             }
         }
-        // Shares of 100, which Istio up to 1.14 insists on. Beyond 100 endpoints that cannot be, and each gets 1.
-        let count = hosts.len();
-        let weight = |index| if count > 100 { 1 } else { 100 / count + usize::from(index < 100 % count) };
-        hosts.into_iter().enumerate().map(|(index, host)| (host.clone(), Some(weight(index)))).collect()
-    }
-
-    /// A rule for each port.
-    fn route_spec(
-        &self,
-        hosts: &[String],
-        matching: impl Fn(&Port) -> Option<Value>,
-        route: impl Fn(&Port) -> Value,
-    ) -> Value {
-        let rule = |port: &&Port| object([("match", json!(matching(port).map(|only| [only]))), ("route", route(port))]);
-        let rules = |is_http: bool| {
-            let mut rules: Vec<Value> = self.ports.iter().filter(|port| port.is_http() == is_http).map(rule).collect();
-            rules.sort_by_key(|rule| rule["match"].is_null());
-            Value::from((!rules.is_empty()).then_some(rules))
-        };
-        object([("hosts", json!(hosts)), ("exportTo", json!(["."])), ("http", rules(true)), ("tcp", rules(false))])
-    }
-
-    /// All HTTP arrives on one port of the gateway, so only the Host header still says which port was meant. One port
-    /// takes the requests that name none.
-    fn match_at_gateway(&self, port: &Port) -> Option<Value> {
-        if !port.is_http() {
-            return Some(json!({"port": port.number}));
+        if backends.is_empty() {
+            return self.hold(plan);
         }
-        let default =
-            self.ports.iter().filter(|port| port.is_http()).min_by_key(|port| port.number != GATEWAY_HTTP_PORT)?;
-        (port.number != default.number).then(|| json!({"authority": {"regex": format!(".*:{}", port.number)}}))
+        let stage = self.stage_for(&backends, stored.route.as_ref());
+        let spec = import.rules_to_backends(&backends).into_spec(self.hosts);
+        self.apply_to_sidecars(spec, stage, true, plan);
+    }
+
+    fn at_gateway(&mut self, gateway: &Gateway, plan: &mut Plan) -> Result<(), Problem> {
+        let (import, stored) = (self.import, self.stored);
+        let old = stored.gateway_route.as_ref();
+        let mut backends = self.known_backends(old, plan);
+        let held = old.filter(|_| backends.is_empty()).and_then(|old| remainder::of(old, import, stored));
+        let (rules, stage) = match held {
+            Some(rules) => (rules, stage::FIRST),
+            None if backends.is_empty() && old.is_none() => return Ok(()),
+            None => {
+                if backends.is_empty() {
+                    backends = import.backends();
+                }
+                (import.rules_at_gateway(&backends), self.stage_for(&backends, old))
+            }
+        };
+        let (old_host, old_gateway) = old.map(|old| self.draining(old, gateway, plan)).transpose()?.unwrap_or_default();
+        let mut spec = rules.into_spec(&old_host.into_iter().chain(self.hosts.iter().cloned()).collect::<Vec<_>>());
+        spec["gateways"] = [gateway.reference()].into_iter().chain(old_gateway).collect();
+
+        let wanted = name_at_gateway(&import.resource.key);
+        let name = match import.ceded_route {
+            Some(_) => stored.unique(&wanted, ""),
+            None => stored.name(kind::VIRTUAL_SERVICE, CONTROL_NAMESPACE, &wanted)?,
+        };
+        plan.apply(self.child(&Key::new(CONTROL_NAMESPACE, &name), spec, None).stage(stage));
+        Ok(())
+    }
+
+    /// What the gateway's route keeps until no sidecar can need it: the host that they write into requests, which is its
+    /// first, and the gateway of an earlier Slice. That gateway gets no new host, as none was checked against its claims.
+    fn draining(
+        &self,
+        old: &StoredRoute,
+        gateway: &Gateway,
+        plan: &mut Plan,
+    ) -> Result<(Option<String>, Option<String>), Problem> {
+        let mut host = old.spec.hosts.first().filter(|host| !claims::includes(self.hosts, host));
+        if host.map(|host| claims::is_wanted_by_another(gateway, host, self.stored.context)).transpose()? == Some(true)
+        {
+            host = None;
+        }
+        let in_use = self.stored.gateway_in_use().filter(|used| used.name != gateway.name && old.is_bound_to(used));
+        let earlier =
+            old.spec.gateways.iter().filter_map(|it| Gateway::from_reference(it)).find(|it| it.name != gateway.name);
+        let sidecars = self.stored.route.as_ref().and_then(|route| route.spec.hosts.first());
+        let is_in_use = in_use.is_some() || (host.is_some() && host == sidecars);
+        let earlier = in_use.or(earlier).filter(|_| old.has_hosts(self.hosts));
+        if host.is_none() && earlier.is_none() {
+            Drain::reset(&old.object, plan);
+        } else if self.import.drain.retains(&old.object, is_in_use, plan) {
+            return Ok((host.cloned(), earlier.map(|earlier| earlier.reference())));
+        }
+        Ok((None, None))
+    }
+
+    fn through_gateway(mut self, gateway: &Gateway, plan: &mut Plan) {
+        let (import, stored, hosts) = (self.import, self.stored, self.hosts);
+        let ports = import.port_numbers();
+        let is_served = stored.gateway_route.as_ref().is_some_and(|route| {
+            let served = route.destinations.iter().map(|(_, port)| *port).collect();
+            route.is_bound_to(gateway) && route.has_hosts(hosts) && ports.is_subset(&served)
+        });
+        let is_sent_there = stored.gateway_in_use().is_some_and(|used| used.name == gateway.name)
+            && stored.route.as_ref().is_some_and(|route| route.has_hosts(hosts) && route.spec.takes(&ports));
+        if self.can_wait && !(is_served && is_sent_there) {
+            let subject = format!("{} {hosts:?} {ports:?}", gateway.name);
+            if !self.propagation.is_over(&subject, is_served, plan) {
+                return self.hold(plan);
+            }
+        }
+        let spec = import.rules_to_gateway(gateway, hosts).into_spec(hosts);
+        self.apply_to_sidecars(spec, stage::TO_GATEWAY, true, plan);
+    }
+
+    /// The hosts that the route which picks an endpoint may lead to by now.
+    fn known_backends(&mut self, picker: Option<&StoredRoute>, plan: &mut Plan) -> Vec<String> {
+        let (import, mut backends) = (self.import, self.import.backends());
+        if self.can_wait {
+            let (namespace, ports) = (import.backend_namespace(), import.port_numbers());
+            let served = self.stored.served_in(namespace);
+            let all_exist = backends.iter().all(|host| import.is_among(host, &served));
+            backends.retain(|host| {
+                picker.is_some_and(|route| import.is_among(host, &route.destinations))
+                    || self.propagation.is_over(&format!("{namespace} {host} {ports:?}"), all_exist, plan)
+            });
+        }
+        // A reordered list is no reason to push new configuration to every proxy.
+        let order = picker.into_iter().flat_map(|route| route.spec.destinations());
+        let places: HashMap<&str, usize> = order.map(|(host, _)| host).zip(0..).collect();
+        if places.len() == backends.len() && backends.iter().all(|host| places.contains_key(&**host)) {
+            backends.sort_by_key(|host| places.get(&**host).copied());
+        }
+        backends
+    }
+
+    /// A route that gains no destination need not follow the entries, so one that is refused delays no withdrawal.
+    fn stage_for(&self, backends: &[String], picker: Option<&StoredRoute>) -> u8 {
+        let has_all = |route: &StoredRoute| backends.iter().all(|host| self.import.is_among(host, &route.destinations));
+        if picker.is_some_and(has_all) { stage::FIRST } else { stage::TO_BACKENDS }
+    }
+
+    /// Leaves the sidecars' route where it leads, but for the endpoints that have been withdrawn.
+    fn hold(self, plan: &mut Plan) {
+        let Some(route) = &self.stored.route else { return };
+        let rules = remainder::of(route, self.import, self.stored).unwrap_or_else(|| Rules::of(&route.object));
+        self.apply_to_sidecars(rules.into_spec(&route.spec.hosts), stage::FIRST, false, plan);
+    }
+
+    fn apply_to_sidecars(self, spec: Value, stage: u8, is_moving: bool, plan: &mut Plan) {
+        let clocks = self.propagation.annotation(is_moving);
+        plan.apply(self.child(&self.import.resource.key, spec, clocks).stage(stage));
+    }
+
+    fn child(&self, Key { namespace, name }: &Key, spec: Value, clocks: Option<String>) -> Child {
+        let metadata = json!({"name": **name, "annotations": clocks.map(|clocks| json!({WAITING_SINCE: clocks}))});
+        // While a stranger has its name, it needs none of our objects, and must not keep the old ones from going.
+        let is_taken = self.stored.context.is_taken(kind::VIRTUAL_SERVICE, namespace, name);
+        Child::new(kind::VIRTUAL_SERVICE, object([("metadata", metadata), ("spec", spec)]))
+            .in_namespace(namespace)
+            .part(if is_taken { "clash" } else { ROUTES_PART })
     }
 }

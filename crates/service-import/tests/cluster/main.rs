@@ -1,12 +1,15 @@
 //! The service-import controller on a real API server.
 
 mod changes;
+mod exporter;
+mod gateway;
 mod limits;
 mod modes;
 mod neighbours;
 mod recorded;
 mod restores;
 mod scene;
+mod switching;
 
 use flotilla_core::kind;
 use flotilla_e2e::conformance::{Edit, Subject};
@@ -26,7 +29,7 @@ fn subject() -> Subject {
     Subject {
         binary: env!("CARGO_BIN_EXE_flotilla-service-import"),
         kind: SERVICE_IMPORT,
-        env: &[],
+        env: &[("FLOTILLA_SWITCH_WAIT", "50ms"), ("FLOTILLA_DRAIN_WAIT", "100ms")],
         needs: &[SLICE, kind::DESTINATION_RULE, kind::SERVICE_ENTRY, kind::VIRTUAL_SERVICE],
         prepare: |cluster| {
             cluster.namespace(CONTROL);

@@ -120,12 +120,15 @@ fn the_applications_own_service_does_the_job_at_no_cost() {
         let subject = subject();
         let stage = subject.stage();
         let cluster = &stage.cluster;
-        let service = cluster.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "good"}, "spec": {"ports": [{"port": 1}]}}));
+        let service = cluster.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "good"}, "spec": {"ports": [{"name": "http", "port": 80, "targetPort": 8080}]}}));
         let before = service.get();
         let import = subject.create(cluster, "good", &json!({}));
         let controller = subject.start(cluster);
         wait_for_state(&import, "READY", &[]);
-        import.wait_for_event(&["NameConflict", "Service default/good"]);
+        let route = cluster.object(kind::VIRTUAL_SERVICE, "default", "good");
+        assert_eq!(route.get()["spec"]["http"][0]["match"], json!([{"port": 8080}, {"port": 80}]));
+        controller.wait_until_quiet();
+        assert_eq!(import.events(), [""; 0]);
         controller.stop();
 
         let controller = subject.start(cluster);
@@ -134,8 +137,11 @@ fn the_applications_own_service_does_the_job_at_no_cost() {
         holds_for(Duration::from_secs(3), || assert_eq!(controller.requests(), requests));
         assert_eq!((controller.writes(), service.get()), (vec![], before));
 
+        service.patch(json!({"spec": {"ports": [{"name": "http", "port": 81, "targetPort": 8080}]}}));
+        route.wait("to follow the Service", |now| now["spec"]["http"][0]["match"][1]["port"] == 81);
         service.delete();
         service.wait("to be ours", |now| now["spec"]["ports"][0]["port"] == 8080);
+        wait_for_objects(cluster, DIRECT);
     });
 }
 

@@ -162,7 +162,17 @@ fn no_import_can_take_the_host_of_another() {
         });
         holder.delete();
         wait_for_state(&newer, "READY");
-        assert_eq!(scene.object(kind::VIRTUAL_SERVICE, CONTROL, "shop-c").get()["spec"]["hosts"][0], host);
+        let hosts_of = |route: &str| scene.object(kind::VIRTUAL_SERVICE, CONTROL, route).get()["spec"]["hosts"].take();
+        assert!(items(&hosts_of("shop-c")).any(|has| has == host));
+
+        // The import that both hosts are named after comes back, and has them again.
+        wait_for_state(&scene.create(&import("b", "shop")), "READY");
+        wait_for_state(&newer, "ERROR");
+        eventually("the others to let go", || {
+            let others = json!([hosts_of("shop-a"), hosts_of("shop-c")]).to_string().to_lowercase();
+            if others.contains("shop.b.") { Err(others) } else { Ok(()) }
+        });
+        assert_eq!(hosts_of("shop-b"), json!([host, "shop.b.svc.cluster.local"]));
     });
 }
 

@@ -41,7 +41,15 @@ fn with_our_differences(mut object: Value, has_remote_children: bool) -> Value {
     if object["kind"] == "ServiceImport" && !has_remote_children {
         object["metadata"]["finalizers"] = Value::Null;
     }
+    if object["kind"] == "VirtualService" && object["metadata"]["namespace"] != CONTROL {
+        // In egress mode an HTTP port has a second rule, with the same destination.
+        let is_egress = |rule: &&Value| text(&rule["route"][0]["destination"]["host"]).contains("egressgateway");
+        if let Some(rule) = items(&object["spec"]["http"]).find(is_egress).cloned() {
+            object["spec"]["http"] = vec![rule; 2].into();
+        }
+    }
     if object["kind"] == "ServiceEntry" {
+        object["spec"]["resolution"] = "STATIC".into();
         if object["spec"]["addresses"].is_null() {
             object["spec"]["ports"][0]["protocol"] = "HTTP".into();
         }

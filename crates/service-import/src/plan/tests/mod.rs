@@ -1,9 +1,14 @@
+mod gateway_rule;
 mod generated;
+mod hosts;
 mod limits;
 mod restores;
+mod switching;
+mod timeline;
+mod traffic;
 
-use flotilla_core::Preview;
 use flotilla_core::shapes::json::{count, items};
+use flotilla_core::{Key, Preview, names};
 use flotilla_e2e::{documents, merged};
 
 use super::*;
@@ -16,13 +21,39 @@ fn import(patch: Value) -> Value {
     merged(merged(example(1), &json!({"metadata": {"uid": "ledger"}})), &patch)
 }
 
+fn slice(gateways: Value) -> Value {
+    merged(example(0), &json!({"status": {"sliceConfig": {"externalGatewayConfig": gateways}}}))
+}
+
 fn preview(gateways: Value) -> Preview {
-    Preview::new(ImportPlanner::default())
-        .with([merged(example(0), &json!({"status": {"sliceConfig": {"externalGatewayConfig": gateways}}}))])
+    Preview::new(ImportPlanner::default()).with([slice(gateways)])
 }
 
 fn egress() -> Value {
     json!({"egress": {"enabled": true}})
+}
+
+const GATEWAY: &str = "kubeslice-system/blue-istio-egressgateway";
+
+/// The children that a plan applies, as the cluster would hold them.
+fn objects(plan: &Plan) -> Vec<Value> {
+    let kinds = [kind::SERVICE, kind::SERVICE_ENTRY, kind::DESTINATION_RULE, kind::VIRTUAL_SERVICE];
+    let typed = |kind: &'static flotilla_core::Kind| {
+        let base = json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": {"namespace": "default"}});
+        plan.manifests(kind).into_iter().map(move |manifest| merged(base.clone(), manifest))
+    };
+    kinds.into_iter().flat_map(typed).collect()
+}
+
+/// Someone else's Service, at `NAMESPACE/NAME`.
+fn service(place: &str, ports: Value) -> Value {
+    let (namespace, name) = place.split_once('/').unwrap();
+    let spec = json!({"clusterIP": "10.96.0.7", "ports": ports});
+    json!({"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": namespace, "name": name}, "spec": spec})
+}
+
+fn warnings(plan: &Plan) -> String {
+    items(&plan.describe()["warnings"]).map(Value::to_string).collect()
 }
 
 fn endpoint(name: &str) -> Value {
@@ -232,51 +263,6 @@ fn fault_18_no_endpoint_has_no_share_or_two() {
 #[test]
 fn an_import_without_endpoints_says_so() {
     assert!(planned(with_endpoints(0)).describe()["warnings"].to_string().contains("NoEndpoints"));
-}
-
-#[test]
-fn the_older_import_has_a_host_even_before_it_has_endpoints() {
-    let made = |name: &str, year: u16, slice: &str| {
-        let metadata = json!({"name": name, "uid": name, "creationTimestamp": format!("{year}-01-01T00:00:00Z")});
-        import(json!({"metadata": metadata, "spec": {"slice": slice}}))
-    };
-    for (rival, reason) in [
-        (made("z", 2020, "blue"), "HostConflict"),
-        (made("a", 2022, "blue"), "Routed"),
-        (made("z", 2020, "red"), "Routed"),
-    ] {
-        let plan = preview(egress()).with([rival]).plan(&made("m", 2021, "blue")).unwrap();
-        assert_eq!(plan.health.reason(), reason);
-    }
-}
-
-#[test]
-fn a_host_that_nobody_routes_is_for_the_import_that_it_is_named_after() {
-    let made = |name: &str, created: &str| {
-        import(json!({"metadata": {"name": name, "uid": name, "creationTimestamp": created}}))
-    };
-    let both = [made("older", "2020-01-01T00:00:00Z"), made("ledger", "2021-01-01T00:00:00Z")];
-    let reasons =
-        both.each_ref().map(|import| preview(egress()).with(both.clone()).plan(import).unwrap().health.reason());
-    assert_eq!(reasons, ["HostConflict", "Routed"]);
-}
-
-#[test]
-fn an_endpoint_cannot_redefine_that_of_another_import() {
-    let mut theirs =
-        preview(egress()).plan(&import(with_endpoints(1))).unwrap().manifests(kind::SERVICE_ENTRY)[0].clone();
-    theirs["metadata"]["annotations"]["flotilla.dev/owner"] =
-        "networking.kubeslice.io/ServiceImport/team/shop/uid".into();
-    let theirs = merged(theirs, &json!({"apiVersion": kind::SERVICE_ENTRY.api_version(), "kind": "ServiceEntry"}));
-    let entries = |port: u16| {
-        let endpoints = [merged(endpoint("pod-0"), &json!({"port": port})), endpoint("own")];
-        let plan = preview(egress())
-            .with([theirs.clone()])
-            .plan(&import(json!({"status": {"endpoints": endpoints}})))
-            .unwrap();
-        (plan.manifests(kind::SERVICE_ENTRY).len(), plan.describe()["warnings"].to_string().contains("team/shop"))
-    };
-    assert_eq!([8080, 9999].map(entries), [(2, false), (1, true)]);
 }
 
 #[test]

@@ -1,0 +1,71 @@
+//! KubeSlice's exporter calls its ingress route `NAME-NAMESPACE` too. It takes whatever has that name for its own, and
+//! writes its rule into it. We then give the object up, and take another name.
+
+use std::sync::Arc;
+
+use flotilla_core::{Context, Object, Plan, kind, marks};
+use serde_json::json;
+
+use super::endpoints::Endpoint;
+use super::naming::name_at_gateway;
+use super::views::{Rule, VirtualService, is_taken_from_us, spec_of};
+use super::waits::UNUSED_SINCE;
+use crate::api::CONTROL_NAMESPACE;
+
+const INGRESS_SUFFIX: &str = "-istio-ingressgateway";
+
+/// A route of ours that the exporter has written to.
+pub struct CededRoute {
+    pub object: Arc<Object>,
+    /// The cluster that the exporter's pods are in. `None` if it has bound the route to its own gateway already.
+    cluster: Option<String>,
+}
+
+impl CededRoute {
+    pub fn find(endpoints: &[Endpoint], context: &Context<'_>) -> Option<Self> {
+        let import = context.resource();
+        let name = name_at_gateway(&import.key);
+        let routes = context.optional(|| context.children(kind::VIRTUAL_SERVICE)).value;
+        let object = routes.into_iter().find(|route| route.namespace() == CONTROL_NAMESPACE && route.name() == name)?;
+        let spec: VirtualService = spec_of(&object);
+        if spec.gateways.iter().any(|gateway| gateway.ends_with(INGRESS_SUFFIX)) {
+            return Some(Self { object, cluster: None });
+        }
+        // Its one rule leads to the service's local pods, as POD.CLUSTER.NAME.NAMESPACE.svc.slice.local.
+        let domain = format!(".{}", slice_host(import));
+        let cluster_of = |host: &str| {
+            let is_imported = endpoints.iter().any(|endpoint| endpoint.host == host);
+            host.strip_suffix(&domain).filter(|_| !is_imported)?.rsplit('.').next().map(str::to_owned)
+        };
+        let exported_from = |(field, rules): (&str, &[Rule])| match rules {
+            [rule] if is_taken_from_us(&object, field) => {
+                rule.destinations().map(|(host, _)| cluster_of(host)).collect::<Option<Vec<_>>>()?.pop()
+            }
+            _ => None,
+        };
+        let cluster = spec.lists().into_iter().find_map(exported_from)?;
+        Some(Self { object, cluster: Some(cluster) })
+    }
+
+    /// The exporter sets hosts and gateways only when it creates a route, so this gives it the ones that it would have
+    /// set. Left on the egress gateway, its rule would also take the import's requests.
+    pub fn hand_over(&self, slice: &str, context: &Context<'_>, plan: &mut Plan) {
+        let import = context.resource();
+        let annotations = json!({marks::OWNER: null, marks::HASH: null, marks::PART: null, UNUSED_SINCE: null});
+        let mut patch = json!({"metadata": {"labels": {marks::CONTROLLER: null}, "annotations": annotations}});
+        if let Some(cluster) = &self.cluster {
+            let ingress = format!("{}-ingress.{cluster}.{}.svc.slice.local", import.name(), import.namespace());
+            let gateway = format!("{CONTROL_NAMESPACE}/{slice}{INGRESS_SUFFIX}");
+            patch["spec"] = json!({"hosts": [ingress, slice_host(import)], "gateways": [gateway]});
+            for list in ["http", "tcp"].into_iter().filter(|list| self.object.has_applied(&format!("spec.{list}"))) {
+                patch["spec"][list] = json!(null);
+            }
+        }
+        plan.edit(&self.object, &patch);
+        plan.keep(&self.object);
+    }
+}
+
+fn slice_host(import: &Object) -> String {
+    format!("{}.{}.svc.slice.local", import.name(), import.namespace())
+}

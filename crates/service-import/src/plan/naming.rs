@@ -1,0 +1,41 @@
+//! The names that an import's objects have unless they are taken, and how an entry is traced to its import.
+
+use flotilla_core::{Key, Object, names};
+
+use crate::api::CONTROL_NAMESPACE;
+
+/// Of the gateway's route.
+pub fn name_at_gateway(Key { namespace, name }: &Key) -> String {
+    format!("{name}-{namespace}")
+}
+
+/// Of a pool and its rule.
+pub fn pool_name(Key { namespace, name }: &Key, is_at_gateway: bool) -> String {
+    if is_at_gateway { format!("{name}-{namespace}-failover") } else { format!("{name}-failover") }
+}
+
+/// Of the DestinationRule for the gateway.
+pub fn gateway_rule_name(import: &Key) -> String {
+    format!("{}-egress", import.name)
+}
+
+/// Of the entry for `spec.dnsName`.
+pub fn dns_entry_name(import: &Key) -> String {
+    format!("{}-dns", import.name)
+}
+
+/// A name that no other import can have, in place of `wanted`.
+pub fn unique_name(import: &Key, wanted: &str, detail: &str) -> String {
+    names::hashed(wanted, &format!("{import}/{detail}"))
+}
+
+/// The import that an entry was made for, by its labels.
+pub fn import_of(entry: &Object) -> Option<Key> {
+    let import = Key::new(entry.label("kubeslice-service-ns")?, entry.label("kubeslice-service")?);
+    [&*import.namespace, CONTROL_NAMESPACE].contains(&entry.namespace()).then_some(import)
+}
+
+/// Finds an import's entries in the index. No host has a slash, so it is not mistaken for one.
+pub fn term(import: &Key) -> String {
+    import.to_string()
+}

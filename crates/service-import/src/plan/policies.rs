@@ -1,0 +1,129 @@
+//! An import's DestinationRules: one that ejects failing endpoints, and one that lets WebSockets through the gateway.
+
+use flotilla_core::shapes::istio::covers;
+use flotilla_core::{Availability, Child, Context, Key, Plan, Problem, Watch, kind};
+use serde_json::{Value, json};
+
+use super::endpoints::plain;
+use super::import::{Import, ROUTES_PART};
+use super::mode::{Gateway, expanded};
+use super::naming::{gateway_rule_name, pool_name};
+use super::stored::Stored;
+use super::views::{DestinationRule, not_ours, spec_of};
+use super::waits::Drain;
+
+pub(super) fn plan(import: &Import<'_>, stored: &Stored<'_, '_>, plan: &mut Plan) -> Result<(), Problem> {
+    let (context, resource) = (stored.context, import.resource);
+    let rule = |key: &Key, host: String, policy: Value| {
+        let spec = json!({"host": host, "exportTo": ["."], "trafficPolicy": policy});
+        let manifest = json!({"metadata": {"name": *key.name}, "spec": spec});
+        Child::new(kind::DESTINATION_RULE, manifest).in_namespace(&key.namespace).part(ROUTES_PART)
+    };
+    let place = |namespace: &str, wanted: String| {
+        stored.name(kind::DESTINATION_RULE, namespace, &wanted).map(|name| Key::new(namespace, &name))
+    };
+    let own = context.optional(|| context.children(kind::DESTINATION_RULE));
+    let mut wanted = Vec::new();
+
+    if !import.is_weighted() && !import.endpoints.is_empty() {
+        let key = place(import.backend_namespace(), pool_name(&resource.key, import.gateway.is_some()))?;
+        plan.apply(rule(&key, import.pool_host(), ejection()));
+        wanted.push(key);
+    }
+    let mut is_gateway_rule_barred = true;
+    if let Some(gateway) = import.gateway.as_ref().filter(|_| import.ports.iter().any(|port| port.is_http())) {
+        let key = place(resource.namespace(), gateway_rule_name(&resource.key));
+        match (obstacle(gateway, import.is_scoped, context), key) {
+            (None, Ok(key)) => {
+                // The gateway's port is named http2, so a sidecar would otherwise turn each request into HTTP/2.
+                let policy = json!({"connectionPool": {"http": {"useClientProtocol": true}}});
+                plan.apply(rule(&key, gateway.host(), policy).optional());
+                if context.is_refused(kind::DESTINATION_RULE, &key.namespace, &key.name) {
+                    warn_of_websockets(gateway, "the cluster refuses it", plan);
+                }
+                wanted.push(key);
+            }
+            (Some(Obstacle { cause, is_lasting }), _) => {
+                is_gateway_rule_barred = is_lasting;
+                warn_of_websockets(gateway, &cause, plan);
+            }
+            (None, Err(problem)) => {
+                is_gateway_rule_barred = false;
+                warn_of_websockets(gateway, &problem.message, plan);
+            }
+        }
+    }
+
+    for old in own.value {
+        let DestinationRule { host } = spec_of(&old);
+        if wanted.contains(&old.key) {
+            Drain::reset(&old, plan);
+        } else if import.gateway.as_ref().is_some_and(|gateway| gateway.host() == host) {
+            if !is_gateway_rule_barred {
+                plan.keep(&old);
+            }
+        } else if !import.endpoints.is_empty() {
+            let routed = stored.routed_in(old.namespace(), import.gateway.is_some());
+            import.drain.retire(&old, routed.iter().any(|(routed, _)| *routed == host), plan);
+        }
+    }
+    Ok(())
+}
+
+fn ejection() -> Value {
+    json!({
+        // A cluster that is cut off refuses nothing, and by default a proxy would wait 10 s for it.
+        "connectionPool": {"tcp": {"connectTimeout": "3s"}},
+        "outlierDetection": {
+            // Failed connections count too, for TCP as well.
+            "consecutive5xxErrors": 3,
+            "interval": "5s",
+            "baseEjectionTime": "30s",
+            // A whole cluster can fail at once, and it may hold nearly all the endpoints.
+            "maxEjectionPercent": 100,
+            // Once all are ejected the proxy tries them anyway, or one path that answers 500 would take down the rest.
+            "minHealthPercent": 1,
+        },
+    })
+}
+
+/// Why there can be no rule for the gateway.
+struct Obstacle {
+    cause: String,
+    /// Otherwise we only cannot tell for now, and a rule that exists stays.
+    is_lasting: bool,
+}
+
+/// A sidecar follows one rule for a host, and its own namespace's comes first. Ours would so displace any other, with
+/// its TLS settings. Istio's root namespace can have any name, so every namespace counts. Those of other imports do not,
+/// as they say the same.
+fn obstacle(gateway: &Gateway, is_scoped: bool, context: &Context<'_>) -> Option<Obstacle> {
+    let others = not_ours(Watch::fields(kind::DESTINATION_RULE, &["spec.host"]));
+    let others = context.optional(|| context.watch(if is_scoped { others.in_all_namespaces() } else { others }));
+    let (is_missing, host) = (others.availability == Availability::Missing, plain(&gateway.host()));
+    let cause = match others.last_known() {
+        Ok(Some(rules)) => {
+            let other = rules.iter().find(|rule| {
+                let named = plain(&expanded(&spec_of::<DestinationRule>(rule).host, rule.namespace()));
+                covers(&named, &host) && !rule.is_owned_by(context.resource())
+            })?;
+            format!("it would displace DestinationRule {}", other.key)
+        }
+        Ok(None) if is_missing => "the cluster does not serve DestinationRules".to_owned(),
+        Ok(None) => CANNOT_TELL.to_owned(),
+        Err(_) => return Some(Obstacle { cause: CANNOT_TELL.to_owned(), is_lasting: false }),
+    };
+    Some(Obstacle { cause, is_lasting: true })
+}
+
+const CANNOT_TELL: &str =
+    "the controller cannot list the DestinationRules of all namespaces, to see if it would displace one";
+
+fn warn_of_websockets(gateway: &Gateway, cause: &str, plan: &mut Plan) {
+    let message = format!(
+        "no DestinationRule is made for {}, as {cause}; WebSockets fail unless another rule for it sets \
+         trafficPolicy.connectionPool.http.useClientProtocol",
+        gateway.name
+    );
+    plan.warn("GatewayRuleSkipped", message);
+}
