@@ -1,6 +1,6 @@
 //! The stable template and the one before it, each in a ControllerRevision. Only a Serving with a canary has them.
 //!
-//! They are children, as a backup drops the status and an annotation is too small for a template.
+//! They are children, as a backup drops the status, and the Serving has no room for two more templates.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -16,6 +16,10 @@ use crate::workload::children;
 use crate::workload::claim::SERVING_LABEL;
 
 const KIND: &Kind = kind::CONTROLLER_REVISION;
+/// Annotation that holds a revision's [`Data`] as JSON, unless that is too long for one. The field `data` is immutable
+/// byte for byte, so a revision that a restore has spaced or escaped otherwise than Go does could never be adopted.
+const DATA: &str = "flotilla.dev/stored-template";
+const MAX_ANNOTATION_BYTES: usize = 200 << 10;
 
 pub fn watch() -> Watch {
     Watch::fields(KIND, &["revision", "data"]).optional()
@@ -83,6 +87,7 @@ impl History {
         };
         for object in found.iter().filter_map(|found| children::adopt(KIND, found.name(), |_| true, context)) {
             let View { revision, data } = object.view();
+            let data = object.annotation(DATA).and_then(|json| serde_json::from_str(json).ok()).unwrap_or(data);
             history.revisions.extend((data.workload == workload.group).then_some(Revision {
                 object,
                 number: revision,
@@ -107,7 +112,8 @@ impl History {
     }
 
     /// Keeps the stable template and the one before it, and stores the stable one once it has run or has a rival.
-    /// `wanted` is the template in the spec, and `copy` reads the stable one from its workload.
+    /// `wanted` is the template in the spec, and `copy` reads the stable one from its workload: null if the workload
+    /// no longer has it, and `None` if it cannot be read for now.
     pub fn record(
         &self,
         (scene, orders): (&Scene<'_>, &Orders),
@@ -120,21 +126,28 @@ impl History {
         self.revisions.iter().skip(position.unwrap_or(0)).take(2).for_each(|revision| plan.keep(&revision.object));
         let Some(stable) = scene.stable.as_ref().filter(|_| self.is_recorded && position.is_none()) else { return };
         let (template, is_copy) = match stable.template == scene.wanted {
-            true if stable.ready.is_some() => (Some(wanted.clone()), false),
-            false if !orders.updates_stable => (copy(&stable.template), true),
+            true if stable.ready.is_some() => (wanted.clone(), false),
+            false
+                if !orders.updates_stable
+                    && let Some(copied) = copy(&stable.template) =>
+            {
+                (copied, true)
+            }
             _ => return,
         };
         let serving = context.resource().name();
         // Numbered by the time, a revision that is made during a restore is newer than those that are yet to come back.
         let number = self.latest().map_or(1, |latest| latest.number.saturating_add(1)).max(context.now().as_second());
+        let data = json!(Data { workload: self.workload.group.to_owned(), template: Some(template), is_copy });
+        let annotated = Some(data.to_string()).filter(|json| json.len() <= MAX_ANNOTATION_BYTES);
         let manifest = json!({
             "metadata": {
                 "name": names::hashed(serving, &format!("{serving}/{}", stable.template)),
                 "labels": {SERVING_LABEL: names::label_value(serving)},
-                "annotations": {TEMPLATE: stable.template},
+                "annotations": {TEMPLATE: stable.template, DATA: annotated},
             },
             "revision": number,
-            "data": Data { workload: self.workload.group.to_owned(), template, is_copy },
+            "data": if annotated.is_some() { json!({}) } else { data },
         });
         plan.apply(Child::new(KIND, manifest).part("history").optional());
     }

@@ -282,7 +282,7 @@ fn a_healthy_canary_tells_of_each_step_and_warns_of_nothing() {
         serving.wait_for_event(&["Normal CanaryPromoted"]);
         wait_for_canary(&serving, None);
         let events = serving.events();
-        for news in ["CanaryStarted", "step 1 of 2, for 25%", "step 2 of 2, for 75%", "ready for 100%"] {
+        for news in ["step 1 of 2, for 25%", "step 2 of 2, for 75%", "ready for 100%"] {
             assert_eq!(events.iter().filter(|event| event.contains(news)).count(), 1, "{news}: {events:#?}");
         }
         assert!(events.iter().all(|event| event.starts_with("Normal")), "{events:#?}");

@@ -14,7 +14,6 @@ pub fn notice(announced: Option<&Rollout>, rollout: &Rollout, steps: usize) -> O
             ("CanaryFailover", "gets all the traffic, as no stable pod is ready".to_owned())
         }
         _ if !has_moved => return None,
-        (None, Phase::Preparing) => ("CanaryStarted", "starts as a canary".to_owned()),
         (_, Phase::Holding) if usize::try_from(*step).is_ok_and(|step| step <= steps) => {
             ("CanaryStep", format!("is at step {step} of {steps}, for {weight}% of the traffic"))
         }

@@ -221,6 +221,17 @@ fn a_canary_shrinks_with_the_serving_but_not_with_an_autoscaled_stable_side() {
 }
 
 #[test]
+fn a_stable_deployment_that_others_had_scaled_returns_with_its_count() {
+    let mut trial = Trial::plain(json!({"replicas": null}));
+    trial.pass(1);
+    trial.store(kind::DEPLOYMENT, "old", 1);
+    trial.children.retain(|it| it["kind"] != "Deployment" || it["metadata"]["name"] != "classifier");
+    let counts: Vec<_> =
+        trial.plan(2).manifests(kind::DEPLOYMENT).iter().map(|it| it["spec"]["replicas"].clone()).collect();
+    assert_eq!(counts, [4, 4]);
+}
+
+#[test]
 fn a_disruption_is_no_crash() {
     let ended = |code: u8, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason}});
     let (running, looping) = (json!({"running": {}}), json!({"waiting": {"reason": "CrashLoopBackOff"}}));
@@ -308,6 +319,21 @@ fn only_the_template_before_the_stable_one_takes_no_steps() {
             assert_eq!(stable, if takes_steps { "old" } else { &wanted }, "{workload} {number}");
             assert_eq!(trial.pass(1)["canary"].is_object(), takes_steps, "{workload} {number}");
         }
+    }
+}
+
+#[test]
+fn a_stored_template_of_any_size_brings_the_stable_deployment_back() {
+    for bytes in [10, 250 << 10] {
+        let mut trial = Trial::plain(json!({"template": {"hostname": "a".repeat(bytes)}}));
+        let running = trial.resource["status"]["canary"].take()["template"].take();
+        trial.edit(kind::DEPLOYMENT, "classifier", json!({"metadata": {"annotations": {TEMPLATE: running}}}));
+        let revision = trial.plan(1).manifests(kind::CONTROLLER_REVISION)[0].clone();
+        assert!(revision["metadata"].to_string().len() < 250 << 10);
+        trial.children = vec![merged(child(kind::CONTROLLER_REVISION, json!({})), &revision)];
+        trial.resource["spec"]["template"]["hostname"] = "next".into();
+        let plan = trial.plan(2);
+        assert_eq!(text(&plan.manifests(kind::DEPLOYMENT)[0]["spec"]["template"]["spec"]["hostname"]).len(), bytes);
     }
 }
 

@@ -71,7 +71,7 @@ pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) 
         replicas: 1,
     };
     let orders = canary::advance(serving, &scene, context, &mut plan);
-    history.record((&scene, &orders), &template, |_| None, context, &mut plan);
+    history.record((&scene, &orders), &template, |_| Some(Value::Null), context, &mut plan);
     plan.health = orders.health_or(health);
     plan.report("route", Value::Null);
     if handover != Handover::NameHeld {

@@ -73,7 +73,7 @@ pub fn plan(
         }
     }
 
-    let replicas = scale::Replicas::new(spec, stable.deployment.as_deref())?;
+    let replicas = scale::Replicas::new(serving, stable.deployment.as_deref())?;
     let (health, stable_side) = stable.assess(context)?;
     let stable_side = match stable_side {
         // A Deployment that has lost its mark is repaired, and starts no canary.

@@ -3,7 +3,7 @@
 use flotilla_core::{Child, Context, Object, Plan, Problem, kind};
 use serde_json::json;
 
-use crate::serving::api::{Autoscaling, Serving, Spec};
+use crate::serving::api::{Autoscaling, Serving};
 use crate::serving::check::at_least;
 use crate::workload::{children, deployment};
 
@@ -30,16 +30,20 @@ pub struct Replicas<'a> {
 }
 
 impl<'a> Replicas<'a> {
-    pub fn new(spec: &Spec, live: Option<&'a Object>) -> Result<Self, Problem> {
+    pub fn new(Serving { spec, status }: &Serving, live: Option<&'a Object>) -> Result<Self, Problem> {
         let least = spec.autoscaling.as_ref().map(|autoscaling| autoscaling.min_replicas.unwrap_or(1));
         at_least("spec.autoscaling.minReplicas", least, 1)?;
         let pinned = spec.replicas.filter(|_| least.is_none()).map(i64::from);
         let noted = live.and_then(|live| live.annotation(RESUME_WITH)?.parse().ok());
+        // A Deployment that is deleted during a canary returns with its count, or the canary would shrink with it.
+        let former =
+            status.canary.as_ref().map(|rollout| rollout.replicas).filter(|count| live.is_none() && *count > 0);
         // An apply that let go of the field would reset it to 1, so we repeat its value until someone takes it from us.
-        let is_ours = live.map_or(least.is_some() || spec.suspend, |live| live.has_applied("spec.replicas"));
+        let is_ours =
+            live.map_or(least.is_some() || spec.suspend || former.is_some(), |live| live.has_applied("spec.replicas"));
         // An autoscaler never leaves zero by itself, so a zero of our own making must not last.
         let present = live.map(deployment::replicas).filter(|count| *count > 0 || !is_ours);
-        let running = pinned.or(noted).or(present).unwrap_or(least.unwrap_or(1).into());
+        let running = pinned.or(noted).or(present).or(former).unwrap_or(least.unwrap_or(1).into());
         let wanted = if spec.suspend { 0 } else { running };
         let applied = (pinned.is_some() || is_ours).then_some(wanted);
         Ok(Self { live, wanted, applied, resume_with: spec.suspend.then_some(running) })
