@@ -50,11 +50,8 @@ pub(crate) async fn run(
     let mut forecasts = rehearsal.run(&manifests).await;
     let mut changes = Vec::new();
     for forecast in &mut forecasts {
-        let applies = forecast
-            .children
-            .iter()
-            .filter(|child| !child.is_current)
-            .map(|child| dry_run::apply(&engine.api, &child.desired));
+        let batch: Vec<_> = forecast.children.iter().filter(|it| !it.is_current).map(|it| &it.desired).collect();
+        let applies = batch.iter().map(|desired| dry_run::apply(&engine.api, desired, &batch));
         let mut results: Vec<_> = stream::iter(applies).buffered(DRY_RUNS_AT_ONCE).collect().await;
         for child in &forecast.removed {
             results.push(dry_run::delete(&engine.api, child).await);

@@ -22,14 +22,30 @@ pub(crate) struct Change {
     pub caveat: Option<&'static str>,
 }
 
-pub(crate) async fn apply(api: &Api, desired: &Desired) -> Result<Change, Problem> {
+/// `batch` is all that the plan would write, this child too.
+pub(crate) async fn apply(api: &Api, desired: &Desired, batch: &[&Desired]) -> Result<Change, Problem> {
     match apply_whole(api, desired).await {
+        // The server judges a binding by the rights that its role has now. The role's own dry run checks those to come.
+        Err(problem) if problem.reason == reason::FORBIDDEN && batch.iter().any(|role| binds(desired, role)) => {
+            let before = read(api, &desired.id).await?;
+            let mut after = before.clone().unwrap_or_default();
+            json_patch::merge(&mut after, &desired.object());
+            Ok(Change { id: desired.id.clone(), before, after: Some(after), caveat: None })
+        }
         Err(problem) if problem.reason == reason::CHILD_INVALID => {
             let pruned = unknown_fields::pruned(api, desired).await?.ok_or(problem)?;
             Ok(Change { caveat: Some(PRUNED), ..apply_whole(api, &pruned).await? })
         }
         change => change,
     }
+}
+
+fn binds(binding: &Desired, role: &Desired) -> bool {
+    let reference = binding.object()["roleRef"].take();
+    reference["apiGroup"] == role.id.kind.group
+        && reference["kind"] == role.id.kind.name
+        && reference["name"] == *role.id.key.name
+        && (!role.id.kind.namespaced || role.id.key.namespace == binding.id.key.namespace)
 }
 
 async fn apply_whole(api: &Api, desired: &Desired) -> Result<Change, Problem> {

@@ -140,7 +140,13 @@ impl Pass<'_> {
             Err(problem) => (Some(given_up(problem)), Vec::new()),
         };
         let Some((mut plan, mut executed)) = settled else { return Ok(Ending::default()) };
-        refusals.into_iter().for_each(|(kind, problem)| executed.record(kind, Err(problem)));
+        // A role that grants more than we hold cannot be labelled, but our apply narrows it and labels it in one write.
+        let is_unlabelled = |id: &Id| {
+            self.engine.with_cache(|cache| cache.get(id)).is_some_and(|child| child.label(marks::CONTROLLER).is_none())
+        };
+        for (id, problem) in refusals.into_iter().filter(|(id, _)| is_unlabelled(id)) {
+            executed.record(id.kind, Err(problem));
+        }
         plan.children = Vec::new();
         let is_paused = self.resource.is_paused();
         executed.failures.sort_by_key(|failure| std::cmp::Reverse(failure.problem.class));

@@ -159,7 +159,7 @@ impl Engine {
 impl Pass<'_> {
     /// Labels the children that the scan found, and returns why some could not be. Those, and a paused resource's, are
     /// put in the cache unlabelled, so that the plan sees them all the same.
-    pub(super) async fn take_over(&self) -> Result<Vec<(&'static Kind, Problem)>, Problem> {
+    pub(super) async fn take_over(&self) -> Result<Vec<(Id, Problem)>, Problem> {
         let engine: &Arc<Engine> = self.engine;
         let (children, mut failures) = (engine.unlabelled.lock().get(&self.id).cloned(), Vec::new());
         let is_paused = self.resource.is_paused();
@@ -172,7 +172,7 @@ impl Pass<'_> {
                 match engine.edit(&child, patch).await {
                     Ok(_) => tracing::info!(resource = %self.id, child = %id, "took over"),
                     Err(problem) => {
-                        failures.push((id.kind, problem));
+                        failures.push((id.clone(), problem));
                         continue;
                     }
                 }

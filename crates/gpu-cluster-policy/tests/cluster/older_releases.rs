@@ -92,6 +92,7 @@ fn a_takeover_changes_no_template_or_file_until_an_edit_reaches_one_operand() {
             let controller = start(cluster);
             wait_until_ready(policy);
             controller.wait_until_quiet();
+            assert_eq!(policy.events().into_iter().find(|event| event.contains("Forbidden")), None);
             controller.stop();
             let controller = start(cluster);
             controller.wait_until_quiet();
