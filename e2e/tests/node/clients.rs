@@ -7,24 +7,15 @@ use std::time::Duration;
 
 use flotilla_core::kind;
 use flotilla_core::shapes::json::text;
-use flotilla_e2e::{Backend, Daemon, eventually, merged, sandbox};
+use flotilla_e2e::{Daemon, eventually, merged, sandbox};
 use serde_json::json;
 
-use crate::{cluster, example, helm_install};
+use crate::servers::backend;
+use crate::{cluster, example, helm_install, traefik};
 
 const ADDRESSES: [&str; 2] = ["10.77.1.10", "10.77.1.11"];
 /// kube-proxy picks at random, so it takes this many answers to be sure that a backend gets none.
 const SAMPLE: usize = 30;
-
-/// A backend whose answer is its own address.
-fn serve(address: &str) -> Backend {
-    let backend = Backend::http(&format!("{address}:8080"));
-    backend.answer_raw(Some(&format!(
-        "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{address}",
-        address.len()
-    )));
-    backend
-}
 
 /// Who answers at `address`. A failure counts as an answer, so that a dead backend which still gets traffic shows.
 fn answers(address: &str) -> BTreeSet<String> {
@@ -53,15 +44,9 @@ fn coredns_kube_proxy_and_traefik_follow_backends_that_stop_and_return() {
         let cluster = cluster(&[]);
         helm_install(&cluster, &json!({"externalService": {"enabled": true}}), &[]);
         let _dns = Daemon::dns("kubernetes cluster.local {\nkubeconfig admin.conf test\n}");
-        let traefik = [
-            "--providers.kubernetesingress",
-            "--entrypoints.web.address=127.0.0.1:8000",
-            "--global.checknewversion=false",
-            "--global.sendanonymoususage=false",
-        ];
-        let _traefik = Daemon::start("traefik", &traefik);
+        let _traefik = traefik::start(&["--providers.kubernetesingress"]);
 
-        let [_first, second] = ADDRESSES.map(serve);
+        let [_first, second] = ADDRESSES.map(backend);
         let headless = example("external-service").remove(0);
         let mapped = json!({"port": null, "ports": [{"port": 80, "targetPort": 8080}], "service": {"type": "ClusterIP"}, "hosts": null});
         cluster.create(&headless);
@@ -73,7 +58,7 @@ fn coredns_kube_proxy_and_traefik_follow_backends_that_stop_and_return() {
             let clients: [(&str, &dyn Fn() -> BTreeSet<String>); 3] = [
                 ("CoreDNS", &resolve),
                 ("kube-proxy", &|| answers(&cluster_ip)),
-                ("Traefik", &|| answers("127.0.0.1:8000")),
+                ("Traefik", &|| answers(traefik::HTTP)),
             ];
             for (client, reached) in clients {
                 eventually(&format!("{client} to reach {expected:?}"), || {
@@ -85,7 +70,7 @@ fn coredns_kube_proxy_and_traefik_follow_backends_that_stop_and_return() {
         wait_for_all(&ADDRESSES);
         drop(second);
         wait_for_all(&ADDRESSES[..1]);
-        let _second = serve(ADDRESSES[1]);
+        let _second = backend(ADDRESSES[1]);
         wait_for_all(&ADDRESSES);
     });
 }

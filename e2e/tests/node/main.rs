@@ -2,9 +2,12 @@
 
 mod clients;
 mod failover;
+mod gateway;
 mod helm_lifecycle;
 mod install;
 mod monitoring;
+mod servers;
+mod traefik;
 mod workloads;
 
 use std::process::Command;

@@ -8,24 +8,10 @@ use flotilla_core::shapes::json::{items, text};
 use flotilla_e2e::{Cluster, Handle, History, crds, eventually, http_get, merged, output_of, sandbox};
 use serde_json::{Value, json};
 
-use crate::{cluster, helm_install, model};
+use crate::servers::{container, server, serving};
+use crate::{cluster, helm_install};
 
 const MAX_REQUESTS: usize = 5000;
-
-fn container(script: &str) -> Value {
-    json!({"name": "main", "image": "localhost/busybox:1", "command": ["sh", "-c", script]})
-}
-
-/// It answers with its version, and drops everything when it is told to stop.
-fn server(version: &str) -> Value {
-    let script = format!("trap 'exit 0' TERM; echo -n {version} >/index.html; httpd -f -p 8080 -h / & wait");
-    json!({"containers": [merged(container(&script), &json!({"readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1}}))]})
-}
-
-fn serving(cluster: &Cluster, name: &str, patch: Value) -> Handle {
-    let named = json!({"metadata": {"name": name}, "spec": {"name": null, "template": {"terminationGracePeriodSeconds": null}}});
-    cluster.create(&merged(merged(model(), &named), &patch))
-}
 
 #[test]
 fn updates_lose_no_request_and_failures_are_named() {
