@@ -26,6 +26,8 @@ fn requests_through_traefik_go_where_routes_and_canaries_say() {
         // They mostly wait, and side by side each keeps Traefik busy with changes for the others.
         thread::scope(|scope| {
             scope.spawn(|| a_good_canary_splits_by_its_weights_and_the_way_back_takes_no_steps(cluster));
+            scope.spawn(|| a_revert_in_mid_canary_loses_no_request(cluster));
+            scope.spawn(|| a_route_that_the_gateway_refuses_is_not_ready(cluster));
             scope.spawn(|| a_canary_waits_for_a_missing_gateway(cluster));
             scope.spawn(|| a_canary_takes_all_requests_from_a_dead_stable_side(cluster));
             scope.spawn(|| the_url_of_an_https_listener_works(cluster));
@@ -114,6 +116,33 @@ fn a_good_canary_splits_by_its_weights_and_the_way_back_takes_no_steps(cluster: 
     });
     println!("answers during the releases: {answers:?}");
     assert_eq!(Vec::from_iter(answers.keys()), ["v1", "v2"], "a request was lost: {answers:?}");
+}
+
+fn a_revert_in_mid_canary_loses_no_request(cluster: &Cluster) {
+    let model = routed(cluster, "reverted", "public", json!({"canary": {"steps": [{"weight": 50}]}}));
+    let client = Client::of("reverted");
+    client.wait_for_only("v1");
+    model.wait_for_condition("Ready", "True");
+    let answers = client.keep_asking(|| {
+        release(&model, "v2");
+        client.wait_for_split("v2", 50, "v1");
+        release(&model, "v1");
+        wait_until_stable(cluster, &model, "v1");
+        client.wait_for_only("v1");
+    });
+    assert_eq!(Vec::from_iter(answers.keys()), ["v1", "v2"], "a request was lost: {answers:?}");
+}
+
+fn a_route_that_the_gateway_refuses_is_not_ready(cluster: &Cluster) {
+    gateway(cluster, "narrow", merged(http_listener(), &json!({"hostname": "other.example.com"})));
+    let model = routed(cluster, "refused", "narrow", json!({}));
+    let now = model.wait("to give the Gateway's reason", |now| {
+        let ready = condition(&now["status"], "Ready");
+        now["status"]["readyReplicas"] == 1
+            && ready.is_some_and(|ready| ready.to_string().contains("NoMatchingListenerHostname"))
+    });
+    assert!(!has_condition(&now, "Ready") && now["status"]["url"].is_null(), "{}", now["status"]);
+    assert_eq!(Client::of("refused").ask(), NOT_FOUND);
 }
 
 fn a_canary_waits_for_a_missing_gateway(cluster: &Cluster) {
