@@ -1,6 +1,7 @@
 //! Servings and Operations with real containers, a real kubelet's words for their faults, and real traffic.
 
 use std::collections::BTreeMap;
+use std::net::TcpStream;
 use std::time::Duration;
 
 use flotilla_core::kind;
@@ -42,7 +43,10 @@ fn an_update_loses_no_request(cluster: &Cluster, model: &Handle) {
     model.wait("to have both pods", |now| now["status"]["readyReplicas"] == 2);
     let address = format!("{}:80", text(&cluster.object(kind::SERVICE, "default", "model").get()["spec"]["clusterIP"]));
     let ask = || http_get(&address, "/").map_or_else(|error| error, |(_, body)| body);
-    eventually("kube-proxy to know the Service", || Some(ask()).filter(|answer| answer == "old").ok_or("no answer"));
+    // A connection that starts before kube-proxy has its rule is never translated, and would hang for minutes.
+    eventually("kube-proxy to know the Service", || {
+        TcpStream::connect_timeout(&address.parse().unwrap(), Duration::from_secs(1))
+    });
 
     let mut answers = BTreeMap::<String, usize>::new();
     std::thread::scope(|scope| {
