@@ -113,6 +113,7 @@ gpuClusterPolicy:
   podAnnotations: {}
   priorityClassName: ""
   nodeSelector: {}
+  # The chart adds those for a cordoned node and for a node in a driver upgrade.
   tolerations: []
   affinity: {}
   topologySpreadConstraints: []

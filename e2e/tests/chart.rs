@@ -105,6 +105,20 @@ fn settings_reach_the_pod_and_two_replicas_are_spread_and_guarded() {
 }
 
 #[test]
+fn only_the_gpu_controller_tolerates_the_nodes_that_it_takes_out_of_service() {
+    let tolerated = |key: &str| {
+        let objects = render(json!({key: {"enabled": true, "tolerations": [{"key": "own", "operator": "Exists"}]}}));
+        let pod = &of_kind(&objects, "Deployment")[0]["spec"]["template"]["spec"];
+        items(&pod["tolerations"]).map(|toleration| text(&toleration["key"]).to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        tolerated("gpuClusterPolicy"),
+        ["own", "node.kubernetes.io/unschedulable", "flotilla.dev/driver-upgrade"]
+    );
+    assert_eq!(tolerated("serving"), ["own"]);
+}
+
+#[test]
 fn the_chart_has_the_crates_version_and_every_alert_has_its_paragraph() {
     let read = |path: &str| std::fs::read_to_string(sandbox::repository().join(path)).unwrap();
     let chart = yaml(&read("charts/flotilla/Chart.yaml"));

@@ -72,7 +72,15 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- /* Only this pod can end a driver upgrade, so it must be able to start on a node that is in one. */}}
+      {{- $tolerations := $values.tolerations | default list }}
+      {{- range ternary (list "node.kubernetes.io/unschedulable" "flotilla.dev/driver-upgrade") list $isGpu }}
+      {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoSchedule") | uniq }}
+      {{- end }}
+      {{- with $tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- range $field := list "priorityClassName" "nodeSelector" "affinity" "topologySpreadConstraints" }}
       {{- with get $values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
