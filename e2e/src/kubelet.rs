@@ -24,6 +24,11 @@ impl Kubelet {
 
     /// As [`Self::start`], but a pod stays pending for as long as `admit` refuses it.
     pub fn admitting(api: &Api, admit: impl Fn(&Value) -> bool + Send + 'static) -> Self {
+        Self::tending(api, move |pod| pod["metadata"]["deletionTimestamp"].is_string() || admit(pod))
+    }
+
+    /// As [`Self::start`], but a pod neither starts nor ends for as long as `admit` refuses it.
+    pub fn tending(api: &Api, admit: impl Fn(&Value) -> bool + Send + 'static) -> Self {
         let (api, stop) = (api.named("kubelet"), Arc::new(AtomicBool::new(false)));
         let stopped = stop.clone();
         let thread = thread::spawn(move || {
@@ -87,7 +92,9 @@ impl Drop for Kubelet {
 fn tend(api: &Api, pod: &Value, admit: impl Fn(&Value) -> bool) {
     let path = crate::path_of(kind::POD, pod);
     if pod["metadata"]["deletionTimestamp"].is_string() {
-        api.request("DELETE", &format!("{path}?gracePeriodSeconds=0"), None).ok();
+        if admit(pod) {
+            api.request("DELETE", &format!("{path}?gracePeriodSeconds=0"), None).ok();
+        }
     } else if pod["status"]["phase"] == "Pending" && admit(pod) {
         api.request("PATCH", &format!("{path}/status"), Some(&Kubelet::running(pod))).ok();
     }

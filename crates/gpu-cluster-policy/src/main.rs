@@ -1,12 +1,16 @@
 //! Deploys NVIDIA's GPU stack from a ClusterPolicy, and labels the nodes that it is to run on.
 
 mod api;
+mod driver;
 mod node;
 mod policy;
+#[cfg(test)]
+mod simulation;
 mod template;
 mod upgrade;
 mod views;
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
@@ -45,9 +49,10 @@ impl Controller for GpuController {
         let images = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok().filter(|name| name.ends_with("_IMAGE"))?, value.into_string().ok()?))
         });
+        let default_images: BTreeMap<String, String> = images.collect();
         Ok(vec![
-            Registered::new(policy::PolicyPlanner::new(namespace, images.collect())?.offline(flags.is_offline)),
-            Registered::new(node::NodePlanner { grace: self.gpu_label_grace }),
+            Registered::new(policy::PolicyPlanner::new(namespace, default_images.clone())?.offline(flags.is_offline)),
+            Registered::new(node::NodePlanner { grace: self.gpu_label_grace, default_images }),
         ])
     }
 }

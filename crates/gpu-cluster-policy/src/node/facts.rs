@@ -11,6 +11,9 @@ pub const OS_VERSION: &str = "feature.node.kubernetes.io/system-os_release.VERSI
 pub const KERNEL: &str = "feature.node.kubernetes.io/kernel-version.full";
 pub const GPU_PRESENT: &str = "nvidia.com/gpu.present";
 pub const DEPLOY_DRIVER: &str = "nvidia.com/gpu.deploy.driver";
+pub const DEPLOY_TOOLKIT: &str = "nvidia.com/gpu.deploy.container-toolkit";
+/// When the node was first seen without its PCI label. It is kept there so that the grace outlasts a restart.
+pub const LABEL_LOST_AT: &str = "flotilla.dev/gpu-label-lost-at";
 
 pub fn watch() -> Watch {
     let fields = [
@@ -22,6 +25,7 @@ pub fn watch() -> Watch {
     Watch::fields(kind::NODE, &fields).keys_starting(&[NFD, "nvidia.com/", "flotilla.dev/"])
 }
 
+/// Of a node without any, we know nothing: NFD has not been there yet, or is being reinstalled.
 pub fn has_nfd_labels(node: &Object) -> bool {
     node.labels().any(|(key, _)| key.starts_with(NFD))
 }
@@ -40,16 +44,25 @@ pub fn is_gpu_node(node: &Object) -> bool {
     node.label(GPU_PRESENT) == Some("true")
 }
 
+/// NFD finds no GPU on it, and it is not in its grace, or not yet.
+pub fn is_losing_gpu(node: &Object) -> bool {
+    has_nfd_labels(node) && !has_gpu_hardware(node) && node.annotation(LABEL_LOST_AT).is_none()
+}
+
 pub fn declines_operands(node: &Object) -> bool {
     node.label("nvidia.com/gpu.deploy.operands") == Some("false")
 }
 
-/// Whether a GPU node runs our driver, or will once it is labelled or resumed.
-pub fn wants_driver(node: &Object, spec: &Spec) -> bool {
+/// Whether a GPU node takes the operand with this deploy label, or will once it is labelled or resumed.
+pub fn accepts(node: &Object, deploy_label: &str) -> bool {
     let is_wanted = |value: &str| ["", "true"].contains(&value) || value.starts_with("paused");
-    Workload::of(node, spec) == Workload::Container
-        && !declines_operands(node)
-        && node.label(DEPLOY_DRIVER).is_none_or(is_wanted)
+    !declines_operands(node) && node.label(deploy_label).is_none_or(is_wanted)
+}
+
+/// The container runtime that our toolkit is to set up on a GPU node, if it is to.
+pub fn runtime_to_set_up(node: &Object, spec: &Spec) -> Option<Runtime> {
+    let has_toolkit = spec.toolkit.operand.enabled != Some(false) && Workload::of(node, spec) == Workload::Container;
+    (has_toolkit && accepts(node, DEPLOY_TOOLKIT)).then(|| Runtime::of(node)).flatten()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +118,8 @@ pub enum Runtime {
 }
 
 impl Runtime {
+    pub const ALL: [Self; 3] = [Self::Containerd, Self::Crio, Self::Docker];
+
     pub fn of(node: &Object) -> Option<Self> {
         match node.view::<NodeView<'_>>().status.node_info.container_runtime_version.split(':').next()? {
             "containerd" => Some(Self::Containerd),

@@ -1,8 +1,13 @@
 //! The labels by which the operands' DaemonSets select a node. Each node is planned by itself.
+//!
+//! A driver's label is only ever added here. To take it off would end the driver, and that is the upgrade's business,
+//! unless a person has switched the node's operands off.
 
 pub mod facts;
 #[cfg(test)]
 mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_core::status::timestamp;
 use flotilla_core::{Context, Declaration, Object, Plan, Planner, Problem, Watch, kind};
@@ -10,17 +15,16 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use self::facts::{DEPLOY_DRIVER, GPU_PRESENT, Workload};
+use self::facts::{DEPLOY_TOOLKIT, GPU_PRESENT, LABEL_LOST_AT, Runtime, Workload};
 use crate::api::{ALL_DISABLED, CLUSTER_POLICY, ClusterPolicy, Spec, active_policy};
-use crate::policy::{pools, support};
+use crate::driver::{ASSIGNED, DriverKind, DriverSet};
+use crate::policy::{choose_runtime, support};
 use crate::upgrade::marks;
 
 pub const DEPLOY: &str = "nvidia.com/gpu.deploy.";
 const MIG_CONFIG: &str = "nvidia.com/mig.config";
 /// Tells the driver's init container to leave evicting pods to the controller.
 const UPGRADE_ENABLED: &str = "nvidia.com/gpu-driver-upgrade-enabled";
-/// When the node was first seen without its PCI label. It is kept there so that the grace outlasts a restart.
-const LABEL_LOST_AT: &str = "flotilla.dev/gpu-label-lost-at";
 
 const CONTAINER: &[&str] = &[
     "client",
@@ -42,8 +46,11 @@ const MIG_MANAGER: &str = "mig-manager";
 /// Those of upstream's other APIs. We only remove them.
 const OTHERS: &[&str] = &["dcgm-dra", "dcgm-exporter-dra", "dra-driver", "dra-validator"];
 
+#[derive(Default)]
 pub struct NodePlanner {
     pub grace: SignedDuration,
+    /// The variables that name an image, which may tell the release.
+    pub default_images: BTreeMap<String, String>,
 }
 
 impl Planner for NodePlanner {
@@ -52,7 +59,11 @@ impl Planner for NodePlanner {
     fn declare(&self) -> Declaration {
         let inputs =
             [Watch::fields(CLUSTER_POLICY, &["spec"]), Watch::fields(kind::DAEMON_SET, &["spec.template", "status"])];
-        inputs.into_iter().chain(support::watches()).fold(Declaration::tending(facts::watch()), Declaration::input)
+        let declaration = Declaration::tending(facts::watch()).index(kind::NODE, |node| {
+            let has_gpu = facts::is_gpu_node(node) || facts::has_gpu_hardware(node);
+            Vec::from_iter(Runtime::of(node).filter(|_| has_gpu).map(|runtime| runtime.name().to_owned()))
+        });
+        inputs.into_iter().chain(support::watches()).fold(declaration, Declaration::input)
     }
 
     fn plan(&self, _: &IgnoredAny, context: &Context<'_>) -> Result<Plan, Problem> {
@@ -60,45 +71,38 @@ impl Planner for NodePlanner {
         let mut plan = Plan::default();
         // Whatever is wrong with the policy is in its own status, and not worth an Event on every node.
         let spec = match active_policy(context) {
-            Ok(None) if marks::is_left_cordoned(node) => {
+            Ok(None) if marks::is_left_in_turn(node) || node.label(ASSIGNED).is_some() => {
                 // Its policy was deleted in mid-upgrade. A driver that is still there was orphaned or restored, and the
                 // next policy goes on with the upgrade.
-                if !context.list(kind::DAEMON_SET)?.iter().any(|daemon_set| pools::is_driver(daemon_set)) {
-                    plan.edit(node, &marks::release());
+                if context.list(kind::DAEMON_SET)?.iter().all(|it| DriverKind::of_daemon_set(it.name()).is_none()) {
+                    plan.edit(node, &marks::release(node));
                 }
                 return Ok(plan);
             }
             Ok(Some(policy)) if !policy.is_paused() => policy.decode().ok().map(|ClusterPolicy { spec, .. }| spec),
             _ => None,
         };
-        let Some(spec) = spec.filter(|spec| support::check(spec, &Default::default(), context).is_ok()) else {
+        let Some(spec) = spec.filter(|spec| support::check(spec, &self.default_images, context).is_ok()) else {
             return Ok(plan);
         };
 
         let mut metadata = json!({"annotations": {LABEL_LOST_AT: null}});
+        let mut labels = if facts::declines_operands(node) { without_operands(node) } else { json!({}) };
         if facts::has_gpu_hardware(node) {
-            let mut labels = gpu_labels(node, &spec);
-            let gets_driver = labels[DEPLOY_DRIVER] == "true";
-            if gets_driver && node.label(DEPLOY_DRIVER) != Some("true") && awaits_narrowing(node, &spec, context)? {
-                labels[DEPLOY_DRIVER] = json!(node.label(DEPLOY_DRIVER));
-            } else if gets_driver && spec.upgrades_drivers() && node.label(marks::STATE).is_none() {
-                // Here it costs no write of its own. If the node's driver is outdated, the upgrade sees that anyway.
-                labels[marks::STATE] = marks::DONE.into();
-            }
-            metadata["labels"] = labels;
+            labels = gpu_labels(node, &spec, context)?;
             metadata["annotations"][UPGRADE_ENABLED] = json!(spec.upgrades_drivers().then_some("true"));
+        } else if !facts::has_nfd_labels(node) {
+            // Unknown is not absent, however long it lasts.
         } else if let Some((lost_at, until)) = self.grace_of(node, context.now()) {
             metadata["annotations"][LABEL_LOST_AT] = timestamp(lost_at).into();
             plan.wake_at(until);
-            if facts::declines_operands(node) {
-                metadata["labels"] = without_operands();
-            }
         } else {
-            metadata["labels"] = without_operands();
+            labels = without_operands(node);
             if facts::is_gpu_node(node) {
-                metadata["labels"][GPU_PRESENT] = "false".into();
+                labels[GPU_PRESENT] = "false".into();
             }
         }
+        metadata["labels"] = labels;
         plan.edit(node, &json!({"metadata": metadata}));
         Ok(plan)
     }
@@ -114,14 +118,23 @@ impl NodePlanner {
     }
 }
 
-/// A merge patch that removes every label which selects an operand.
-fn without_operands() -> Value {
+/// A merge patch that removes the labels which select an operand. A value other than `true` is someone's opt-out, and
+/// stays.
+fn without_operands(node: &Object) -> Value {
     let managed = [CONTAINER, PASSTHROUGH, VGPU, &[KATA_PLUGIN, MIG_MANAGER], OTHERS].into_iter().flatten();
-    managed.map(|operand| (format!("{DEPLOY}{operand}"), Value::Null)).collect()
+    let is_drivers = |key: &str| DriverKind::ALL.iter().any(|kind| kind.deploy_label() == key);
+    let goes = |key: &String| node.label(key) == Some("true") && (facts::declines_operands(node) || !is_drivers(key));
+    managed.map(|operand| format!("{DEPLOY}{operand}")).filter(goes).map(|key| (key, Value::Null)).collect()
 }
 
-fn gpu_labels(node: &Object, spec: &Spec) -> Value {
-    let mut labels = without_operands();
+fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value, Problem> {
+    let driver = DriverKind::for_node(node, spec);
+    // The operands of its former workload stay for as long as their driver does.
+    let is_switching = !driver.is_on(node) && DriverKind::ALL.iter().any(|kind| kind.is_on(node));
+    if is_switching && !facts::declines_operands(node) {
+        return Ok(json!({GPU_PRESENT: "true"}));
+    }
+    let mut labels = without_operands(node);
     labels[GPU_PRESENT] = "true".into();
     let set = |key: &str| node.label(key).filter(|value| !value.is_empty());
     let is_mig_capable = facts::is_mig_capable(node);
@@ -134,7 +147,11 @@ fn gpu_labels(node: &Object, spec: &Spec) -> Value {
         labels[MIG_CONFIG] = ALL_DISABLED.into();
     }
     if facts::declines_operands(node) {
-        return labels;
+        return Ok(labels);
+    }
+    if has_another_runtime(node, spec, context)? {
+        let toolkit = node.label(DEPLOY_TOOLKIT).filter(|value| *value != "true");
+        return Ok(json!({GPU_PRESENT: "true", DEPLOY_TOOLKIT: toolkit}));
     }
 
     let workload = Workload::of(node, spec);
@@ -153,12 +170,31 @@ fn gpu_labels(node: &Object, spec: &Spec) -> Value {
         let key = format!("{DEPLOY}{MIG_MANAGER}");
         labels[&key] = json!(node.label(&key).or(is_mig_capable.then_some("true")));
     }
-    labels
+    let key = driver.deploy_label();
+    if labels[key] == "true" && node.label(key) != Some("true") && awaits_narrowing(node, driver, spec, context)? {
+        labels[key] = json!(node.label(key));
+    } else if labels[facts::DEPLOY_DRIVER] == "true" && spec.upgrades_drivers() && node.label(marks::STATE).is_none() {
+        // Here it costs no write of its own. If the node's driver is outdated, the upgrade sees that anyway.
+        labels[marks::STATE] = marks::DONE.into();
+    }
+    Ok(labels)
+}
+
+/// Whether the toolkit is made for another container runtime than the node's. In a fleet with one runtime, this reads
+/// nothing that changes.
+fn has_another_runtime(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<bool, Problem> {
+    let Some(own) = facts::runtime_to_set_up(node, spec) else { return Ok(false) };
+    let mut runtimes = BTreeSet::from([own]);
+    for other in Runtime::ALL.into_iter().filter(|runtime| *runtime != own) {
+        let nodes = context.find(kind::NODE, other.name())?;
+        runtimes.extend(nodes.iter().find_map(|node| facts::runtime_to_set_up(node, spec)));
+    }
+    Ok(runtimes.len() > 1 && choose_runtime(&runtimes, &context.list_specs(kind::DAEMON_SET)?) != own)
 }
 
 /// Whether the driver's label would bring this node the driver for another OS. Only a node that lacks the label asks,
 /// so the others are not planned again whenever a DaemonSet changes.
-fn awaits_narrowing(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<bool, Problem> {
-    Ok(spec.has_driver()
-        && context.list(kind::DAEMON_SET)?.iter().any(|daemon_set| pools::would_misplace(daemon_set, node)))
+fn awaits_narrowing(node: &Object, driver: DriverKind, spec: &Spec, context: &Context<'_>) -> Result<bool, Problem> {
+    let would_misplace = |set: DriverSet| set.kind == driver && set.would_misplace(node);
+    Ok(driver.is_enabled(spec) && context.list(kind::DAEMON_SET)?.iter().filter_map(DriverSet::new).any(would_misplace))
 }

@@ -2,6 +2,7 @@ use flotilla_core::Preview;
 use flotilla_core::shapes::json::text;
 use flotilla_e2e::{Kubelet, merged, yaml};
 
+use super::facts::DEPLOY_DRIVER;
 use super::*;
 
 const PCI: &str = "feature.node.kubernetes.io/pci-10de.present";
@@ -13,7 +14,7 @@ fn policy(patch: Value) -> Value {
 /// The metadata of a GPU node, changed by `patch`, once its plan is carried out.
 fn after(policy: Value, patch: Value) -> Value {
     let node = merged(Kubelet::gpu_node("gpu"), &json!({"metadata": patch}));
-    let plan = Preview::new(NodePlanner { grace: SignedDuration::from_mins(5) })
+    let plan = Preview::new(NodePlanner { grace: SignedDuration::from_mins(5), ..NodePlanner::default() })
         .with([policy])
         .plan(&node)
         .unwrap()
@@ -29,7 +30,7 @@ fn deployed(metadata: &Value) -> Vec<String> {
 
 #[test]
 fn opt_outs_stay_and_empty_values_are_filled() {
-    let labels = json!({"nvidia.com/gpu.deploy.driver": "false", "nvidia.com/gpu.deploy.dcgm": "", "nvidia.com/gpu.deploy.vfio-manager": "true"});
+    let labels = json!({"nvidia.com/gpu.deploy.driver": "false", "nvidia.com/gpu.deploy.dcgm": "", "nvidia.com/gpu.deploy.cc-manager": "true"});
     let labels = deployed(&after(policy(json!({})), json!({"labels": labels})));
     assert!(
         labels.len() == CONTAINER.len()
@@ -78,17 +79,88 @@ fn a_mig_capable_node_gets_the_manager_and_a_layout() {
 #[test]
 fn a_lost_pci_label_changes_nothing_until_the_grace_is_over() {
     let lost = |since: Option<&str>| {
-        let labels = json!({PCI: null, GPU_PRESENT: "true", "nvidia.com/gpu.deploy.driver": "false"});
+        let labels = json!({PCI: null, GPU_PRESENT: "true", DEPLOY_TOOLKIT: "true"});
         after(policy(json!({})), json!({"labels": labels, "annotations": {LABEL_LOST_AT: since}}))
     };
     // The preview's clock stands at the start of 1970.
     assert_eq!(lost(None)["annotations"][LABEL_LOST_AT], "1970-01-01T00:00:00Z");
-    assert_eq!(deployed(&lost(Some("1969-12-31T23:55:01Z"))), ["driver=false"]);
+    assert_eq!(deployed(&lost(Some("1969-12-31T23:55:01Z"))), ["container-toolkit=true"]);
     let over = lost(Some("1969-12-31T23:55:00Z"));
     assert!(
         deployed(&over).is_empty()
             && over["labels"][GPU_PRESENT] == "false"
             && over["annotations"][LABEL_LOST_AT].is_null()
+    );
+}
+
+#[test]
+fn no_value_but_true_is_ever_erased() {
+    let without_nfd = json!({PCI: null, facts::OS_ID: null, facts::OS_VERSION: null});
+    let machines = json!({"spec": {"sandboxWorkloads": {"enabled": true, "defaultWorkload": "vm-vgpu"}}});
+    for (spec, mut labels) in [
+        (json!({}), without_nfd),
+        (json!({}), json!({PCI: null})),
+        (json!({}), json!({"nvidia.com/gpu.deploy.operands": "false"})),
+        (machines, json!({})),
+    ] {
+        labels[DEPLOY_DRIVER] = "false".into();
+        let metadata = after(policy(spec), json!({"labels": labels}));
+        assert_eq!(metadata["labels"][DEPLOY_DRIVER], "false", "{metadata}");
+    }
+}
+
+#[test]
+fn a_node_without_any_label_of_nfds_keeps_its_operands_for_good() {
+    let labels =
+        json!({PCI: null, facts::OS_ID: null, facts::OS_VERSION: null, GPU_PRESENT: "true", DEPLOY_TOOLKIT: "true"});
+    let metadata =
+        after(policy(json!({})), json!({"labels": labels, "annotations": {LABEL_LOST_AT: "1960-01-01T00:00:00Z"}}));
+    assert_eq!(
+        (deployed(&metadata), &metadata["labels"][GPU_PRESENT]),
+        (vec!["container-toolkit=true".into()], &json!("true"))
+    );
+    assert!(metadata["annotations"][LABEL_LOST_AT].is_null());
+}
+
+#[test]
+fn only_a_persons_switch_takes_a_drivers_label_off_here() {
+    let left = |spec: Value, mut labels: Value| {
+        (labels[DEPLOY_DRIVER], labels[DEPLOY_TOOLKIT]) = ("true".into(), "true".into());
+        deployed(&after(policy(json!({"spec": spec})), json!({"labels": labels}))).join(" ")
+    };
+    let machines = json!({"sandboxWorkloads": {"enabled": true, "defaultWorkload": "vm-passthrough"}});
+    assert_eq!(left(machines, json!({})), "container-toolkit=true driver=true");
+    assert_eq!(left(json!({}), json!({PCI: null})), "driver=true");
+    assert_eq!(left(json!({}), json!({"nvidia.com/gpu.deploy.operands": "false"})), "operands=false");
+}
+
+#[test]
+fn a_node_of_a_second_runtime_is_left_out_until_it_opts_out_of_the_toolkit() {
+    let labels_of = |labels: Value| {
+        let patch =
+            json!({"metadata": {"labels": labels}, "status": {"nodeInfo": {"containerRuntimeVersion": "cri-o://1"}}});
+        let node = merged(Kubelet::gpu_node("crio"), &patch);
+        let preview = Preview::new(NodePlanner::default());
+        let plan = preview.with([policy(json!({})), Kubelet::gpu_node("containerd")]).plan(&node).unwrap().describe();
+        deployed(&merged(node, &serde_json::from_str(text(&plan["actions"][0]["patch"])).unwrap())["metadata"])
+    };
+    assert_eq!(labels_of(json!({})), [""; 0]);
+    assert_eq!(labels_of(json!({DEPLOY_TOOLKIT: "true", DEPLOY_DRIVER: "true"})), ["driver=true"]);
+    assert_eq!(labels_of(json!({DEPLOY_TOOLKIT: "false"})).len(), CONTAINER.len());
+}
+
+#[test]
+fn without_a_policy_a_fence_is_lifted_and_anothers_cordon_stays() {
+    let taints = json!([{"key": "theirs"}, crate::driver::taints::fence()]);
+    let labels = json!({DEPLOY_DRIVER: crate::driver::FENCED, ASSIGNED: "any"});
+    let node = merged(
+        Kubelet::gpu_node("gpu"),
+        &json!({"metadata": {"labels": labels}, "spec": {"taints": taints, "unschedulable": true}}),
+    );
+    let plan = Preview::new(NodePlanner::default()).plan(&node).unwrap().describe();
+    assert_eq!(
+        serde_json::from_str::<Value>(text(&plan["actions"][0]["patch"])).unwrap(),
+        json!({"metadata": {"labels": {DEPLOY_DRIVER: "true", ASSIGNED: null}}, "spec": {"taints": [{"key": "theirs"}]}})
     );
 }
 
@@ -102,7 +174,7 @@ fn a_paused_policy_labels_nothing() {
 fn a_node_gets_the_operands_of_its_workload() {
     let on = |mode: &str, workload: &str| {
         let sandbox = json!({"enabled": true, "mode": mode, "defaultWorkload": "vm-passthrough"});
-        let labels = json!({"nvidia.com/gpu.workload.config": workload, DEPLOY_DRIVER: "true", "nvidia.com/mig.capable": "true"});
+        let labels = json!({"nvidia.com/gpu.workload.config": workload, "nvidia.com/mig.capable": "true"});
         deployed(&after(policy(json!({"spec": {"sandboxWorkloads": sandbox}})), json!({"labels": labels})))
             .join(" ")
             .replace("=true", "")
@@ -132,9 +204,7 @@ fn a_refused_policy_labels_nothing() {
 fn without_a_policy_only_our_own_cordon_is_lifted_and_only_once_the_driver_has_gone() {
     let edit = |annotations: Value, left: Option<Value>| {
         let patch = json!({"metadata": {"labels": {marks::STATE: "drain-required"}, "annotations": annotations}, "spec": {"unschedulable": true}});
-        let plan = Preview::new(NodePlanner { grace: SignedDuration::ZERO })
-            .with(left)
-            .plan(&merged(Kubelet::gpu_node("gpu"), &patch));
+        let plan = Preview::new(NodePlanner::default()).with(left).plan(&merged(Kubelet::gpu_node("gpu"), &patch));
         plan.unwrap().describe()["actions"][0]["patch"].clone()
     };
     let ours = json!({"flotilla.dev/cordoned": "true"});

@@ -6,11 +6,12 @@ use flotilla_core::shapes::json::text;
 use flotilla_core::{Object, Problem};
 use serde_json::{Value, json};
 
-use super::fleet::{OS, RUNTIME};
+use super::fleet::RUNTIME;
 use super::release::{self, Release};
 use super::setup::Setup;
 use super::{host_paths, keeping};
 use crate::api::{Operand, Strings, or};
+use crate::driver::OS;
 use crate::node::DEPLOY;
 use crate::node::facts::Os;
 use crate::template::{self};

@@ -1,137 +1,170 @@
-//! The driver's state. Unlike any other it has several DaemonSets, and its pods are replaced by the upgrade.
+//! The states of the three drivers. Unlike any other, each may have several DaemonSets, and Kubernetes never replaces or
+//! removes their pods on our account: the upgrade does, node by node.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use flotilla_core::marks::TEMPLATE;
-use flotilla_core::shapes::json::text;
 use flotilla_core::{Class, Context, Object, Plan, Problem, kind};
 use serde_json::Value;
 
 use super::daemonset;
-use super::operands::driver;
-use super::pools::{self, Pools};
+use super::operands::{driver, vfio_manager, vgpu_manager};
+use super::pools::{self, Pools, Wanted};
 use super::rollout::{self, Pods, Rollout};
 use super::setup::Setup;
-use super::states::{self, DRIVER};
-use crate::upgrade::drivers::{Drivers, retirement};
-use crate::upgrade::{self, Templates};
+use super::transition::Transition;
+use crate::driver::users::NvidiaRuntime;
+use crate::driver::{ASSIGNED, DriverKind, DriverNode, DriverSet, Drivers, KERNEL, Layout, Target, assignment};
+use crate::node::facts;
+use crate::upgrade::{self, marks};
 
-pub fn plan(setup: &Setup<'_>, context: &Context<'_>, plan: &mut Plan) -> Result<Rollout, Problem> {
-    let live = live(context)?;
-    let drivers = Drivers::read(&live, context)?;
-    let wanted = wanted(setup, &live, &drivers);
-    let Wanted { manifests, unserved, misfit } = match wanted {
-        Ok(Some(wanted)) => wanted,
-        Err(problem) if problem.class == Class::Stale => return Err(problem),
-        nothing_to_build => {
-            upgrade::plan(setup, &drivers, Templates::Unknown, context, plan)?;
-            plan.keep_part(DRIVER);
-            return nothing_to_build.map(|_| Rollout::default());
-        }
-    };
-
-    let name = |manifest: &Value| text(&manifest["metadata"]["name"]).to_owned();
-    let live_of = |manifest: &Value| live.iter().find(|daemon_set| daemon_set.name() == name(manifest));
-    let is_applied = |manifest: &Value| {
-        let fingerprint = manifest["metadata"]["annotations"][TEMPLATE].as_str();
-        live_of(manifest).is_some_and(|daemon_set| daemon_set.annotation(TEMPLATE) == fingerprint)
-    };
-    let is_refused = |manifest: &Value| context.is_refused(kind::DAEMON_SET, setup.namespace, &name(manifest));
-    let is_wanted = |daemon_set: &Object| manifests.iter().any(|manifest| name(manifest) == daemon_set.name());
-    let is_settled = manifests.iter().all(is_applied)
-        && live.iter().all(|it| rollout::is_observed(it) && is_wanted(it) != drivers.is_retired(it));
-    let templates = match is_settled {
-        true => Templates::Settled(&unserved),
-        false if manifests.iter().any(is_refused) => Templates::Unknown,
-        false => Templates::Changing,
-    };
-    let progress = upgrade::plan(setup, &drivers, templates, context, plan)?;
-
-    for daemon_set in &live {
-        if progress.holds_templates {
-            plan.keep(daemon_set);
-        } else if is_wanted(daemon_set) || drivers.has_pods(daemon_set) {
-            plan.edit(daemon_set, &retirement(!is_wanted(daemon_set)));
-            plan.keep(daemon_set);
-        }
-    }
-    let mut pods = Pods::default();
-    let mut is_complete = is_settled;
-    for manifest in &manifests {
-        if !progress.holds_templates || is_applied(manifest) {
-            plan.apply(states::daemon_set(DRIVER, manifest.clone()));
-        }
-        let counted = live_of(manifest).map(|daemon_set| Pods::of(daemon_set)).unwrap_or_default();
-        is_complete &= counted.ready >= counted.desired;
-        pods = pods + Pods { updated: drivers.current_pods(&name(manifest)), ..counted };
-    }
-    let refusal = live.iter().find_map(|daemon_set| rollout::check_admission(daemon_set, context).err());
-    let obstacle = refusal.or(misfit).or_else(|| lack_of_labels(&unserved)).or(progress.obstacle);
-    Ok(Rollout { pods: Some(pods), obstacle: obstacle.or_else(|| (!is_complete).then(|| pods.shortfall())) })
+/// What a driver's state is to do. The DaemonSets that it does not apply have been seen to.
+pub struct Outcome {
+    pub manifests: Vec<Value>,
+    pub rollout: Result<Rollout, Problem>,
+    /// It is switched off, and some node still has it.
+    pub is_leaving: bool,
 }
 
-/// While the driver's state is not planned, no upgrade starts, and those under way end as soon as they can.
-pub fn wind_down(setup: &Setup<'_>, context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
-    let drivers = Drivers::read(&live(context)?, context)?;
-    upgrade::plan(setup, &drivers, Templates::Unknown, context, plan).map(drop)
+pub type Outcomes = BTreeMap<DriverKind, Outcome>;
+
+/// Under a policy that is not valid, no DaemonSet changes, no upgrade starts, and those under way end as soon as they can.
+pub fn plan(setup: &Setup<'_>, is_valid: bool, context: &Context<'_>, plan: &mut Plan) -> Result<Outcomes, Problem> {
+    let mut sets: Vec<DriverSet> = context.children(kind::DAEMON_SET)?.iter().filter_map(DriverSet::new).collect();
+    if !setup.release.restart_keeps_driver() {
+        // A template that an earlier release of ours made has a digest, which these images ignore.
+        sets.iter_mut().for_each(|set| set.digest = None);
+    }
+    let drivers = Drivers::read(sets, setup.namespace, context)?;
+    let nodes = context.list(kind::NODE)?;
+    let nodes = nodes.iter().filter(|node| is_concerned(node));
+    let nodes: Vec<DriverNode> = nodes.map(|node| DriverNode::new(node, setup.spec, &drivers)).collect();
+
+    let transitions = DriverKind::ALL.map(|kind| {
+        let own: Vec<&DriverNode> = nodes.iter().filter(|node| node.kind == kind).collect();
+        let wanted = if is_valid { wanted(kind, setup, &drivers, &own)? } else { None };
+        Ok::<_, Problem>(wanted.map(|wanted| Transition::new(kind, wanted, &drivers, &own, context)))
+    });
+    if let Some(listing) = transitions.iter().filter_map(|it| it.as_ref().err()).find(|it| it.class == Class::Stale) {
+        return Err(listing.clone());
+    }
+    let undecided = Layout::default();
+    let input = upgrade::Input {
+        spec: setup.spec,
+        is_valid,
+        namespace: setup.namespace,
+        tolerations: setup.tolerations(),
+        runtime: NvidiaRuntime { class: setup.runtime_class(), is_default: !setup.uses_cdi() },
+        drivers: &drivers,
+        nodes: &nodes,
+        layouts: transitions.each_ref().map(|it| it.iter().flatten().next().map_or(&undecided, |it| &it.layout)),
+    };
+    let mut progress = upgrade::plan(&input, context, plan)?;
+
+    let outcome = |(kind, transition): (DriverKind, Result<Option<Transition<'_>>, Problem>)| {
+        let upgrade = progress.obstacles.remove(&kind);
+        let is_leaving = !kind.is_enabled(setup.spec) && (upgrade.is_some() || drivers.sets(kind).next().is_some());
+        let (manifests, rollout) = match transition {
+            Ok(Some(transition)) => {
+                let rollout = rollout_of(&transition, upgrade, &drivers, context);
+                (transition.carry_out(&progress.held, plan), Ok(rollout))
+            }
+            nothing_to_build => {
+                drivers.sets(kind).for_each(|set| Transition::leave(set, plan));
+                (Vec::new(), nothing_to_build.map(|_| Rollout { pods: None, obstacle: upgrade }))
+            }
+        };
+        (kind, Outcome { manifests, rollout, is_leaving })
+    };
+    Ok(DriverKind::ALL.into_iter().zip(transitions).map(outcome).collect())
+}
+
+fn is_concerned(node: &Object) -> bool {
+    let has_label = |key| node.label(key).is_some();
+    DriverKind::ALL.iter().any(|kind| has_label(kind.deploy_label()))
+        || has_label(marks::STATE)
+        || has_label(ASSIGNED)
+        || marks::is_left_in_turn(node)
 }
 
 /// A driver's DaemonSet has its name from the fleet's past, so after a restore we could not derive it, and would start a
 /// second driver beside it. To ask for each by the name that it has is to adopt it.
 pub fn adopt_orphans(context: &Context<'_>) -> Result<(), Problem> {
     let daemon_sets = context.list(kind::DAEMON_SET)?;
-    let mut orphans = daemon_sets.iter().filter(|it| pools::is_driver(it) && !it.is_owned_by(context.resource()));
+    let drivers = daemon_sets.iter().filter(|it| DriverKind::of_daemon_set(it.name()).is_some());
+    let mut orphans = drivers.filter(|it| !it.is_owned_by(context.resource()));
     orphans.try_for_each(|orphan| context.child(kind::DAEMON_SET, orphan.name()).map(drop))
 }
 
-pub fn live(context: &Context<'_>) -> Result<Vec<Arc<Object>>, Problem> {
-    Ok(context.children(kind::DAEMON_SET)?.into_iter().filter(|daemon_set| pools::is_driver(daemon_set)).collect())
-}
-
-struct Wanted<'a> {
-    manifests: Vec<Value>,
-    /// The nodes that lack the labels to choose a driver by.
-    unserved: Vec<&'a str>,
-    /// Why the policy does not fit some OS that has no driver so far.
-    misfit: Option<Problem>,
-}
-
-/// `None` without a GPU node.
-fn wanted<'a>(setup: &Setup<'a>, live: &[Arc<Object>], drivers: &Drivers) -> Result<Option<Wanted<'a>>, Problem> {
-    if setup.fleet.nodes.is_empty() {
+/// `None` while there is nothing to build from.
+fn wanted(
+    kind: DriverKind,
+    setup: &Setup<'_>,
+    drivers: &Drivers,
+    nodes: &[&DriverNode],
+) -> Result<Option<Wanted>, Problem> {
+    let mut wanted = Wanted { tolerations: setup.tolerations(), ..Wanted::default() };
+    if !kind.is_enabled(setup.spec) {
+        wanted.targets.extend(nodes.iter().map(|node| (node.name().to_owned(), Target::Nowhere)));
+        return Ok(Some(wanted));
+    }
+    // The first DaemonSet would start a driver on a node that is about to lose a stale label.
+    let is_stale = |node: &&DriverNode| kind.is_on(&node.object) && facts::is_losing_gpu(&node.object);
+    if setup.fleet.nodes.is_empty() || (drivers.sets(kind).next().is_none() && nodes.iter().any(is_stale)) {
         return Ok(None);
     }
-    let Pools { pools, unserved } = pools::divide(setup, live)?;
-    let (mut manifests, mut misfit) = (Vec::new(), None);
+    let live = |name: &str| drivers.set(&assignment(name)).map(|set| &*set.object);
+    let mut serve = |manifest: Value, name: &str, members: &[&str]| {
+        wanted.targets.extend(members.iter().map(|node| ((*node).to_owned(), Target::DaemonSet(assignment(name)))));
+        wanted.manifests.push(manifest);
+    };
+    if kind == DriverKind::Vfio {
+        let manifest = daemonset::manifest(kind.name(), setup, live(kind.name()), vfio_manager::daemon_set)?;
+        serve(manifest, kind.name(), &nodes.iter().map(|node| node.name()).collect::<Vec<_>>());
+        return Ok(Some(wanted));
+    }
+
+    let Pools { pools, is_divided, unlabelled } = pools::divide(kind, setup, drivers, nodes)?;
+    let build = if kind == DriverKind::Gpu { driver::daemon_set } else { vgpu_manager::daemon_set };
+    let mut misfit = None;
     for pool in &pools {
-        let own = live.iter().find(|daemon_set| daemon_set.name() == pool.name);
-        match daemonset::manifest(&pool.name, setup, own.map(|own| &**own), |setup| driver::daemon_set(setup, pool)) {
-            Ok(manifest) => manifests.push(manifest),
+        match daemonset::manifest(&pool.name, setup, live(&pool.name), |setup| build(setup, pool)) {
+            Ok(mut manifest) => {
+                manifest["metadata"]["annotations"][KERNEL] = pool.kernel.clone().into();
+                serve(manifest, &pool.name, &pool.nodes);
+            }
             // The others must still be narrowed, or its nodes would get their driver.
-            Err(problem) if own.is_none() && problem.class != Class::Stale => misfit = misfit.or(Some(problem)),
+            Err(problem) if live(&pool.name).is_none() && problem.class != Class::Stale => {
+                misfit = misfit.or(Some(problem));
+            }
             Err(problem) => return Err(problem),
         }
     }
-    if let Some(problem) = misfit.take_if(|_| manifests.is_empty()) {
+    if let Some(problem) = misfit.take_if(|_| wanted.manifests.is_empty()) {
         return Err(problem);
     }
-
-    // A new driver's pod waits beside the old one's. With a higher priority, the scheduler would make room for it.
-    let priority = |daemon_set: &Value| daemon_set["spec"]["template"]["spec"]["priorityClassName"].clone();
-    let mut leaving =
-        live.iter().filter(|old| drivers.has_pods(old) && pools.iter().all(|pool| pool.name != old.name()));
-    if leaving.any(|old| manifests.first().is_some_and(|new| priority(new) != priority(&old.body()))) {
-        return Err(Problem::invalid(
-            "spec.daemonsets.priorityClassName",
-            "cannot change while nodes switch to or from precompiled drivers",
-        ));
-    }
-    Ok(Some(Wanted { manifests, unserved, misfit }))
+    Ok(Some(Wanted { is_divided, fault: misfit.or_else(|| pools::lack_of_labels(&unlabelled)), ..wanted }))
 }
 
-fn lack_of_labels(nodes: &[&str]) -> Option<Problem> {
-    let message = || {
-        format!("no driver can be chosen for {}: NFD's labels for the OS or the kernel are missing", nodes.join(", "))
-    };
-    (!nodes.is_empty()).then(|| Problem::waiting("NodeLabelsMissing", message()))
+fn rollout_of(
+    transition: &Transition<'_>,
+    upgrade: Option<Problem>,
+    drivers: &Drivers,
+    context: &Context<'_>,
+) -> Rollout {
+    let (mut pods, mut is_complete) = (Pods::default(), transition.is_settled());
+    for set in transition.wanted_sets() {
+        let counted = Pods::of(&set.object);
+        is_complete &= counted.ready >= counted.desired;
+        pods = pods + Pods { updated: drivers.current_pods(set), ..counted };
+    }
+    let refusal = transition.wanted_sets().find_map(|set| rollout::check_admission(&set.object, context).err());
+    let obstacle = refusal.or(transition.fault.clone()).or(upgrade).or_else(|| transition.awaited());
+    Rollout { pods: Some(pods), obstacle: obstacle.or_else(|| (!is_complete).then(|| pods.shortfall())) }
+}
+
+/// The pods that run while a state is broken.
+pub fn running_pods(kind: DriverKind, context: &Context<'_>) -> Option<Pods> {
+    let children = context.children(kind::DAEMON_SET).ok()?;
+    let own = children.iter().filter(|it| DriverKind::of_daemon_set(it.name()) == Some(kind));
+    own.map(|daemon_set| Pods::of(daemon_set)).reduce(std::ops::Add::add)
 }

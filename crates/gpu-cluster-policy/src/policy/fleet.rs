@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use flotilla_core::shapes::json::{items, text};
-use flotilla_core::{Object, Plan, Problem};
+use flotilla_core::{Object, Problem};
 
 use super::operands::{toolkit, validator};
 use crate::api::{Spec, given};
-use crate::node::facts::{self, DEPLOY_DRIVER, KERNEL, Os, Runtime, Workload};
+use crate::driver::{DriverKind, DriverSet};
+use crate::node::facts::{self, KERNEL, Os, Runtime, Workload};
 
 /// On each DaemonSet: the container runtime that it was made for.
 pub const RUNTIME: &str = "flotilla.dev/runtime";
-/// On a DaemonSet whose image is built for one OS: that OS's tag.
-pub const OS: &str = "flotilla.dev/os";
 
-const MIXED: &str = "MixedFleet";
+/// More nodes would not fit in a condition's message.
+const MAX_NAMED: usize = 5;
 
 pub struct Fleet {
     pub has_nfd_labels: bool,
@@ -24,14 +24,16 @@ pub struct Fleet {
     /// The oldest first. A node counts from before it is labelled, so that its driver is in place by then.
     pub nodes: Vec<GpuNode>,
     pub runtime: Runtime,
-    runtimes: BTreeSet<Runtime>,
 }
 
 pub struct GpuNode {
     pub object: Arc<Object>,
     pub os: Option<Os>,
     pub workload: Workload,
-    pub wants_driver: bool,
+    /// The driver that it runs, or will once it is labelled or resumed.
+    pub driver: Option<DriverKind>,
+    /// Its container runtime, if the toolkit is made for another.
+    other_runtime: Option<Runtime>,
 }
 
 impl GpuNode {
@@ -42,58 +44,65 @@ impl GpuNode {
 
 impl Fleet {
     pub fn survey(all: &[Arc<Object>], spec: &Spec, daemon_sets: &[Arc<Object>]) -> Self {
-        let with_gpu = all.iter().filter(|node| facts::is_gpu_node(node) || facts::has_gpu_hardware(node));
-        let describe = |node: &Arc<Object>| GpuNode {
-            object: node.clone(),
-            os: facts::os(node),
-            workload: Workload::of(node, spec),
-            wants_driver: facts::wants_driver(node, spec),
+        let with_gpu = || all.iter().filter(|node| facts::is_gpu_node(node) || facts::has_gpu_hardware(node));
+        let mut runtimes: BTreeSet<Runtime> = with_gpu().filter_map(|it| facts::runtime_to_set_up(it, spec)).collect();
+        let is_mixed = runtimes.len() > 1;
+        if runtimes.is_empty() {
+            runtimes.extend(with_gpu().filter_map(|node| Runtime::of(node)));
+        }
+        let runtime = choose_runtime(&runtimes, daemon_sets);
+
+        let describe = |node: &Arc<Object>| {
+            let other_runtime =
+                is_mixed.then(|| facts::runtime_to_set_up(node, spec)).flatten().filter(|it| *it != runtime);
+            let takes = |kind: &DriverKind| {
+                facts::accepts(node, kind.deploy_label()) && (other_runtime.is_none() || kind.is_on(node))
+            };
+            GpuNode {
+                object: node.clone(),
+                os: facts::os(node),
+                workload: Workload::of(node, spec),
+                driver: Some(DriverKind::for_node(node, spec)).filter(takes),
+                other_runtime,
+            }
         };
-        let mut nodes: Vec<GpuNode> = with_gpu.map(describe).collect();
+        let mut nodes: Vec<GpuNode> = with_gpu().map(describe).collect();
         nodes.sort_by_key(|node| node.object.created);
 
-        // A node that joins must not change the toolkit under those that work.
-        let runtimes: BTreeSet<Runtime> = nodes.iter().filter_map(|node| Runtime::of(&node.object)).collect();
-        let in_force = runtime_in_force(daemon_sets);
-        let runtime = runtimes.iter().find(|runtime| Some(runtime.name()) == in_force.as_deref()).or(runtimes.first());
-        let is_unlabelled = |node: &GpuNode| {
-            !facts::is_gpu_node(&node.object)
-                || (node.wants_driver
-                    && facts::has_gpu_hardware(&node.object)
-                    && node.object.label(DEPLOY_DRIVER).is_none())
+        let is_unlabelled = |GpuNode { object, driver, .. }: &GpuNode| {
+            !facts::is_gpu_node(object)
+                || (facts::has_gpu_hardware(object)
+                    && driver.is_some_and(|it| object.label(it.deploy_label()).is_none()))
         };
         Self {
             has_nfd_labels: all.iter().any(|node| facts::has_nfd_labels(node)),
             awaits_labels: nodes.iter().any(is_unlabelled),
-            runtime: runtime.copied().unwrap_or(Runtime::Containerd),
-            runtimes,
+            runtime,
             nodes,
         }
     }
 
-    /// The one OS to build for: that of `live` while a node for this workload has it, and else the oldest such node's.
-    pub fn os_for(&self, workload: Workload, live: Option<&Object>) -> Option<&Os> {
-        let mut systems: Vec<&Os> = self.systems(workload).collect();
+    /// The one OS to build for: that of `live` while a node for this driver has it, and else the oldest such node's.
+    pub fn os_for(&self, driver: DriverKind, live: Option<&DriverSet>) -> Option<&Os> {
+        let mut systems: Vec<&Os> = self.systems(driver.workload()).collect();
         if systems.is_empty() {
             systems.extend(self.nodes.iter().filter_map(|node| node.os.as_ref()));
         }
-        systems.iter().find(|os| live.is_some_and(|live| is_built_for(live, os))).or(systems.first()).copied()
+        systems.iter().find(|os| live.is_some_and(|live| live.is_built_for(os))).or(systems.first()).copied()
     }
 
-    pub fn warn_if_mixed(&self, spec: &Spec, plan: &mut Plan) {
-        if self.runtimes.len() > 1 {
-            let names: Vec<&str> = self.runtimes.iter().map(|runtime| runtime.name()).collect();
-            let (names, chosen) = (names.join(", "), self.runtime.name());
-            plan.warn(
-                MIXED,
-                format!("GPU nodes have different container runtimes ({names}); all are set up for {chosen}"),
-            );
-        }
-        let tags: BTreeSet<&str> = self.systems(Workload::Vgpu).map(|os| os.tag.as_str()).collect();
-        if tags.len() > 1 && spec.vgpu_manager.operand.enabled == Some(true) {
-            let tags = Vec::from_iter(tags).join(", ");
-            plan.warn(MIXED, format!("vGPU nodes have different operating systems ({tags}); all get one vGPU manager"));
-        }
+    /// Names the nodes that get no operands, as the toolkit would set up a runtime that they do not have.
+    pub fn left_out(&self) -> Option<Problem> {
+        let describe = |node: &GpuNode| Some(format!("{} ({})", node.object.name(), node.other_runtime?.name()));
+        let nodes: Vec<String> = self.nodes.iter().filter_map(describe).collect();
+        let message = format!(
+            "the toolkit is made for the container runtime {}, so these nodes are left out: {}; set their runtime up by \
+             hand and label them {}=false, or label them nvidia.com/gpu.deploy.operands=false",
+            self.runtime.name(),
+            listed(&Vec::from_iter(nodes.iter().map(String::as_str))),
+            facts::DEPLOY_TOOLKIT,
+        );
+        (!nodes.is_empty()).then(|| Problem::waiting("MixedFleet", message))
     }
 
     fn systems(&self, workload: Workload) -> impl Iterator<Item = &Os> {
@@ -101,14 +110,22 @@ impl Fleet {
     }
 }
 
+pub fn listed(nodes: &[&str]) -> String {
+    match nodes.split_at_checked(MAX_NAMED) {
+        Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => nodes.join(", "),
+    }
+}
+
 pub fn no_os_labels() -> Problem {
     Problem::waiting("NodeLabelsMissing", "no GPU node has NFD's labels system-os_release.ID and VERSION_ID")
 }
 
-/// One that upstream made tells only by its image.
-pub fn is_built_for(daemon_set: &Object, os: &Os) -> bool {
-    let image = || daemon_set.body()["spec"]["template"]["spec"]["containers"][0]["image"].take();
-    daemon_set.annotation(OS).map_or_else(|| text(&image()).ends_with(&format!("-{}", os.tag)), |tag| tag == os.tag)
+/// A node that joins must not change the toolkit under those that work.
+pub fn choose_runtime(runtimes: &BTreeSet<Runtime>, daemon_sets: &[Arc<Object>]) -> Runtime {
+    let in_force = runtime_in_force(daemon_sets);
+    let runtime = runtimes.iter().find(|runtime| Some(runtime.name()) == in_force.as_deref()).or(runtimes.first());
+    runtime.copied().unwrap_or(Runtime::Containerd)
 }
 
 fn runtime_in_force(daemon_sets: &[Arc<Object>]) -> Option<String> {

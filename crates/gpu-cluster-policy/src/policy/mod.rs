@@ -14,7 +14,7 @@ mod metrics;
 mod mig_layouts;
 mod monitoring;
 mod operands;
-pub mod pools;
+mod pools;
 mod rbac;
 mod release;
 mod rollout;
@@ -25,6 +25,7 @@ mod status;
 pub mod support;
 #[cfg(test)]
 pub mod tests;
+mod transition;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -34,18 +35,17 @@ use flotilla_core::{Availability, Class, Context, Declaration, Health, Key, Plan
 use serde_json::{Value, json};
 
 use self::fleet::Fleet;
+pub use self::fleet::choose_runtime;
 use self::keeping::Kept;
 use self::metrics::Passes;
-pub use self::operands::driver::{NAME as DRIVER_APP, digest};
-pub use self::operands::validator::NAME as VALIDATOR_APP;
 use self::operands::vgpu_device_manager;
 use self::release::{Detection, Release};
-pub use self::setup::Setup;
+use self::setup::Setup;
 use self::states::STATES;
 use self::status::Verdict;
 use crate::api::{CLUSTER_POLICY, ClusterPolicy, active_policy};
 use crate::node::facts;
-use crate::upgrade;
+use crate::{driver, upgrade};
 
 pub struct PolicyPlanner {
     namespace: String,
@@ -84,8 +84,7 @@ impl Planner for PolicyPlanner {
             Watch::fields(kind::CLUSTER_ROLE_BINDING, &["subjects"]),
             Watch::fields(kind::DAEMON_SET, &["spec.template", "spec.updateStrategy.type", "status"]),
         ]);
-        let inputs =
-            [facts::watch()].into_iter().chain(support::watches()).chain(upgrade::drivers::watches(&self.namespace));
+        let inputs = [facts::watch()].into_iter().chain(support::watches()).chain(driver::watches(&self.namespace));
         let declaration = Declaration::serving(CLUSTER_POLICY)
             .reports_progress_every(Duration::from_secs(5))
             .consults(kind::CONFIG_MAP)
@@ -102,7 +101,7 @@ impl Planner for PolicyPlanner {
         }
         // Of a cluster that we do not support, only the nodes that we cordoned ourselves are our business.
         let supported = support::check(spec, &self.default_images, context);
-        if supported.is_err() && !context.list(kind::NODE)?.iter().any(|node| upgrade::marks::is_left_cordoned(node)) {
+        if supported.is_err() && !context.list(kind::NODE)?.iter().any(|node| upgrade::marks::is_left_in_turn(node)) {
             supported.clone()?;
         }
         drivers::adopt_orphans(context)?;
@@ -127,22 +126,19 @@ impl Planner for PolicyPlanner {
             Err(listing) if listing.class == Class::Stale => return Err(listing),
             checked => checked,
         };
-        if checked.is_err() || !spec.has_driver() {
-            drivers::wind_down(&setup, context, &mut plan)?;
-        }
+        let mut drivers = drivers::plan(&setup, checked.is_ok(), context, &mut plan)?;
         if let Err(problem) = checked {
             plan.keep_all();
             plan.health = problem.into();
             return Ok(plan);
         }
 
-        fleet.warn_if_mixed(spec, &mut plan);
         if vgpu_device_manager::lacks_types(&setup) {
             plan.warn("VgpuTypesMissing", "a node is to have vGPUs, and no vGPU type is defined: set spec.vgpuDeviceManager.config.name to a ConfigMap that has them");
         }
         let namespace = if spec.psa.enabled { allow_privileged_pods(&setup, &mut plan) } else { Ok(()) };
-        let mut verdicts =
-            STATES.map(|state| Verdict { name: state.name, rollout: state.plan(&setup, context, &mut plan) });
+        let mut verdicts = STATES
+            .map(|state| Verdict { name: state.name, rollout: state.plan(&setup, &mut drivers, context, &mut plan) });
         causes::explain(&mut verdicts, context)?;
         let kept = Kept::of(&plan, context)?;
         // On a cluster that has nothing of an older release, `diff` has no reason to speak of one.
@@ -151,6 +147,12 @@ impl Planner for PolicyPlanner {
         }
         kept.report(context, &mut plan)?;
         plan.health = namespace.map_or_else(Health::from, |()| status::health(&fleet, &verdicts));
+        if let Some(problem) = fleet.left_out() {
+            plan.warn(problem.reason, &problem.message);
+            if plan.health.problem().is_none() {
+                plan.health = problem.into();
+            }
+        }
         plan.report(status::STATES, verdicts.iter().map(Verdict::entry).collect::<Value>());
         Ok(plan)
     }

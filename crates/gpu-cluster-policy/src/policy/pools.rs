@@ -1,47 +1,44 @@
-//! Which driver DaemonSets there are: one for each OS or, with precompiled drivers, for each kernel.
+//! Which DaemonSets a driver has: one for each OS or, with precompiled drivers, for each kernel.
 //!
-//! With one OS there is one, which selects every node that wants a driver. With more, each selects its own by NFD's
-//! labels. A DaemonSet keeps its name for as long as it has nodes, as under another its pods would start anew.
+//! A DaemonSet keeps its name for as long as it has nodes, as under another its pods would start anew.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_core::shapes::json::text;
-use flotilla_core::{Object, Problem, names};
-use serde_json::{Value, json};
+use flotilla_core::{Problem, names};
+use serde_json::Value;
 
-use super::fleet::{GpuNode, is_built_for, no_os_labels};
+use super::fleet::{GpuNode, listed, no_os_labels};
 use super::image;
-use super::operands::driver::NAME;
+use super::operands::vgpu_manager;
 use super::setup::Setup;
-use crate::node::facts::{self, KERNEL, OS_ID, OS_VERSION, Os, Workload};
-use crate::upgrade::drivers::is_retired;
+use crate::driver::{DriverKind, DriverNode, DriverSet, Drivers, OS, Target, assignment};
+use crate::node::facts::{self, Os};
 
-pub struct Pool {
+/// What the policy asks for, of one kind of driver.
+#[derive(Default)]
+pub struct Wanted {
+    /// Each selects every node that has the kind's deploy label.
+    pub manifests: Vec<Value>,
+    /// By node.
+    pub targets: BTreeMap<String, Target>,
+    /// Not every such node is for each of them.
+    pub is_divided: bool,
+    pub tolerations: Value,
+    /// Why some node gets none.
+    pub fault: Option<Problem>,
+}
+
+pub struct Pool<'a> {
     pub name: String,
     pub os: Os,
     /// With precompiled drivers.
     pub kernel: Option<String>,
-    /// One image serves several where it is built for a major version.
-    versions: BTreeSet<String>,
-    /// It shares its nodes' other labels with another pool, and so has to select by OS.
-    is_narrowed: bool,
+    pub nodes: Vec<&'a str>,
+    kind: DriverKind,
 }
 
-impl Pool {
-    pub fn node_selector(&self) -> Value {
-        json!({KERNEL: self.kernel})
-    }
-
-    pub fn node_affinity(&self) -> Option<Value> {
-        let expressions = json!([
-            {"key": OS_ID, "operator": "In", "values": [self.os.id]},
-            {"key": OS_VERSION, "operator": "In", "values": self.versions},
-        ]);
-        let terms = json!({"nodeSelectorTerms": [{"matchExpressions": expressions}]});
-        self.is_narrowed.then(|| json!({"requiredDuringSchedulingIgnoredDuringExecution": terms}))
-    }
-
+impl Pool<'_> {
+    /// One image serves several versions of an OS where it is built for a major version.
     fn has(&self, os: &Os, kernel: Option<&str>) -> bool {
         self.kernel.as_deref() == kernel && self.os.tag == os.tag && (kernel.is_none() || self.os == *os)
     }
@@ -51,7 +48,7 @@ impl Pool {
             Some(kernel) => format!("{}-{}{}", without_architecture(kernel), self.os.id, self.os.version),
             None => self.os.tag.clone(),
         };
-        format!("{NAME}-{}", suffix.to_lowercase())
+        format!("{}-{}", self.kind.name(), suffix.to_lowercase())
     }
 
     /// For when the usual name is taken, as by the same kernel on another architecture, or is not valid.
@@ -59,105 +56,114 @@ impl Pool {
         names::hashed(&self.usual_name(), &format!("{:?}/{}", self.kernel, self.usual_name()))
     }
 
-    fn is_served_by(&self, daemon_set: &Object) -> bool {
-        let name = daemon_set.name();
-        kernel_of(daemon_set) == self.kernel
-            && (name == self.usual_name()
-                || name == self.unique_name()
-                || (name == NAME && is_built_for(daemon_set, &self.os)))
+    fn is_served_by(&self, set: &DriverSet) -> bool {
+        set.kernel() == self.kernel.as_deref()
+            && (set.name() == self.usual_name()
+                || set.name() == self.unique_name()
+                || (set.name() == self.kind.name() && set.is_built_for(&self.os)))
+    }
+
+    /// Whether it could give the DaemonSet its own driver without giving that to a node of another pool.
+    fn has_all_nodes_of(&self, set: &DriverSet, nodes: &[&DriverNode]) -> bool {
+        let own: BTreeSet<&str> = self.nodes.iter().copied().collect();
+        nodes.iter().all(|node| node.current.as_ref() != Some(&set.assignment) || own.contains(node.name()))
     }
 }
 
 pub struct Pools<'a> {
-    pub pools: Vec<Pool>,
-    /// The nodes that get no driver, as they lack the labels to choose one by.
-    pub unserved: Vec<&'a str>,
+    pub pools: Vec<Pool<'a>>,
+    pub is_divided: bool,
+    /// The nodes that lack the labels to choose a driver by. Each keeps what it has.
+    pub unlabelled: Vec<&'a str>,
 }
 
-/// `live` holds the driver DaemonSets that there are.
-pub fn divide<'a>(setup: &Setup<'a>, live: &[Arc<Object>]) -> Result<Pools<'a>, Problem> {
-    let (fleet, is_precompiled) = (setup.fleet, setup.spec.driver.use_precompiled);
-    // An image that is pinned by its digest is the same for every OS, so there is nothing to divide.
-    let is_pinned = !is_precompiled && image::is_pinned(&setup.driver()?.image);
-    let in_force = live.iter().find(|daemon_set| daemon_set.name() == NAME).map(Arc::as_ref);
-    let sole_os = is_pinned.then(|| fleet.os_for(Workload::Container, in_force)).flatten();
-    let mut nodes: Vec<&GpuNode> = fleet.nodes.iter().filter(|node| node.wants_driver).collect();
-    if nodes.is_empty() && !is_precompiled {
-        // It has no pods for now, and is there for the first node that wants it.
-        nodes.extend(fleet.nodes.iter().find(|node| node.os.is_some()));
-    }
-    let (mut pools, mut unknown) = (Vec::<Pool>::new(), Vec::new());
-    for node in nodes {
-        let kernel = node.kernel().filter(|_| is_precompiled);
-        let Some(os) = sole_os.or(node.os.as_ref()).filter(|_| kernel.is_some() == is_precompiled) else {
-            unknown.push(node.object.name());
-            continue;
-        };
-        match pools.iter_mut().find(|pool| pool.has(os, kernel)) {
-            Some(pool) => drop(pool.versions.insert(os.version.clone())),
-            None => pools.push(Pool {
-                name: String::new(),
-                os: os.clone(),
-                kernel: kernel.map(str::to_owned),
-                versions: [os.version.clone()].into(),
-                is_narrowed: false,
-            }),
+/// `nodes` are those that have this kind of driver now.
+pub fn divide<'a>(
+    kind: DriverKind,
+    setup: &Setup<'a>,
+    drivers: &Drivers,
+    nodes: &[&DriverNode],
+) -> Result<Pools<'a>, Problem> {
+    let (fleet, is_precompiled) = (setup.fleet, kind == DriverKind::Gpu && setup.spec.driver.use_precompiled);
+    let section = if kind == DriverKind::Gpu { setup.driver()? } else { vgpu_manager::section(setup)? };
+    let members: Vec<&GpuNode> = fleet.nodes.iter().filter(|node| node.driver == Some(kind)).collect();
+    let pool = |os: &Os, kernel: Option<&str>, nodes| Pool {
+        name: String::new(),
+        os: os.clone(),
+        kernel: kernel.map(str::to_owned),
+        nodes,
+        kind,
+    };
+    let is_pinned = !is_precompiled && image::is_pinned(&section.image);
+    let (mut pools, mut unknown) = (Vec::<Pool<'a>>::new(), Vec::new());
+    for node in &members {
+        let (name, kernel) = (node.object.name(), node.kernel().filter(|_| is_precompiled));
+        match node.os.as_ref().filter(|_| kernel.is_some() == is_precompiled) {
+            None => unknown.push(name),
+            Some(os) => match pools.iter_mut().find(|pool| pool.has(os, kernel)) {
+                Some(pool) => pool.nodes.push(name),
+                None => pools.push(pool(os, kernel, vec![name])),
+            },
         }
     }
-    if pools.is_empty() && !is_precompiled {
+
+    let pinned = drivers.sets(kind).filter(|set| is_pinned && set.is_pinned()).min_by_key(|set| set.is_retired());
+    let in_force = pinned.or(drivers.set(kind.name()));
+    // An image that is pinned by its digest is the same for every OS, so there is nothing to divide. Without a node, the
+    // DaemonSet is there for the first that wants it.
+    if is_pinned || (members.is_empty() && !is_precompiled) {
+        let os = fleet.os_for(kind, in_force).ok_or_else(no_os_labels)?;
+        // Its mounts depend on the OS, and the last node of that OS may only have lost its labels.
+        if in_force.and_then(|set| set.object.annotation(OS)).is_some_and(|tag| tag != os.tag) {
+            lack_of_labels(&unknown).map_or(Ok(()), Err)?;
+        }
+        pools = vec![pool(os, None, members.iter().map(|node| node.object.name()).collect())];
+        pools[0].name.extend(pinned.map(DriverSet::name));
+        unknown.clear();
+    } else if pools.is_empty() && !is_precompiled {
         return Err(no_os_labels());
     }
+    assign_names(kind, &mut pools, drivers, nodes);
 
     // A node that has lost its labels may be the last of another OS.
-    let stays_narrowed = !unknown.is_empty() && live.iter().any(|daemon_set| is_narrowed(&daemon_set.body()));
-    let kernels: Vec<_> = pools.iter().map(|pool| pool.kernel.clone()).collect();
-    for pool in &mut pools {
-        pool.is_narrowed = stays_narrowed || kernels.iter().filter(|kernel| **kernel == pool.kernel).count() > 1;
-    }
-    assign_names(&mut pools, live);
-    if !is_precompiled && pools.iter().all(|pool| !pool.is_narrowed) {
-        unknown.clear();
-    }
-    Ok(Pools { pools, unserved: unknown })
+    let was_divided = drivers.sets(kind).any(|set| set.is_narrowed() || pools.iter().all(|it| it.name != set.name()));
+    let is_divided = is_precompiled || pools.len() > 1 || (was_divided && !unknown.is_empty());
+    unknown.retain(|name| {
+        let current = nodes.iter().find(|node| node.name() == *name).and_then(|node| node.current.as_ref());
+        let own = pools.iter_mut().find(|pool| !is_divided || current == Some(&assignment(&pool.name)));
+        own.map(|pool| pool.nodes.push(name)).is_none()
+    });
+    let unseen = members.iter().filter(|node| !facts::has_nfd_labels(&node.object)).map(|node| node.object.name());
+    let unlabelled = Vec::from_iter(unseen.chain(unknown).collect::<BTreeSet<_>>());
+    Ok(Pools { pools, is_divided, unlabelled })
 }
 
-fn assign_names(pools: &mut [Pool], live: &[Arc<Object>]) {
-    for pool in &mut *pools {
-        pool.name.extend(live.iter().find(|daemon_set| pool.is_served_by(daemon_set)).map(|found| found.name()));
+fn assign_names(kind: DriverKind, pools: &mut [Pool<'_>], drivers: &Drivers, nodes: &[&DriverNode]) {
+    for pool in pools.iter_mut().filter(|pool| pool.name.is_empty()) {
+        let serves =
+            |set: &&DriverSet| pool.is_served_by(set) && (!set.is_pinned() || pool.has_all_nodes_of(set, nodes));
+        let found = drivers.sets(kind).filter(serves).min_by_key(|set| (set.is_pinned(), set.is_retired()));
+        pool.name.extend(found.map(DriverSet::name));
     }
     let mut taken: BTreeSet<String> = pools.iter().map(|pool| pool.name.clone()).collect();
     for pool in pools.iter_mut().filter(|pool| pool.name.is_empty()) {
-        let mut choices = pool.kernel.is_none().then(|| NAME.to_owned()).into_iter().chain([pool.usual_name()]);
-        pool.name = choices
-            .find(|name| names::is_subdomain(name) && !taken.contains(name))
-            .unwrap_or_else(|| pool.unique_name());
+        let is_free = |name: &String| {
+            let is_reusable =
+                |set: &DriverSet| set.kernel() == pool.kernel.as_deref() && pool.has_all_nodes_of(set, nodes);
+            names::is_subdomain(name) && !taken.contains(name) && drivers.set(&assignment(name)).is_none_or(is_reusable)
+        };
+        let mut choices = pool.kernel.is_none().then(|| kind.name().to_owned()).into_iter().chain([pool.usual_name()]);
+        pool.name = choices.find(is_free).unwrap_or_else(|| pool.unique_name());
         taken.insert(pool.name.clone());
     }
 }
 
-pub fn is_driver(daemon_set: &Object) -> bool {
-    daemon_set.name().starts_with(NAME)
-}
-
-/// Whether this is the driver for another OS than the node's, and would start on the node if that were labelled.
-pub fn would_misplace(daemon_set: &Object, node: &Object) -> bool {
-    if !is_driver(daemon_set) || facts::os(node).is_none_or(|os| is_built_for(daemon_set, &os)) {
-        return false;
-    }
-    let body = daemon_set.body();
-    let is_pinned = image::is_pinned(text(&body["spec"]["template"]["spec"]["containers"][0]["image"]));
-    // Until its controller has seen the narrowing, that may see the node's label first.
-    let is_seen = super::rollout::is_observed(daemon_set);
-    let is_elsewhere = kernel_of(daemon_set).is_some_and(|kernel| node.label(KERNEL) != Some(&kernel));
-    !(is_pinned || is_elsewhere || (is_seen && (is_narrowed(&body) || is_retired(&body["spec"]["template"]["spec"]))))
-}
-
-fn is_narrowed(daemon_set: &Value) -> bool {
-    daemon_set["spec"]["template"]["spec"]["affinity"]["nodeAffinity"].is_object()
-}
-
-fn kernel_of(daemon_set: &Object) -> Option<String> {
-    daemon_set.body()["spec"]["template"]["spec"]["nodeSelector"][KERNEL].as_str().map(str::to_owned)
+pub fn lack_of_labels(nodes: &[&str]) -> Option<Problem> {
+    let message = format!(
+        "no driver can be chosen for {}: NFD's labels for the OS or the kernel are missing; a driver that is there stays",
+        listed(nodes)
+    );
+    (!nodes.is_empty()).then(|| Problem::waiting("NodeLabelsMissing", message))
 }
 
 fn without_architecture(kernel: &str) -> String {

@@ -2,19 +2,16 @@
 //!
 //! No state waits for another. On a node, the operands order themselves by files in `/run/nvidia/validations`.
 
-use std::ops::Add;
-
 use flotilla_core::{Child, Context, Plan, Problem, kind};
 use serde_json::Value;
 
 use super::daemonset::{self, DaemonSet};
-use super::drivers;
+use super::drivers::{self, Outcome, Outcomes};
 use super::keeping::Kept;
 use super::operands::*;
 use super::rollout::{self, Pods, Rollout};
 use super::setup::Setup;
-
-pub const DRIVER: &str = "state-driver";
+use crate::driver::DriverKind;
 
 pub struct State {
     pub name: &'static str,
@@ -29,7 +26,7 @@ pub struct State {
 enum Work {
     None,
     RuntimeClasses,
-    Drivers,
+    Drivers(DriverKind),
     DaemonSet(&'static str, for<'a> fn(&Setup<'a>) -> Result<DaemonSet<'a>, Problem>),
 }
 
@@ -39,10 +36,10 @@ pub const STATES: [State; 20] = [
     State { name: "pre-requisites", enabled: |setup| !setup.uses_nri(), work: Work::RuntimeClasses, ..BARE },
     State { name: "state-operator-metrics", objects: operator::metrics, ..BARE },
     State {
-        name: DRIVER,
-        enabled: |setup| setup.spec.has_driver(),
+        name: "state-driver",
+        enabled: |setup| DriverKind::Gpu.is_enabled(setup.spec),
         objects: driver::objects,
-        work: Work::Drivers,
+        work: Work::Drivers(DriverKind::Gpu),
         ..BARE
     },
     State {
@@ -110,9 +107,9 @@ pub const STATES: [State; 20] = [
     },
     State {
         name: "state-vgpu-manager",
-        enabled: |setup| setup.has_sandbox(&setup.spec.vgpu_manager.operand),
+        enabled: |setup| DriverKind::Vgpu.is_enabled(setup.spec),
         objects: vgpu_manager::objects,
-        work: Work::DaemonSet(vgpu_manager::NAME, vgpu_manager::daemon_set),
+        work: Work::Drivers(DriverKind::Vgpu),
         ..BARE
     },
     State {
@@ -131,9 +128,9 @@ pub const STATES: [State; 20] = [
     },
     State {
         name: "state-vfio-manager",
-        enabled: |setup| setup.has_sandbox(&setup.spec.vfio_manager.operand),
+        enabled: |setup| DriverKind::Vfio.is_enabled(setup.spec),
         objects: vfio_manager::objects,
-        work: Work::DaemonSet(vfio_manager::NAME, vfio_manager::daemon_set),
+        work: Work::Drivers(DriverKind::Vfio),
         ..BARE
     },
     State {
@@ -163,31 +160,53 @@ pub const STATES: [State; 20] = [
 
 impl State {
     /// Adds its objects to the plan or, if it is broken, keeps those that it has. `None` if it is disabled.
-    pub fn plan(&self, setup: &Setup<'_>, context: &Context<'_>, plan: &mut Plan) -> Option<Rollout> {
-        (self.enabled)(setup).then(|| {
-            self.try_plan(setup, context, plan).unwrap_or_else(|problem| {
+    pub fn plan(
+        &self,
+        setup: &Setup<'_>,
+        drivers: &mut Outcomes,
+        context: &Context<'_>,
+        plan: &mut Plan,
+    ) -> Option<Rollout> {
+        let driver = if let Work::Drivers(kind) = self.work { drivers.remove(&kind) } else { None };
+        let planned = match driver {
+            // A driver's pod needs its account and its scripts for as long as it stays.
+            Some(Outcome { is_leaving: true, rollout, .. }) => {
                 plan.keep_part(self.name);
-                Rollout { pods: self.running_pods(context), obstacle: Some(problem) }
-            })
-        })
+                rollout
+            }
+            _ if !(self.enabled)(setup) => return None,
+            driver => self.try_plan(setup, driver, context, plan),
+        };
+        Some(planned.unwrap_or_else(|problem| {
+            plan.keep_part(self.name);
+            Rollout { pods: self.running_pods(context), obstacle: Some(problem) }
+        }))
     }
 
     fn running_pods(&self, context: &Context<'_>) -> Option<Pods> {
-        let live = match self.work {
-            Work::None | Work::RuntimeClasses => return None,
-            Work::Drivers => drivers::live(context).ok()?,
-            Work::DaemonSet(name, _) => Vec::from_iter(context.child(kind::DAEMON_SET, name).ok()?),
-        };
-        live.iter().map(|daemon_set| Pods::of(daemon_set)).reduce(Pods::add)
+        match self.work {
+            Work::None | Work::RuntimeClasses => None,
+            Work::Drivers(kind) => drivers::running_pods(kind, context),
+            Work::DaemonSet(name, _) => context.child(kind::DAEMON_SET, name).ok()?.map(|live| Pods::of(&live)),
+        }
     }
 
-    fn try_plan(&self, setup: &Setup<'_>, context: &Context<'_>, plan: &mut Plan) -> Result<Rollout, Problem> {
+    fn try_plan(
+        &self,
+        setup: &Setup<'_>,
+        driver: Option<Outcome>,
+        context: &Context<'_>,
+        plan: &mut Plan,
+    ) -> Result<Rollout, Problem> {
         let mut objects = (self.objects)(setup);
         let mut rollout = Rollout::default();
+        if let Some(driver) = driver {
+            rollout = driver.rollout?;
+            driver.manifests.into_iter().for_each(|manifest| plan.apply(daemon_set(self.name, manifest)));
+        }
         match self.work {
-            Work::None => {}
+            Work::None | Work::Drivers(_) => {}
             Work::RuntimeClasses => objects.extend(operator::runtime_classes(setup)?),
-            Work::Drivers => rollout = drivers::plan(setup, context, plan)?,
             Work::DaemonSet(name, build) => {
                 let live = context.child(kind::DAEMON_SET, name)?;
                 // The runtime and the OS are read from GPU nodes, so without one there is nothing to build from.
@@ -211,6 +230,6 @@ impl State {
 }
 
 /// A DaemonSet waits for its account, the account's rights, and its scripts.
-pub fn daemon_set(state: &'static str, manifest: Value) -> Child {
+fn daemon_set(state: &'static str, manifest: Value) -> Child {
     Child::new(kind::DAEMON_SET, manifest).part(state).stage(2)
 }

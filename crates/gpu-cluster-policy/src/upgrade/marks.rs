@@ -1,11 +1,15 @@
 //! A [`Record`] as a node's labels and annotations. They are upstream's where upstream has one, so that either of us
 //! can finish what the other began.
 
+use std::collections::BTreeMap;
+
 use flotilla_core::Object;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::model::{Cordon, Failure, Record, Step};
+use super::model::{Cordon, Failure, Fence, Record, Step};
+use crate::driver::{self, DriverKind};
+use crate::views::NodeView;
 
 pub const STATE: &str = "nvidia.com/gpu-driver-upgrade-state";
 pub const DONE: &str = "upgrade-done";
@@ -17,6 +21,7 @@ const WAS_UNSCHEDULABLE: &str = "nvidia.com/gpu-driver-upgrade.node-initial-stat
 /// Ours to say that it is. Unlike the state, it survives a user's setting a failed node back to `upgrade-required`.
 const CORDONED: &str = "flotilla.dev/cordoned";
 const FAILURE: &str = "flotilla.dev/upgrade-failure";
+const LOADED: &str = "flotilla.dev/loaded-driver";
 const JOBS_SINCE: &str = "nvidia.com/gpu-driver-upgrade-wait-for-pod-completion-start-time";
 const VALIDATION_SINCE: &str = "nvidia.com/gpu-driver-upgrade-validation-start-time";
 const STEP_SINCE: &str = "flotilla.dev/upgrade-step-start-time";
@@ -60,11 +65,25 @@ pub fn read(node: &Object, is_unschedulable: bool) -> Record {
         failure,
         is_requested: node.annotation(REQUESTED) == Some("true"),
         awaits_safe_load: node.annotation(SAFE_LOAD).is_some_and(|value| !value.is_empty()),
+        fence: DriverKind::fenced_on(node).map(|_| Fence { loaded: node.annotation(LOADED).map(str::to_owned) }),
     }
 }
 
+/// The changes to what decides which driver a node runs.
+#[derive(Default)]
+pub struct Placement {
+    pub labels: BTreeMap<&'static str, Option<String>>,
+    pub taints: Option<Vec<Value>>,
+}
+
+/// A node's taints, with or without that of the fence.
+pub fn taints(present: &[Value], is_fenced: bool) -> Vec<Value> {
+    let others = present.iter().filter(|taint| !driver::taints::is_fence(taint)).cloned();
+    others.chain(is_fenced.then(driver::taints::fence)).collect()
+}
+
 /// The merge patch that stores `record`.
-pub fn write(record: &Record) -> Value {
+pub fn write(record: &Record, Placement { mut labels, taints }: Placement) -> Value {
     let step = record.step();
     let is_not_ours = match record.cordon {
         Cordon::Ours => false,
@@ -79,6 +98,7 @@ pub fn write(record: &Record) -> Value {
             Failure::Eviction(cause) => format!("eviction: {cause}"),
             Failure::Driver(cause) => format!("driver: {cause}"),
         }),
+        LOADED: record.fence.as_ref().and_then(|fence| fence.loaded.as_ref()),
         JOBS_SINCE: null,
         VALIDATION_SINCE: null,
         STEP_SINCE: null,
@@ -89,20 +109,31 @@ pub fn write(record: &Record) -> Value {
             annotations[key] = Value::Null;
         }
     }
-    json!({
-        "metadata": {"labels": {STATE: record.step.map(name)}, "annotations": annotations},
-        "spec": {"unschedulable": (record.cordon != Cordon::None).then_some(true)},
-    })
+    labels.insert(STATE, record.step.map(|step| name(step).to_owned()));
+    let mut spec = json!({"unschedulable": (record.cordon != Cordon::None).then_some(true)});
+    if let Some(taints) = taints {
+        spec["taints"] = json!((!taints.is_empty()).then_some(taints));
+    }
+    json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec})
 }
 
-/// Whether the node bears the mark of our cordon.
-pub fn is_left_cordoned(node: &Object) -> bool {
+fn is_left_cordoned(node: &Object) -> bool {
     node.annotation(CORDONED).is_some()
 }
 
-/// The merge patch that uncordons a node and removes every trace of its upgrade.
-pub fn release() -> Value {
-    write(&Record::default())
+/// Whether the node bears our cordon or our fence.
+pub fn is_left_in_turn(node: &Object) -> bool {
+    is_left_cordoned(node) || DriverKind::fenced_on(node).is_some()
+}
+
+/// The merge patch that gives a node back and removes every trace of its upgrade. Someone else's cordon stays.
+pub fn release(node: &Object) -> Value {
+    let NodeView { spec, .. } = node.view();
+    let is_theirs = spec.unschedulable && !is_left_cordoned(node);
+    let record = Record { cordon: if is_theirs { Cordon::Theirs } else { Cordon::None }, ..Record::default() };
+    let reopened = DriverKind::fenced_on(node).map(|kind| (kind.deploy_label(), Some("true".to_owned())));
+    let labels = reopened.into_iter().chain([(driver::ASSIGNED, None)]).collect();
+    write(&record, Placement { labels, taints: Some(taints(&spec.taints, false)) })
 }
 
 /// The annotation that holds the start of a step, in Unix seconds.

@@ -1,12 +1,12 @@
-//! Driver upgrades. They are part of the policy's plan, which runs one pass at a time and sees its own writes, so no two
-//! nodes can be given the same slot.
+//! Every change to which driver a node runs. It is part of the policy's plan, which runs one pass at a time and sees its
+//! own writes, so no two nodes can be given the same slot.
 //!
 //! [`machine`] decides. This module reads its input from the caches, and turns its decisions into a plan.
 
-pub mod drivers;
 mod machine;
 pub mod marks;
 mod model;
+mod observe;
 mod progress;
 mod settings;
 #[cfg(test)]
@@ -16,158 +16,150 @@ mod slots;
 mod tests;
 mod workloads;
 
-use flotilla_core::shapes::json::{items, text};
-use flotilla_core::{Class, Context, Notice, Object, Plan, Problem, kind};
+use std::collections::{BTreeMap, BTreeSet};
+
+use flotilla_core::shapes::json::condition;
+use flotilla_core::{Context, Notice, Object, Plan, Problem, reason};
 use serde_json::Value;
 
-use self::drivers::Drivers;
 use self::machine::Mode;
-use self::model::{Driver, Failure, Node, Record, Step};
+use self::model::{Decision, Failure, Node, Step};
 use self::progress::Tally;
 use self::settings::Settings;
+use self::slots::Slots;
 use self::workloads::Workloads;
-use crate::node::facts::DEPLOY_DRIVER;
-use crate::policy::Setup;
-use crate::views::NodeView;
+use crate::api::Spec;
+use crate::driver::users::NvidiaRuntime;
+use crate::driver::{ASSIGNED, DriverKind, DriverNode, Drivers, FENCED, Labelling, Layout, Templates, taints};
 
-/// Marking a whole fleet as outdated takes many plans, so that a node which is due for release never waits for it.
+/// Marking a whole fleet takes many plans, so that a node which is due for release never waits for it.
 const BOOKKEEPING_PER_PLAN: usize = 20;
 
-/// The taints of Kubernetes' own that it lets every DaemonSet tolerate.
-const ALWAYS_TOLERATED: [&str; 6] =
-    ["not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
+pub struct Input<'a> {
+    pub spec: &'a Spec,
+    /// The policy as a whole is one that we act on.
+    pub is_valid: bool,
+    pub namespace: &'a str,
+    /// Those that the policy gives the drivers.
+    pub tolerations: Value,
+    pub runtime: NvidiaRuntime<'a>,
+    pub drivers: &'a Drivers,
+    pub nodes: &'a [DriverNode],
+    /// In the order of [`DriverKind::ALL`].
+    pub layouts: [&'a Layout; 3],
+}
 
-/// Whether the drivers' DaemonSets are what the policy asks for.
-#[derive(Clone, Copy)]
-pub enum Templates<'a> {
-    /// With the nodes that none of them is for.
-    Settled(&'a [&'a str]),
-    Changing,
-    /// The policy does not say what they should be, or the API server refuses that.
-    Unknown,
+impl Input<'_> {
+    fn layout(&self, kind: DriverKind) -> &Layout {
+        self.layouts[kind as usize]
+    }
 }
 
 pub struct Progress {
-    /// Why the driver is not ready, if the upgrade knows a reason.
-    pub obstacle: Option<Problem>,
-    /// No DaemonSet may get another template just now.
-    pub holds_templates: bool,
+    /// Why a kind of driver is not ready, if the upgrade knows a reason.
+    pub obstacles: BTreeMap<DriverKind, Problem>,
+    /// The DaemonSets, by their assignment, that must go on making the driver that they make now.
+    pub held: BTreeSet<String>,
 }
 
-pub fn plan(
-    setup: &Setup<'_>,
-    drivers: &Drivers,
-    templates: Templates<'_>,
-    context: &Context<'_>,
-    plan: &mut Plan,
-) -> Result<Progress, Problem> {
-    let is_enabled = setup.spec.upgrades_drivers();
-    let settings = Settings::new(&setup.spec.driver.upgrade_policy);
-    let mode = match (&settings, templates) {
+pub fn plan(input: &Input<'_>, context: &Context<'_>, plan: &mut Plan) -> Result<Progress, Problem> {
+    let (is_enabled, now) = (input.spec.upgrades_drivers(), context.now());
+    let settings = Settings::new(&input.spec.driver.upgrade_policy);
+    let mode = match (&settings, input.layout(DriverKind::Gpu).templates) {
         _ if !is_enabled => Mode::Off,
         (Err(_), _) | (_, Templates::Unknown) => Mode::Halted,
         (Ok(_), Templates::Changing) => Mode::Waiting,
-        (Ok(settings), Templates::Settled(_)) => Mode::On(settings),
+        (Ok(settings), Templates::Settled) => Mode::On(settings),
     };
-    let mut objects = context.list(kind::NODE)?;
-    objects.retain(|node| {
-        node.label(DEPLOY_DRIVER).is_some() || node.label(marks::STATE).is_some() || marks::is_left_cordoned(node)
-    });
-    let mut workloads = Workloads::new(context, setup.namespace, settings.as_ref().ok());
-    let nodes: Vec<Node> =
-        objects.iter().map(|node| observe(node, setup, drivers, templates, &mut workloads)).collect();
-    let (decisions, slots) = machine::decide(&nodes, mode, context.now());
+    let mut workloads = Workloads::new(context, input, settings.as_ref().ok())?;
+    let mut nodes: Vec<Node> = input.nodes.iter().map(|node| input.observe(node, &mut workloads)).collect();
+    if was_paused(context.resource()) {
+        // Nothing was evicted during the pause, so each step gets its time anew.
+        nodes.iter_mut().for_each(|node| node.record.since = None);
+    }
+    let mut slots = Slots::count(&nodes, mode.settings(), &input.spec.daemonsets.rolling_update.max_unavailable);
+    let decisions = machine::decide(&nodes, mode, &mut slots, now);
 
-    let mut bookkeeping = Vec::new();
-    for ((object, node), decision) in objects.iter().zip(&nodes).zip(&decisions) {
-        if node.record.holds_slot() || decision.record.holds_slot() || marks::is_left_cordoned(object) {
-            store(object, &node.record, &decision.record, plan);
-        } else if decision.record != node.record {
-            bookkeeping.push((object, &node.record, &decision.record));
+    let (mut held, mut chores) = (BTreeSet::new(), 0);
+    for ((driver_node, node), decision) in input.nodes.iter().zip(&nodes).zip(&decisions) {
+        let (old, new, object) = (&node.record, &decision.record, &driver_node.object);
+        let is_urgent = old.holds_slot() || new.holds_slot() || marks::is_left_in_turn(object) || new.fence.is_some();
+        let placement = placement(input, driver_node, decision);
+        let is_chore = !is_urgent && (old != new || placement.is_some());
+        chores += usize::from(is_chore);
+        if is_urgent || (is_chore && chores <= BOOKKEEPING_PER_PLAN) {
+            store(object, node, decision, placement, plan);
         }
         decision.evictions.iter().filter_map(|name| workloads.by_name.get(name)).for_each(|pod| plan.evict(pod));
-        drivers.on(&node.name).filter(|_| decision.restarts).into_iter().for_each(|pod| plan.delete(&pod.object));
+        let pod = input.drivers.on(node.kind, &node.name).filter(|_| decision.deletes_pod);
+        pod.into_iter().for_each(|pod| plan.delete(&pod.object));
         decision.wake_at.into_iter().for_each(|time| plan.wake_at(time));
+        held.extend(driver_node.current.clone().filter(|_| decision.holds_template));
     }
-    bookkeeping.into_iter().take(BOOKKEEPING_PER_PLAN).for_each(|(object, old, new)| store(object, old, new, plan));
-    if matches!(templates, Templates::Settled(_)) {
-        drivers.unplaced.iter().for_each(|pod| plan.delete(pod));
+    for (kind, pod) in &input.drivers.unplaced {
+        if input.layout(*kind).templates == Templates::Settled {
+            plan.delete(pod);
+        }
     }
 
-    let tally = Tally::of(&nodes, &decisions, is_enabled);
-    tally.measure(is_enabled, slots.free(), plan);
     let may_start = settings.as_ref().is_ok_and(|settings| settings.max_unavailable(nodes.len()) > 0);
-    progress::forecast(&nodes, is_enabled, may_start).into_iter().for_each(|forecast| plan.foretell(forecast));
-    let holds_templates = decisions.iter().any(|decision| decision.holds_templates);
-    let obstacle = settings.err().filter(|_| is_enabled).or_else(|| tally.obstacle(is_enabled, context.now(), plan));
-    Ok(Progress { obstacle, holds_templates })
-}
-
-fn observe(
-    node: &Object,
-    setup: &Setup<'_>,
-    drivers: &Drivers,
-    templates: Templates<'_>,
-    workloads: &mut Workloads<'_, '_>,
-) -> Node {
-    let (name, NodeView { spec, status }) = (node.name(), node.view());
-    let record = marks::read(node, spec.unschedulable);
-    let driver = match drivers.on(name) {
-        _ if !setup.spec.has_driver() || node.label(DEPLOY_DRIVER) != Some("true") => Driver::Unwanted,
-        Some(placed) => placed.driver.clone(),
-        None => Driver::Absent,
-    };
-    let workloads = match record.step().needs_workloads().then(|| workloads.on(name, record.step())) {
-        Some(Ok(pods)) => Ok(pods),
-        Some(Err(problem)) if problem.class != Class::Stale => {
-            Err(format!("its pods to be listed ({})", problem.message))
+    progress::forecast(&nodes, is_enabled, may_start).for_each(|forecast| plan.foretell(forecast));
+    let mut obstacles = BTreeMap::new();
+    for kind in DriverKind::ALL {
+        let tally = Tally::of(kind, &nodes, &decisions, is_enabled);
+        if kind == DriverKind::Gpu {
+            tally.measure(is_enabled, slots.free(), plan);
         }
-        _ => Err("its pods to be listed".to_owned()),
-    };
-    let hindrance = match templates {
-        Templates::Settled(unserved) if unserved.contains(&name) => {
-            Some("NFD's labels for its OS and kernel".to_owned())
-        }
-        _ => (spec.taints.iter().find(|taint| repels(taint, &setup.tolerations())))
-            .map(|taint| format!("its taint {} to be removed or tolerated", text(&taint["key"]))),
-    };
-    Node {
-        hindrance,
-        name: name.to_owned(),
-        is_ready: status.conditions.iter().any(|ready| ready.status == "True"),
-        is_skipped: node.label(marks::SKIP) == Some("true"),
-        is_validated: drivers.is_validated(name)
-            || node.label("nvidia.com/gpu.deploy.operator-validator") == Some("false"),
-        record,
-        driver,
-        workloads,
+        obstacles.extend(tally.obstacle(is_enabled, now, plan).map(|obstacle| (kind, obstacle)));
     }
+    obstacles.extend(settings.err().filter(|_| is_enabled).map(|problem| (DriverKind::Gpu, problem)));
+    Ok(Progress { obstacles, held })
 }
 
-/// A pod that was there before a taint stays, but its DaemonSet would not replace it.
-fn repels(taint: &Value, tolerations: &Value) -> bool {
-    let tolerates = |toleration: &Value| {
-        let allows = |field: &str| ["", text(&taint[field])].contains(&text(&toleration[field]));
-        allows("key")
-            && allows("effect")
-            && (toleration["operator"] == "Exists" || text(&toleration["value"]) == text(&taint["value"]))
-    };
-    taint["effect"] != "PreferNoSchedule"
-        && !text(&taint["key"]).strip_prefix("node.kubernetes.io/").is_some_and(|key| ALWAYS_TOLERATED.contains(&key))
-        && !items(tolerations).any(tolerates)
+/// The status is the only thing that is written during a pause, and so the only trace of one.
+fn was_paused(policy: &Object) -> bool {
+    condition(&policy.body()["status"], "Error").is_some_and(|error| error["reason"] == reason::PAUSED)
 }
 
-fn store(node: &Object, old: &Record, new: &Record, plan: &mut Plan) {
-    let patch = marks::write(new);
+/// The labels and taints that decide which driver the node runs, if they have to change.
+fn placement(input: &Input<'_>, node: &DriverNode, decision: &Decision) -> Option<marks::Placement> {
+    let (object, is_fenced) = (&node.object, decision.record.fence.is_some());
+    let mut labels = BTreeMap::new();
+    for kind in DriverKind::ALL.into_iter().filter(|kind| kind.is_on(object)) {
+        let value = match kind == node.kind {
+            true if is_fenced => Some(FENCED),
+            true if node.is_on && !decision.moves => Some("true"),
+            true => node.is_wanted.then_some("true"),
+            false if kind == DriverKind::for_node(object, input.spec) || !input.is_valid => continue,
+            false if input.drivers.on(kind, node.name()).is_some() => continue,
+            false => None,
+        };
+        labels.insert(kind.deploy_label(), value);
+    }
+    let is_assigned = node.label().is_some() || input.layout(node.kind).labelling == Labelling::Set;
+    let assignment =
+        if decision.moves { input.destination(node).0.filter(|_| is_assigned) } else { input.label_of(node) };
+    labels.insert(ASSIGNED, assignment);
+    labels.retain(|key, value| object.label(key) != *value);
+
+    let taints =
+        (node.taints.iter().any(taints::is_fence) != is_fenced).then(|| marks::taints(&node.taints, is_fenced));
+    let labels: BTreeMap<_, _> = labels.into_iter().map(|(key, value)| (key, value.map(str::to_owned))).collect();
+    (!labels.is_empty() || taints.is_some()).then_some(marks::Placement { labels, taints })
+}
+
+fn store(object: &Object, node: &Node, decision: &Decision, placement: Option<marks::Placement>, plan: &mut Plan) {
+    let (old, new) = (&node.record, &decision.record);
+    let patch = marks::write(new, placement.unwrap_or_default());
     if old.step() == new.step() {
-        return plan.edit(node, &patch);
+        return plan.edit(object, &patch);
     }
     let mut message = format!("from {} to {}", marks::name(old.step()), new.step.map_or("no upgrade", marks::name));
     if let Some(Failure::Eviction(cause) | Failure::Driver(cause)) = &new.failure {
         message = format!("{message}: {cause}");
     }
     plan.edit_and_tell(
-        node,
+        object,
         &patch,
         Notice { is_warning: new.step() == Step::Failed, reason: "GPUDriverUpgrade", message },
     );

@@ -2,6 +2,11 @@
 
 use jiff::Timestamp;
 
+use crate::driver::{Drift, DriverKind, DriverPod};
+
+/// More would crowd the other nodes out of the message.
+const MAX_NAMED_USERS: usize = 3;
+
 /// In the order that a node goes through them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -26,6 +31,10 @@ impl Step {
     pub fn needs_workloads(self) -> bool {
         (Self::AwaitJobs..=Self::Restart).contains(&self)
     }
+
+    pub fn is_emptying(self) -> bool {
+        (Self::Cordon..=Self::Drain).contains(&self)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +53,13 @@ pub enum Failure {
     Driver(String),
 }
 
+/// While it stands, no driver's pod starts on the node, and no new workload.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fence {
+    /// The digest of the driver that the node's pods still use, if we know it.
+    pub loaded: Option<String>,
+}
+
 /// All that is stored of an upgrade, which is on the node itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
@@ -56,6 +72,7 @@ pub struct Record {
     pub is_requested: bool,
     /// Its driver will not load until the node is empty.
     pub awaits_safe_load: bool,
+    pub fence: Option<Fence>,
 }
 
 impl Record {
@@ -69,31 +86,45 @@ impl Record {
     }
 }
 
-/// How a driver's pod differs from the one that would replace it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Drift {
-    None,
-    /// The same driver, which stays loaded while its pod restarts.
-    Pod,
-    Driver,
-}
-
-#[derive(Clone, Debug)]
-pub struct DriverPod {
-    pub name: String,
-    pub drift: Drift,
-    pub is_healthy: bool,
-    pub is_crashing: bool,
-}
-
 #[derive(Clone, Debug)]
 pub enum Driver {
     /// The node is not meant to run one of ours.
     Unwanted,
-    /// It has no pod, or one that we cannot judge yet.
     Absent,
+    /// It has a pod that we cannot compare with its DaemonSet yet.
+    Unjudged,
     Terminating,
     Present(DriverPod),
+}
+
+/// What would follow the node's driver pod.
+#[derive(Clone, Debug, Default)]
+pub struct Next {
+    /// The node is to leave its DaemonSet, for another or for none.
+    pub is_move: bool,
+    /// It is for none.
+    pub is_removal: bool,
+    /// The DaemonSets that it depends on are not about to change.
+    pub is_settled: bool,
+    /// Its DaemonSet is retired or gone, and so gives it no pod.
+    pub is_cut_off: bool,
+    /// Its DaemonSet is about to get another driver, and can wait for the node until then.
+    pub changes_by: Option<Timestamp>,
+    /// That of the pod which its DaemonSet makes now.
+    pub present_digest: Option<String>,
+    /// That of the pod which it is to get.
+    pub digest: Option<String>,
+}
+
+/// When an outdated driver is replaced or removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// As the upgrade policy says, which may evict pods, or leave it to a person.
+    Upgrade,
+    /// Virtual machines cannot be evicted as pods can.
+    RollingWhenIdle,
+    /// The driver is to go, or cannot work there, so no capacity is lost.
+    AtOnceWhenIdle,
 }
 
 /// Someone else's pod on the node.
@@ -111,6 +142,9 @@ pub struct Workload {
     pub is_fixture: bool,
     pub has_controller: bool,
     pub has_empty_dir: bool,
+    pub tolerates_cordon: bool,
+    /// It was made after the step began, although the node was cordoned.
+    pub is_newcomer: bool,
     /// The disruption budget that forbids its eviction for now.
     pub budget: Option<String>,
 }
@@ -118,12 +152,15 @@ pub struct Workload {
 #[derive(Clone, Debug)]
 pub struct Node {
     pub name: String,
+    pub kind: DriverKind,
     pub record: Record,
     pub is_ready: bool,
     pub is_skipped: bool,
     /// What must change before a new driver pod could start there.
     pub hindrance: Option<String>,
     pub driver: Driver,
+    pub next: Next,
+    pub pace: Pace,
     /// Its validator is healthy, or it has opted out of one.
     pub is_validated: bool,
     /// The error says what we wait for in order to know them.
@@ -148,7 +185,51 @@ impl Node {
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.pod().is_some_and(|pod| pod.is_healthy)
+        self.record.fence.is_none() && self.pod().is_some_and(|pod| pod.is_healthy)
+    }
+
+    /// Whether some decision depends on its other pods.
+    pub fn needs_workloads(&self) -> bool {
+        let is_vacant = matches!(self.driver, Driver::Absent | Driver::Terminating);
+        self.record.step().needs_workloads()
+            || self.record.fence.is_some()
+            || (self.pace != Pace::Upgrade && self.is_outdated())
+            || (is_vacant && (self.next.is_move || self.next.changes_by.is_some()))
+    }
+
+    fn users(&self) -> impl Iterator<Item = &Workload> {
+        self.workloads.iter().flatten().filter(|pod| pod.uses_gpu)
+    }
+
+    /// While its pods are unknown, a node is neither in use nor idle.
+    pub fn is_in_use(&self) -> bool {
+        self.users().next().is_some()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.workloads.is_ok() && !self.is_in_use()
+    }
+
+    /// Completes "the node waits for".
+    pub fn awaited_users(&self) -> String {
+        let names: Vec<&str> = self.users().map(|pod| pod.name.as_str()).collect();
+        let pods = match (&self.workloads, &names[..]) {
+            (Err(awaited), _) => return awaited.clone(),
+            (_, [name]) => format!("pod {name}"),
+            _ if names.len() <= MAX_NAMED_USERS => format!("pods {}", names.join(", ")),
+            _ => format!("pods {} and {} more", names[..MAX_NAMED_USERS].join(", "), names.len() - MAX_NAMED_USERS),
+        };
+        format!("{pods} to stop using its GPUs")
+    }
+
+    /// Whether the pod that its fence keeps out has the very driver that is loaded.
+    pub fn keeps_loaded_driver(&self) -> bool {
+        self.record.fence.as_ref().is_some_and(|fence| fence.loaded.is_some() && fence.loaded == self.next.digest)
+    }
+
+    /// It gets no driver until it is emptied.
+    pub fn is_blocked(&self) -> bool {
+        self.record.fence.is_some() && self.is_in_use() && !self.keeps_loaded_driver()
     }
 
     pub fn is_unavailable(&self) -> bool {
@@ -156,12 +237,12 @@ impl Node {
     }
 
     pub fn needs_upgrade(&self) -> bool {
-        self.is_outdated() || self.record.is_requested || self.record.awaits_safe_load
+        self.is_outdated() || self.is_blocked() || self.record.is_requested || self.record.awaits_safe_load
     }
 
     /// Without a pod to compare, we have to assume so.
     pub fn needs_eviction(&self) -> bool {
-        self.drift().is_none_or(|drift| drift == Drift::Driver)
+        self.drift().map_or(!self.keeps_loaded_driver(), |drift| drift == Drift::Driver)
             || self.record.is_requested
             || self.record.awaits_safe_load
     }
@@ -172,11 +253,14 @@ pub struct Decision {
     pub record: Record,
     /// The names of the workloads to evict.
     pub evictions: Vec<String>,
-    /// Delete the driver's pod.
-    pub restarts: bool,
+    /// The driver's pod should go. Whether and how it does is for the guard to say, in the fields below.
+    pub asks_for_restart: bool,
     /// Completes "the node waits for".
     pub waits_for: Option<String>,
     pub wake_at: Option<Timestamp>,
-    /// Its driver's pod is being replaced under GPU pods, which is safe only while the driver stays the same.
-    pub holds_templates: bool,
+    pub deletes_pod: bool,
+    /// The node goes to the DaemonSet that it should have, or to none.
+    pub moves: bool,
+    /// Its DaemonSet must go on making the driver that it makes now.
+    pub holds_template: bool,
 }

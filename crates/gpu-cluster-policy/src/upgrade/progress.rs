@@ -3,7 +3,8 @@
 use flotilla_core::{Class, Gauge, Plan, Problem, reason};
 use jiff::{SignedDuration, Timestamp};
 
-use super::model::{Decision, Drift, Failure, Node, Step};
+use super::model::{Decision, Failure, Node, Pace, Step};
+use crate::driver::{Drift, DriverKind};
 
 /// An upgrade of many nodes takes hours. It counts as stuck, for the alerts, once no node has moved for this long.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(30);
@@ -33,13 +34,14 @@ pub struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn of(nodes: &'a [Node], decisions: &'a [Decision], is_enabled: bool) -> Self {
+    pub fn of(kind: DriverKind, nodes: &'a [Node], decisions: &'a [Decision], is_enabled: bool) -> Self {
         let mut tally = Self::default();
-        for (node, decision) in nodes.iter().zip(decisions) {
+        for (node, decision) in nodes.iter().zip(decisions).filter(|(node, _)| node.kind == kind) {
             let group = match node.record.step() {
                 Step::Failed => &mut tally.failed,
                 _ if node.record.holds_slot() => &mut tally.moving,
                 _ if !node.is_covered() => continue,
+                _ if node.next.is_move || node.record.fence.is_some() => &mut tally.pending,
                 step if node.is_outdated() || (is_enabled && (step == Step::Required || node.needs_upgrade())) => {
                     &mut tally.pending
                 }
@@ -69,8 +71,11 @@ impl<'a> Tally<'a> {
         if moving + pending + failed == 0 {
             return None;
         }
+        let is_removal = |(node, _): &(&Node, &Decision)| node.next.is_removal;
+        let task =
+            if self.moving.iter().chain(&self.pending).all(is_removal) && failed == 0 { "removal" } else { "upgrade" };
         let mut parts =
-            vec![format!("driver upgrade: {done} done, {moving} in progress, {pending} pending, {failed} failed")];
+            vec![format!("driver {task}: {done} done, {moving} in progress, {pending} pending, {failed} failed")];
         parts.extend(self.failed.iter().map(|(node, _)| match &node.record.failure {
             Some(Failure::Eviction(cause) | Failure::Driver(cause)) => format!("{} failed: {cause}", node.name),
             None => format!("{} failed", node.name),
@@ -106,10 +111,26 @@ fn subject(nodes: &[&str]) -> String {
     }
 }
 
-pub fn forecast(nodes: &[Node], is_enabled: bool, may_start: bool) -> Option<String> {
-    let is_passed_over = |node: &Node| is_enabled && (node.is_skipped || node.hindrance.is_some());
+pub fn forecast(nodes: &[Node], is_enabled: bool, may_start: bool) -> impl Iterator<Item = String> {
+    let when_idle = |is_removal: bool, fate: &str| {
+        let is_due =
+            |node: &&Node| node.is_outdated() && node.pace != Pace::Upgrade && node.next.is_removal == is_removal;
+        let count = nodes.iter().filter(is_due).count();
+        (count > 0).then(|| format!("{} would {fate}, each once no pod uses its GPUs", counted(count)))
+    };
+    [upgrades(nodes, is_enabled, may_start), when_idle(false, "get another driver"), when_idle(true, "lose a driver")]
+        .into_iter()
+        .flatten()
+}
+
+fn counted(count: usize) -> String {
+    format!("{count} node{}", if count == 1 { "" } else { "s" })
+}
+
+fn upgrades(nodes: &[Node], is_enabled: bool, may_start: bool) -> Option<String> {
+    let is_passed_over =
+        |node: &Node| node.pace != Pace::Upgrade || (is_enabled && (node.is_skipped || node.hindrance.is_some()));
     let outdated = || nodes.iter().filter(|node| node.is_outdated() && !is_passed_over(node));
-    let counted = |count: usize| format!("{count} node{}", if count == 1 { "" } else { "s" });
     let (total, emptied) = (outdated().count(), outdated().filter(|node| node.drift() == Some(Drift::Driver)).count());
     match (total, emptied) {
         (0, _) => None,

@@ -1,6 +1,6 @@
 //! How many more nodes may be taken out of service.
 
-use super::model::Node;
+use super::model::{Node, Pace};
 use super::settings::Settings;
 
 /// A slot is free only once its node's release is in the cache, so a write that is lost or late cannot overfill them.
@@ -8,10 +8,22 @@ use super::settings::Settings;
 pub struct Slots {
     parallel: usize,
     unavailable: usize,
+    /// For the nodes of virtual machines.
+    rolling: usize,
 }
 
 impl Slots {
-    pub fn count(nodes: &[Node], settings: &Settings) -> Self {
+    /// `settings` are there while upgrades may start, and `rolling` is `daemonsets.rollingUpdate.maxUnavailable`.
+    pub fn count(nodes: &[Node], settings: Option<&Settings>, rolling: &str) -> Self {
+        let rolled = || nodes.iter().filter(|node| node.pace == Pace::RollingWhenIdle);
+        let limit = match rolling.strip_suffix('%') {
+            Some(percent) => {
+                percent.parse().map(|percent: u16| (rolled().count() * usize::from(percent)).div_ceil(100))
+            }
+            None => rolling.parse(),
+        };
+        let rolling = limit.unwrap_or(1).saturating_sub(rolled().filter(|node| node.record.holds_slot()).count());
+        let Some(settings) = settings else { return Self { rolling, ..Self::default() } };
         let covered = || nodes.iter().filter(|node| node.is_covered());
         let max_unavailable = settings.max_unavailable(covered().count());
         let held = nodes.iter().filter(|node| node.record.holds_slot()).count();
@@ -20,7 +32,12 @@ impl Slots {
         Self {
             parallel: settings.max_parallel().min(max_unavailable).saturating_sub(held),
             unavailable: max_unavailable.saturating_sub(unavailable.count()),
+            rolling,
         }
+    }
+
+    pub fn take_rolling(&mut self, node: &Node) -> bool {
+        node.record.holds_slot() || self.rolling.checked_sub(1).map(|left| self.rolling = left).is_some()
     }
 
     pub fn free(&self) -> usize {

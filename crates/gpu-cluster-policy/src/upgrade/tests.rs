@@ -5,8 +5,11 @@ use flotilla_e2e::merged;
 use serde_json::{Value, json};
 
 use super::marks::STATE;
-use crate::policy::tests::{NAMESPACE, daemon_set, empty_cluster, gpu_node, live, owned_by, policy, preview};
-use crate::policy::{DRIVER_APP, VALIDATOR_APP};
+use crate::driver::FENCED;
+use crate::node::facts::DEPLOY_DRIVER;
+use crate::policy::tests::{
+    DRIVER_APP, NAMESPACE, VALIDATOR_APP, daemon_set, empty_cluster, gpu_node, live, owned_by, policy, preview,
+};
 
 /// A fleet whose drivers are of an older version than the policy's.
 struct Scene {
@@ -84,7 +87,9 @@ impl Scene {
             let state = patch["metadata"]["labels"].get(STATE).map(|state| state.as_str().unwrap_or("none"));
             let cordon =
                 patch["spec"].get("unschedulable").map(|cordon| if *cordon == true { "cordon" } else { "uncordon" });
-            let change = state.into_iter().chain(cordon).collect::<Vec<_>>().join(" ");
+            let fence =
+                patch["metadata"]["labels"].get(DEPLOY_DRIVER).map(|it| if *it == FENCED { "fence" } else { "lift" });
+            let change = state.into_iter().chain(cordon).chain(fence).collect::<Vec<_>>().join(" ");
             (!change.is_empty() && change != "uncordon")
                 .then(|| format!("{}: {change}", text(&action["edit"]).replace("Node ", "")))
         };
@@ -300,25 +305,97 @@ fn validator() -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": marks("validator", "", VALIDATOR_APP), "spec": {"nodeName": "a"}, "status": status})
 }
 
+/// The node `a` in the middle of a restart that keeps its driver, under a GPU pod. Its new pod has not come.
+fn restarting(edit: Value, ready: &str) -> Scene {
+    let node = json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}});
+    let mut scene = Scene { edit, ..Scene::new(json!({})).node("a", "pod-restart-required", "same-driver", node) };
+    scene.objects.pop();
+    scene.workload("gpu", json!({}))
+}
+
+fn applies_the_driver(scene: &Scene) -> bool {
+    items(&scene.plan()["children"]).any(|child| child["manifest"]["metadata"]["name"] == DRIVER_APP)
+}
+
 #[test]
-fn no_driver_is_made_changed_or_retired_while_one_restarts_under_a_gpu_pod() {
-    for edit in [json!({"version": "2"}), json!({"usePrecompiled": true})] {
-        for ready in ["True", "Unknown"] {
-            let node = json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}});
-            let mut scene = Scene {
-                edit: edit.clone(),
-                ..Scene::new(json!({})).node("a", "pod-restart-required", "same-driver", node)
-            };
-            scene.objects.last_mut().unwrap()["metadata"]["deletionTimestamp"] = "1970-01-01T00:00:00Z".into();
-            let touches_a_driver = |plan: Value| {
-                let mut names = items(&plan["children"]).map(|child| text(&child["manifest"]["metadata"]["name"]));
-                names.any(|name| name.starts_with(DRIVER_APP)) || plan["actions"].to_string().contains("DaemonSet")
-            };
-            assert!(
-                touches_a_driver(scene.plan()) && !touches_a_driver(scene.workload("gpu", json!({})).plan()),
-                "{edit} {ready}"
-            );
+fn another_driver_waits_for_a_node_that_is_up_and_fences_one_that_is_down() {
+    let [up, down] = ["True", "Unknown"].map(|ready| restarting(json!({"version": "2"}), ready));
+    assert_eq!((up.moves(), applies_the_driver(&up)), (vec![], false));
+    assert_eq!(up.plan()["wakeAt"], "1970-01-01T00:01:00Z");
+    assert_eq!((down.moves(), applies_the_driver(&down)), (vec!["a: fence".into()], false));
+}
+
+#[test]
+fn an_edit_that_keeps_the_driver_waits_for_no_node() {
+    let scene = restarting(json!({"hostNetwork": true}), "True");
+    assert_eq!((scene.moves(), applies_the_driver(&scene)), (vec![], true));
+}
+
+#[test]
+fn a_fence_is_lifted_for_an_empty_node_or_for_the_driver_that_is_loaded() {
+    let fenced = |loaded: Option<&str>| {
+        let marks = json!({"labels": {DEPLOY_DRIVER: FENCED}, "annotations": {"flotilla.dev/loaded-driver": loaded}});
+        let mut scene = Scene::new(json!({})).node("a", "pod-restart-required", "old", json!({"metadata": marks}));
+        scene.objects.pop();
+        scene
+    };
+    let planned = daemon_set(&preview().plan(&policy(json!({}))).unwrap(), DRIVER_APP).unwrap();
+    let digest = crate::driver::digest_of(&planned["spec"]["template"]["spec"]);
+    assert_eq!(fenced(None).moves(), ["a: lift"]);
+    assert_eq!(fenced(digest).workload("gpu", json!({})).moves(), ["a: lift"]);
+    assert_eq!(fenced(Some("1")).workload("gpu", json!({})).moves(), ["a: wait-for-jobs-required"]);
+}
+
+#[test]
+fn a_pod_is_a_user_however_it_has_its_gpu_unless_it_is_an_operand() {
+    let is_user = |patch: Value| {
+        let scene = Scene::new(json!({})).node("a", "pod-restart-required", "old", json!({}));
+        let validators = live("DaemonSet", json!({"metadata": {"name": VALIDATOR_APP}}));
+        let mut scene = scene.with(validators).workload("pod", no_gpu());
+        let pod = merged(scene.objects.pop().unwrap(), &patch);
+        match &scene.with(pod).moves()[..] {
+            [step] if step == "a: wait-for-jobs-required" => true,
+            [step] if step == "a: fence" => false,
+            other => panic!("{other:?}"),
         }
+    };
+    let asking = |resource: &str| json!([{"resources": {"limits": {resource: "1"}}}]);
+    let seeing = |class: Option<&str>, devices: &str| {
+        let env = json!([{"name": "OTHER", "value": "void"}, {"name": "NVIDIA_VISIBLE_DEVICES", "value": devices}]);
+        json!({"spec": {"runtimeClassName": class, "containers": [{"env": env}]}})
+    };
+    let operand = |kind, name| json!({"metadata": {"namespace": NAMESPACE, "ownerReferences": owned_by(kind, name)}});
+    let machine = json!({"labels": {"kubevirt.io": "virt-launcher"}});
+    for (patch, expected) in [
+        (json!({"spec": {"initContainers": asking("nvidia.com/gpu")}}), true),
+        (seeing(Some("nvidia"), "all"), true),
+        (json!({"spec": {"runtimeClassName": "nvidia-cdi"}}), true),
+        (json!({"metadata": machine, "spec": {"containers": asking("nvidia.com/GA102GL_A10")}}), true),
+        (merged(seeing(Some("nvidia"), "all"), &operand("DaemonSet", "a-users-own")), true),
+        (json!({"spec": {"containers": asking("nvidia.com/hostdev")}}), false),
+        (seeing(Some("nvidia"), "void"), false),
+        (seeing(Some("gvisor"), "all"), false),
+        (seeing(None, "all"), false),
+        (merged(seeing(Some("nvidia"), "all"), &operand("DaemonSet", VALIDATOR_APP)), false),
+        (merged(seeing(Some("nvidia"), "all"), &operand("ClusterPolicy", "cluster-policy")), false),
+    ] {
+        assert_eq!(is_user(patch.clone()), expected, "{patch}");
+    }
+}
+
+#[test]
+fn a_pod_that_would_come_back_fails_its_node_before_any_eviction() {
+    for (patch, cause) in [
+        (json!({"spec": {"tolerations": [{"operator": "Exists"}]}}), "it tolerates the cordon"),
+        (
+            json!({"metadata": {"creationTimestamp": "1970-01-01T00:00:00Z"}}),
+            "it came to the node in spite of the cordon",
+        ),
+    ] {
+        let scene = Scene::new(json!({"podDeletion": {"timeoutSeconds": 0}}));
+        let scene = scene.node("a", "pod-deletion-required", "old", json!({})).workload("gpu", patch);
+        assert_eq!(scene.moves(), ["a: upgrade-failed"]);
+        scene.assert_says(&format!("pod team/gpu cannot be evicted: {cause}"));
     }
 }
 

@@ -1,24 +1,31 @@
-//! Other people's pods on a node that is being upgraded, with the budgets and claims that concern them. Each has a
+//! Other people's pods on a node whose driver is to change, with the budgets and claims that concern them. Each has a
 //! narrow watch that ends with the step, so memory does not follow the cluster's workloads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_core::shapes::json::{count, items, text};
 use flotilla_core::shapes::selector::Selector;
 use flotilla_core::{Context, Object, Problem, Watch, kind};
+use jiff::SignedDuration;
 use serde_json::Value;
 
-use super::model::{Step, Workload};
+use super::Input;
+use super::model::{Node, Step, Workload};
 use super::settings::Settings;
+use crate::api::CLUSTER_POLICY;
+use crate::driver::{taints, users};
 
 const SKIP_DRAIN: &str = "nvidia.com/gpu-driver-upgrade-drain.skip";
 const MIRROR: &str = "kubernetes.io/config.mirror";
+/// A pod's age is by the API server's clock, and a step's by ours.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct Workloads<'a, 'c> {
     context: &'a Context<'c>,
-    /// The controller's own.
-    namespace: &'a str,
+    input: &'a Input<'a>,
+    /// The names of the policy's DaemonSets.
+    operands: BTreeSet<String>,
     settings: Option<&'a Settings>,
     /// How many of the evictions that each budget allows this plan has used.
     spent: BTreeMap<String, i64>,
@@ -26,32 +33,47 @@ pub struct Workloads<'a, 'c> {
 }
 
 impl<'a, 'c> Workloads<'a, 'c> {
-    pub fn new(context: &'a Context<'c>, namespace: &'a str, settings: Option<&'a Settings>) -> Self {
-        Self { context, namespace, settings, spent: BTreeMap::new(), by_name: BTreeMap::new() }
+    pub fn new(
+        context: &'a Context<'c>,
+        input: &'a Input<'a>,
+        settings: Option<&'a Settings>,
+    ) -> Result<Self, Problem> {
+        let operands = context.children(kind::DAEMON_SET)?.iter().map(|it| it.name().to_owned()).collect();
+        Ok(Self { context, input, operands, settings, spent: BTreeMap::new(), by_name: BTreeMap::new() })
     }
 
-    pub fn on(&mut self, node: &str, step: Step) -> Result<Vec<Workload>, Problem> {
+    pub fn on(&mut self, node: &Node) -> Result<Vec<Workload>, Problem> {
         let fields = [
-            "spec.containers[].resources",
-            "spec.initContainers[restartPolicy=Always].resources",
             "spec.resourceClaims",
+            "spec.tolerations",
             "spec.volumes[].emptyDir",
             "status.phase",
             "status.conditions[type=Ready].status",
         ];
-        let running = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
-        let pods = self.context.watch(Watch::fields(kind::POD, &fields).field_selector(running))?;
-        pods.into_iter().map(|pod| self.describe(pod, step)).collect()
+        let running = format!("spec.nodeName={},status.phase!=Succeeded,status.phase!=Failed", node.name);
+        let watch = Watch::fields(kind::POD, &[&users::FIELDS[..], &fields].concat()).field_selector(running);
+        self.context.watch(watch)?.into_iter().map(|pod| self.describe(pod, node)).collect()
     }
 
-    fn describe(&mut self, object: Arc<Object>, step: Step) -> Result<Workload, Problem> {
+    /// The operands let go of the GPUs when the driver tells them to. The validator gives its test pods its own owner.
+    fn is_operand(&self, pod: &Object) -> bool {
+        pod.namespace() == self.input.namespace
+            && pod.controller().is_some_and(|(kind, name)| {
+                kind == CLUSTER_POLICY.name || (kind == "DaemonSet" && self.operands.contains(name))
+            })
+    }
+
+    fn describe(&mut self, object: Arc<Object>, node: &Node) -> Result<Workload, Problem> {
+        let step = node.record.step();
+        let cordoned_at = node.record.since.and_then(|since| since.checked_add(CLOCK_SLACK).ok());
         let pod = object.body();
         // Waiting for our own pod, or evicting it onto nodes that may all be cordoned, would stall the upgrade.
-        let is_ours = object.namespace() == self.namespace && object.label("app") == Some("gpu-operator");
+        let is_ours = object.namespace() == self.input.namespace && object.label("app") == Some("gpu-operator");
         let is_selected = |selector: &Selector| !is_ours && selector.matches(|key| object.label(key));
         let mut workload = Workload {
             name: object.key.to_string(),
-            uses_gpu: requests_gpu(&pod) || self.claims_gpu(&object, &pod)?,
+            uses_gpu: !self.is_operand(&object)
+                && (users::has_gpu(&object, node.kind, &self.input.runtime) || self.claims_gpu(&object, &pod)?),
             is_awaited: self.settings.and_then(|settings| settings.awaited.as_ref()).is_some_and(is_selected),
             is_drained: self.settings.is_some_and(|settings| is_selected(&settings.drained))
                 && object.label(SKIP_DRAIN) != Some("true"),
@@ -60,6 +82,8 @@ impl<'a, 'c> Workloads<'a, 'c> {
                 || object.controller().is_some_and(|(kind, _)| kind == "DaemonSet"),
             has_controller: object.controller().is_some(),
             has_empty_dir: items(&pod["spec"]["volumes"]).any(|volume| volume["emptyDir"].is_object()),
+            tolerates_cordon: items(&pod["spec"]["tolerations"]).any(|it| taints::tolerates(it, &taints::cordon())),
+            is_newcomer: object.created.zip(cordoned_at).is_some_and(|(created, cordoned_at)| created > cordoned_at),
             budget: None,
         };
         let is_evicted = (step == Step::Evict && workload.uses_gpu) || (step == Step::Drain && workload.is_drained);
@@ -113,11 +137,4 @@ impl<'a, 'c> Workloads<'a, 'c> {
         *spent += 1;
         Ok((observed < budget.generation || *spent > allowed).then_some(name))
     }
-}
-
-fn requests_gpu(pod: &Value) -> bool {
-    let containers = items(&pod["spec"]["containers"]).chain(items(&pod["spec"]["initContainers"]));
-    let amounts = containers.flat_map(|container| ["requests", "limits"].map(|bound| &container["resources"][bound]));
-    let mut names = amounts.filter_map(Value::as_object).flat_map(|amounts| amounts.keys());
-    names.any(|name| name.starts_with("nvidia.com/gpu") || name.starts_with("nvidia.com/mig-"))
 }

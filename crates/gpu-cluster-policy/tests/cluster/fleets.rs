@@ -9,13 +9,8 @@ use flotilla_e2e::fleet::CLUSTER_POLICY;
 use flotilla_e2e::{Backup, Kubelet, eventually, merged, output_of, sandbox};
 use serde_json::{Value, json};
 
-use crate::rig::{DRIVER, Rig, VALIDATOR, pod_identities};
+use crate::rig::{DRIVER, Rig, VALIDATOR, node, pod_identities};
 use crate::{NAMESPACE, wait_for_state};
-
-fn node(name: &str, version: &str, kernel: &str) -> Value {
-    let labels = json!({"feature.node.kubernetes.io/system-os_release.VERSION_ID": version, "feature.node.kubernetes.io/kernel-version.full": kernel});
-    merged(Kubelet::gpu_node(name), &json!({"metadata": {"labels": labels}}))
-}
 
 fn tainted(node: Value) -> Value {
     merged(node, &json!({"spec": {"taints": [{"key": "closed", "effect": "NoSchedule"}]}}))
@@ -46,13 +41,14 @@ fn another_os_gets_its_own_driver_and_no_running_one_restarts() {
         assert_eq!(Vec::from_iter(on_b), ["1-ubuntu22.04"]);
         let writes = controller.writes();
         let last_write = |path: &str| writes.iter().rposition(|write| write.uri.contains(path)).unwrap();
-        assert!(last_write("/daemonsets/nvidia-driver-daemonset?") < last_write("/nodes/b?"));
+        assert!(last_write("/nodes/a?") < last_write("/daemonsets/nvidia-driver-daemonset?"));
 
         // With one OS left the DaemonSet is upstream's again, and so takes in a node that arrives with its labels.
         rig.node("b").delete();
         eventually("one driver to be left", || {
             Some(drivers(&rig)).filter(|names| *names != [""]).map_or(Ok(()), |names| Err(names.join(" ")))
         });
+        rig.node("a").wait("to lose our label", |now| now["metadata"]["labels"]["flotilla.dev/driver"].is_null());
         controller.stop();
         rig.cluster.create(&merged(
             node("c", "20.04", "4"),
@@ -176,5 +172,29 @@ fn labelling_a_thousand_nodes_takes_one_write_each() {
         let later = controller.wait_until_quiet().split_off(requests.len());
         assert_eq!(later.iter().filter(|request| request.uri.starts_with("/api/v1/nodes")).count(), 1);
         assert!(passes() - passes_before < 5.0, "{} passes over nodes", passes() - passes_before);
+    });
+}
+
+#[test]
+fn a_node_of_a_second_runtime_is_left_out_and_one_that_opts_out_before_nfd_stays_out() {
+    sandbox::test(|| {
+        const DEPLOY_DRIVER: &str = "nvidia.com/gpu.deploy.driver";
+        let crio = json!({"status": {"nodeInfo": {"containerRuntimeVersion": "cri-o://1.30"}}});
+        let early = merged(Kubelet::node("early"), &json!({"metadata": {"labels": {DEPLOY_DRIVER: "false"}}}));
+        let rig = Rig::new([node("a", "24.04", "6"), merged(node("other", "24.04", "6"), &crio), early], json!({}));
+        rig.policy.patch(json!({"spec": {"toolkit": {"enabled": true}}}));
+        let (_kubelet, _controller) = (rig.kubelet(), rig.start());
+        rig.wait_for_message("runtime containerd, so these nodes are left out: other (crio);");
+        let nodes_of = |app: &str| Vec::from_iter(rig.pods(app).into_keys());
+        assert_eq!([nodes_of(DRIVER), nodes_of("nvidia-container-toolkit-daemonset")], [["a"], ["a"]]);
+
+        rig.node("early").patch(json!({"metadata": {"labels": node("early", "24.04", "6")["metadata"]["labels"]}}));
+        rig.node("other").patch(json!({"metadata": {"labels": {"nvidia.com/gpu.deploy.container-toolkit": "false"}}}));
+        rig.wait_for_driver("other", "1-ubuntu24.04");
+        let early = rig
+            .node("early")
+            .wait("to be labelled", |now| now["metadata"]["labels"]["nvidia.com/gpu.present"] == "true");
+        assert_eq!(early["metadata"]["labels"][DEPLOY_DRIVER], "false");
+        wait_for_state(&rig.policy, "ready");
     });
 }

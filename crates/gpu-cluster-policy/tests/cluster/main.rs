@@ -1,11 +1,14 @@
 //! The gpu-cluster-policy controller on a real API server, with Kubernetes' own DaemonSet controller and scheduler.
 
 mod bad_input;
+mod busy_nodes;
 mod causes;
 mod fleets;
 mod older_releases;
 mod recorded;
+mod removals;
 mod rig;
+mod training;
 mod upgrades;
 
 use flotilla_core::shapes::json::text;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use flotilla_core::kind;
 use flotilla_core::shapes::json::{items, text};
 use flotilla_e2e::recorded::Case;
-use flotilla_e2e::{Cluster, Handle, Kubelet, crds, eventually, merged, sandbox};
+use flotilla_e2e::{Cluster, Handle, Kubelet, crds, merged, sandbox};
 use serde_json::{Value, json};
 
 use crate::recorded::{ENV, build_as_upstream, for_each_case, start};
@@ -130,8 +130,8 @@ fn no_restart_of_an_older_driver_counts_as_harmless_even_if_its_pods_have_a_dige
     sandbox::test(|| {
         let rig = Rig::new([Kubelet::gpu_node("gpu-1")], json!({"autoUpgrade": true}));
         let (_kubelet, controller) = (rig.kubelet(), rig.start());
-        rig.wait_for_step("gpu-1", "upgrade-done");
-        let (driver, _job) = (rig.wait_for_driver("gpu-1", "1-ubuntu22.04"), rig.gpu_pod("gpu-1", json!({})));
+        crate::wait_for_state(&rig.policy, "ready");
+        let (driver, _job) = (rig.wait_for_driver("gpu-1", "1-ubuntu24.04"), rig.gpu_pod("gpu-1", json!({})));
         let paused = json!({"spec": {"driver": {"upgradePolicy": {"autoUpgrade": false}}}});
         rig.policy.patch(merged(paused, &json!({"spec": {"daemonsets": {"annotations": {"a": "1"}}}})));
         let daemon_set = rig.cluster.object(kind::DAEMON_SET, NAMESPACE, DRIVER);
@@ -146,7 +146,7 @@ fn no_restart_of_an_older_driver_counts_as_harmless_even_if_its_pods_have_a_dige
             &json!({"spec": {"driver": {"upgradePolicy": {"autoUpgrade": true}}}}),
         ));
         let _controller = rig.start();
-        eventually("the node to be cordoned", || (rig.cordoned() == ["gpu-1"]).then_some(()).ok_or("it is not"));
+        rig.wait_for_message("gpu-1 failed: pod default/on-gpu-1 cannot be evicted");
         assert!(daemon_set.get()["spec"]["template"].to_string().contains("DRIVER_CONFIG_DIGEST"));
         assert_eq!(driver.get()["metadata"]["deletionTimestamp"], Value::Null);
     });

@@ -8,8 +8,11 @@ use flotilla_e2e::recorded::{self, Case, check_subset, wait_for_superset};
 use flotilla_e2e::{Cluster, Controller, Handle, Kubelet, crds, eventually, merged, sandbox};
 use serde_json::{Value, json};
 
-use crate::rig::pod_identities;
+use crate::rig::{DRIVER, pod_identities};
 use crate::{CLUSTER_POLICY, NAMESPACE, children, subject};
+
+const ASSIGNED: &str = "flotilla.dev/driver";
+const KERNEL: &str = "feature.node.kubernetes.io/kernel-version.full";
 
 pub const ENV: &[(&str, &str)] = &[
     ("OPERATOR_NAMESPACE", NAMESPACE),
@@ -67,19 +70,31 @@ pub fn start(cluster: &Cluster) -> Controller {
 
 fn assert_holds(cluster: &Cluster, Case { name, expected, .. }: &Case, policy: &Handle) {
     eventually(&format!("the status of {name}"), || check_subset(&expected["status"], &policy.get()["status"]));
-    items(&expected["objects"]).for_each(|object| wait_for_superset(cluster, object));
+    let is_precompiled = name == "precompiled";
+    let objects: Value = items(&expected["objects"]).map(with_our_selector).collect();
+    items(&objects).for_each(|object| wait_for_superset(cluster, object));
     let recorded = items(&expected["objects"]).filter(|object| object["kind"] != "ServiceMonitor");
     assert_eq!(children(cluster).len(), recorded.count(), "{name}");
-    assert_pod_templates_are_exact(cluster, &expected["objects"]);
+    assert_pod_templates_are_exact(cluster, &objects);
     assert_eq!(cluster.object(kind::NAMESPACE, "", NAMESPACE).get()["metadata"]["labels"], expected["namespaceLabels"]);
     for (node, wanted) in expected["nodes"].as_object().unwrap() {
         cluster.object(kind::NODE, "", node).wait(&format!("to be as in {name}: {wanted}"), |now| {
             let annotations = merged(json!({}), &now["metadata"]["annotations"]);
-            now["metadata"]["labels"] == wanted["labels"]
+            let assignment = if is_precompiled { json!({ASSIGNED: null}) } else { json!({}) };
+            merged(now["metadata"]["labels"].clone(), &assignment) == wanted["labels"]
                 && merged(annotations, &json!({"node.alpha.kubernetes.io/ttl": null})) == wanted["annotations"]
                 && now["spec"]["unschedulable"].is_null()
         });
     }
+}
+
+/// Where upstream selects a kernel's nodes by NFD's label, we do by our own.
+fn with_our_selector(object: &Value) -> Value {
+    if object["spec"]["template"]["spec"]["nodeSelector"][KERNEL].is_null() {
+        return object.clone();
+    }
+    let selector = json!({KERNEL: null, ASSIGNED: object["metadata"]["name"]});
+    merged(object.clone(), &json!({"spec": {"template": {"spec": {"nodeSelector": selector}}}}))
 }
 
 /// A further field in a pod template would restart the pods at a takeover, so here a superset is not enough.
@@ -126,11 +141,14 @@ fn cases_hold_under_upstreams_crd_and_taking_them_over_changes_no_pod() {
             assert_holds(cluster, case, policy);
 
             assert_eq!(pod_identities(cluster), pods, "{}", case.name);
-            assert!(controller.writes().iter().all(|write| !write.uri.contains("/nodes/")), "{}", case.name);
+            let is_precompiled = case.name == "precompiled";
+            let writes_nodes = controller.writes().iter().any(|write| write.uri.contains("/nodes/"));
+            assert_eq!(writes_nodes, is_precompiled, "{}", case.name);
             for child in children(cluster) {
                 let (metadata, name) = (&child["metadata"], text(&child["metadata"]["name"]));
+                let generation = if is_precompiled && name.starts_with(DRIVER) { 2 } else { 1 };
                 assert!(
-                    child["kind"] != "DaemonSet" || metadata["generation"] == 1,
+                    child["kind"] != "DaemonSet" || metadata["generation"] == generation,
                     "{}: {name} has changed",
                     case.name
                 );

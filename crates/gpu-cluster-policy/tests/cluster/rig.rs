@@ -116,6 +116,12 @@ impl Rig {
     }
 }
 
+/// An Ubuntu node with a GPU.
+pub fn node(name: &str, version: &str, kernel: &str) -> Value {
+    let labels = json!({"feature.node.kubernetes.io/system-os_release.VERSION_ID": version, "feature.node.kubernetes.io/kernel-version.full": kernel});
+    merged(Kubelet::gpu_node(name), &json!({"metadata": {"labels": labels}}))
+}
+
 pub fn tag(pod: &Value) -> &str {
     text(&pod["spec"]["containers"][0]["image"]).rsplit(':').next().unwrap()
 }

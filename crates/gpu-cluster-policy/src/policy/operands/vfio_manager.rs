@@ -1,9 +1,10 @@
 //! The VFIO manager, which binds a node's GPUs to vfio-pci so that they can be passed to virtual machines.
 
 use super::prelude::*;
+use crate::driver::DriverKind;
 use crate::policy::{host_paths, image};
 
-pub const NAME: &str = "nvidia-vfio-manager";
+pub const NAME: &str = DriverKind::Vfio.name();
 
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     let cluster_role = vec![

@@ -3,10 +3,11 @@
 use super::driver::files::Files;
 use super::prelude::*;
 use crate::api::given;
-use crate::node::facts::Workload;
-use crate::policy::fleet::no_os_labels;
+use crate::driver::DriverKind;
+use crate::policy::pools::Pool;
+use crate::policy::setup::Section;
 
-pub const NAME: &str = "nvidia-vgpu-manager-daemonset";
+pub const NAME: &str = DriverKind::Vgpu.name();
 const ACCOUNT: &str = "nvidia-vgpu-manager";
 const CONTAINER: &str = "nvidia-vgpu-manager-ctr";
 
@@ -21,12 +22,13 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     Account { name: ACCOUNT, role: vec![privileged()], cluster_role, ..Account::default() }.objects(setup.namespace)
 }
 
-pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
+pub fn section<'a>(setup: &Setup<'a>) -> Result<Section<'a>, Problem> {
+    setup.section("vgpuManager", &setup.spec.vgpu_manager.operand, "VGPU_MANAGER_IMAGE")
+}
+
+pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, Problem> {
     let spec = &setup.spec.vgpu_manager;
-    // Narrowing this DaemonSet would restart it under running virtual machines, so there is one, for one OS.
-    let live = setup.cluster.child(flotilla_core::kind::DAEMON_SET, NAME)?;
-    let os = setup.fleet.os_for(Workload::Vgpu, live.as_deref()).ok_or_else(no_os_labels)?;
-    let driver = setup.section("vgpuManager", &spec.operand, "VGPU_MANAGER_IMAGE")?.built_for(&os.tag)?;
+    let driver = section(setup)?.built_for(&pool.os.tag)?;
     let manager = setup.section("vgpuManager.driverManager", &spec.driver_manager, "DRIVER_MANAGER_IMAGE")?;
     let mut files = Files::default();
     if let Some(name) = given(&spec.kernel_module_config.name) {
@@ -72,9 +74,10 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     append(&mut pod["volumes"], files.volumes);
     Ok(DaemonSet {
         helpers: vec![manager.operand],
+        app: Some(NAME),
         scc: Some(ACCOUNT),
         pod_annotations: [("kubectl.kubernetes.io/default-container".into(), CONTAINER.into())].into(),
-        os: Some(os.clone()),
+        os: Some(pool.os.clone()),
         ..DaemonSet::new(&spec.operand, "vgpu-manager", pod)
     })
 }

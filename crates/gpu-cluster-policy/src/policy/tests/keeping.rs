@@ -76,7 +76,9 @@ fn the_config_maps_of_a_kept_template_are_neither_written_nor_deleted() {
 fn what_flotilla_0_1_made_is_kept_unless_it_cannot_run_or_awaits_an_edit() {
     let is_kept = |name: &str, made: &Value, resource: &Value| {
         let upgraded = next(name, Some(made), resource);
-        assert_eq!(next(name, Some(&upgraded), resource), upgraded);
+        // The VFIO manager's strategy differs while its template changes.
+        let lasting = |manifest: &Value| merged(manifest.clone(), &json!({"spec": {"updateStrategy": null}}));
+        assert_eq!(lasting(&next(name, Some(&upgraded), resource)), lasting(&upgraded));
         merged(json!({}), &upgraded["spec"]["template"]) == made["spec"]["template"]
     };
     let older = of_release("24.9.2", with_vfio());

@@ -11,6 +11,8 @@ use flotilla_e2e::{Kubelet, merged, yaml};
 use super::*;
 
 pub const NAMESPACE: &str = "gpu-operator";
+pub const DRIVER_APP: &str = operands::driver::NAME;
+pub const VALIDATOR_APP: &str = operands::validator::NAME;
 
 pub fn policy(spec: Value) -> Value {
     merged(

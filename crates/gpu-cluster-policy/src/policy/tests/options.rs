@@ -138,8 +138,11 @@ fn the_drivers_probes_take_their_timings_and_leave_the_digest_alone() {
         (&json!(7), &json!(9))
     );
     assert_eq!(container["livenessProbe"]["exec"], container["startupProbe"]["exec"]);
-    assert_eq!(digest::of(&probed), digest::of(&driver(json!({}))));
-    assert_ne!(digest::of(&probed), digest::of(&driver(json!({"driver": {"args": ["init", "-v"]}}))));
+    assert_eq!(crate::driver::digest_of(&probed), crate::driver::digest_of(&driver(json!({}))));
+    assert_ne!(
+        crate::driver::digest_of(&probed),
+        crate::driver::digest_of(&driver(json!({"driver": {"args": ["init", "-v"]}})))
+    );
 }
 
 #[test]

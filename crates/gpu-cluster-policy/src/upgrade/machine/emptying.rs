@@ -22,7 +22,11 @@ impl Turn<'_> {
         let is_drained = |pod: &Workload| pod.is_drained && !pod.is_fixture;
         match pods.iter().find(|pod| pod.uses_gpu && !pod.is_terminating && !is_drained(pod)) {
             Some(pod) => give_up(format!("pod {} uses a GPU, and a drain would leave it there", pod.name)),
-            None => self.remove(pods.iter().filter(|pod| pod.uses_gpu || is_drained(pod)).collect(), drain, give_up),
+            None => {
+                // What comes back to a cordoned node would be drained without end.
+                let goes = |pod: &&Workload| pod.uses_gpu || (is_drained(pod) && !pod.is_newcomer);
+                self.remove(pods.iter().filter(goes).collect(), drain, give_up)
+            }
         }
     }
 
@@ -49,6 +53,10 @@ impl Turn<'_> {
 fn objection(pod: &Workload, Removal { field, force, delete_empty_dir, .. }: Removal) -> Option<String> {
     let cause = if pod.is_fixture {
         "belongs to a DaemonSet or to the node itself".to_owned()
+    } else if pod.uses_gpu && pod.has_controller && pod.tolerates_cordon {
+        "tolerates the cordon (node.kubernetes.io/unschedulable), so its controller would bring it back".to_owned()
+    } else if pod.has_controller && pod.is_newcomer {
+        "came to the node in spite of the cordon, and would come again".to_owned()
     } else if !pod.has_controller && !force {
         format!("has no controller, and {field}.force is not set")
     } else if pod.has_empty_dir && !delete_empty_dir {

@@ -4,18 +4,19 @@
 //! the API server has accepted.
 
 mod emptying;
+mod guard;
+mod idle;
 mod turn;
 
 use jiff::{SignedDuration, Timestamp};
 
 use self::turn::Turn;
-use super::model::{Cordon, Decision, Drift, Driver, Failure, Node, Record, Step, Workload};
+use super::model::{Cordon, Decision, Driver, Failure, Node, Pace, Record, Step};
 use super::settings::Settings;
 use super::slots::Slots;
+use crate::driver::Drift;
 
 const VALIDATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
-/// A DaemonSet that cannot make its pod may need the very change that is being held back, and a dead node may never return.
-const MAX_HOLD: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Clone, Copy)]
 pub enum Mode<'a> {
@@ -27,11 +28,16 @@ pub enum Mode<'a> {
     Off,
 }
 
-/// One decision for each node, and the slots that are then left.
-pub fn decide(nodes: &[Node], mode: Mode<'_>, now: Timestamp) -> (Vec<Decision>, Slots) {
-    let mut slots = if let Mode::On(settings) = mode { Slots::count(nodes, settings) } else { Slots::default() };
-    let decisions = nodes.iter().map(|node| Turn { node, now }.decide(mode, &mut slots)).collect();
-    (decisions, slots)
+impl<'a> Mode<'a> {
+    pub fn settings(self) -> Option<&'a Settings> {
+        if let Self::On(settings) = self { Some(settings) } else { None }
+    }
+}
+
+/// One decision for each node.
+pub fn decide(nodes: &[Node], mode: Mode<'_>, slots: &mut Slots, now: Timestamp) -> Vec<Decision> {
+    let turns = nodes.iter().map(|node| Turn { node, now });
+    turns.map(|turn| turn.guard(turn.decide(mode, slots))).collect()
 }
 
 impl Turn<'_> {
@@ -39,27 +45,17 @@ impl Turn<'_> {
         let Node { record, .. } = self.node;
         let step = record.step();
         let has_new_driver = step >= Step::Restart && !self.node.is_outdated();
-        let mut decision = match mode {
+        let rest = record.step.filter(|_| !matches!(mode, Mode::Off)).map(|_| Step::Done);
+        match mode {
+            _ if !self.node.is_covered() => self.give_back(rest),
+            _ if self.node.pace != Pace::Upgrade => self.when_idle(rest, slots),
             Mode::Off => self.give_back(None),
-            _ if !self.node.is_covered() => self.give_back(record.step.map(|_| Step::Done)),
             _ if step.is_under_way() && step != Step::Failed && record.since.is_none() => self.go(step),
             Mode::On(settings) => self.advance(settings, slots),
             Mode::Halted | Mode::Waiting if has_new_driver => self.conclude(),
             Mode::Halted if record.holds_slot() && step != Step::Failed => self.give_back(Some(Step::Required)),
             Mode::Halted | Mode::Waiting => self.stay(),
-        };
-        if step == Step::Restart
-            && self.node.workloads.as_ref().map_or(true, |pods| pods.iter().any(|pod| pod.uses_gpu))
-        {
-            let until = self.deadline(Some(MAX_HOLD)).filter(|until| self.now < *until);
-            decision.holds_templates = match self.node.driver {
-                Driver::Terminating if self.node.is_ready => true,
-                Driver::Terminating | Driver::Absent => until.is_some(),
-                _ => false,
-            };
-            decision.wake_at = decision.wake_at.or(until);
         }
-        decision
     }
 
     fn advance(&self, settings: &Settings, slots: &mut Slots) -> Decision {
@@ -67,6 +63,7 @@ impl Turn<'_> {
         if let Some(hindrance) = node.hindrance.as_ref().filter(|_| node.is_outdated()) {
             return self.postpone(hindrance);
         }
+        let is_reopened = node.record.cordon == Cordon::None && (node.needs_upgrade() || node.record.fence.is_some());
         match node.record.step() {
             Step::Done if node.needs_upgrade() => self.go(Step::Required),
             Step::Done | Step::Required if !node.needs_upgrade() && node.record.holds_slot() => self.go(Step::Restart),
@@ -78,18 +75,20 @@ impl Turn<'_> {
                 self.go_cordoned(Step::Restart)
             }
             Step::Cordon => self.go_cordoned(Step::AwaitJobs),
-            step if step.needs_workloads() && node.record.cordon == Cordon::None && node.needs_upgrade() => {
+            step if step.needs_workloads() && is_reopened => {
                 // Someone has uncordoned it, so new pods may have arrived.
                 self.go_cordoned(Step::Cordon)
             }
             Step::AwaitJobs => self.with_workloads(|pods| self.await_jobs(pods, settings)),
             Step::Evict => self.with_workloads(|pods| self.evict(pods, settings)),
             Step::Drain => self.with_workloads(|pods| self.drain(pods, settings)),
-            Step::Restart if node.drift() == Some(Drift::Driver) => {
-                self.with_workloads(|pods| self.replace_driver(pods))
+            Step::Restart if node.is_blocked() || (node.drift() == Some(Drift::Driver) && node.is_in_use()) => {
+                self.go(Step::AwaitJobs)
             }
             Step::Restart if node.is_outdated() => self.restart(),
-            Step::Validate if node.is_outdated() || node.record.awaits_safe_load => self.go_cordoned(Step::Cordon),
+            Step::Validate if node.is_outdated() || node.is_blocked() || node.record.awaits_safe_load => {
+                self.go_cordoned(Step::Cordon)
+            }
             Step::Failed if self.has_another_chance() => self.go_cordoned(Step::Cordon),
             Step::Restart | Step::Validate | Step::Uncordon | Step::Failed => self.conclude(),
         }
@@ -113,19 +112,14 @@ impl Turn<'_> {
         Decision { waits_for: Some(awaited.to_owned()), ..self.give_back(Some(Step::Required)) }
     }
 
-    /// However the node got here, another driver is loaded only if no pod uses a GPU.
-    fn replace_driver(&self, pods: &[Workload]) -> Decision {
-        if pods.iter().any(|pod| pod.uses_gpu) { self.go(Step::AwaitJobs) } else { self.restart() }
-    }
-
     fn restart(&self) -> Decision {
-        Decision { restarts: true, ..self.wait("its old driver pod to end") }
+        Decision { asks_for_restart: true, ..self.wait("its old driver pod to end") }
     }
 
     /// The steps after the old driver has gone, which need no settings.
     fn conclude(&self) -> Decision {
         let Node { record, is_validated, .. } = self.node;
-        let pod = self.node.pod().filter(|pod| pod.drift == Drift::None);
+        let pod = self.node.pod().filter(|pod| pod.drift == Drift::None && record.fence.is_none());
         let is_healthy = pod.is_some_and(|pod| pod.is_healthy);
         match (record.step(), pod) {
             (Step::Restart, Some(_)) if record.awaits_safe_load => {

@@ -1,7 +1,9 @@
 //! One imagined node, and what the controller has seen of it.
 
 use fastrand::Rng;
+use jiff::Timestamp;
 
+use crate::driver::{Drift, DriverKind, DriverPod};
 use crate::upgrade::model::*;
 
 /// A driver's version, and that of the rest of its pod.
@@ -46,10 +48,17 @@ impl Host {
         self.stored.version += 1;
     }
 
+    pub fn is_watched(&self) -> bool {
+        let is_vacant = self.seen_pods.0.as_ref().is_none_or(|pod| pod.is_terminating);
+        self.seen.record.step().needs_workloads() || self.seen.record.fence.is_some() || is_vacant
+    }
+
     pub fn run_kubelet(&mut self, template: Template, rng: &mut Rng) {
         self.workloads.retain(|pod| !pod.is_terminating && rng.u8(..60) > 0);
         self.workloads.iter_mut().for_each(|pod| drop(pod.budget.take_if(|_| rng.u8(..10) == 0)));
+        let is_fenced = self.stored.record.fence.is_some();
         match &mut self.pod {
+            None if is_fenced => {}
             None => {
                 let is_another = self.loaded.replace(template.0).is_some_and(|old| old != template.0);
                 assert!(
@@ -66,13 +75,23 @@ impl Host {
                 self.is_validated = false;
             }
             Some(pod) if pod.is_terminating => self.pod = None,
+            Some(pod) if is_fenced => pod.is_terminating = true,
             Some(pod) if pod.template.0 == self.faults[0] => pod.is_crashing = true,
             Some(pod) if !pod.is_healthy => pod.is_healthy = true,
             Some(pod) => self.is_validated = pod.template.0 != self.faults[1],
         }
     }
 
-    pub fn view(&self, template: Template) -> Node {
+    /// `template` is the DaemonSet's, which is to become `wanted`.
+    pub fn view(&self, template: Template, wanted: Template, changes_by: Timestamp) -> Node {
+        let (digest, is_changing) = (Some(template.0.to_string()), template.0 != wanted.0);
+        let next = Next {
+            is_settled: template == wanted,
+            changes_by: is_changing.then_some(changes_by),
+            digest: digest.clone().filter(|_| !is_changing),
+            present_digest: digest,
+            ..Next::default()
+        };
         let driver = match &self.seen_pods.0 {
             None => Driver::Absent,
             Some(pod) if pod.is_terminating => Driver::Terminating,
@@ -96,6 +115,9 @@ impl Host {
             is_ready: self.seen.is_ready,
             is_skipped: false,
             hindrance: None,
+            kind: DriverKind::Gpu,
+            pace: Pace::Upgrade,
+            next,
             driver,
             is_validated: self.seen_pods.1,
             workloads: self.seen_workloads.clone().ok_or_else(String::new),
@@ -109,12 +131,13 @@ impl Host {
                 self.change(|stored| stored.record = decision.record.clone());
             }
             self.seen = self.stored.clone();
-            self.seen_workloads.take_if(|_| !self.seen.record.step().needs_workloads());
+            let is_watched = self.is_watched();
+            self.seen_workloads.take_if(|_| !is_watched);
         }
         for pod in self.workloads.iter_mut().filter(|pod| decision.evictions.contains(&pod.name)) {
             pod.is_terminating |= pod.budget.is_none();
         }
-        if let Some(seen) = self.seen_pods.0.take_if(|_| decision.restarts) {
+        if let Some(seen) = self.seen_pods.0.take_if(|_| decision.deletes_pod) {
             self.pod.iter_mut().filter(|pod| pod.id == seen.id).for_each(|pod| pod.is_terminating = true);
         }
     }

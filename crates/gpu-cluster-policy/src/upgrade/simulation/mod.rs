@@ -1,4 +1,4 @@
-//! The machine against an imagined fleet, in which everything that can happen does, and of which its view is late.
+//! The machine alone against a large imagined fleet, of which its view is late and on which writes are lost.
 
 mod host;
 
@@ -14,6 +14,7 @@ use self::host::{Host, Stored, Template};
 use super::machine::{Mode, decide};
 use super::model::*;
 use super::settings::Settings;
+use super::slots::Slots;
 
 #[derive(Clone, Copy)]
 struct Policy {
@@ -31,6 +32,8 @@ struct World {
     policy: Policy,
     /// That of the DaemonSet.
     template: Template,
+    /// When it last had the driver that the policy names.
+    unchanged_at: Timestamp,
     hosts: Vec<Host>,
     visited: BTreeSet<Step>,
 }
@@ -40,7 +43,8 @@ impl World {
         let policy =
             Policy { template: (0, 0), is_enabled: true, is_valid: true, max_parallel: 2, percent: 25, drains: true };
         let (rng, now) = (Rng::with_seed(seed), Timestamp::UNIX_EPOCH);
-        let mut world = Self { rng, now, policy, template: (0, 0), hosts: Vec::new(), visited: BTreeSet::new() };
+        let mut world =
+            Self { rng, now, policy, template: (0, 0), unchanged_at: now, hosts: Vec::new(), visited: BTreeSet::new() };
         (0..world.rng.usize(1..12)).for_each(|_| world.join());
         world
     }
@@ -70,6 +74,7 @@ impl World {
         let index = rng.usize(..self.hosts.len());
         let host = &mut self.hosts[index];
         let (step, cordon) = (host.stored.record.step(), host.stored.record.cordon);
+        let is_open = cordon == Cordon::None && host.stored.record.fence.is_none() && host.pod.is_some();
         match rng.u8(..200) {
             0..3 => policy.template.0 = rng.u8(..4),
             3..6 => policy.template.1 += 1,
@@ -85,25 +90,22 @@ impl World {
                 host.change(|stored| stored.record.cordon = Cordon::Theirs);
                 host.is_cordoned_by_admin = true;
             }
-            // No controller could notice it in time once the driver's pod is on its way out.
-            17..23 if step != Step::Restart => {
+            17..23 => {
                 host.change(|stored| stored.record.cordon = Cordon::None);
                 host.is_cordoned_by_admin = false;
             }
             23..50 if step == Step::Failed => host.change(|stored| stored.record.step = Some(Step::Required)),
             50 => host.change(|stored| stored.record.is_requested = true),
-            51..150 if cordon == Cordon::None && host.is_validated && host.stored.is_ready => {
-                host.workloads.push(Workload {
-                    name: rng.u64(..).to_string(),
-                    uses_gpu: rng.bool(),
-                    is_awaited: rng.u8(..4) == 0,
-                    is_drained: rng.u8(..20) > 0,
-                    has_controller: rng.u8(..40) > 0,
-                    has_empty_dir: rng.u8(..8) == 0,
-                    budget: (rng.u8(..4) == 0).then(|| "budget".to_owned()),
-                    ..Workload::default()
-                })
-            }
+            51..150 if is_open && host.is_validated && host.stored.is_ready => host.workloads.push(Workload {
+                name: rng.u64(..).to_string(),
+                uses_gpu: rng.bool(),
+                is_awaited: rng.u8(..4) == 0,
+                is_drained: rng.u8(..20) > 0,
+                has_controller: rng.u8(..40) > 0,
+                has_empty_dir: rng.u8(..8) == 0,
+                budget: (rng.u8(..4) == 0).then(|| "budget".to_owned()),
+                ..Workload::default()
+            }),
             _ => {}
         }
     }
@@ -130,7 +132,7 @@ impl World {
             if rng.bool() {
                 host.seen_pods = (host.pod.clone(), host.is_validated);
             }
-            let is_watched = host.seen.record.step().needs_workloads();
+            let is_watched = host.is_watched();
             if !is_watched || rng.bool() {
                 host.seen_workloads = is_watched.then(|| host.workloads.clone());
             }
@@ -153,8 +155,12 @@ impl World {
             _ if template != self.template => Mode::Waiting,
             _ => Mode::On(&settings),
         };
-        let nodes: Vec<Node> = self.hosts.iter().map(|host| host.view(self.template)).collect();
-        let (decisions, _) = decide(&nodes, mode, self.now);
+        if template.0 == self.template.0 {
+            self.unchanged_at = self.now;
+        }
+        let changes_by = self.unchanged_at + SignedDuration::from_mins(1);
+        let nodes: Vec<Node> = self.hosts.iter().map(|host| host.view(self.template, template, changes_by)).collect();
+        let decisions = decide(&nodes, mode, &mut Slots::count(&nodes, mode.settings(), ""), self.now);
 
         let max_unavailable = (percent * nodes.len()).div_ceil(100);
         // Of what others do to nodes, we can answer only for what had reached us.
@@ -174,7 +180,7 @@ impl World {
                 assert!(before.cordon != Cordon::None || out <= max_unavailable, "{out} nodes out of service");
             }
         }
-        if decisions.iter().all(|decision| !decision.holds_templates) {
+        if decisions.iter().all(|decision| !decision.holds_template) {
             self.template = template;
         }
     }
@@ -184,6 +190,7 @@ impl World {
         let has_room = !has_failure && self.hosts.iter().all(|host| !host.is_cordoned_by_admin);
         for Host { stored: Stored { record, .. }, pod, is_cordoned_by_admin, .. } in &self.hosts {
             assert!(record.cordon != Cordon::Ours || record.step() == Step::Failed, "stranded: {record:?}");
+            assert!(record.fence.is_none() || record.step() == Step::Failed, "fenced: {record:?}");
             assert_eq!(record.cordon == Cordon::Theirs, *is_cordoned_by_admin);
             if has_room && self.policy.is_enabled && self.policy.is_valid {
                 assert_eq!((record.step(), pod.as_ref().unwrap().template), (Step::Done, self.policy.template));

@@ -5,10 +5,9 @@ use flotilla_core::shapes::json::{items, text};
 use serde_json::{Value, json};
 
 use super::sidecars::{GDRCOPY, GDS, PEERMEM};
+use crate::driver::DIGEST_VARIABLE as VARIABLE;
 use crate::policy::manifest::append;
 use crate::template::containers_mut;
-
-const VARIABLE: &str = "DRIVER_CONFIG_DIGEST";
 
 /// Gives the finished pod its digest.
 pub fn seal(pod: &mut Value) {
@@ -30,11 +29,6 @@ pub fn omit(pod: &mut Value) {
             env.retain(|variable| variable["name"] != VARIABLE);
         }
     }
-}
-
-/// The digest that a pod was given.
-pub fn of(pod: &Value) -> Option<&str> {
-    items(&pod["containers"][0]["env"]).find(|variable| variable["name"] == VARIABLE)?["value"].as_str()
 }
 
 fn compute(pod: &Value) -> String {

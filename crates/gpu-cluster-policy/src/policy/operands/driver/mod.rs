@@ -1,6 +1,6 @@
 //! The kernel driver, built and loaded by a container.
 
-pub mod digest;
+mod digest;
 pub mod files;
 mod sidecars;
 
@@ -9,10 +9,11 @@ use serde_json::Value;
 use self::files::Files;
 use super::prelude::*;
 use crate::api::{ProbeTimings, given, or};
+use crate::driver::DriverKind;
 use crate::policy::pools::Pool;
 use crate::policy::setup::Section;
 
-pub const NAME: &str = "nvidia-driver-daemonset";
+pub const NAME: &str = DriverKind::Gpu.name();
 const ACCOUNT: &str = "nvidia-driver";
 const CONTAINER: &str = "nvidia-driver-ctr";
 const PROBE_SCRIPT: &str = "nvidia-driver-startup-probe";
@@ -74,9 +75,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, P
     let mut pod = json!({
         "serviceAccountName": ACCOUNT,
         "hostPID": true,
-        "nodeSelector": pool.node_selector(),
         "affinity": {
-            "nodeAffinity": pool.node_affinity(),
             "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{
                 "labelSelector": {"matchExpressions": [{"key": COMPONENT, "operator": "In", "values": ["nvidia-driver"]}]},
                 "topologyKey": "kubernetes.io/hostname",

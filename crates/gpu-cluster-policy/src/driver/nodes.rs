@@ -1,0 +1,86 @@
+//! Which driver a node has.
+
+use std::sync::Arc;
+
+use flotilla_core::Object;
+use serde_json::Value;
+
+use super::{ASSIGNED, DriverKind, DriverSet, Drivers, PodState, taints};
+use crate::api::Spec;
+use crate::node::facts;
+use crate::views::NodeView;
+
+pub struct DriverNode {
+    pub object: Arc<Object>,
+    /// The kind that it has. While its workload changes, that is the old one's.
+    pub kind: DriverKind,
+    /// It has that kind's label, and no person has switched its operands off.
+    pub is_on: bool,
+    /// It has a GPU or may have, and that kind is the one for its workload.
+    pub is_wanted: bool,
+    /// The assignment of the DaemonSet that its driver comes from, whether or not that still exists.
+    pub current: Option<String>,
+    pub taints: Vec<Value>,
+    pub is_unschedulable: bool,
+    pub is_ready: bool,
+}
+
+impl DriverNode {
+    pub fn new(object: &Arc<Object>, spec: &Spec, drivers: &Drivers) -> Self {
+        let NodeView { spec: node_spec, status } = object.view();
+        let has_gpu = facts::is_gpu_node(object) || facts::has_gpu_hardware(object) || !facts::has_nfd_labels(object);
+        let wanted = DriverKind::for_node(object, spec);
+        // Beside the right label, one that has brought no pod is only a stray.
+        let is_outgoing = |kind: &DriverKind| {
+            *kind != wanted
+                && kind.is_on(object)
+                && (!wanted.is_on(object) || drivers.on(*kind, object.name()).is_some())
+        };
+        let kind = DriverKind::fenced_on(object).or(DriverKind::ALL.into_iter().find(is_outgoing)).unwrap_or(wanted);
+        let mut node = Self {
+            object: object.clone(),
+            kind,
+            is_on: kind.is_on(object) && !facts::declines_operands(object),
+            is_wanted: has_gpu && kind == wanted && !facts::declines_operands(object),
+            current: None,
+            is_ready: status.conditions.iter().any(|ready| ready.status == "True"),
+            is_unschedulable: node_spec.unschedulable,
+            taints: node_spec.taints,
+        };
+        node.current = node.find_daemon_set(drivers);
+        // With neither a GPU nor a DaemonSet, it has nothing that a pod could be using.
+        node.is_on &= has_gpu || node.current.is_some();
+        node
+    }
+
+    pub fn name(&self) -> &str {
+        self.object.name()
+    }
+
+    pub fn label(&self) -> Option<&str> {
+        self.object.label(ASSIGNED)
+    }
+
+    /// Whether a pod with these tolerations would be taken off the node.
+    pub fn expels(&self, tolerations: &Value) -> bool {
+        self.taints.iter().any(|taint| taints::expels(taint, tolerations))
+    }
+
+    fn find_daemon_set(&self, drivers: &Drivers) -> Option<String> {
+        let pod = drivers.on(self.kind, self.name());
+        if let Some(pod) = pod.filter(|pod| !matches!(pod.state, PodState::Terminating)) {
+            return Some(pod.assignment.clone());
+        }
+        if !self.is_on {
+            return None;
+        }
+        // Such a DaemonSet may have made a pod that we have yet to see.
+        let covers = |set: &&DriverSet| {
+            !set.is_narrowed() && set.selects(&self.object) && !self.expels(&set.pod()["tolerations"])
+        };
+        let covering = || drivers.sets(self.kind).filter(covers).min_by_key(|set| set.is_retired());
+        let assigned = self.label().and_then(|label| drivers.set(label)).filter(|set| set.kind == self.kind);
+        let live = assigned.or_else(covering).map(|set| set.assignment.as_str());
+        live.or(self.label()).or(pod.map(|pod| pod.assignment.as_str())).map(str::to_owned)
+    }
+}

@@ -1,0 +1,160 @@
+//! The next step for one DaemonSet that exists.
+
+use flotilla_core::marks::TEMPLATE;
+use flotilla_core::shapes::json::{items, text};
+use flotilla_core::{Plan, names};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::placement;
+use crate::driver::{DriverNode, DriverSet, Drivers, Layout, Target, digest_of, retirement};
+use crate::template::essence;
+
+/// A hash of the change that waits, and since when it has, in Unix seconds.
+const PENDING: &str = "flotilla.dev/pending-change";
+
+/// The DaemonSet controller has a cache of its own, which must have the nodes' labels before it has the selector.
+const LABEL_SETTLING: SignedDuration = SignedDuration::from_secs(3);
+/// A ConfigMap that is made again is often empty for a moment, and other keys mean another driver.
+const INPUT_SETTLING: SignedDuration = SignedDuration::from_secs(15);
+/// How long another driver waits for a node to get its pod back. After that, the node is fenced instead.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+
+pub struct Change<'a> {
+    pub set: &'a DriverSet,
+    /// It is as it should be, and its controller has seen that.
+    pub is_made: bool,
+    /// Its next pod is to be another driver, or none. That can wait for a node until this time.
+    pub changes_by: Option<Timestamp>,
+    step: Step,
+    /// What no manifest holds: its scheduling gate, and the selector of one that is not wanted.
+    patch: Value,
+    pending: String,
+    /// The change is announced, and must stand for a while.
+    is_announced: bool,
+    wake_at: Option<Timestamp>,
+}
+
+enum Step {
+    Apply(Value),
+    /// The keys of this ConfigMap have only just changed.
+    AwaitInput(String),
+    Keep,
+    Delete,
+}
+
+impl<'a> Change<'a> {
+    /// `manifest` is there if it is wanted, and `nodes` are those that have their driver from it.
+    pub fn new(
+        set: &'a DriverSet,
+        manifest: Option<Value>,
+        is_divided: bool,
+        nodes: &[&DriverNode],
+        layout: &Layout,
+        drivers: &Drivers,
+        now: Timestamp,
+    ) -> Self {
+        let fingerprint = manifest.as_ref().and_then(|it| it["metadata"]["annotations"][TEMPLATE].as_str());
+        let is_applied = manifest.is_none() || fingerprint == set.object.annotation(TEMPLATE);
+        let is_labelled = nodes.iter().all(|node| node.label() == Some(&set.assignment));
+        let token = names::fingerprint(&json!([fingerprint, is_labelled || set.is_narrowed()]));
+        let since = pending_since(set, &token).unwrap_or(now);
+        let after = |wait| since.checked_add(wait).unwrap_or(now);
+
+        let needs_narrowing = is_divided && !set.is_narrowed();
+        let is_placed = !needs_narrowing || nodes.is_empty() || (is_labelled && now >= after(LABEL_SETTLING));
+        // Nodes of which we cannot tell what they should have keep their DaemonSet as it is.
+        let is_spared = nodes.iter().any(|it| it.is_wanted && *layout.target(it.name()) == Target::Undecided);
+        let is_retired = manifest.is_none() && (!is_spared || set.is_retired());
+        let mut change = Self {
+            set,
+            is_made: is_applied && set.is_observed && is_divided == set.is_narrowed() && is_retired == set.is_retired(),
+            changes_by: (is_retired != set.is_retired()).then(|| after(PATIENCE)),
+            step: Step::Keep,
+            patch: if manifest.is_none() && is_placed { placement::narrowing(set) } else { json!({}) },
+            pending: format!("{token} {}", since.as_second()),
+            is_announced: needs_narrowing && is_labelled && !nodes.is_empty(),
+            wake_at: (!is_placed && is_labelled).then(|| after(LABEL_SETTLING)),
+        };
+        if is_placed {
+            change.patch["spec"]["template"]["spec"]["schedulingGates"] = retirement(is_retired);
+        }
+        let Some(mut manifest) = manifest else {
+            if !is_spared && is_labelled && !drivers.has_pods(set) {
+                change.step = Step::Delete;
+            }
+            return change;
+        };
+
+        let template = &manifest["spec"]["template"];
+        if !is_applied && let Some(config_map) = with_other_keys(&template["spec"], set.pod()) {
+            change.is_announced = true;
+            if now < after(INPUT_SETTLING) {
+                let (step, wake_at) = (Step::AwaitInput(config_map.to_owned()), Some(after(INPUT_SETTLING)));
+                return Self { step, wake_at, changes_by: None, patch: json!({}), ..change };
+            }
+        }
+        let keeps_driver = set.digest.is_some() && set.digest.as_deref() == digest_of(&template["spec"]);
+        if !is_applied && !keeps_driver && essence(template) != essence(&set.template) {
+            change.changes_by = Some(after(PATIENCE));
+        }
+        match (is_placed, is_divided) {
+            (false, _) => placement::keep_selection(&mut manifest, set),
+            (true, true) => placement::narrow(&mut manifest),
+            (true, false) => {}
+        }
+        placement::keep_tolerations(&mut manifest, set, nodes);
+        placement::prevent_rolling(&mut manifest, set, drivers.would_roll(set));
+        Self { step: Step::Apply(manifest), ..change }
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        matches!(self.step, Step::Apply(_) | Step::AwaitInput(_))
+    }
+
+    pub fn awaited(&self) -> Option<String> {
+        let Step::AwaitInput(config_map) = &self.step else { return None };
+        let (name, seconds) = (self.set.name(), INPUT_SETTLING.as_secs());
+        Some(format!(
+            "ConfigMap {config_map} has other keys, and DaemonSet {name} follows once they have stood for {seconds} s"
+        ))
+    }
+
+    /// Returns the manifest to apply, if any.
+    pub fn carry_out(self, is_held: bool, plan: &mut Plan) -> Option<Value> {
+        let object = &self.set.object;
+        self.awaited().into_iter().for_each(|awaited| plan.foretell(awaited));
+        self.wake_at.into_iter().for_each(|time| plan.wake_at(time));
+        plan.keep(object);
+        let (step, mut patch) = if is_held { (Step::Keep, json!({})) } else { (self.step, self.patch) };
+        if let Step::Delete = step {
+            plan.delete(object);
+            return None;
+        }
+        // The mark stays until the change is seen to be made, so that a write that fails does not start the wait anew.
+        let is_pending =
+            self.is_announced || is_held || (self.changes_by.is_some() && object.annotation(PENDING).is_some());
+        patch["metadata"]["annotations"][PENDING] = is_pending.then_some(self.pending).into();
+        plan.edit(object, &patch);
+        if let Step::Apply(manifest) = step { Some(manifest) } else { None }
+    }
+}
+
+pub fn nothing_pending() -> Value {
+    json!({"metadata": {"annotations": {PENDING: null}}})
+}
+
+fn pending_since(set: &DriverSet, token: &str) -> Option<Timestamp> {
+    let seconds = set.object.annotation(PENDING)?.strip_prefix(token)?.trim().parse().ok()?;
+    Timestamp::from_second(seconds).ok()
+}
+
+/// A ConfigMap that both pods mount, with different keys.
+fn with_other_keys<'p>(planned: &'p Value, live: &Value) -> Option<&'p str> {
+    let keys = |volume: &Value| Vec::from_iter(items(&volume["configMap"]["items"]).map(|item| item["key"].clone()));
+    let differs = |new: &&Value| {
+        let is_same = |old: &&Value| old["name"] == new["name"] && old["configMap"]["name"] == new["configMap"]["name"];
+        items(&live["volumes"]).find(is_same).is_some_and(|old| keys(old) != keys(new))
+    };
+    items(&planned["volumes"]).find(differs).map(|volume| text(&volume["configMap"]["name"]))
+}

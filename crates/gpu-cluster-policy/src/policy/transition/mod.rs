@@ -1,0 +1,115 @@
+//! From the DaemonSets that a driver has to those that the policy asks for, in steps of which none ends a pod.
+//!
+//! 1. Each node is labelled with the DaemonSet that it has, and then each DaemonSet selects by that label.
+//! 2. The upgrade moves the nodes, one by one. A DaemonSet that is not wanted is retired meanwhile, and goes with its
+//!    last pod.
+//! 3. If one is left, it selects every node again, and the labels go.
+
+mod change;
+mod placement;
+
+use std::collections::BTreeSet;
+
+use flotilla_core::shapes::json::text;
+use flotilla_core::{Class, Context, Plan, Problem, kind};
+use serde_json::Value;
+
+use self::change::Change;
+use super::pools::Wanted;
+use crate::driver::{DriverKind, DriverNode, DriverSet, Drivers, Labelling, Layout, Target, Templates, assignment};
+
+pub struct Transition<'a> {
+    pub layout: Layout,
+    /// Why some node gets no driver.
+    pub fault: Option<Problem>,
+    new: Vec<Value>,
+    changes: Vec<Change<'a>>,
+}
+
+impl<'a> Transition<'a> {
+    /// `nodes` are those that have this kind of driver now.
+    pub fn new(
+        kind: DriverKind,
+        Wanted { manifests, mut targets, is_divided, tolerations, fault }: Wanted,
+        drivers: &'a Drivers,
+        nodes: &[&DriverNode],
+        context: &Context<'_>,
+    ) -> Self {
+        for node in nodes.iter().filter(|node| node.expels(&tolerations)) {
+            // A pod that a new taint expels is not ours to protect, but one that an edit to the tolerations would is.
+            let present = node.current.as_deref().and_then(|current| drivers.set(current));
+            if present.is_none_or(|set| !node.expels(&set.pod()["tolerations"])) {
+                targets.insert(node.name().to_owned(), Target::Nowhere);
+            }
+        }
+        let mut layout = Layout { targets, ..Layout::default() };
+        let name = |manifest: &Value| text(&manifest["metadata"]["name"]).to_owned();
+        let is_astray = |node: &&DriverNode| match (layout.target(node.name()), &node.current) {
+            _ if !node.is_on => false,
+            _ if !node.is_wanted => node.label().is_some(),
+            (_, None) | (Target::Undecided, _) => false,
+            (target, Some(current)) => *target != Target::DaemonSet(current.clone()),
+        };
+        let is_divided = is_divided
+            || nodes.iter().any(is_astray)
+            || drivers.sets(kind).any(|set| manifests.iter().all(|manifest| name(manifest) != set.name()));
+        let is_refused = |manifest: &Value| {
+            context.is_refused(kind::DAEMON_SET, text(&manifest["metadata"]["namespace"]), &name(manifest))
+        };
+        let is_refused = manifests.iter().any(is_refused);
+
+        let (known, mut new): (Vec<_>, Vec<_>) =
+            manifests.into_iter().partition(|manifest| drivers.set(&assignment(&name(manifest))).is_some());
+        new.iter_mut().filter(|_| is_divided).for_each(placement::narrow);
+        let change = |set: &'a DriverSet| {
+            let manifest = known.iter().find(|manifest| name(manifest) == set.name()).cloned();
+            let own = nodes.iter().copied().filter(|node| node.current.as_ref() == Some(&set.assignment));
+            Change::new(set, manifest, is_divided, &own.collect::<Vec<_>>(), &layout, drivers, context.now())
+        };
+        let changes: Vec<Change<'a>> = drivers.sets(kind).map(change).collect();
+
+        let is_settled = new.is_empty() && changes.iter().all(|change| change.is_made);
+        if !is_settled && is_refused {
+            layout.targets.clear();
+        } else {
+            layout.templates = if is_settled { Templates::Settled } else { Templates::Changing };
+            let is_wide = drivers.sets(kind).all(|set| !set.is_narrowed() && set.is_observed);
+            layout.labelling = match (is_divided, is_wide) {
+                (true, _) => Labelling::Set,
+                (false, true) => Labelling::Remove,
+                (false, false) => Labelling::Leave,
+            };
+        }
+        layout.changing = changes.iter().filter_map(|it| Some((it.set.assignment.clone(), it.changes_by?))).collect();
+        Self { layout, fault, new, changes }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.layout.templates == Templates::Settled
+    }
+
+    pub fn wanted_sets(&self) -> impl Iterator<Item = &DriverSet> {
+        self.changes.iter().filter(|change| change.is_wanted()).map(|change| change.set)
+    }
+
+    /// Why a change is not made yet, if that takes long enough to tell.
+    pub fn awaited(&self) -> Option<Problem> {
+        let message = self.changes.iter().find_map(Change::awaited)?;
+        Some(Problem::new(Class::Progressing, "InputSettling", message))
+    }
+
+    /// Returns the manifests to apply. `held` are the DaemonSets that must go on making the driver that they make now.
+    pub fn carry_out(self, held: &BTreeSet<String>, plan: &mut Plan) -> Vec<Value> {
+        let changed = self.changes.into_iter().filter_map(|change| {
+            let is_held = held.contains(&change.set.assignment);
+            change.carry_out(is_held, plan)
+        });
+        changed.chain(self.new).collect()
+    }
+
+    /// For a DaemonSet of which the policy says nothing for now.
+    pub fn leave(set: &DriverSet, plan: &mut Plan) {
+        plan.edit(&set.object, &change::nothing_pending());
+        plan.keep(&set.object);
+    }
+}

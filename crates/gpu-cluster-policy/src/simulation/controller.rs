@@ -1,0 +1,161 @@
+//! The real planners, with as much of the engine as it takes to carry their plans out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+use flotilla_core::shapes::json::{count, items, text};
+use flotilla_core::{Plan, Preview};
+use flotilla_e2e::merged;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::cluster::{Cluster, name, terminate};
+use crate::node::NodePlanner;
+use crate::policy::tests::{empty_cluster, live};
+
+const DRIVER_STATES: [&str; 3] = ["state-driver", "state-vfio-manager", "state-vgpu-manager"];
+const ROUNDS: usize = 3;
+
+#[derive(Default)]
+pub struct Controller {
+    /// It is killed after this many more writes.
+    pub writes_left: Option<usize>,
+    ticks_down: usize,
+    /// What each resource's last plan read, and when it asked to be woken. To plan is what takes the time.
+    planned: BTreeMap<String, (Vec<Value>, Option<Timestamp>)>,
+}
+
+impl Controller {
+    pub fn run(&mut self, cluster: &mut Cluster, rng: &mut Rng) {
+        if self.ticks_down > 0 {
+            self.ticks_down -= 1;
+            return;
+        }
+        if cluster.policy["metadata"]["annotations"]["flotilla.dev/paused"] == "true" {
+            cluster.policy["status"] = json!({"conditions": [{"type": "Error", "status": "True", "reason": "Paused"}]});
+            return;
+        }
+        for _ in 0..ROUNDS {
+            let order =
+                if rng.bool() { [Self::plan_nodes, Self::plan_policy] } else { [Self::plan_policy, Self::plan_nodes] };
+            if order.into_iter().try_for_each(|plan| plan(self, cluster)).is_none() {
+                *self = Self { ticks_down: rng.usize(..6), ..Self::default() };
+                return;
+            }
+        }
+        cluster.policy["status"] = Value::Null;
+    }
+
+    fn plan_nodes(&mut self, cluster: &mut Cluster) -> Option<()> {
+        for (name, node) in cluster.nodes.clone() {
+            let shared = cluster.daemon_sets.values().chain([&cluster.policy]).cloned();
+            let objects: Vec<Value> = shared.chain([node.clone()]).collect();
+            if self.is_due(&name, &objects, cluster.now) {
+                let preview =
+                    Preview::new(NodePlanner { grace: SignedDuration::from_secs(30), ..NodePlanner::default() });
+                let plan = preview.with(objects.clone()).at(cluster.now).plan(&node);
+                self.carry_out(&name, objects, &plan.unwrap(), cluster)?;
+            }
+        }
+        Some(())
+    }
+
+    fn plan_policy(&mut self, cluster: &mut Cluster) -> Option<()> {
+        let budget = json!({
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": "training", "namespace": "team"},
+            "spec": {"selector": {"matchLabels": {"protected": "true"}}},
+        });
+        let sets = [&cluster.nodes, &cluster.daemon_sets, &cluster.revisions].into_iter().flat_map(BTreeMap::values);
+        let others = [&cluster.policy, &cluster.certificates, &budget];
+        let objects: Vec<Value> = sets.chain(&cluster.drivers).chain(&cluster.jobs).chain(others).cloned().collect();
+        if !self.is_due("", &objects, cluster.now) {
+            return Some(());
+        }
+        let plan = empty_cluster().with(objects.clone()).at(cluster.now).plan(&cluster.policy);
+        let plan = self.carry_out("", objects, &plan.unwrap(), cluster)?;
+
+        let mut wanted = BTreeSet::new();
+        let is_driver = |child: &&Value| child["kind"] == "DaemonSet" && DRIVER_STATES.contains(&text(&child["part"]));
+        for child in items(&plan["children"]).filter(is_driver) {
+            wanted.insert(name(&child["manifest"]));
+            self.apply(child, cluster)?;
+        }
+        for (name, daemon_set) in cluster.daemon_sets.clone() {
+            let reasons = [format!("/{name}"), format!("part {}", daemon_set["part"]), "everything".to_owned()];
+            let is_kept = items(&plan["kept"]).any(|kept| reasons.iter().any(|reason| text(kept).ends_with(reason)));
+            if !is_kept && !wanted.contains(name.as_str()) {
+                self.write()?;
+                cluster.daemon_sets.remove(&name);
+            }
+        }
+        let daemon_sets = &cluster.daemon_sets;
+        cluster.revisions.retain(|_, it| daemon_sets.contains_key(text(&it["metadata"]["ownerReferences"][0]["name"])));
+        Some(())
+    }
+
+    fn is_due(&self, resource: &str, objects: &[Value], now: Timestamp) -> bool {
+        let planned = self.planned.get(resource);
+        planned.is_none_or(|(read, wake_at)| read != objects || wake_at.is_some_and(|time| time <= now))
+    }
+
+    /// Makes a plan's edits, deletions and evictions, and returns it as a document.
+    fn carry_out(&mut self, resource: &str, read: Vec<Value>, plan: &Plan, cluster: &mut Cluster) -> Option<Value> {
+        let plan = plan.describe();
+        self.planned.insert(resource.to_owned(), (read, text(&plan["wakeAt"]).parse().ok()));
+        let mut edited = BTreeSet::new();
+        for action in items(&plan["actions"]) {
+            self.write()?;
+            let verb = ["edit", "delete", "evict"].into_iter().find(|verb| action[verb].is_string())?;
+            let (kind, key) = text(&action[verb]).split_once(' ')?;
+            let target = key.rsplit('/').next()?;
+            let patch = || serde_json::from_str::<Value>(text(&action["patch"])).unwrap();
+            match (verb, kind) {
+                // The first edit has changed the version that the second is bound to.
+                ("edit", _) if !edited.insert(key) => {}
+                ("edit", "Node") => {
+                    drop(cluster.nodes.insert(target.into(), merged(cluster.nodes[target].clone(), &patch())))
+                }
+                ("edit", "DaemonSet") => store(cluster, merged(cluster.daemon_sets[target].clone(), &patch())),
+                ("delete", "DaemonSet") => drop(cluster.daemon_sets.remove(target)),
+                ("delete", "Pod") => cluster.delete_driver(target),
+                ("evict", _) => cluster.jobs.iter_mut().filter(|job| name(job) == target).for_each(terminate),
+                _ => panic!("{action} is not simulated"),
+            }
+        }
+        Some(plan)
+    }
+
+    /// What was patched in, and is not in the manifest, stays.
+    fn apply(&mut self, child: &Value, cluster: &mut Cluster) -> Option<()> {
+        let manifest = &child["manifest"];
+        let old = cluster.daemon_sets.get(name(manifest)).cloned().unwrap_or_default();
+        let patched = json!({
+            "part": child["part"],
+            "status": old["status"],
+            "metadata": {"annotations": old["metadata"]["annotations"]},
+            "spec": {"template": {"spec": {"schedulingGates": old["spec"]["template"]["spec"]["schedulingGates"]}}},
+        });
+        let new = live("DaemonSet", merged(merged(json!({}), &patched), manifest));
+        if (&new["spec"], &new["metadata"]["annotations"]) != (&old["spec"], &old["metadata"]["annotations"]) {
+            self.write()?;
+            store(cluster, new);
+        }
+        Some(())
+    }
+
+    fn write(&mut self) -> Option<()> {
+        if let Some(left) = &mut self.writes_left {
+            *left = left.checked_sub(1)?;
+        }
+        Some(())
+    }
+}
+
+fn store(cluster: &mut Cluster, mut daemon_set: Value) {
+    let old = cluster.daemon_sets.get(name(&daemon_set)).unwrap_or(&Value::Null);
+    let generation = count(&old["metadata"]["generation"]) + i64::from(old["spec"] != daemon_set["spec"]);
+    daemon_set["metadata"]["generation"] = generation.into();
+    cluster.daemon_sets.insert(name(&daemon_set).to_owned(), daemon_set);
+}

@@ -1,0 +1,108 @@
+//! Both planners against an imagined cluster, through seeded random sequences of what people do and what breaks.
+//!
+//! The cluster knows nothing of how the planners work. It holds them to one rule: while a pod uses a node's GPU,
+//! nothing ends that node's driver or gives it another, unless the restart keeps the loaded driver or a person has
+//! switched the driver off there. `SEEDS=100..200` runs other sequences.
+
+mod cluster;
+mod controller;
+mod events;
+
+use std::ops::Range;
+
+use fastrand::Rng;
+use flotilla_core::shapes::json::text;
+use serde_json::Value;
+
+use self::cluster::{Cluster, image};
+use self::controller::Controller;
+use self::events::Event;
+
+const EVENTS: usize = 10;
+/// More than a fleet needs to come to rest.
+const FINAL_TICKS: usize = 200;
+/// Longer than any wait of the planners.
+const RESTING_TICKS: usize = 14;
+
+struct World {
+    cluster: Cluster,
+    controller: Controller,
+    rng: Rng,
+}
+
+impl World {
+    fn run(&mut self, ticks: usize) -> Result<(), String> {
+        for _ in 0..ticks {
+            self.controller.run(&mut self.cluster, &mut self.rng);
+            self.cluster.tick(&mut self.rng);
+            self.cluster.violation.take().map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    fn play(&mut self, history: &mut Vec<String>) -> Result<(), String> {
+        // With few kinds of event in each sequence, those that must meet in a certain order often do.
+        let count = self.rng.usize(2..6);
+        let kinds = Event::choose(count, &mut self.rng);
+        self.run(8)?;
+        for _ in 0..EVENTS {
+            let event = kinds[self.rng.usize(..kinds.len())];
+            history.push(event.happen(&mut self.cluster, &mut self.controller, &mut self.rng));
+            let ticks = [0, 1, 2, 4, 8, 16][self.rng.usize(..6)];
+            self.run(ticks)?;
+        }
+        history.push("all is mended, and the jobs end".into());
+        events::mend(&mut self.cluster);
+        let mut ticks_at_rest = 0;
+        for _ in 0..FINAL_TICKS {
+            events::retry_failed_nodes(&mut self.cluster);
+            self.run(1)?;
+            ticks_at_rest = if self.check_fleet().is_ok() { ticks_at_rest + 1 } else { 0 };
+            if ticks_at_rest == RESTING_TICKS {
+                break;
+            }
+        }
+        self.check_fleet()
+    }
+
+    fn check_fleet(&self) -> Result<(), String> {
+        self.cluster.nodes.values().try_for_each(|node| self.check_at_rest(node))
+    }
+
+    /// A rule that is kept by doing nothing would be of no use.
+    fn check_at_rest(&self, node: &Value) -> Result<(), String> {
+        let (name, spec) = (text(&node["metadata"]["name"]), &self.cluster.policy["spec"]);
+        if node["spec"]["unschedulable"] == true || node["spec"]["taints"].to_string().contains("flotilla") {
+            return Err(format!("{name} is left out of service: {node}"));
+        }
+        let images: Vec<&str> = self.cluster.drivers_on(name).map(image).collect();
+        let wanted = events::wanted_image(spec, node);
+        let is_right = match (&images[..], &wanted) {
+            ([], None) => true,
+            ([image], Some(wanted)) => image.contains(wanted),
+            _ => false,
+        };
+        if is_right { Ok(()) } else { Err(format!("{name} ends with {images:?}, not {wanted:?}: {node}")) }
+    }
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(range) = std::env::var("SEEDS") else { return 0..16 };
+    let (first, end) = range.split_once("..").expect("SEEDS is a range such as 100..200");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn no_driver_ends_or_changes_under_a_gpu_pod_and_every_node_gets_its_driver_in_the_end() {
+    let mut failures = 0;
+    for seed in seeds() {
+        let mut rng = Rng::with_seed(seed);
+        let (cluster, start) = events::start(&mut rng);
+        let mut history = vec![start];
+        if let Err(violation) = (World { cluster, controller: Controller::default(), rng }).play(&mut history) {
+            println!("seed {seed}: {}\n  => {violation}", history.join("; "));
+            failures += 1;
+        }
+    }
+    assert_eq!(failures, 0, "that many sequences went wrong");
+}

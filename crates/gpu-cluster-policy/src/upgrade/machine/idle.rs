@@ -1,0 +1,37 @@
+//! The turn of a node from which nothing is evicted. It stays in service until it happens to be idle.
+
+use jiff::SignedDuration;
+
+use super::turn::Turn;
+use crate::upgrade::model::{Cordon, Decision, Pace, Step};
+use crate::upgrade::slots::Slots;
+
+/// A pod that the scheduler placed just before the cordon must have time to reach us.
+const CORDON_SETTLING: SignedDuration = SignedDuration::from_secs(2);
+
+impl Turn<'_> {
+    /// `rest` is its state between turns.
+    pub fn when_idle(&self, rest: Option<Step>, slots: &mut Slots) -> Decision {
+        let (node, record) = (self.node, &self.node.record);
+        if !node.is_outdated() || record.fence.is_some() {
+            return self.give_back(rest);
+        }
+        if node.is_in_use() {
+            return Decision { waits_for: Some(node.awaited_users()), ..self.release(rest) };
+        }
+        if let Some(hindrance) = &node.hindrance {
+            return Decision { waits_for: Some(hindrance.clone()), ..self.release(rest) };
+        }
+        self.with_workloads(|_| match self.deadline(Some(CORDON_SETTLING)) {
+            _ if !node.next.is_settled => self.wait("the DaemonSets to be updated"),
+            Some(until) if record.step() == Step::Restart && record.cordon != Cordon::None => {
+                let is_due = self.now >= until;
+                Decision { asks_for_restart: is_due, wake_at: (!is_due).then_some(until), ..self.restart() }
+            }
+            _ if node.pace == Pace::AtOnceWhenIdle => self.go_cordoned(Step::Restart),
+            _ if !node.is_ready => self.wait("its kubelet to be ready"),
+            _ if slots.take_rolling(node) => self.go_cordoned(Step::Restart),
+            _ => self.wait("room under daemonsets.rollingUpdate.maxUnavailable"),
+        })
+    }
+}
