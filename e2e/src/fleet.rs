@@ -56,6 +56,7 @@ impl Fleet<'_> {
         cluster
             .launch(self.binary(name))
             .env(&[("OPERATOR_NAMESPACE", GPU_NAMESPACE), ("FLOTILLA_OPERATION_ROUTES", "true")])
+            .env(&[("FLOTILLA_SWITCH_WAIT", "50ms"), ("FLOTILLA_DRAIN_WAIT", "100ms")])
     }
 
     pub fn binary(&self, name: &str) -> PathBuf {
