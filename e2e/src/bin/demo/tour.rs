@@ -35,7 +35,7 @@ pub fn run(logs: &Path) -> impl Any {
     step("Waiting for all five to become ready");
     kubectl(
         &cluster,
-        "wait --timeout=60s --for=condition=Ready externalservice/shop servings/classifier clusterpolicy/cluster-policy",
+        "wait --timeout=60s --for=condition=Ready externalservice/shop servings/classifier clusterpolicies.nvidia.com/cluster-policy",
     );
     kubectl(&cluster, "wait --timeout=60s --for=condition=Running operation/notebook");
     kubectl(&cluster, "wait --timeout=60s --for=jsonpath={.status.importStatus}=READY serviceimport/ledger");
