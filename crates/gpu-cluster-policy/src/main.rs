@@ -2,6 +2,7 @@
 
 mod api;
 mod driver;
+mod facts;
 mod node;
 mod policy;
 #[cfg(test)]

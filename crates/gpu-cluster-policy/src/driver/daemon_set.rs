@@ -8,7 +8,7 @@ use flotilla_core::shapes::selector::Selector;
 use serde_json::{Value, json};
 
 use super::{ASSIGNED, DriverKind, assignment, digest_of};
-use crate::node::facts::{self, Os};
+use crate::facts::{self, Os};
 
 /// On a DaemonSet whose image is built for one OS: that OS's tag.
 pub const OS: &str = "flotilla.dev/os";

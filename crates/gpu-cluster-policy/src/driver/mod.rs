@@ -21,7 +21,7 @@ pub use self::layout::{Labelling, Layout, Target, Templates};
 pub use self::nodes::DriverNode;
 pub use self::pods::{Drift, DriverPod, Drivers, PodState, watches};
 use crate::api::Spec;
-use crate::node::facts::{self, Workload};
+use crate::facts::{self, Workload};
 
 /// On a node: the DaemonSet that its driver comes from, while there is more than one that it could come from.
 pub const ASSIGNED: &str = "flotilla.dev/driver";

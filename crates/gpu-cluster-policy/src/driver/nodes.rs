@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{ASSIGNED, DriverKind, DriverSet, Drivers, PodState, taints};
 use crate::api::Spec;
-use crate::node::facts;
+use crate::facts;
 use crate::views::NodeView;
 
 pub struct DriverNode {

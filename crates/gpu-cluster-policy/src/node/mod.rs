@@ -3,7 +3,6 @@
 //! A driver's label is only ever added here. To take it off would end the driver, and that is the upgrade's business,
 //! unless a person has switched the node's operands off.
 
-pub mod facts;
 #[cfg(test)]
 mod tests;
 
@@ -15,9 +14,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use self::facts::{DEPLOY_TOOLKIT, GPU_PRESENT, LABEL_LOST_AT, Runtime, Workload};
 use crate::api::{ALL_DISABLED, CLUSTER_POLICY, ClusterPolicy, Spec, active_policy};
 use crate::driver::{ASSIGNED, DriverKind, DriverSet};
+pub(crate) use crate::facts;
+use crate::facts::{DEPLOY_TOOLKIT, GPU_PRESENT, LABEL_LOST_AT, Runtime, Workload};
 use crate::policy::{choose_runtime, support};
 use crate::upgrade::marks;
 

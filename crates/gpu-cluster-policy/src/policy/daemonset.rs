@@ -12,8 +12,8 @@ use super::setup::Setup;
 use super::{host_paths, keeping};
 use crate::api::{Operand, Strings, or};
 use crate::driver::OS;
+use crate::facts::Os;
 use crate::node::DEPLOY;
-use crate::node::facts::Os;
 use crate::template::{self};
 
 const PART_OF: &str = "app.kubernetes.io/part-of";

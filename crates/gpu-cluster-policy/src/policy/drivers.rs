@@ -14,7 +14,7 @@ use super::setup::Setup;
 use super::transition::Transition;
 use crate::driver::users::NvidiaRuntime;
 use crate::driver::{ASSIGNED, DriverKind, DriverNode, DriverSet, Drivers, KERNEL, Layout, Target, assignment};
-use crate::node::facts;
+use crate::facts;
 use crate::upgrade::{self, marks};
 
 /// What a driver's state is to do. The DaemonSets that it does not apply have been seen to.
@@ -157,6 +157,8 @@ fn rollout_of(
         is_complete &= counted.ready >= counted.desired;
         pods = pods + Pods { updated: drivers.current_pods(set), ..counted };
     }
+    // A DaemonSet's status is current for its spec, and may yet lack a node that has only just been labelled.
+    is_complete &= pods.desired >= transition.assigned;
     let refusal = transition.wanted_sets().find_map(|set| rollout::check_admission(&set.object, context).err());
     let obstacle = refusal.or(transition.fault.clone()).or(upgrade).or_else(|| transition.awaited());
     Rollout { pods: Some(pods), obstacle: obstacle.or_else(|| (!is_complete).then(|| pods.shortfall())) }

@@ -9,7 +9,7 @@ use flotilla_core::{Object, Problem};
 use super::operands::{toolkit, validator};
 use crate::api::{Spec, given};
 use crate::driver::{DriverKind, DriverSet};
-use crate::node::facts::{self, KERNEL, Os, Runtime, Workload};
+use crate::facts::{self, KERNEL, Os, Runtime, Workload};
 
 /// On each DaemonSet: the container runtime that it was made for.
 pub const RUNTIME: &str = "flotilla.dev/runtime";

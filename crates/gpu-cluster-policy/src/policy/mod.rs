@@ -44,7 +44,7 @@ use self::setup::Setup;
 use self::states::STATES;
 use self::status::Verdict;
 use crate::api::{CLUSTER_POLICY, ClusterPolicy, active_policy};
-use crate::node::facts;
+use crate::facts;
 use crate::{driver, upgrade};
 
 pub struct PolicyPlanner {

@@ -12,7 +12,7 @@ use super::image;
 use super::operands::vgpu_manager;
 use super::setup::Setup;
 use crate::driver::{DriverKind, DriverNode, DriverSet, Drivers, OS, Target, assignment};
-use crate::node::facts::{self, Os};
+use crate::facts::{self, Os};
 
 /// What the policy asks for, of one kind of driver.
 #[derive(Default)]

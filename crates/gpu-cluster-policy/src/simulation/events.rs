@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{Cluster, MISTYPED, is_ready};
 use super::controller::Controller;
-use crate::node::facts::{KERNEL, OS_VERSION};
+use crate::facts::{KERNEL, OS_VERSION};
 use crate::policy::tests::{NAMESPACE, policy};
 
 const NFD: &str = "feature.node.kubernetes.io/";

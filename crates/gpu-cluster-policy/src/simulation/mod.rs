@@ -8,8 +8,6 @@ mod cluster;
 mod controller;
 mod events;
 
-use std::ops::Range;
-
 use fastrand::Rng;
 use flotilla_core::shapes::json::text;
 use serde_json::Value;
@@ -86,10 +84,11 @@ impl World {
     }
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SEEDS") else { return 0..16 };
+/// The last three once lost a driver: from a digest to a tag, to a pod label, and after a reverted switch to precompiled.
+fn seeds() -> Vec<u64> {
+    let Ok(range) = std::env::var("SEEDS") else { return (0..12).chain([18, 322, 743]).collect() };
     let (first, end) = range.split_once("..").expect("SEEDS is a range such as 100..200");
-    first.parse().unwrap()..end.parse().unwrap()
+    (first.parse().unwrap()..end.parse().unwrap()).collect()
 }
 
 #[test]

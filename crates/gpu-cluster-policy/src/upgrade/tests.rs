@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::marks::STATE;
 use crate::driver::FENCED;
-use crate::node::facts::DEPLOY_DRIVER;
+use crate::facts::DEPLOY_DRIVER;
 use crate::policy::tests::{
     DRIVER_APP, NAMESPACE, VALIDATOR_APP, daemon_set, empty_cluster, gpu_node, live, owned_by, policy, preview,
 };

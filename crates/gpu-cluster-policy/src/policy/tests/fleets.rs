@@ -71,6 +71,19 @@ fn a_selector_changes_only_a_while_after_every_node_has_its_label() {
 }
 
 #[test]
+fn a_driver_is_not_ready_while_its_daemon_set_has_yet_to_count_an_assigned_node() {
+    let spec = json!({"driver": {"usePrecompiled": true}});
+    let nodes = [node("a", "ubuntu", "24.04", "6")];
+    let first = after(None, &nodes, spec.clone());
+    let state = |pods: u8| {
+        let status = json!({"status": {"desiredNumberScheduled": pods, "currentNumberScheduled": pods, "numberAvailable": pods}});
+        let objects = made_by(Some(&first)).map(|set| merged(set, &status)).chain(edited(&nodes, &first));
+        plan_at(0, &objects.collect::<Vec<_>>(), &spec).describe()["status"]["states"][2]["state"].take()
+    };
+    assert_eq!([state(0), state(1)], ["notReady", "ready"]);
+}
+
+#[test]
 fn other_keys_in_a_config_map_reach_the_driver_only_once_they_have_stood() {
     let spec = json!({"driver": {"certConfig": {"name": "roots"}}});
     let full = [config_map("roots", &["ca.crt"]), node("a", "ubuntu", "24.04", "6")];

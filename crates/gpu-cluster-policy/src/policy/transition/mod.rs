@@ -16,12 +16,16 @@ use serde_json::Value;
 
 use self::change::Change;
 use super::pools::Wanted;
-use crate::driver::{DriverKind, DriverNode, DriverSet, Drivers, Labelling, Layout, Target, Templates, assignment};
+use crate::driver::{
+    DriverKind, DriverNode, DriverSet, Drivers, Labelling, Layout, Target, Templates, assignment, taints,
+};
 
 pub struct Transition<'a> {
     pub layout: Layout,
     /// Why some node gets no driver.
     pub fault: Option<Problem>,
+    /// How many nodes have their driver by our label, or are about to.
+    pub assigned: i64,
     new: Vec<Value>,
     changes: Vec<Change<'a>>,
 }
@@ -81,7 +85,13 @@ impl<'a> Transition<'a> {
             };
         }
         layout.changing = changes.iter().filter_map(|it| Some((it.set.assignment.clone(), it.changes_by?))).collect();
-        Self { layout, fault, new, changes }
+        let gets_pod = |node: &&&DriverNode| {
+            node.is_on
+                && matches!(layout.target(node.name()), Target::DaemonSet(_))
+                && node.taints.iter().all(|taint| !taints::repels(taint, &tolerations))
+        };
+        let assigned = nodes.iter().filter(|_| is_divided).filter(gets_pod).map(|_| 1).sum();
+        Self { layout, fault, assigned, new, changes }
     }
 
     pub fn is_settled(&self) -> bool {

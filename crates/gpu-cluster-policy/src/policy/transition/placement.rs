@@ -4,7 +4,7 @@ use flotilla_core::shapes::json::{drop_nulls, items, text};
 use serde_json::{Value, json};
 
 use crate::driver::{ASSIGNED, DriverNode, DriverSet, KERNEL, assignment, taints};
-use crate::node::facts;
+use crate::facts;
 use crate::template::essence;
 
 fn pod_of(manifest: &mut Value) -> &mut Value {

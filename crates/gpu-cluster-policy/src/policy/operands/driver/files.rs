@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::api::given;
-use crate::node::facts::Runtime;
+use crate::facts::Runtime;
 use crate::policy::operands::prelude::*;
 use crate::policy::pools::Pool;
 
