@@ -210,7 +210,8 @@ fn a_mistake_in_the_policy_or_a_config_map_that_is_made_again_costs_no_job() {
 
         config_map.delete();
         fleet.cluster.create(&roots(json!({})));
-        holds_for(Duration::from_secs(5), || assert_eq!((jobs(), fleet.drivers()), (before.clone(), driver.clone())));
+        fleet.wait_for_message("ConfigMap roots has other keys");
+        holds_for(Duration::from_secs(2), || assert_eq!((jobs(), fleet.drivers()), (before.clone(), driver.clone())));
         config_map.patch(json!({"data": {"ca.crt": "pem"}}));
         wait_for_state(&fleet.policy, "ready");
 
