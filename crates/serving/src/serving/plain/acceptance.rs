@@ -54,6 +54,16 @@ impl Acceptance {
             return Self { problem: Some(problem), is_followed: answers.is_accepted(), lags: false };
         }
         if answers.is_accepted() {
+            let parents = serving.spec.route.iter().flat_map(|route| &route.parent_refs);
+            let mut names = parents.filter_map(|parent| parent.0.get("name")?.as_str());
+            if let Some(silent) = names.find(|name| !answers.parents.iter().any(|parent| parent == name))
+                && !is_within(PATIENCE_SECONDS)
+            {
+                plan.warn(
+                    "GatewaySilent",
+                    format!("spec.route.parentRefs: {silent:?} has not answered HTTPRoute {name}"),
+                );
+            }
             return Self { is_followed: true, ..Self::default() };
         }
         let lags = answers.was_accepted() && is_within(serving.spec.deadline());
@@ -98,6 +108,8 @@ fn last_change(route: &Object, noted: Option<RouteChange>, now: Timestamp) -> Ro
 /// What the Gateways have written into an HTTPRoute's status.
 struct Answers {
     generation: i64,
+    /// The names of those that have answered any generation.
+    parents: Vec<String>,
     conditions: Vec<Condition>,
 }
 
@@ -114,12 +126,19 @@ impl Answers {
             parents: Vec<Parent>,
         }
         #[derive(Default, Deserialize)]
-        #[serde(default)]
+        #[serde(default, rename_all = "camelCase")]
         struct Parent {
+            parent_ref: Reference,
             conditions: Vec<Condition>,
         }
-        let conditions = route.view::<View>().status.parents.into_iter().flat_map(|parent| parent.conditions).collect();
-        Self { generation: route.generation, conditions }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Reference {
+            name: String,
+        }
+        let answers = route.view::<View>().status.parents.into_iter().map(|it| (it.parent_ref.name, it.conditions));
+        let (parents, conditions): (_, Vec<_>) = answers.unzip();
+        Self { generation: route.generation, parents, conditions: conditions.into_iter().flatten().collect() }
     }
 
     fn current(&self) -> impl Iterator<Item = &Condition> {

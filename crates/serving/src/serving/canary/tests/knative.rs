@@ -1,0 +1,56 @@
+use super::*;
+
+#[test]
+fn a_step_runs_only_while_the_split_is_reported() {
+    let all_on_old = json!([{"revisionName": "rev-1", "latestRevision": true, "percent": 100}]);
+    for (status, step) in [
+        (json!({}), 2),
+        (json!({"traffic": all_on_old}), 1),
+        (json!({"traffic": null}), 1),
+        (json!({"observedGeneration": 1}), 1),
+        (json!({"conditions": knative_conditions(json!({"status": "Unknown"}))}), 1),
+    ] {
+        let mut trial = Trial::knative();
+        trial.edit(kind::KNATIVE_SERVICE, "classifier", json!({"status": status}));
+        assert_eq!(trial.step_at(60), step, "{status}");
+    }
+}
+
+#[test]
+fn a_canary_replaces_a_pinned_revision_that_has_failed() {
+    for (reason, targets) in [("RevisionMissing", 1), ("IngressNotConfigured", 2)] {
+        let mut trial = Trial::knative();
+        let routes =
+            json!({"status": "False", "reason": reason, "message": "Revision \"rev-1\" failed to become ready."});
+        trial.edit(kind::KNATIVE_SERVICE, "classifier", json!({"status": {"conditions": knative_conditions(routes)}}));
+        let traffic = trial.plan(1).manifests(kind::KNATIVE_SERVICE)[0]["spec"]["traffic"].clone();
+        assert_eq!(traffic.as_array().unwrap().len(), targets, "{traffic}");
+    }
+}
+
+#[test]
+fn a_deleted_service_returns_with_the_stable_template() {
+    let mut trial = Trial::knative();
+    trial.children.clear();
+    trial.store(kind::KNATIVE_SERVICE, "old", 1);
+    let made = trial.plan(1).manifests(kind::KNATIVE_SERVICE)[0].clone();
+    assert_eq!(made["spec"]["template"], json!({"stored": "old"}));
+    trial.children.push(child(kind::KNATIVE_SERVICE, made.clone()));
+    assert_eq!(*trial.plan(1).manifests(kind::KNATIVE_SERVICE)[0], made);
+
+    let ready = json!({"status": {"latestReadyRevisionName": "rev-1"}});
+    trial.edit(kind::KNATIVE_SERVICE, "classifier", ready);
+    let spec = trial.plan(1).manifests(kind::KNATIVE_SERVICE)[0]["spec"].clone();
+    assert!(spec["template"]["spec"].is_object() && spec["traffic"][0]["revisionName"] == "rev-1", "{spec}");
+}
+
+#[test]
+fn ready_has_the_error_of_a_first_revision_that_crashes() {
+    let conditions = json!([
+        {"type": "Ready", "status": "False", "reason": "RevisionMissing", "message": "no ready Revision"},
+        {"type": "ConfigurationsReady", "status": "False", "reason": "RevisionFailed", "message": "Container failed with: no model"},
+    ]);
+    let live = child(kind::KNATIVE_SERVICE, json!({"status": {"observedGeneration": 2, "conditions": conditions}}));
+    let plan = Preview::new(ServingPlanner).with([live]).plan(&serving(json!({"spec": {"knative": {}}}))).unwrap();
+    assert!(plan.health.message().ends_with("RevisionFailed: Container failed with: no model"), "{plan:?}");
+}
