@@ -34,7 +34,7 @@ serving:
     - {apiGroups: [gateway.networking.k8s.io], resources: [gateways], verbs: [list, watch]}
     # To say why pods fail.
     - &diagnosis {apiGroups: [""], resources: [events, pods], verbs: &read [get, list, watch]}
-    # To take over, and then remove, the bare pod that Overseer made.
+    # To label running pods, and to take over and then remove the bare pod that Overseer made.
     - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
     - &events {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
 
