@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::status::Condition;
-use flotilla_core::{Health, Object, Plan, Problem, Watch, kind};
+use flotilla_core::{Context, Health, Object, Plan, Problem, Watch, kind};
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::serving::canary::Side;
-use crate::workload::after;
 use crate::workload::deployment::DEADLINE_EXCEEDED;
+use crate::workload::{after, diagnosis};
 
 /// Annotation: the fingerprint of the latest revision's template, while an earlier one is pinned.
 pub const LATEST: &str = "flotilla.dev/latest-template";
+/// Knative's label on the pods of a revision.
+const REVISION_LABEL: &str = "serving.knative.dev/revision";
 const NOT_READY: &str = "KnativeNotReady";
 
 pub fn watch() -> Watch {
@@ -90,10 +92,13 @@ impl Live {
 
     /// An older revision can serve while the service is not ready.
     pub fn serves(&self) -> bool {
-        let is =
-            |kind: &str, status: &str| self.status.conditions.iter().any(|it| it.r#type == kind && it.status == status);
         let has_traffic = self.status.traffic.iter().any(|target| target.percent > 0);
-        is("Ready", "True") || is("RoutesReady", "True") || (has_traffic && !is("RoutesReady", "False"))
+        self.has_ready_route() || (has_traffic && !self.last_said("RoutesReady", "False"))
+    }
+
+    /// Knative lists a first revision in `status.traffic` before its ingress leads there.
+    pub fn has_ready_route(&self) -> bool {
+        self.last_said("Ready", "True") || self.last_said("RoutesReady", "True")
     }
 
     /// Knative reports a failure at once, and may well recover from it.
@@ -161,15 +166,16 @@ impl Live {
     }
 
     /// Each change of weight is a new generation, so only a current failure makes it unavailable.
-    pub fn canary(&self) -> Option<Side> {
+    pub fn canary(&self, context: &Context<'_>) -> Option<Side> {
         let template = self.object.annotation(LATEST)?;
         let trouble = self.configuration().and_then(|it| self.failure(it)).map(|it| Problem::waiting(NOT_READY, it));
+        // These are Knative's words for a container that has ended.
+        let has_ended = trouble.as_ref().is_some_and(|trouble| trouble.message.contains("Container failed with"));
         Some(Side {
             template: template.to_owned(),
             ready: self.has_ready_revision_of(template).then_some(1),
             is_available: self.has_new_revision() && trouble.is_none(),
-            // These are Knative's words for a container that has ended.
-            crash: trouble.clone().filter(|trouble| trouble.message.contains("Container failed with")),
+            crash: trouble.clone().filter(|_| has_ended && !self.was_disrupted(context)),
             trouble,
         })
     }
@@ -177,14 +183,29 @@ impl Live {
     /// The canary's weight, while Knative reports the split that the spec asks for.
     pub fn routed(&self) -> Option<i32> {
         let Some(pinned) = self.pinned() else { return self.is_current().then_some(0) };
-        let share = |traffic: &[Target]| {
-            let is_canary = |it: &&Target| it.revision_name.as_ref().map_or(it.latest_revision, |name| name != pinned);
-            traffic.iter().filter(is_canary).fold(0, |sum: i32, target| sum.saturating_add(target.percent))
-        };
-        let weight = share(&self.spec.traffic);
+        let weight = canary_share(&self.spec.traffic, pinned);
         // Knative fills in the split before its ingress has it.
         let is_programmed = weight == 0 || self.condition("RoutesReady").is_none_or(|routes| routes.status == "True");
-        (self.is_current() && is_programmed && share(&self.status.traffic) == weight).then_some(weight)
+        (self.is_current() && is_programmed && canary_share(&self.status.traffic, pinned) == weight).then_some(weight)
+    }
+
+    /// Knative keeps the last split while it refuses the route, and only the next template may be able to end that.
+    pub fn is_withdrawn(&self) -> bool {
+        let is_asked = self.pinned().is_some_and(|pinned| canary_share(&self.spec.traffic, pinned) == 0);
+        self.routed() == Some(0) || (is_asked && self.has_lost_pinned_revision())
+    }
+
+    /// Knative says the same of a crash and of a node's reboot, so the latest revision's pods decide, if they can be seen.
+    fn was_disrupted(&self, context: &Context<'_>) -> bool {
+        let Some(revision) = &self.status.latest_created_revision_name else { return false };
+        let mut pods = diagnosis::read(diagnosis::pods_with(REVISION_LABEL), revision, context).unwrap_or_default();
+        pods.retain(|pod| !pod.has_ended());
+        !pods.is_empty() && pods.iter().all(|pod| pod.crash().is_none())
+    }
+
+    /// Whether it has this condition, about whichever spec.
+    fn last_said(&self, kind: &str, status: &str) -> bool {
+        self.status.conditions.iter().any(|it| it.r#type == kind && it.status == status)
     }
 
     fn is_current(&self) -> bool {
@@ -210,6 +231,11 @@ impl Live {
         let Status { latest_ready_revision_name: ready, latest_created_revision_name: created, .. } = &self.status;
         ready.is_some() && (ready == created || created.is_none()) && ready.as_deref() != self.pinned()
     }
+}
+
+fn canary_share(traffic: &[Target], pinned: &str) -> i32 {
+    let is_canary = |it: &&Target| it.revision_name.as_ref().map_or(it.latest_revision, |name| name != pinned);
+    traffic.iter().filter(is_canary).fold(0, |sum: i32, target| sum.saturating_add(target.percent))
 }
 
 fn reason(condition: &Condition) -> &str {

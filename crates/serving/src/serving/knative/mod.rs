@@ -20,7 +20,9 @@ use crate::workload::{PodSpec, children, claim};
 
 /// Whether a Knative Service of the resource takes requests.
 pub fn serves(context: &Context<'_>) -> bool {
-    children::all(kind::KNATIVE_SERVICE, context).into_iter().any(|service| Live::new(service).serves())
+    let has_predecessor = !children::all(kind::DEPLOYMENT, context).is_empty();
+    let mut services = children::all(kind::KNATIVE_SERVICE, context).into_iter().map(Live::new);
+    services.any(|live| if has_predecessor { live.has_ready_route() } else { live.serves() })
 }
 
 pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) -> Result<Plan, Problem> {
@@ -58,15 +60,14 @@ pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) 
     let is_only_side = |live: &&Live| live.has_lost_pinned_revision() && live.has_ready_revision_of(&wanted);
     let stable = live.filter(|live| !is_only_side(live)).and_then(|live| live.stable(&health));
     let stable = stable.or(rebuilt.map(|(stored, _)| Side::missing(stored)));
-    let routed = live.map_or(Some(0), Live::routed);
     let scene = Scene {
         wanted: &wanted,
         previous: stable.as_ref().and_then(|stable| history.previous(&stable.template)),
         stable,
-        canary: live.and_then(Live::canary),
+        canary: live.and_then(|live| live.canary(context)),
         is_stable_down: false,
-        routed,
-        is_withdrawn: routed == Some(0),
+        routed: live.map_or(Some(0), Live::routed),
+        is_withdrawn: live.is_none_or(Live::is_withdrawn),
         has_leftovers: false,
         replicas: 1,
     };
@@ -106,7 +107,7 @@ pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) 
             plan.apply(service(&template, &wanted, pinned, 0));
         }
     }
-    if !live.is_some_and(Live::serves) {
+    if !live.is_some_and(Live::has_ready_route) {
         keep_predecessors(name, live.and_then(Live::is_configured) == Some(true), context, &mut plan);
     }
     Ok(plan)

@@ -54,3 +54,57 @@ fn ready_has_the_error_of_a_first_revision_that_crashes() {
     let plan = Preview::new(ServingPlanner).with([live]).plan(&serving(json!({"spec": {"knative": {}}}))).unwrap();
     assert!(plan.health.message().ends_with("RevisionFailed: Container failed with: no model"), "{plan:?}");
 }
+
+#[test]
+fn a_withdrawal_ends_though_a_failed_stable_revision_keeps_knative_from_reporting_it() {
+    for (reason, ends) in [("RevisionMissing", true), ("IngressNotConfigured", false)] {
+        let mut trial = Trial::knative();
+        trial.resource["spec"]["template"]["containers"][0]["image"] = "fix".into();
+        trial.pass(1);
+        let routes =
+            json!({"status": "False", "reason": reason, "message": "Revision \"rev-1\" failed to become ready."});
+        let traffic = json!([{"revisionName": "rev-1", "percent": 100}, {"latestRevision": true, "percent": 0}]);
+        let stuck = json!({"spec": {"traffic": traffic}, "status": {"conditions": knative_conditions(routes)}});
+        trial.edit(kind::KNATIVE_SERVICE, "classifier", stuck);
+        trial.pass(2);
+        assert_eq!(trial.plan(12).describe()["status"]["canary"].is_null(), ends, "{reason}");
+    }
+}
+
+#[test]
+fn the_deployment_stays_and_knative_is_not_available_until_its_first_route_is_ready() {
+    for (routes, has_taken_over) in [("Unknown", false), ("True", true)] {
+        let status = json!({
+            "observedGeneration": 2,
+            "conditions": knative_conditions(json!({"status": routes})),
+            "traffic": [{"revisionName": "rev-1", "percent": 100}],
+        });
+        let children = [child(kind::KNATIVE_SERVICE, json!({"status": status})), child(kind::DEPLOYMENT, json!({}))];
+        let plan =
+            Preview::new(ServingPlanner).with(children).plan(&serving(json!({"spec": {"knative": {}}}))).unwrap();
+        assert_eq!(plan.describe()["kept"].is_null(), has_taken_over, "{routes}");
+        assert_eq!(plan.findings.iter().any(|it| it.reason == "RevisionReady"), has_taken_over, "{routes}");
+    }
+}
+
+#[test]
+fn a_reboot_is_no_crash_though_knative_says_that_the_container_failed() {
+    for (exit, is_crash) in [(Some((255, "Unknown")), false), (Some((1, "Error")), true), (None, true)] {
+        let mut trial = Trial::knative();
+        let failed = json!({"type": "ConfigurationsReady", "status": "False", "message": "Container failed with: "});
+        let status = json!({"latestCreatedRevisionName": "rev-2", "conditions": [failed]});
+        trial.edit(kind::KNATIVE_SERVICE, "classifier", json!({"status": status}));
+        trial.children.extend(exit.map(|(code, reason)| {
+            let last = json!({"terminated": {"exitCode": code, "reason": reason}});
+            json!({
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {"name": "a", "namespace": "default", "labels": {"serving.knative.dev/revision": "rev-2"}},
+                "status": {"containerStatuses": [{"state": {"running": {}}, "lastState": last, "restartCount": 1}]},
+            })
+        }));
+        let status = trial.pass(1);
+        assert_eq!(status["rejectedTemplates"].is_array(), is_crash, "{exit:?}");
+        assert_eq!(status["canary"]["weight"], 0);
+    }
+}
