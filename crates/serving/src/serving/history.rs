@@ -112,6 +112,7 @@ impl History {
     }
 
     /// Keeps the stable template and the one before it, and stores the stable one once it has run or has a rival.
+    /// A copy gives way to the spec's own template once the spec holds that again.
     /// `wanted` is the template in the spec, and `copy` reads the stable one from its workload: null if the workload
     /// no longer has it, and `None` if it cannot be read for now.
     pub fn record(
@@ -124,10 +125,14 @@ impl History {
     ) {
         let position = scene.stable.as_ref().and_then(|stable| self.position(&stable.template));
         self.revisions.iter().skip(position.unwrap_or(0)).take(2).for_each(|revision| plan.keep(&revision.object));
-        let Some(stable) = scene.stable.as_ref().filter(|_| self.is_recorded && position.is_none()) else { return };
-        let (template, is_copy) = match stable.template == scene.wanted {
-            true if stable.ready.is_some() => (wanted.clone(), false),
-            false
+        let Some(stable) = scene.stable.as_ref().filter(|_| self.is_recorded) else { return };
+        let stored = self.get(&stable.template);
+        // One pod is enough for the first, as from then on the next template is tried against it.
+        let has_run = stable.ready.is_some() || (stable.is_available && self.revisions.is_empty());
+        let (template, is_copy) = match (stored, stable.template == scene.wanted) {
+            (Some(stored), true) if stored.data.is_copy => (wanted.clone(), false),
+            (None, true) if has_run => (wanted.clone(), false),
+            (None, false)
                 if !orders.updates_stable
                     && let Some(copied) = copy(&stable.template) =>
             {
@@ -140,13 +145,17 @@ impl History {
         let number = self.latest().map_or(1, |latest| latest.number.saturating_add(1)).max(context.now().as_second());
         let data = json!(Data { workload: self.workload.group.to_owned(), template: Some(template), is_copy });
         let annotated = Some(data.to_string()).filter(|json| json.len() <= MAX_ANNOTATION_BYTES);
+        // Only an annotation can change, so the copy of a very long template stays.
+        if stored.is_some_and(|stored| stored.object.annotation(DATA).is_none() || annotated.is_none()) {
+            return;
+        }
         let manifest = json!({
             "metadata": {
                 "name": names::hashed(serving, &format!("{serving}/{}", stable.template)),
                 "labels": {SERVING_LABEL: names::label_value(serving)},
                 "annotations": {TEMPLATE: stable.template, DATA: annotated},
             },
-            "revision": number,
+            "revision": stored.map_or(number, |stored| stored.number),
             "data": if annotated.is_some() { json!({}) } else { data },
         });
         plan.apply(Child::new(KIND, manifest).part("history").optional());

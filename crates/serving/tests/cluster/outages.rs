@@ -84,7 +84,7 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         set_image(&serving, "3");
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         let edit = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "edited"}]);
-        ward.named("editor").object(kind::DEPLOYMENT, "default", "model").patch(edit);
+        ward.named("editor").object(kind::DEPLOYMENT, "default", "model").patch(edit.clone());
         wait_to_run("2");
         stable.delete();
         wait_to_run("2");
@@ -103,5 +103,9 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         assert_eq!(image_of(&stable.get()["spec"]["template"]), "1");
         assert_eq!(ward.list(kind::CONTROLLER_REVISION, "default").len(), 1);
+
+        // The first template was only a copy until the spec held it again.
+        ward.named("editor").object(kind::DEPLOYMENT, "default", "model").patch(edit);
+        wait_to_run("1");
     });
 }

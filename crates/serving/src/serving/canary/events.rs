@@ -4,8 +4,8 @@ use flotilla_core::Notice;
 
 use crate::serving::api::{Phase, Rollout};
 
-/// What there is to say of `rollout`, when `announced` is what the last Event was about.
-pub fn notice(announced: Option<&Rollout>, rollout: &Rollout, steps: usize) -> Option<Notice> {
+/// What there is to say of `rollout`, when `announced` is what the last Event was about and `stable` the stable template.
+pub fn notice(announced: Option<&Rollout>, rollout: &Rollout, stable: Option<&str>, steps: usize) -> Option<Notice> {
     let Rollout { template, step, weight, .. } = rollout;
     let announced = announced.filter(|announced| announced.template == *template);
     let has_moved = announced.is_none_or(|announced| (announced.phase, announced.step) != (rollout.phase, *step));
@@ -20,6 +20,9 @@ pub fn notice(announced: Option<&Rollout>, rollout: &Rollout, steps: usize) -> O
         (_, Phase::Holding) => ("CanaryStep", "has passed its steps, and is ready for 100% of the traffic".to_owned()),
         (_, Phase::Promoting) => ("CanaryPromoted", "is promoted, and replaces the stable one".to_owned()),
         (Some(Phase::Promoting), Phase::Withdrawing) | (_, Phase::Preparing) => return None,
+        (_, Phase::Withdrawing) if stable == Some(template.as_str()) => {
+            ("CanaryPromoted", "replaces the stable one without its remaining steps".to_owned())
+        }
         (_, Phase::Withdrawing) => ("CanaryWithdrawn", "is withdrawn, and the stable one stays".to_owned()),
     };
     Some(Notice { is_warning: false, reason, message: format!("template {template} {news}") })

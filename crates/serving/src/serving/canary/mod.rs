@@ -65,7 +65,8 @@ pub fn advance(serving: &Serving, scene: &Scene<'_>, context: &Context<'_>, plan
     // The checkpoint follows the status once for each change, whatever restarts there are, and so does its Event.
     let patch = json!({"metadata": {"annotations": annotations}});
     let announced = checkpoint.and_then(|checkpoint| checkpoint.rollout);
-    match status.canary.as_ref().and_then(|rollout| events::notice(announced.as_ref(), rollout, steps.len())) {
+    let stable = scene.stable.as_ref().map(|stable| &*stable.template);
+    match status.canary.as_ref().and_then(|rollout| events::notice(announced.as_ref(), rollout, stable, steps.len())) {
         Some(notice) => machine.plan.edit_and_tell(resource, &patch, notice),
         None => machine.plan.edit(resource, &patch),
     }

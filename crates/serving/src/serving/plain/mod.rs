@@ -85,7 +85,7 @@ pub fn plan(
     let scene = Scene {
         wanted: &wanted.fingerprint,
         previous: stable_side.as_ref().and_then(|stable| history.previous(&stable.template)),
-        is_stable_down: !stable_side.as_ref().is_some_and(|stable| stable.is_available),
+        is_stable_down: !stable.deployment.as_deref().is_some_and(deployment::has_available_pod),
         stable: stable_side,
         canary: canary.assess(context)?.1,
         routed: traffic.routed().filter(|_| conflict.is_none()),

@@ -7,7 +7,9 @@ use flotilla_e2e::{Gateway, merged};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::events::notice;
 use crate::serving::ServingPlanner;
+use crate::serving::api::{Phase, Rollout};
 use crate::serving::tests::{child, serving};
 
 fn at(second: i64) -> Timestamp {
@@ -213,6 +215,21 @@ fn a_canary_that_stands_in_for_the_stable_side_gets_all_its_pods() {
 }
 
 #[test]
+fn a_deleted_stable_service_is_no_outage_of_its_pods() {
+    let mut trial = Trial::plain(json!({}));
+    trial.children.retain(|it| it["kind"] != "Service" || it["metadata"]["name"] != "classifier");
+    assert_eq!([trial.canary_size(), trial.pass(1)["canary"]["weight"].take()], [2, 50]);
+}
+
+#[test]
+fn a_canary_whose_template_has_become_the_stable_one_is_not_called_withdrawn() {
+    let holding = Rollout { phase: Phase::Holding, template: "new".into(), ..Rollout::default() };
+    let withdrawing = Rollout { phase: Phase::Withdrawing, ..holding.clone() };
+    let reasons = ["old", "new"].map(|stable| notice(Some(&holding), &withdrawing, Some(stable), 1).unwrap().reason);
+    assert_eq!(reasons, ["CanaryWithdrawn", "CanaryPromoted"]);
+}
+
+#[test]
 fn a_canary_shrinks_with_the_serving_but_not_with_an_autoscaled_stable_side() {
     let mut trial = Trial::plain(json!({}));
     trial.pass(1);
@@ -301,5 +318,35 @@ fn a_stored_template_of_any_size_brings_the_stable_deployment_back() {
         trial.resource["spec"]["template"]["hostname"] = "next".into();
         let plan = trial.plan(2);
         assert_eq!(text(&plan.manifests(kind::DEPLOYMENT)[0]["spec"]["template"]["spec"]["hostname"]).len(), bytes);
+    }
+}
+
+#[test]
+fn the_first_template_is_stored_as_soon_as_one_pod_serves() {
+    for (pods, revisions) in [(0, 0), (1, 1)] {
+        let mut trial = Trial::plain(json!({}));
+        let running = trial.resource["status"]["canary"].take()["template"].take();
+        let starting = json!({"metadata": {"annotations": {TEMPLATE: running}}, "status": {"availableReplicas": pods}});
+        trial.edit(kind::DEPLOYMENT, "classifier", starting);
+        assert_eq!(trial.plan(1).manifests(kind::CONTROLLER_REVISION).len(), revisions);
+    }
+}
+
+#[test]
+fn a_revert_puts_the_template_itself_in_the_place_of_its_copy() {
+    const STORED: &str = "flotilla.dev/stored-template";
+    for workload in [kind::DEPLOYMENT, kind::KNATIVE_SERVICE] {
+        let mut trial = if workload == kind::DEPLOYMENT { Trial::plain(json!({})) } else { Trial::knative() };
+        let running = text(&trial.resource["status"]["canary"].take()["template"]).to_owned();
+        trial.edit(workload, "classifier", json!({"metadata": {"annotations": {TEMPLATE: running}}}));
+        trial.store(workload, &running, 7);
+        let copy = json!({"workload": workload.group, "isCopy": true}).to_string();
+        trial.edit(kind::CONTROLLER_REVISION, &running, json!({"metadata": {"annotations": {STORED: copy}}}));
+
+        let revision = trial.plan(1).manifests(kind::CONTROLLER_REVISION)[0].clone();
+        let annotations = &revision["metadata"]["annotations"];
+        assert!(revision["revision"] == 7 && text(&annotations[STORED]).contains("containers"), "{revision}");
+        trial.edit(kind::CONTROLLER_REVISION, &running, json!({"metadata": {"annotations": annotations}}));
+        assert!(trial.plan(2).manifests(kind::CONTROLLER_REVISION).is_empty());
     }
 }
