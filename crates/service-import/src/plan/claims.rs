@@ -17,7 +17,7 @@ use super::stored::is_at_gateway;
 use super::views::{Binding, EntryPort, ImportNames, ServiceEntry, spec_of};
 use crate::api::{CONTROL_NAMESPACE, SERVICE_IMPORT};
 
-const HOST_CONFLICT: &str = "HostConflict";
+pub const HOST_CONFLICT: &str = "HostConflict";
 
 pub(super) fn hosts(
     import: &Import<'_>,
@@ -148,12 +148,17 @@ pub fn includes(hosts: &[String], host: &str) -> bool {
     hosts.iter().any(|other| plain(other) == plain(host))
 }
 
-/// Istio merges the entries of one host, so in the gateways' namespace a later entry may not say otherwise than another
-/// import's. Returns that import.
+/// Istio merges the entries of one host, so in the gateways' namespace an entry may not say otherwise than that of the
+/// import which the host is named after, or else than an earlier one. Returns the import that it would contradict.
 pub fn contradicted(entry: &Value, context: &Context<'_>) -> Result<Option<Key>, Problem> {
     let import = &context.resource().key;
     let ours = ServiceEntry::deserialize(&entry["spec"]).unwrap_or_default();
-    let entries = context.find(kind::SERVICE_ENTRY, &plain(ours.host()))?;
+    let host = plain(ours.host());
+    let is_namesake = |Key { namespace, name }: &Key| host.contains(&format!(".{name}.{namespace}.svc."));
+    if is_namesake(import) {
+        return Ok(None);
+    }
+    let entries = context.find(kind::SERVICE_ENTRY, &host)?;
     let own = entries.iter().filter(|entry| entry.owner_key() == Some(import)).map(|entry| seniority(entry)).min();
     let contradicts = |other: &Object| {
         let theirs: ServiceEntry = spec_of(other);
@@ -163,8 +168,13 @@ pub fn contradicted(entry: &Value, context: &Context<'_>) -> Result<Option<Key>,
         theirs.ports.iter().any(leads_elsewhere)
             || theirs.endpoints.iter().any(|endpoint| ours.endpoints.iter().all(|own| own.address != endpoint.address))
     };
-    let mut earlier = entries.iter().filter(|other| own.as_ref().is_none_or(|own| seniority(other) < *own));
-    Ok(earlier.find(|other| contradicts(other)).and_then(|other| other.owner_key().cloned()))
+    let is_stronger = |other: &Object| {
+        other.owner_key().is_some_and(is_namesake) || own.as_ref().is_none_or(|own| seniority(other) < *own)
+    };
+    Ok(entries
+        .iter()
+        .find(|other| is_stronger(other) && contradicts(other))
+        .and_then(|other| other.owner_key().cloned()))
 }
 
 pub fn of_entry(entry: &Object) -> Vec<String> {

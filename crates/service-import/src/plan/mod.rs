@@ -239,7 +239,10 @@ fn skip_others_endpoints(import: &mut Import<'_>, plan: &mut Plan, context: &Con
             None => import.endpoints.push(endpoint),
         }
     }
-    if !taken.is_empty() {
+    if !taken.is_empty() && import.endpoints.is_empty() {
+        let message = format!("status.endpoints: none can be used: {}", first_of(&taken));
+        plan.health = Problem::terminal(claims::HOST_CONFLICT, message).into();
+    } else if !taken.is_empty() {
         plan.warn("EndpointSkipped", format!("status.endpoints: {} skipped: {}", taken.len(), first_of(&taken)));
     }
     Ok(())

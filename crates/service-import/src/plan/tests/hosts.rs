@@ -48,6 +48,39 @@ fn an_endpoint_cannot_redefine_that_of_another_import() {
     assert_eq!(patches.map(entries), [(2, false), (1, true), (1, true)]);
 }
 
+/// The gateway's entry for an endpoint, as the import `owner` would have made it in `year`.
+fn entry_of(owner: &str, year: u16, endpoint: &Value) -> Value {
+    let made = objects(&preview(egress()).plan(&import(json!({"status": {"endpoints": [endpoint]}}))).unwrap());
+    let metadata = json!({
+        "name": format!("of-{year}"),
+        "creationTimestamp": format!("{year}-01-01T00:00:00Z"),
+        "annotations": {"flotilla.dev/owner": format!("networking.kubeslice.io/ServiceImport/{owner}")},
+    });
+    merged(made.into_iter().find(|object| object["kind"] == "ServiceEntry").unwrap(), &json!({"metadata": metadata}))
+}
+
+#[test]
+fn an_endpoint_is_for_the_import_that_it_is_named_after_and_one_that_is_left_with_none_is_an_error() {
+    let at = |ip: &str| merged(endpoint("a.east.ledger.default.svc"), &json!({"ip": ip}));
+    let (true_one, false_one) = (at("10.77.2.10"), at("10.77.6.6"));
+    let entries =
+        [entry_of("default/early/early", 2020, &false_one), entry_of("default/ledger/ledger", 2021, &true_one)];
+    let cluster = preview(egress()).with(entries);
+
+    let plan = cluster.plan(&import(json!({"status": {"endpoints": [true_one]}}))).unwrap();
+    assert_eq!((plan.manifests(kind::SERVICE_ENTRY).len(), &*warnings(&plan)), (1, ""));
+
+    let early = import(json!({
+        "metadata": {"name": "early", "uid": "early"},
+        "spec": {"dnsName": "early.example.com"},
+        "status": {"endpoints": [false_one]},
+    }));
+    let plan = cluster.plan(&early).unwrap();
+    assert!(plan.manifests(kind::SERVICE_ENTRY).is_empty() && plan.describe()["kept"].is_null(), "{plan:?}");
+    assert!(plan.health.reason() == "HostConflict" && plan.health.message().contains("default/ledger"), "{plan:?}");
+    assert_eq!(cluster.status(&early).unwrap()["importStatus"], "ERROR");
+}
+
 /// An older import whose route on the gateway has the example's host as an alias, and that route.
 fn squatter(patch: &Value) -> [Value; 2] {
     let metadata = json!({"name": "early", "uid": "early", "creationTimestamp": "2020-01-01T00:00:00Z"});
