@@ -12,6 +12,7 @@ use super::import::{Import, stage};
 use super::mode::Routing;
 use super::naming::{dns_entry_name, pool_name};
 use super::ports::Port;
+use super::views::ServiceEntry;
 use crate::api::CONTROL_NAMESPACE;
 
 /// The most that Istio's CRD allows.
@@ -53,19 +54,6 @@ impl Import<'_> {
 
     fn pool(&self, plan: &mut Plan) -> Entry {
         let first_port = self.ports.iter().find(|port| port.is_first);
-        // Sorted, so that a reordered list is no change.
-        let members: BTreeMap<_, _> = self
-            .endpoints
-            .iter()
-            .map(|endpoint| ((endpoint.address, endpoint.port, &endpoint.cluster), endpoint))
-            .collect();
-        let member = |endpoint: &&Endpoint| {
-            json!({
-                "address": endpoint.address,
-                "ports": first_port.zip(endpoint.port).map(|(port, number)| json!({&port.name: number})),
-                "labels": {"kubeslice-cluster": names::label_value(&endpoint.cluster)},
-            })
-        };
         if self.has_tcp() && self.gateway.is_none() {
             self.warn_of_unmatched_addresses("gets no failover", plan);
         }
@@ -73,9 +61,37 @@ impl Import<'_> {
             "hosts": [self.pool_host()],
             "addresses": self.has_tcp().then(|| self.matched_addresses()),
             "ports": ports(&self.ports, None),
-            "endpoints": members.values().map(member).collect::<Vec<_>>(),
+            "endpoints": self.members(|endpoint| target(first_port.map(|port| &*port.name), endpoint)),
         });
         self.static_entry(self.backend_namespace(), pool_name(&self.resource.key, self.gateway.is_some()), spec)
+    }
+
+    /// A pool's endpoints. They are sorted, so that a reordered list is no change.
+    fn members(&self, ports_of: impl Fn(&Endpoint) -> Option<Value>) -> Value {
+        let member = |endpoint: &Endpoint| {
+            let labels = json!({"kubeslice-cluster": names::label_value(&endpoint.cluster)});
+            match ports_of(endpoint) {
+                Some(ports) => json!({"address": endpoint.address, "ports": ports, "labels": labels}),
+                None => json!({"address": endpoint.address, "labels": labels}),
+            }
+        };
+        let members = self.endpoints.iter().map(|it| ((it.address, it.port, &it.cluster), member(it)));
+        BTreeMap::from_iter(members).into_values().collect()
+    }
+
+    /// The `endpoints` that an entry of an earlier mode or routing would have by now, if it would have any.
+    pub(super) fn endpoints_for(&self, old: &ServiceEntry) -> Option<Value> {
+        let stored = old.endpoints.first().filter(|_| !self.endpoints.is_empty())?;
+        if !old.is_pool() {
+            let endpoint = self.endpoints.iter().find(|endpoint| endpoint.host == old.host())?;
+            return Some(json!([{"address": endpoint.address}]));
+        }
+        let first_port = self.ports.iter().find(|port| port.is_first);
+        Some(match first_port.and_then(|first| old.ports.iter().find(|port| port.number == i64::from(first.number))) {
+            Some(port) => self.members(|endpoint| target(Some(&port.name), endpoint)),
+            // The endpoints' own ports are then the targets of a port that this pool lacks.
+            None => self.members(|_| (!stored.ports.is_empty()).then(|| json!(stored.ports))),
+        })
     }
 
     /// Makes the sidecars apply the route to `spec.dnsName` where the Service does not: on an HTTP port that an existing
@@ -137,6 +153,11 @@ impl Import<'_> {
         let manifest = json!({"metadata": {"labels": labels}, "spec": spec});
         Entry { namespace: namespace.to_owned(), wanted_name, manifest, stage: stage::FIRST }
     }
+}
+
+/// The `ports` of a pool's endpoint.
+fn target(first_port: Option<&str>, endpoint: &Endpoint) -> Option<Value> {
+    first_port.zip(endpoint.port).map(|(name, number)| json!({name: number}))
 }
 
 fn ports(ports: &[&Port], first_target: Option<u16>) -> Vec<Value> {

@@ -60,7 +60,7 @@ impl Placement<'_, '_> {
                     continue;
                 }
                 // A stand-in has the new host until this entry is free to take it.
-                plan.keep(&old.object);
+                self.keep(old, plan);
                 *key =
                     Key::new(self.namespace, &self.stored.unique(&entry.wanted_name, &format!("for {}", entry.host())));
             }
@@ -74,8 +74,16 @@ impl Placement<'_, '_> {
         for old in self.stored.entries_in(self.namespace) {
             let is_surplus = !wanted.contains(&old.object.key) && !rehosted.contains(&old.object.key);
             if is_surplus && !self.does_harm(old) && self.retains(old, &lasting, plan) {
-                plan.keep(&old.object);
+                self.keep(old, plan);
             }
+        }
+    }
+
+    /// Proxies are still being sent to the entry, so it goes on following the endpoints.
+    fn keep(&self, old: &StoredEntry, plan: &mut Plan) {
+        plan.keep(&old.object);
+        if let Some(endpoints) = self.import.endpoints_for(&old.spec) {
+            plan.edit(&old.object, &json!({"spec": {"endpoints": endpoints}}));
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_core::{Object, Watch, kind, marks};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 /// The CRDs give each of these fields its type, so a stored object always fits.
 pub fn spec_of<T: DeserializeOwned + Default>(object: &Object) -> T {
@@ -52,7 +52,7 @@ pub struct ServiceEntry {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EntryPort {
-    name: String,
+    pub name: String,
     pub number: i64,
     pub protocol: String,
     target_port: Option<i64>,
@@ -62,14 +62,13 @@ pub struct EntryPort {
 #[serde(default)]
 pub struct EntryEndpoint {
     pub address: String,
-    ports: BTreeMap<String, i64>,
+    pub ports: BTreeMap<String, i64>,
+    labels: Option<IgnoredAny>,
 }
 
 impl ServiceEntry {
     pub fn watch() -> Watch {
-        let fields =
-            ["spec.hosts", "spec.ports", "spec.resolution", "spec.endpoints[].address", "spec.endpoints[].ports"];
-        Watch::fields(kind::SERVICE_ENTRY, &fields)
+        Watch::fields(kind::SERVICE_ENTRY, &["spec.hosts", "spec.ports", "spec.resolution", "spec.endpoints"])
     }
 
     /// Ours have one.
@@ -80,6 +79,11 @@ impl ServiceEntry {
     /// Upstream's, and those of our first release, list no endpoint and have the proxy look the host up.
     pub fn has_backends(&self) -> bool {
         !self.endpoints.is_empty() || self.resolution != "STATIC"
+    }
+
+    /// Only a pool labels its endpoints.
+    pub fn is_pool(&self) -> bool {
+        self.endpoints.iter().any(|endpoint| endpoint.labels.is_some())
     }
 
     /// The port that is dialled for `port`. In a pool, the first endpoint that names one stands for all.

@@ -45,3 +45,31 @@ fn a_switch_takes_its_default_waits_however_often_the_controller_is_killed() {
         assert_eq!(import.get()["status"]["importStatus"], "READY");
     });
 }
+
+#[test]
+fn a_pool_follows_the_endpoints_while_its_route_waits_to_leave_it() {
+    sandbox::test(|| {
+        let stage = subject().stage();
+        let cluster = &stage.cluster;
+        let mut controller = cluster.launch(subject().binary).args(&["--switch-wait", "1h"]).start();
+        let routing = |way: &str| json!({"metadata": {"annotations": {"flotilla.dev/routing": way}}});
+        let import = subject().create(cluster, "good", &routing("failover"));
+        wait_for_state(&import, "READY");
+        let pool = cluster.object(kind::SERVICE_ENTRY, "default", "good-failover");
+        let (endpoints, whole) = (import.get()["status"]["endpoints"].take(), pool.get()["spec"].take());
+
+        import.patch(routing("weighted"));
+        cluster.object(kind::SERVICE_ENTRY, "default", "ledger-0-east").wait_to_exist();
+        controller.wait_until_quiet();
+        assert_eq!(pool.get()["metadata"]["generation"], 1);
+        import.set_status(json!({"endpoints": [endpoints[0]]}));
+        let shrunk = pool.wait("to lose an endpoint", |now| now["spec"]["endpoints"][1].is_null());
+        assert_eq!(shrunk["spec"]["endpoints"][0]["address"], endpoints[0]["ip"]);
+
+        controller.crash_and_restart(|| {
+            import.patch(routing("failover"));
+            import.set_status(json!({"endpoints": endpoints}));
+        });
+        pool.wait("to be whole again", |now| now["spec"] == whole);
+    });
+}

@@ -219,3 +219,36 @@ fn the_objects_of_the_first_release_change_in_place_and_each_in_one_write() {
         assert_eq!(changes.iter().filter(|change| change.contains('~')).count(), 2, "{changes:?}");
     }
 }
+
+#[test]
+fn a_pool_that_the_route_is_about_to_leave_loses_a_withdrawn_endpoint_at_once() {
+    let ways = [(json!({}), "weighted"), (json!({}), "failover"), (egress(), "weighted"), (egress(), "failover")];
+    for (from, (to, way)) in [json!({}), egress()].iter().flat_map(|from| ways.iter().map(move |to| (from, to))) {
+        for (left, address) in [("a", "10.77.2.97:8080"), ("c", "10.77.2.99:8080")] {
+            let mut timeline = Timeline::new(from.clone(), import(merged(pods(&["a", "b"]), &failover())));
+            timeline.set_gateways(to.clone());
+            timeline.patch(&routing(way));
+            timeline.run_for(1);
+            timeline.patch(&pods(&[left]));
+            timeline.run_for(0);
+            assert_eq!(reached(&timeline.objects, "http://ledger:8080"), [address], "{from} to {to} {way}");
+            timeline.run_for(60);
+            assert_eq!(timeline.objects, Timeline::among(timeline.inputs.clone(), timeline.import.clone()).objects);
+        }
+    }
+}
+
+#[test]
+fn an_entry_that_the_route_is_about_to_leave_follows_its_pod_to_a_new_address() {
+    for (from, to, way) in
+        [(json!({}), egress(), "weighted"), (egress(), json!({}), "weighted"), (json!({}), json!({}), "failover")]
+    {
+        let mut timeline = Timeline::new(from, import(pods(&["a"])));
+        timeline.set_gateways(to);
+        timeline.patch(&routing(way));
+        timeline.patch(&json!({"status": {"endpoints": [merged(endpoint("a"), &json!({"port": 0}))]}}));
+        timeline.run_for(0);
+        assert_eq!(reached(&timeline.objects, "http://ledger:8080"), ["10.77.2.10:8080"]);
+        assert_no_gap(&mut timeline, "http://ledger:8080");
+    }
+}
