@@ -63,17 +63,36 @@ impl Claim {
 
     /// The routes of other resources that may overlap with this claim, the oldest first.
     pub fn neighbours(&self, context: &Context<'_>) -> Vec<Published> {
-        let paths = self.indexed_paths();
-        let terms = self.hosts.iter().flat_map(|host| {
-            let outer = paths.iter().map(move |path| format!("at/{host}{path}"));
-            outer.chain(paths.last().map(|path| format!("under/{host}{path}"))).chain(self.mesh_term(host))
-        });
+        let terms = self.search_terms().into_iter();
         let found = terms.flat_map(|term| context.optional(|| context.find(kind::VIRTUAL_SERVICE, &term)).value);
         let others = found.filter(|route| !route.deleting && !route.is_owned_by(context.resource()));
         let distinct: BTreeMap<_, _> = others.map(|route| (route.key.clone(), route)).collect();
         let mut neighbours: Vec<_> = distinct.into_values().map(Published::new).collect();
         neighbours.sort_by(|a, b| a.age().cmp(&b.age()));
         neighbours
+    }
+
+    /// The terms that a claim is indexed under.
+    pub fn index_terms(&self) -> Vec<String> {
+        let paths = self.indexed_paths();
+        let mut terms = Vec::new();
+        if let Some((own, outer)) = paths.split_last() {
+            for host in &self.hosts {
+                terms.push(format!("at/{host}{own}"));
+                terms.extend(outer.iter().map(|path| format!("under/{host}{path}")).chain(self.mesh_term(host)));
+            }
+        }
+        terms
+    }
+
+    /// The terms that find the claims which may overlap with this one.
+    pub fn search_terms(&self) -> Vec<String> {
+        let paths = self.indexed_paths();
+        let terms = self.hosts.iter().flat_map(|host| {
+            let outer = paths.iter().map(move |path| format!("at/{host}{path}"));
+            outer.chain(paths.last().map(|path| format!("under/{host}{path}"))).chain(self.mesh_term(host))
+        });
+        terms.collect()
     }
 
     /// The prefix and those that enclose it, the shortest first. `/` encloses nothing, as it is tried last.
@@ -132,14 +151,7 @@ pub fn named_hosts(gateway: &str, context: &Context<'_>) -> Result<BTreeSet<Stri
 
 pub fn terms(route: &Object) -> Vec<String> {
     let claim = Claim::of(route);
-    let paths = claim.indexed_paths();
-    let mut terms = Vec::new();
-    if let Some((own, outer)) = paths.split_last() {
-        for host in &claim.hosts {
-            terms.push(format!("at/{host}{own}"));
-            terms.extend(outer.iter().map(|path| format!("under/{host}{path}")).chain(claim.mesh_term(host)));
-        }
-    }
+    let mut terms = claim.index_terms();
     if belongs_to_serving(route) && !claim.hosts.contains("*") {
         let gateways = claim.gateways.iter().filter(|gateway| *gateway != MESH);
         terms.extend(gateways.map(|gateway| format!("named/{gateway}")));

@@ -6,11 +6,13 @@
 pub mod capture;
 mod claim;
 mod matches;
+mod newcomer;
 mod overlap;
 
 use flotilla_core::{Declaration, Watch, kind};
 
 pub use self::claim::{Claim, MESH, YIELDS, named_hosts};
+pub use self::newcomer::terms as newcomer_terms;
 pub use self::overlap::Overlaps;
 
 /// Declares VirtualServices as children. Both planners share the one watch and its index.

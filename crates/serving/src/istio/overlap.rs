@@ -3,11 +3,12 @@
 //! Within a namespace the longer prefix wins. Across namespaces, and between equal prefixes, the route that had the
 //! paths first keeps them. An inner route cannot win by itself, so the outer one has to leave its paths out.
 
-use flotilla_core::{Class, Context, Plan, Problem, kind};
+use flotilla_core::{Class, Context, Object, Plan, Problem, kind};
 use serde_json::Value;
 
 use super::claim::{Claim, MESH, Place, Published, belongs_to_serving, encloses};
 use super::matches::Exclusions;
+use super::newcomer;
 use crate::workload::children;
 
 const ROUTE_CONFLICT: &str = "RouteConflict";
@@ -46,6 +47,11 @@ impl Overlaps {
                 overlaps.meet_inner(neighbour);
             }
             overlaps.meet_in_mesh(neighbour);
+        }
+        if overlaps.own.is_empty() && !overlaps.is_barred {
+            for (serving, claim) in newcomer::ahead_of(&overlaps.wanted, &neighbours, context) {
+                overlaps.meet_newcomer(&serving, &claim);
+            }
         }
         overlaps
     }
@@ -123,6 +129,21 @@ impl Overlaps {
         } else {
             self.is_barred |= self.holder((MESH, host)).is_none();
             self.fail(message);
+        }
+    }
+
+    /// An older Serving is about to get its route, and has to come first wherever age decides.
+    fn meet_newcomer(&mut self, serving: &Object, theirs: &Claim) {
+        let ours = &self.wanted;
+        let is_foreign = theirs.namespace != ours.namespace;
+        let is_nested = encloses(&theirs.prefix, &ours.prefix) || encloses(&ours.prefix, &theirs.prefix);
+        let on_gateway =
+            ours.shared_places(theirs).next().is_some() && (theirs.prefix == ours.prefix || (is_foreign && is_nested));
+        let in_mesh = !is_foreign && ours.hosts.iter().any(|host| ours.has((MESH, host)) && theirs.has((MESH, host)));
+        if on_gateway || in_mesh {
+            self.is_barred = true;
+            let message = format!("waiting for the route of Serving {}, which is older", serving.key);
+            self.conflict = Some(Problem::progressing(message));
         }
     }
 

@@ -74,7 +74,7 @@ fn claims(serving: &Object) -> Vec<String> {
     }
     let given = serving.view::<View>().spec.name;
     let name = if given.is_empty() { serving.name() } else { &given };
-    (!serving.deleting).then(|| claim::term(serving, name)).into_iter().collect()
+    (!serving.deleting).then(|| claim::term(serving, name)).into_iter().chain(istio::newcomer_terms(serving)).collect()
 }
 
 /// Settles who has the name, and adopts what a restore has left under it. Returns the plan of a Serving that has lost.

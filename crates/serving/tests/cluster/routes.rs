@@ -3,6 +3,7 @@
 use flotilla_core::kind;
 use flotilla_e2e::istio::{Mesh, Proxy, admit};
 use flotilla_e2e::{Handle, eventually, merged};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::BINARY;
@@ -87,5 +88,37 @@ fn a_live_route_that_captures_another_namespaces_service_is_removed() {
         ward.create(&merged(crate::strangers_service(), &json!({"metadata": {"name": "cart", "namespace": "shop"}})));
         route.wait_to_go();
         ward.object(kind::DEPLOYMENT, "default", "a").get();
+    });
+}
+
+#[test]
+fn the_older_serving_keeps_its_paths_although_the_controller_sees_both_at_once() {
+    Ward::test(&[kind::VIRTUAL_SERVICE], |ward| {
+        let cases = [
+            ("a", "/a", "/a", "RouteConflict"),
+            ("b", "/b", "/b/v2", "RouteConflict"),
+            ("c", "/c/v2", "/c", "PathsWithheld"),
+        ];
+        let [.., last] = cases.map(|(name, prefix, ..)| serving(ward, name, json!({"pathPrefix": prefix})));
+        let made: Timestamp = serde_json::from_value(last.get()["metadata"]["creationTimestamp"].take()).unwrap();
+        // A creation time has whole seconds.
+        eventually("the next second", || (Timestamp::now().as_second() > made.as_second()).then_some(()).ok_or("soon"));
+        ward.namespace("another");
+        let younger = cases.map(|(name, _, prefix, _)| {
+            let route = json!({"istioGateways": [GATEWAY], "hosts": ["models.example"], "pathPrefix": prefix});
+            subject().create(ward, name, &json!({"metadata": {"namespace": "another"}, "spec": {"route": route}}))
+        });
+
+        let _controller = ward.launch(BINARY).start();
+        for ((name, .., reason), younger) in cases.into_iter().zip(younger) {
+            younger.wait_for_event(&[reason, &format!("default/{name}")]);
+        }
+        ward.object(kind::VIRTUAL_SERVICE, "another", "c").wait_to_exist();
+        let routes = ward.list(kind::VIRTUAL_SERVICE, "");
+        for (name, ..) in cases {
+            let outcome =
+                Mesh::new(&routes).send(Proxy::Gateway(GATEWAY), &*format!("http://models.example/{name}/v2"));
+            assert!(outcome.backends()[0].starts_with(&format!("{name}.default.")), "{outcome:?}");
+        }
     });
 }
