@@ -16,8 +16,7 @@ use serde_json::{Value, json};
 
 use crate::api::{ALL_DISABLED, CLUSTER_POLICY, ClusterPolicy, Spec, active_policy};
 use crate::driver::{ASSIGNED, DriverKind, DriverSet};
-pub(crate) use crate::facts;
-use crate::facts::{DEPLOY_TOOLKIT, GPU_PRESENT, LABEL_LOST_AT, Runtime, Workload};
+use crate::facts::{self, DEPLOY_TOOLKIT, GPU_PRESENT, LABEL_LOST_AT, Runtime, Workload};
 use crate::policy::{choose_runtime, support};
 use crate::upgrade::marks;
 

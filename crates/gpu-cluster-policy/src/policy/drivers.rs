@@ -53,7 +53,7 @@ pub fn plan(setup: &Setup<'_>, is_valid: bool, context: &Context<'_>, plan: &mut
         is_valid,
         namespace: setup.namespace,
         tolerations: setup.tolerations(),
-        runtime: NvidiaRuntime { class: setup.runtime_class(), is_default: !setup.uses_cdi() },
+        runtime: NvidiaRuntime { class: setup.runtime_class(), is_default: setup.has_default_runtime() },
         drivers: &drivers,
         nodes: &nodes,
         layouts: transitions.each_ref().map(|it| it.iter().flatten().next().map_or(&undecided, |it| &it.layout)),

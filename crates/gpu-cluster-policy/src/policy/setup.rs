@@ -12,7 +12,7 @@ use super::lookup::Cluster;
 use super::manifest::DRIVER_ROOT;
 use super::release::Release;
 use crate::api::{Operand, Spec, given, or};
-use crate::node::facts::Runtime;
+use crate::facts::Runtime;
 
 const USUAL_CLASS: &str = "nvidia";
 
@@ -102,6 +102,14 @@ impl<'a> Setup<'a> {
     /// Older toolkits do not turn CDI on in the runtime, so NVIDIA's own runtime stays the default and adds the devices.
     pub fn uses_early_cdi(&self) -> bool {
         self.uses_cdi() && self.release.is_up_to(25, 3)
+    }
+
+    /// Whether pods that name no runtime class may get NVIDIA's runtime.
+    pub fn has_default_runtime(&self) -> bool {
+        let asks = |name| self.spec.toolkit.operand.variable(name).is_some_and(|it| ["true", "1"].contains(&it));
+        !self.uses_cdi()
+            || self.uses_early_cdi()
+            || ["NVIDIA_RUNTIME_SET_AS_DEFAULT", "CONTAINERD_SET_AS_DEFAULT"].into_iter().any(asks)
     }
 
     pub fn uses_nri(&self) -> bool {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::prelude::*;
-use crate::node::facts::Runtime;
+use crate::facts::Runtime;
 
 pub const NAME: &str = "nvidia-container-toolkit-daemonset";
 const ACCOUNT: &str = "nvidia-container-toolkit";

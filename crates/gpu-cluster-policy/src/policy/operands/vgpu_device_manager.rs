@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::prelude::*;
 use crate::api::{given, or};
-use crate::node::facts::Workload;
+use crate::facts::Workload;
 
 pub const NAME: &str = "nvidia-vgpu-device-manager";
 pub const CATALOGUE: &str = "default-vgpu-devices-config";

@@ -154,3 +154,24 @@ fn an_older_policy_that_runs_the_kata_or_cc_manager_is_refused_whole() {
     assert!(!is_refused("26.7.0", "kataManager", true) && !is_refused("26.3.3", "ccManager", true));
     assert!(!is_refused("24.9.2", "kataManager", false));
 }
+
+#[test]
+fn a_pod_without_a_class_uses_the_devices_that_it_names_wherever_nvidias_runtime_is_the_default() {
+    let container = json!({"env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]});
+    let job = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "job", "namespace": "team"},
+        "spec": {"nodeName": "gpu", "containers": [container]},
+        "status": {"phase": "Running"},
+    });
+    let node = gpu_node("gpu", json!({"metadata": {"labels": {facts::DEPLOY_DRIVER: crate::driver::FENCED}}}));
+    let is_awaited = |release, toolkit: Value| {
+        let spec =
+            json!({"cdi": {"enabled": true}, "toolkit": toolkit, "driver": {"upgradePolicy": {"autoUpgrade": false}}});
+        let plan = empty_cluster().with([node.clone(), job.clone()]).plan(&of_release(release, spec)).unwrap();
+        plan.describe()["status"]["states"].to_string().contains("team/job")
+    };
+    assert!(is_awaited("25.3.4", json!({})) && !is_awaited("25.10.1", json!({})));
+    assert!(is_awaited("26.7.0", json!({"env": [{"name": "NVIDIA_RUNTIME_SET_AS_DEFAULT", "value": "true"}]})));
+}
