@@ -98,6 +98,14 @@ fn the_vfio_and_vgpu_managers_change_and_go_only_where_no_virtual_machine_runs()
             })
         };
 
+        // To Kubernetes this is another template, though it means the same.
+        let daemon_set = fleet.cluster.object(kind::DAEMON_SET, NAMESPACE, VFIO);
+        daemon_set.wait("to be left to roll", |now| now["spec"]["updateStrategy"]["type"] == "RollingUpdate");
+        fleet.policy.patch(json!({"spec": {"daemonsets": {"podSecurityContext": {"runAsNonRoot": false}}}}));
+        let edited = daemon_set
+            .wait("to be edited", |now| now["spec"]["template"]["spec"]["securityContext"]["runAsNonRoot"] == false);
+        assert_eq!(edited["spec"]["updateStrategy"]["type"], "OnDelete");
+
         fleet.policy.patch(json!({"spec": {"vfioManager": {"version": "2"}, "vgpuManager": {"version": "2"}}}));
         wait_for_image("vfio-idle", "example.com/vfio:2");
         wait_for_image("vgpu-idle", "example.com/vgpu:2-ubuntu22.04");
@@ -113,7 +121,6 @@ fn the_vfio_and_vgpu_managers_change_and_go_only_where_no_virtual_machine_runs()
         ["vfio", "vgpu"].iter().for_each(|node| fleet.end_job(node));
         wait_for_image("vfio", "example.com/vfio:2");
         wait_for_state(&fleet.policy, "ready");
-        let daemon_set = fleet.cluster.object(kind::DAEMON_SET, NAMESPACE, VFIO);
         daemon_set.wait("to select every node again", |now| {
             now["spec"]["template"]["spec"]["nodeSelector"] == json!({"nvidia.com/gpu.deploy.vfio-manager": "true"})
         });

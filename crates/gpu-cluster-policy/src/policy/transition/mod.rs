@@ -34,7 +34,7 @@ impl<'a> Transition<'a> {
     /// `nodes` are those that have this kind of driver now.
     pub fn new(
         kind: DriverKind,
-        Wanted { manifests, mut targets, is_divided, tolerations, fault }: Wanted,
+        Wanted { mut manifests, mut targets, is_divided, tolerations, fault }: Wanted,
         drivers: &'a Drivers,
         nodes: &[&DriverNode],
         context: &Context<'_>,
@@ -46,6 +46,7 @@ impl<'a> Transition<'a> {
                 targets.insert(node.name().to_owned(), Target::Nowhere);
             }
         }
+        manifests.iter_mut().filter(|_| kind != DriverKind::Gpu).for_each(placement::note_spelling);
         let mut layout = Layout { targets, ..Layout::default() };
         let name = |manifest: &Value| text(&manifest["metadata"]["name"]).to_owned();
         let is_astray = |node: &&DriverNode| match (layout.target(node.name()), &node.current) {

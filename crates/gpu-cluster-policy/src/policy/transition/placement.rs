@@ -1,11 +1,16 @@
 //! The parts of a driver's DaemonSet by which Kubernetes would end its pods: where they may run, and how they roll.
 
+use flotilla_core::names;
 use flotilla_core::shapes::json::{drop_nulls, items, text};
 use serde_json::{Value, json};
 
 use crate::driver::{ASSIGNED, DriverNode, DriverSet, KERNEL, assignment, taints};
 use crate::facts;
 use crate::template::essence;
+
+/// On a DaemonSet that Kubernetes may roll: a hash of its template to the letter. Kubernetes also rolls for what
+/// changes nothing in a pod, such as another spelling of a quantity.
+const SPELLING: &str = "flotilla.dev/template-spelling";
 
 fn pod_of(manifest: &mut Value) -> &mut Value {
     &mut manifest["spec"]["template"]["spec"]
@@ -47,6 +52,10 @@ pub fn keep_tolerations(manifest: &mut Value, set: &DriverSet, nodes: &[&DriverN
         items(&planned).chain(items(&set.pod()["tolerations"]).filter(is_needed)).cloned().collect();
 }
 
+pub fn note_spelling(manifest: &mut Value) {
+    manifest["metadata"]["annotations"][SPELLING] = names::fingerprint(&manifest["spec"]["template"]).into();
+}
+
 /// Upstream lets Kubernetes roll the VFIO and vGPU managers. Ours say so only while there is nothing to roll.
 pub fn prevent_rolling(manifest: &mut Value, set: &DriverSet, has_old_pods: bool) {
     let whole = |template: &Value| {
@@ -57,9 +66,11 @@ pub fn prevent_rolling(manifest: &mut Value, set: &DriverSet, has_old_pods: bool
         drop_nulls(&mut whole);
         whole
     };
+    let spelling = manifest["metadata"]["annotations"][SPELLING].as_str();
+    let is_respelled = set.object.annotation(SPELLING).is_some_and(|old| Some(old) != spelling);
     let spec = &mut manifest["spec"];
     if spec["updateStrategy"]["type"] != "OnDelete"
-        && (has_old_pods || whole(&spec["template"]) != whole(&set.template))
+        && (has_old_pods || is_respelled || whole(&spec["template"]) != whole(&set.template))
     {
         spec["updateStrategy"] = json!({"type": "OnDelete"});
     }
