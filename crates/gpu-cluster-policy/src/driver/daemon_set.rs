@@ -71,7 +71,8 @@ impl DriverSet {
 
     /// One that upstream made tells only by its image.
     pub fn is_built_for(&self, os: &Os) -> bool {
-        let has_suffix = || self.image().ends_with(&format!("-{}", os.tag));
+        let suffix = format!("-{}", os.tag);
+        let has_suffix = || [self.image(), without_minor_version(self.image())].iter().any(|it| it.ends_with(&suffix));
         self.object.annotation(OS).map_or_else(has_suffix, |tag| tag == os.tag)
     }
 
@@ -106,6 +107,11 @@ impl DriverSet {
     pub fn is_retired(&self) -> bool {
         has_our_gate(&self.pod()["schedulingGates"])
     }
+}
+
+/// Older releases of upstream end an image's tag in `rhel9.4`, where the newest has `rhel9`.
+pub fn without_minor_version(image: &str) -> &str {
+    image.rsplit_once('.').filter(|(_, minor)| minor.parse::<u16>().is_ok()).map_or(image, |(rest, _)| rest)
 }
 
 pub fn has_our_gate(gates: &Value) -> bool {

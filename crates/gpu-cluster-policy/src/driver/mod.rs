@@ -16,7 +16,7 @@ use flotilla_core::shapes::json::items;
 use flotilla_core::{Object, names};
 use serde_json::Value;
 
-pub use self::daemon_set::{DriverSet, KERNEL, OS, retirement};
+pub use self::daemon_set::{DriverSet, KERNEL, OS, retirement, without_minor_version};
 pub use self::layout::{Labelling, Layout, Target, Templates};
 pub use self::nodes::DriverNode;
 pub use self::pods::{Drift, DriverPod, Drivers, PodState, watches};

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::release;
 use super::rollout::{self, Pods};
+use crate::driver::{OS, without_minor_version};
 
 /// The kept template without its placement, as JSON. It is stored so that an edit to the live one is still repaired.
 const KEPT: &str = "flotilla.dev/kept-template";
@@ -39,10 +40,9 @@ pub fn keep_template(
         (Some(_), None) if has(manifest) => live.annotation(INHERITED).map(|_| copy_of(live)),
         (Some(_), None) => (!cannot_run_newest && as_newest().is_some_and(|it| has(&it))).then(|| copy_of(live)),
         // Another image shows that the policy was edited after the old operator had stopped.
-        (None, _) => stored.or_else(|| live.annotation(UPSTREAMS_HASH).map(|_| copy_of(live))).filter(|copy| {
-            let has_image = |manifest: &Value| main_image(&manifest["spec"]["template"]) == main_image(copy);
-            has_image(manifest) || as_newest().is_some_and(|it| has_image(&it))
-        }),
+        (None, _) => stored
+            .or_else(|| live.annotation(UPSTREAMS_HASH).map(|_| copy_of(live)))
+            .filter(|copy| has_image(copy, manifest) || as_newest().is_some_and(|it| has_image(copy, &it))),
     };
     let Some(mut template) = kept else { return };
     manifest["metadata"]["annotations"][KEPT] = template.to_string().into();
@@ -69,8 +69,11 @@ fn copy_of(live: &Object) -> Value {
     template
 }
 
-fn main_image(template: &Value) -> &str {
-    text(&template["spec"]["containers"][0]["image"])
+fn has_image(template: &Value, manifest: &Value) -> bool {
+    let [image, planned] =
+        [template, &manifest["spec"]["template"]].map(|it| text(&it["spec"]["containers"][0]["image"]));
+    let is_built_for_an_os = manifest["metadata"]["annotations"][OS].is_string();
+    image == planned || (is_built_for_an_os && without_minor_version(image) == planned)
 }
 
 /// What is kept, as far as the plan has come. A DaemonSet that it does not apply counts as it is in the cluster.

@@ -112,7 +112,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     Ok(DaemonSet {
         helpers: vec![validator.operand],
         gpu_container: Some(NAME),
-        cannot_run_newest: needs_file && manager.operand.variable("CONFIG_FILE").is_none(),
+        cannot_run_newest: needs_file
+            && (manager.operand.variable("CONFIG_FILE").is_none() || !setup.release.knows_all_mig_profiles()),
         shell_args: Some("spec.migManager.args"),
         ..DaemonSet::new(manager.operand, "mig-manager", pod)
     })

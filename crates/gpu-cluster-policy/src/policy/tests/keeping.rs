@@ -98,3 +98,34 @@ fn what_flotilla_0_1_made_is_kept_unless_it_cannot_run_or_awaits_an_edit() {
     // From now on a change of release is an edit like any other.
     assert!(!is_kept(PLUGIN, &next(PLUGIN, None, &policy(json!({}))), &older));
 }
+
+#[test]
+fn a_mig_manager_that_was_given_its_file_by_hand_is_kept_only_if_it_can_read_that() {
+    let spec =
+        json!({"migManager": {"env": [{"name": "CONFIG_FILE", "value": "/mig-parted-config/config-default.yaml"}]}});
+    let made = live("DaemonSet", as_flotilla_0_1("nvidia-mig-manager", spec.clone()));
+    let cluster = preview().with([made, live("ConfigMap", json!({"metadata": {"name": "default-mig-parted-config"}}))]);
+    let writes_layouts = |release| {
+        let plan = cluster.plan(&of_release(release, spec.clone())).unwrap();
+        plan.manifests(kind::CONFIG_MAP).iter().any(|it| it["data"]["config.yaml"].is_string())
+    };
+    assert_eq!(["25.3.2", "25.3.4"].map(writes_layouts), [true, false]);
+}
+
+#[test]
+fn a_driver_that_is_named_by_the_minor_version_of_its_os_is_kept() {
+    const IMAGE: &str = "/spec/template/spec/containers/0/image";
+    let node = gpu_node("gpu", json!({"metadata": {"labels": {facts::OS_ID: "rhel", facts::OS_VERSION: "9.6"}}}));
+    let next = |previous: Option<&Value>, version: &str| {
+        let cluster = empty_cluster().with([node.clone()]).with(previous.map(|it| live("DaemonSet", it.clone())));
+        let plan = cluster.plan(&of_release("25.3.4", json!({"driver": {"version": version}}))).unwrap();
+        daemon_set(&plan, DRIVER_APP).unwrap()
+    };
+    let tag = |manifest: &Value| text(manifest.pointer(IMAGE).unwrap()).rsplit(':').next().unwrap().to_owned();
+    let mut theirs = next(None, "570.1");
+    *theirs.pointer_mut(IMAGE).unwrap() = format!("{}.4", text(theirs.pointer(IMAGE).unwrap())).into();
+    theirs["metadata"]["annotations"] = json!({"nvidia.com/last-applied-hash": "1"});
+    let adopted = next(Some(&theirs), "570.1");
+    assert_eq!([tag(&adopted), tag(&next(Some(&adopted), "570.1"))], ["570.1-rhel9.4"; 2]);
+    assert_eq!(tag(&next(Some(&theirs), "570.2")), "570.2-rhel9");
+}
