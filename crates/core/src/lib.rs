@@ -3,43 +3,27 @@
 //! A controller is a [`Planner`]: a pure function from one resource, and what the caches hold, to a [`Plan`]. It has no
 //! client, clock or socket. This crate does all the I/O: it watches, applies, prunes, reports and elects a leader.
 //! `docs/architecture.md` gives the rules that it keeps while doing so.
+//!
+//! The modules are layers, and each imports only from those before it in this order: `k8s`, `cache`, `planner`,
+//! `reconcile`, `simulate`, `telemetry`, `client`, `cluster`, `runtime`, `cli`. The first five do no I/O of their own.
 
 mod cache;
-mod commands;
-mod context;
-mod engine;
-mod gauge;
-mod managed;
-mod object;
-mod observer;
-mod optional;
-mod pairs;
-mod plan;
+mod cli;
+mod client;
+mod cluster;
+mod k8s;
 mod planner;
-mod preview;
-mod problem;
-mod process;
+mod reconcile;
+mod runtime;
+mod simulate;
+mod telemetry;
 
-pub mod crd;
-pub mod diagnosis;
-pub mod kind;
-pub mod marks;
-pub mod names;
-pub mod proxy;
-pub mod shapes;
-pub mod status;
-
-pub use cache::watch::Watch;
-pub use context::Context;
-pub use engine::backoff::Backoff;
-pub use gauge::Gauge;
-pub use kind::Kind;
-pub use object::{Key, Object};
-pub use observer::{Observer, Publisher};
-pub use optional::{Availability, Optional};
-pub use plan::{Child, Notice, Plan};
-pub use planner::{Declaration, Planner, Registered};
-pub use preview::Preview;
-pub use problem::{Class, Health, Problem, reason};
-pub use process::cli::Flags;
-pub use process::{Controller, main};
+pub use cli::{Controller, Flags, main};
+pub use client::proxy;
+pub use k8s::{Class, Health, Key, Kind, Object, Problem, Watch, crd, kind, marks, names, reason, shapes};
+pub use planner::{
+    Availability, Child, Context, Declaration, Gauge, Notice, Observer, Optional, Plan, Planner, Publisher, Registered,
+    diagnosis, status,
+};
+pub use reconcile::Backoff;
+pub use simulate::Preview;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::watch::Watch;
-use crate::planner::Terms;
-use crate::{Key, Object, names};
+use crate::k8s::{Grouping, Key, Object, Watch, names};
+
+/// Returns the terms by which an object can be found.
+pub(crate) type Terms = fn(&Object) -> Vec<String>;
 
 /// The hash of something that an object can be found by.
 pub(super) type Term = u64;
@@ -33,11 +34,20 @@ impl Index {
 
     fn entries_of(&self, watch: &Watch, object: &Object) -> Vec<(Term, Key)> {
         let terms = self.terms.iter().flat_map(|terms| terms(object)).map(|text| names::hash(&text));
-        let group = watch.group_of(object).map(|group| group_term(object.namespace(), &group));
+        let group = group_of(watch, object).map(|group| group_term(object.namespace(), &group));
         terms.chain(group).map(|term| (term, object.key.clone())).collect()
     }
 }
 
 pub(super) fn group_term(namespace: &str, group: &str) -> Term {
     names::hash(&format!("{namespace}/{group}"))
+}
+
+fn group_of(watch: &Watch, object: &Object) -> Option<String> {
+    match watch.grouping.as_ref()? {
+        Grouping::Label(key) => object.label(key).map(Into::into),
+        Grouping::Field(path) => {
+            path.split('.').fold(&object.body(), |parent, step| &parent[step]).as_str().map(Into::into)
+        }
+    }
 }

@@ -2,10 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::StoreId;
 use super::index::Term;
-use crate::Key;
-use crate::object::Id;
+use super::store::StoreId;
+use crate::k8s::{Id, Key};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Interest {

@@ -5,17 +5,31 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio_util::task::AbortOnDropHandle;
-
 use super::index::Index;
-use super::watch::Watch;
-use crate::{Key, Object, Problem};
+use crate::k8s::{Class, Key, Kind, Object, Problem, Watch, reason};
 
 /// How long a deletion is remembered. No response can be later than this: requests time out sooner.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(60);
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum StoreId {
+    /// Watched for as long as the process runs.
+    Declared(&'static Kind),
+    /// Watched while some resource reads it.
+    Narrow(Arc<Watch>),
+}
+
+impl StoreId {
+    pub fn kind(&self) -> &'static Kind {
+        match self {
+            Self::Declared(kind) => kind,
+            Self::Narrow(watch) => watch.kind,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum State {
+pub(crate) enum SyncState {
     Starting,
     Synced,
     /// It was synced, and its watch is failing. What it holds is still our best knowledge.
@@ -28,16 +42,36 @@ pub(crate) enum State {
     Forbidden(Problem),
 }
 
-/// One list-and-watch, of one namespace or of all.
-pub(crate) struct Feed {
-    pub state: State,
+impl SyncState {
+    /// Why a plan cannot read a store of `kind` in this state, if it cannot.
+    pub fn problem(self, kind: &Kind) -> Option<Problem> {
+        match self {
+            Self::Synced | Self::Interrupted(_) => None,
+            Self::Starting => Some(being_listed(kind)),
+            Self::Absent => {
+                let versions = Vec::from_iter(kind.versions().map(|it| it.api_version())).join(" or ");
+                let message =
+                    format!("the cluster does not serve {kind} ({versions}): install the CRD {}", kind.resource_name());
+                Some(Problem::waiting(reason::KIND_MISSING, message))
+            }
+            Self::Failed(problem) | Self::Forbidden(problem) => Some(problem),
+        }
+    }
+}
+
+pub(crate) fn being_listed(kind: &Kind) -> Problem {
+    Problem::new(Class::Stale, reason::PROGRESSING, format!("{} are being listed", kind.resource_name()))
+}
+
+/// The status of one informer, which lists and watches one namespace or all of them.
+pub(crate) struct InformerStatus {
+    pub state: SyncState,
     /// How far the search for children to take over has come. It counts as done where there is to be none.
-    pub scan: State,
+    pub scan: SyncState,
     /// When its watch last showed that it is alive. `None` while there is nothing to watch.
     pub last_contact: Option<Instant>,
     /// Its last failure was a connection that stayed open and said nothing.
     pub is_silent: bool,
-    pub task: Option<AbortOnDropHandle<()>>,
     /// During a list: the objects and tombstones that were here before it, and have not changed since.
     unconfirmed: BTreeSet<Key>,
 }
@@ -51,7 +85,7 @@ pub(crate) struct Change {
 pub(crate) struct Store {
     pub watch: Arc<Watch>,
     /// By namespace. The empty one is all of them.
-    pub feeds: BTreeMap<String, Feed>,
+    pub informers: BTreeMap<String, InformerStatus>,
     pub objects: BTreeMap<Key, Arc<Object>>,
     pub index: Index,
     tombstones: HashMap<Key, u64>,
@@ -60,17 +94,16 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn new(watch: Watch, namespaces: Vec<String>) -> Self {
-        let feed = || Feed {
-            state: State::Starting,
-            scan: State::Synced,
+        let informer = || InformerStatus {
+            state: SyncState::Starting,
+            scan: SyncState::Synced,
             last_contact: Some(Instant::now()),
             is_silent: false,
-            task: None,
             unconfirmed: BTreeSet::new(),
         };
         Self {
             watch: Arc::new(watch),
-            feeds: namespaces.into_iter().map(|namespace| (namespace, feed())).collect(),
+            informers: namespaces.into_iter().map(|namespace| (namespace, informer())).collect(),
             objects: BTreeMap::new(),
             index: Index::default(),
             tombstones: HashMap::new(),
@@ -78,16 +111,18 @@ impl Store {
         }
     }
 
-    /// The worst state among the feeds whose namespace `concerns` picks.
-    pub fn state(&self, concerns: impl Fn(&str) -> bool) -> &State {
-        worst(self.feeds.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, feed)| &feed.state))
+    /// The worst state among the informers whose namespace `concerns` picks.
+    pub fn state(&self, concerns: impl Fn(&str) -> bool) -> &SyncState {
+        worst(self.informers.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, informer)| &informer.state))
     }
 
     /// As [`Self::state`], for a plan, which must also wait for the children that are still to be taken over.
-    pub fn state_for_plans(&self, concerns: impl Fn(&str) -> bool) -> &State {
-        worst(self.feeds.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, feed)| match feed.state {
-            State::Synced | State::Interrupted(_) if feed.scan != State::Synced => &feed.scan,
-            _ => &feed.state,
+    pub fn state_for_plans(&self, concerns: impl Fn(&str) -> bool) -> &SyncState {
+        worst(self.informers.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, informer)| {
+            match informer.state {
+                SyncState::Synced | SyncState::Interrupted(_) if informer.scan != SyncState::Synced => &informer.scan,
+                _ => &informer.state,
+            }
         }))
     }
 
@@ -119,7 +154,7 @@ impl Store {
 
     /// Returns whether what we knew of `key` was from before the list that is running.
     fn confirm(&mut self, key: &Key) -> bool {
-        self.feeds.values_mut().any(|feed| feed.unconfirmed.remove(key))
+        self.informers.values_mut().any(|informer| informer.unconfirmed.remove(key))
     }
 
     /// Records that the object was gone at `version`.
@@ -146,32 +181,35 @@ impl Store {
     pub fn begin_list(&mut self, namespace: &str) {
         let known = self.objects.keys().chain(self.tombstones.keys());
         let unconfirmed = known.filter(|key| namespace.is_empty() || *key.namespace == *namespace).cloned().collect();
-        if let Some(feed) = self.feeds.get_mut(namespace) {
-            feed.unconfirmed = unconfirmed;
+        if let Some(informer) = self.informers.get_mut(namespace) {
+            informer.unconfirmed = unconfirmed;
         }
     }
 
     /// Drops what vanished while we were not watching, for which no event will come. A deletion that is later than the
     /// list's `version` was undone by a restore, and would hide the next object of that name.
     pub fn end_list(&mut self, namespace: &str, version: u64) -> Vec<Change> {
-        let unlisted =
-            self.feeds.get_mut(namespace).map(|feed| std::mem::take(&mut feed.unconfirmed)).unwrap_or_default();
+        let unlisted = self
+            .informers
+            .get_mut(namespace)
+            .map(|informer| std::mem::take(&mut informer.unconfirmed))
+            .unwrap_or_default();
         self.tombstones.retain(|key, deleted_at| *deleted_at <= version || !unlisted.contains(key));
         let vanished = unlisted.iter().filter_map(|key| self.objects.remove(key));
         vanished.map(|old| Change { old: Some(old), new: None }).collect()
     }
 }
 
-fn worst<'a>(states: impl Iterator<Item = &'a State>) -> &'a State {
-    let severity = |state: &&State| match state {
-        State::Synced => 0,
-        State::Interrupted(_) => 1,
-        State::Absent => 2,
-        State::Forbidden(_) => 3,
-        State::Failed(_) => 4,
-        State::Starting => 5,
+fn worst<'a>(states: impl Iterator<Item = &'a SyncState>) -> &'a SyncState {
+    let severity = |state: &&SyncState| match state {
+        SyncState::Synced => 0,
+        SyncState::Interrupted(_) => 1,
+        SyncState::Absent => 2,
+        SyncState::Forbidden(_) => 3,
+        SyncState::Failed(_) => 4,
+        SyncState::Starting => 5,
     };
-    states.max_by_key(severity).unwrap_or(&State::Synced)
+    states.max_by_key(severity).unwrap_or(&SyncState::Synced)
 }
 
 #[cfg(test)]
@@ -179,7 +217,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::kind::CONFIG_MAP;
+    use crate::k8s::kind::CONFIG_MAP;
 
     fn store() -> Store {
         Store::new(Watch::fields(CONFIG_MAP, &["data.read"]), vec![String::new()])

@@ -2,6 +2,7 @@
 
 mod commands;
 mod election;
+mod imports;
 mod neighbours;
 mod process;
 mod proxies;

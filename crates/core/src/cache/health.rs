@@ -1,0 +1,52 @@
+//! Whether the watches behind a cache work, for `/readyz`, the metrics and `diff`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::store::{StoreId, SyncState};
+use super::stores::Cache;
+use crate::k8s::Kind;
+
+/// Whether the controller is ready without `kind`, as it is without any other project's.
+pub(crate) fn is_optional(cache: &Cache, kind: &'static Kind) -> bool {
+    (kind.custom && !cache.planned.contains(&kind)) || cache.declared(kind).is_some_and(|store| store.watch.is_optional)
+}
+
+/// Lists why the controller as a whole cannot work. With `needs_crd`, one of its own CRDs must be installed.
+pub(crate) fn obstacles(cache: &Cache, needs_crd: bool) -> Vec<String> {
+    let is_absent = |kind| cache.declared(kind).is_some_and(|store| *store.state(|_| true) == SyncState::Absent);
+    let lacks_crd = needs_crd && cache.planned.iter().filter(|kind| kind.custom).all(|kind| is_absent(kind));
+    let mut obstacles: Vec<String> = (cache.stores.iter())
+        .filter_map(|(id, store)| {
+            let kind = store.watch.kind;
+            match store.state(|_| true) {
+                SyncState::Interrupted(problem) if store.informers.values().any(|informer| informer.is_silent) => {
+                    Some(problem.message.clone())
+                }
+                _ if matches!(id, StoreId::Narrow(_)) => None,
+                SyncState::Starting => Some(format!("{} are not synced yet", kind.resource_name())),
+                _ if is_optional(cache, kind) => None,
+                SyncState::Interrupted(problem) | SyncState::Failed(problem) | SyncState::Forbidden(problem) => {
+                    Some(problem.message.clone())
+                }
+                SyncState::Absent if lacks_crd => Some(format!("the CRD {} is not installed", kind.resource_name())),
+                _ => None,
+            }
+        })
+        .collect();
+    obstacles.sort();
+    obstacles.dedup();
+    obstacles
+}
+
+/// For each kind that is watched, the longest that one of its watches has shown no sign of life.
+pub(crate) fn silences(cache: &Cache) -> BTreeMap<&'static str, Duration> {
+    let mut silences = BTreeMap::new();
+    for store in cache.stores.values() {
+        for contact in store.informers.values().filter_map(|informer| informer.last_contact) {
+            let longest: &mut Duration = silences.entry(store.watch.kind.name).or_default();
+            *longest = contact.elapsed().max(*longest);
+        }
+    }
+    silences
+}

@@ -1,0 +1,83 @@
+//! A controller's `main`: parses the command line, and runs a command or the controller.
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches};
+use serde_json::Value;
+
+use super::flags::{Command, Flags, without_empty_variable};
+use super::output::{ERROR, print_crds};
+use super::{diff, render};
+use crate::planner::Registered;
+use crate::runtime::run_controller;
+use crate::telemetry::{VERSION, init_logging};
+
+/// One binary. The implementing type holds the flags that are its own.
+pub trait Controller: clap::Args {
+    /// The binary's name without `flotilla-`.
+    const NAME: &'static str;
+    const ABOUT: &'static str;
+    /// A lease to share with the operator that it replaces, in place of one of its own.
+    const LEASE: Option<&'static str> = None;
+
+    fn crds(&self) -> Vec<Value>;
+
+    /// Its planners. It may fill in `flags` from upstream's variables, or refuse some.
+    fn planners(self, flags: &mut Flags) -> anyhow::Result<Vec<Registered>>;
+}
+
+#[derive(clap::Parser)]
+struct Cli<C: clap::Args> {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    controller: C,
+}
+
+/// All that a controller's `main` does.
+pub fn main<C: Controller>() -> ExitCode {
+    let about = format!("{}\n\nWith no command, runs the controller.", C::ABOUT);
+    let parser = Cli::<C>::command()
+        .display_name(format!("flotilla-{}", C::NAME))
+        .version(VERSION)
+        .about(about)
+        .long_about(None);
+    let matches = parser.mut_args(|flag| without_empty_variable(flag).global(true)).get_matches();
+    let cli = Cli::<C>::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let failure = if cli.command.is_some() { ExitCode::from(ERROR) } else { ExitCode::FAILURE };
+    dispatch(cli).unwrap_or_else(|error| {
+        if tracing::enabled!(tracing::Level::ERROR) {
+            tracing::error!("{error:#}");
+        } else {
+            eprintln!("error: {error:#}");
+        }
+        failure
+    })
+}
+
+fn dispatch<C: Controller>(Cli { command, mut flags, controller }: Cli<C>) -> anyhow::Result<ExitCode> {
+    // Running needs no schema, and would keep the memory that building one took.
+    let crds = if command.is_some() { controller.crds() } else { Vec::new() };
+    if matches!(command, Some(Command::Crds)) {
+        return print_crds(&crds).map(|()| ExitCode::SUCCESS);
+    }
+    flags.is_dry_run = command.is_some();
+    flags.is_offline = matches!(command, Some(Command::Render { .. }));
+    flags.drop_empty_values();
+    let planners = controller.planners(&mut flags)?;
+    flags.drop_empty_values();
+
+    // The work is waiting on sockets, and each further thread would cost memory.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match command {
+        Some(Command::Render { files }) => runtime.block_on(render::run(C::NAME, &files, &flags, &crds, &planners)),
+        Some(Command::Diff { files }) => runtime.block_on(diff::run(C::NAME, &files, &flags, &crds, &planners)),
+        _ => {
+            let (level, format) = flags.logging();
+            init_logging(level, format);
+            runtime.block_on(run_controller(flags.config(C::NAME, C::LEASE), planners)).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}

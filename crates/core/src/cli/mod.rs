@@ -1,0 +1,13 @@
+//! Flags, files, output and `main`.
+
+mod diff;
+mod entry;
+mod files;
+mod flags;
+mod output;
+mod render;
+#[cfg(test)]
+mod tests;
+
+pub use self::entry::{Controller, main};
+pub use self::flags::Flags;

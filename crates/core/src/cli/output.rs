@@ -1,0 +1,70 @@
+//! What the commands print.
+
+use std::collections::HashMap;
+use std::io::Write;
+
+use anyhow::Context;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::k8s::{Class, crd};
+use crate::simulate::{Forecast, Manifest};
+
+/// The exit status for an error, as `diff` needs 1 to say that there are changes.
+pub(crate) const ERROR: u8 = 2;
+
+pub(crate) fn print_crds(crds: &[Value]) -> anyhow::Result<()> {
+    let documents = crds.iter().map(|crd| Ok(format!("---\n{}", yaml(&crd::published(crd))?)));
+    print(&documents.collect::<anyhow::Result<String>>()?)
+}
+
+/// The plan's notes, as comments.
+pub(super) fn notes(forecast: &Forecast) -> String {
+    forecast.notes.iter().map(|note| format!("# {}: {}\n", forecast.resource, one_line(note))).collect()
+}
+
+/// Tells what stands in each resource's way. Returns whether any of it is an error.
+pub(super) fn report_problems(forecasts: &[Forecast], manifests: &[Manifest]) -> bool {
+    let sources: HashMap<_, _> = manifests.iter().map(|manifest| (&manifest.id, &manifest.source)).collect();
+    let mut failed = false;
+    for Forecast { resource, problems, .. } in forecasts {
+        let source = sources.get(resource).map(|source| format!("{source}: ")).unwrap_or_default();
+        for problem in problems {
+            let is_error = problem.class >= Class::Transient;
+            failed |= is_error;
+            say(if is_error { "error" } else { "warning" }, &format!("{source}{resource}: {}", problem.message));
+        }
+    }
+    failed
+}
+
+pub(super) fn say(severity: &str, message: &str) {
+    eprintln!("{severity}: {}", one_line(message));
+}
+
+/// Users' text must not start a line of its own, nor steer the terminal.
+pub(super) fn one_line(message: &str) -> String {
+    message.replace(char::is_control, " ")
+}
+
+/// Writes a document as YAML, with the type and the metadata first, as people write it.
+pub(super) fn yaml(document: &Value) -> anyhow::Result<String> {
+    struct Headed<'a>(&'a Value);
+
+    impl Serialize for Headed<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let mut fields: Vec<_> = self.0.as_object().into_iter().flatten().collect();
+            fields.sort_by_key(|(name, _)| !["apiVersion", "kind", "metadata"].contains(&name.as_str()));
+            serializer.collect_map(fields)
+        }
+    }
+
+    Ok(serde_saphyr::to_string(&Headed(document))?)
+}
+
+pub(super) fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}

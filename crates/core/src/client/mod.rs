@@ -1,0 +1,16 @@
+//! Requests to one API server.
+
+mod api;
+mod apply;
+mod connection;
+pub(crate) mod dry_run;
+mod events;
+mod lost_fields;
+pub mod proxy;
+mod served;
+mod unknown_fields;
+
+pub(crate) use self::api::{Api, parse, unreadable};
+pub(crate) use self::apply::{Applier, delete_object};
+pub(crate) use self::connection::{Target, connect};
+pub(crate) use self::events::EventRecorder;

@@ -1,0 +1,90 @@
+//! How an object and its owner are named.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::kind::Kind;
+use super::shapes::json::{items, text};
+use super::{marks, names};
+
+/// A namespace, empty for a cluster-scoped object, and a name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(metadata: &Value) -> Self {
+        Self::new(text(&metadata["namespace"]), text(&metadata["name"]))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.namespace {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// A place in the API, whichever object is there at the moment.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Id {
+    pub kind: &'static Kind,
+    pub key: Key,
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.key)
+    }
+}
+
+/// An object's controller.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Owner {
+    pub group: Arc<str>,
+    pub kind: Arc<str>,
+    pub key: Key,
+    pub uid: Arc<str>,
+    /// Named by our annotation, which the garbage collector does not follow.
+    pub remote: bool,
+}
+
+impl Owner {
+    pub fn from_metadata(metadata: &Value) -> Option<Self> {
+        if let Some(reference) = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true) {
+            return Some(Self {
+                group: text(&reference["apiVersion"]).rsplit_once('/').map_or("", |(group, _)| group).into(),
+                kind: text(&reference["kind"]).into(),
+                key: Key::new(text(&metadata["namespace"]), text(&reference["name"])),
+                uid: text(&reference["uid"]).into(),
+                remote: false,
+            });
+        }
+        let parts: Vec<&str> = metadata["annotations"][marks::OWNER].as_str()?.split('/').collect();
+        let [group, kind, namespace, name, uid] = parts[..] else { return None };
+        // The key ends up in a request's path, and anyone who can write the object chose it.
+        (names::is_label(namespace) && names::is_subdomain(name)).then(|| Self {
+            group: group.into(),
+            kind: kind.into(),
+            key: Key::new(namespace, name),
+            uid: uid.into(),
+            remote: true,
+        })
+    }
+
+    /// Where the owner is, if it is of one of these kinds.
+    pub fn id_among(&self, kinds: &[&'static Kind]) -> Option<Id> {
+        let kind = *kinds.iter().find(|kind| kind.group == &*self.group && kind.name == &*self.kind)?;
+        Some(Id { kind, key: if kind.namespaced { self.key.clone() } else { Key::new("", &self.key.name) } })
+    }
+}

@@ -1,0 +1,268 @@
+//! An object as the cache holds it: the metadata that the engine reads, and the rest as compact JSON, decoded on demand.
+//! Keeping text is what makes an unreadable object harmless until its own plan reads it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::decode::UNREADABLE;
+use super::identity::{Id, Key, Owner};
+use super::kind::Kind;
+use super::managed::Managed;
+use super::marks;
+use super::pairs::Pairs;
+use super::problem::Problem;
+use super::shapes::json::{count, drop_nulls, fields, items, text};
+use super::watch::Watch;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Object {
+    pub kind: &'static Kind,
+    pub key: Key,
+    pub uid: Box<str>,
+    pub generation: i64,
+    pub created: Option<Timestamp>,
+    pub deleting: bool,
+    pub(crate) version: u64,
+    pub(crate) owner: Option<Owner>,
+    pub finalizers: Box<[Box<str>]>,
+    /// It has an owner reference that is not its controller's.
+    has_other_owner: bool,
+    pub(crate) managed: Managed,
+    /// A field that its watch keeps could not be parsed.
+    is_unreadable: bool,
+    /// Its replicas were last set through the scale subresource, as an autoscaler does.
+    pub was_scaled: bool,
+    labels: Pairs,
+    annotations: Pairs,
+    body: Box<str>,
+}
+
+impl Object {
+    /// Keeps of `object` what `watch` asks for.
+    pub(crate) fn new(watch: &Watch, mut object: Value) -> Self {
+        let metadata = object.as_object_mut().and_then(|fields| fields.remove("metadata")).unwrap_or_default();
+        let is_child = metadata["labels"][marks::CONTROLLER].is_string();
+        let pairs = |map: &Value| -> Pairs {
+            fields(map)
+                .filter(|(key, _)| watch.keeps_key(key))
+                .map(|(key, value)| (key.as_str(), text(value)))
+                .collect()
+        };
+        let owner = Owner::from_metadata(&metadata);
+        let owner_uid = owner.as_ref().map_or("", |owner| &owner.uid);
+        let managed = if is_child { Managed::of(watch.kind, &metadata, owner_uid) } else { Managed::default() };
+        let body = watch.project(object);
+        Self {
+            kind: watch.kind,
+            key: Key::of(&metadata),
+            uid: text(&metadata["uid"]).into(),
+            generation: metadata["generation"].as_i64().unwrap_or_default(),
+            created: text(&metadata["creationTimestamp"]).parse().ok(),
+            deleting: metadata["deletionTimestamp"].is_string(),
+            version: text(&metadata["resourceVersion"]).parse().unwrap_or_default(),
+            owner,
+            finalizers: items(&metadata["finalizers"]).map(|name| text(name).into()).collect(),
+            has_other_owner: items(&metadata["ownerReferences"]).any(|owner| owner["controller"] != true),
+            managed,
+            is_unreadable: body.get(UNREADABLE).is_some(),
+            was_scaled: items(&metadata["managedFields"]).any(|entry| entry["subresource"] == "scale"),
+            labels: pairs(&metadata["labels"]),
+            annotations: pairs(&metadata["annotations"]),
+            body: body.to_string().as_str().into(),
+        }
+    }
+
+    /// Keeps only the metadata of `object`.
+    pub(crate) fn from_metadata(kind: &'static Kind, object: Value) -> Self {
+        Self::new(&Watch::metadata(kind), object)
+    }
+
+    pub(crate) fn internable_texts(&mut self) -> impl Iterator<Item = &mut Arc<str>> {
+        let owner = self
+            .owner
+            .iter_mut()
+            .flat_map(|Owner { group, kind, key, uid, .. }| [group, kind, &mut key.namespace, &mut key.name, uid]);
+        owner.chain([&mut self.key.namespace, &mut self.key.name]).chain(&mut self.managed.applied)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.key.name
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.key.namespace
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter()
+    }
+
+    pub fn annotations(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.annotations.iter()
+    }
+
+    pub fn label(&self, wanted: &str) -> Option<&str> {
+        self.labels.get(wanted)
+    }
+
+    pub fn annotation(&self, wanted: &str) -> Option<&str> {
+        self.annotations.get(wanted)
+    }
+
+    /// The kind and the name of its controller.
+    pub fn controller(&self) -> Option<(&str, &str)> {
+        self.owner.as_ref().map(|owner| (&*owner.kind, &*owner.key.name))
+    }
+
+    /// Whether a child's field, as in `spec.replicas`, is ours. An apply that leaves it out would then remove it.
+    pub fn has_applied(&self, path: &str) -> bool {
+        !path.split('.').fold(&self.applied_fields(), |parent, step| &parent[format!("f:{step}")]).is_null()
+    }
+
+    /// Whether a child was last applied for an earlier owner, and its present one has so far only adopted it.
+    pub fn is_only_adopted(&self) -> bool {
+        let metadata = &self.applied_fields()["f:metadata"];
+        // The cache leaves the present owner's UID out of the key. In a simulation a list has no keys.
+        let references = metadata["f:ownerReferences"].as_object();
+        let names_owner = references.is_some_and(|keys| keys.is_empty() || keys.contains_key("k:{}"))
+            || metadata["f:annotations"].get(format!("f:{}", marks::OWNER)).is_some();
+        self.annotation(marks::HASH).is_some() && !names_owner
+    }
+
+    fn applied_fields(&self) -> Value {
+        self.managed.applied.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| &**finalizer == name)
+    }
+
+    /// Whether `status`, which is its own, tells of its latest spec.
+    pub fn is_observed_in(&self, status: &Value) -> bool {
+        count(&status["observedGeneration"]) >= self.generation
+    }
+
+    /// Whether it is being deleted in a way that is to leave its children behind.
+    pub fn is_orphaning(&self) -> bool {
+        self.deleting && self.has_finalizer("orphan")
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.annotation(marks::PAUSED) == Some("true")
+    }
+
+    /// The fields beside `metadata` that its watch keeps.
+    pub fn body(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+
+    /// [`Self::body`] as a type that may borrow from it, which is several times faster. For a built-in kind, whose
+    /// fields always fit.
+    pub fn view<'a, T: serde::Deserialize<'a> + Default>(&'a self) -> T {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+
+    /// [`Self::body`] as a type. The error names the field that does not fit.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        self.check_readable()?;
+        let body: Value = serde_json::from_str(&self.body).map_err(|error| Problem::invalid(self.name(), error))?;
+        serde_path_to_error::deserialize(body)
+            .map_err(|error| Problem::invalid(&error.path().to_string(), error.inner()))
+    }
+
+    /// Fails if its body lacks a field only because that could not be parsed.
+    pub(crate) fn check_readable(&self) -> Result<(), Problem> {
+        let unreadable = if self.is_unreadable { self.body()[UNREADABLE].take() } else { Value::Null };
+        fields(&unreadable).next().map_or(Ok(()), |(field, cause)| Err(Problem::invalid(field, text(cause))))
+    }
+
+    /// Whether its owner is in another namespace, and so is named by our annotation.
+    pub(crate) fn has_remote_owner(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.remote)
+    }
+
+    pub(crate) fn id(&self) -> Id {
+        Id { kind: self.kind, key: self.key.clone() }
+    }
+
+    /// Where its controller is, whether or not that still exists.
+    pub fn owner_key(&self) -> Option<&Key> {
+        self.owner.as_ref().map(|owner| &owner.key)
+    }
+
+    /// Rebuilds `ownerReferences` from what the cache keeps, which is the controller alone.
+    pub(crate) fn owner_references(&self) -> Value {
+        let reference = |Owner { group, kind, key, uid, .. }: &Owner| serde_json::json!({"apiVersion": format!("{group}/"), "kind": **kind, "name": *key.name, "uid": **uid, "controller": true});
+        self.owner.iter().filter(|owner| !owner.remote).map(reference).collect()
+    }
+
+    /// The value of the annotation that makes an object in another namespace a child of this one.
+    pub(crate) fn as_remote_owner(&self) -> String {
+        format!("{}/{}/{}/{}", self.kind.group, self.kind.name, self.key, self.uid)
+    }
+
+    /// The value of that annotation once this resource has orphaned the object.
+    pub(crate) fn as_former_owner(&self) -> String {
+        format!("{}/{}/{}/", self.kind.group, self.kind.name, self.key)
+    }
+
+    /// Whether a child in `namespace` is beyond the reach of an owner reference to this resource.
+    pub(crate) fn is_remote_from(&self, namespace: &str) -> bool {
+        self.kind.namespaced && namespace != self.namespace()
+    }
+
+    /// Whether `resource` may take it if its plan asks for this name: it is one of this controller's children, and has
+    /// either no owner or an earlier resource of the same name.
+    pub(crate) fn is_adoptable_by(&self, resource: &Object, controller: &str) -> bool {
+        let is_remote = resource.is_remote_from(self.namespace());
+        let is_free = self.owner.as_ref().map_or(!is_remote, |owner| {
+            owner.remote == is_remote
+                && *owner.uid != *resource.uid
+                && owner.id_among(&[resource.kind]) == Some(resource.id())
+        });
+        is_free && !self.has_other_owner && !self.deleting && self.label(marks::CONTROLLER) == Some(controller)
+    }
+
+    pub fn is_owned_by(&self, resource: &Object) -> bool {
+        self.owner.as_ref().is_some_and(|owner| *owner.uid == *resource.uid)
+    }
+
+    /// Whether a child may belong to one of these parts of a plan. One that upstream made could belong to any.
+    pub(crate) fn is_in_any_of(&self, parts: &BTreeSet<&str>) -> bool {
+        self.annotation(marks::PART).map_or(!parts.is_empty(), |part| parts.contains(part))
+    }
+
+    /// Whether only the version differs, as after a change to a field that is not kept.
+    pub(crate) fn reads_like(&self, other: &Self) -> bool {
+        *self == Self { version: self.version, ..other.clone() }
+    }
+
+    pub(crate) fn differs_only_in_status(&self, other: &Self) -> bool {
+        (&self.uid, self.generation, self.deleting) == (&other.uid, other.generation, other.deleting)
+            && (&self.labels, &self.annotations) == (&other.labels, &other.annotations)
+    }
+
+    /// Returns the cached fields in the shape of the API's object.
+    pub(crate) fn to_value(&self) -> Value {
+        let map = |pairs: &Pairs| {
+            pairs.iter().map(|(key, value)| (key.to_string(), Value::from(value))).collect::<Map<_, _>>()
+        };
+        let mut value = self.body();
+        value["metadata"] = serde_json::json!({
+            "name": self.name(),
+            "namespace": self.kind.namespaced.then(|| self.namespace()),
+            "uid": self.uid,
+            "generation": self.generation,
+            "creationTimestamp": self.created,
+            "finalizers": (!self.finalizers.is_empty()).then_some(&self.finalizers),
+            "labels": map(&self.labels),
+            "annotations": map(&self.annotations),
+        });
+        drop_nulls(&mut value);
+        value
+    }
+}

@@ -1,0 +1,81 @@
+//! One object that a plan asks for.
+
+use serde_json::Value;
+
+use crate::k8s::shapes::json::{drop_nulls, text};
+use crate::k8s::{Id, Key, Kind, Object};
+
+/// An object that a resource should have.
+#[derive(Clone, Debug)]
+pub struct Child {
+    pub(crate) kind: &'static Kind,
+    pub(crate) manifest: Value,
+    pub(crate) part: &'static str,
+    pub(crate) stage: u8,
+    pub(crate) yields: bool,
+    pub(crate) is_optional: bool,
+    pub(crate) once: bool,
+    pub(crate) replaces: Option<Box<str>>,
+}
+
+impl Child {
+    /// `manifest` needs `metadata.name`. Its namespace defaults to the resource's, and null fields are dropped.
+    /// The engine adds the type, the owner and its own marks.
+    pub fn new(kind: &'static Kind, mut manifest: Value) -> Self {
+        drop_nulls(&mut manifest);
+        Self { kind, manifest, part: "", stage: 0, yields: false, is_optional: false, once: false, replaces: None }
+    }
+
+    pub(crate) fn id(&self, resource: &Object) -> Id {
+        let metadata = &self.manifest["metadata"];
+        let namespace = metadata["namespace"].as_str().unwrap_or(resource.namespace());
+        Id {
+            kind: self.kind,
+            key: Key::new(if self.kind.namespaced { namespace } else { "" }, text(&metadata["name"])),
+        }
+    }
+
+    pub fn is(&self, kind: &Kind, name: &str) -> bool {
+        self.kind == kind && self.manifest["metadata"]["name"] == name
+    }
+
+    /// Has no effect on a cluster-scoped kind.
+    pub fn in_namespace(mut self, namespace: &str) -> Self {
+        if self.kind.namespaced {
+            self.manifest["metadata"]["namespace"] = namespace.into();
+        }
+        self
+    }
+
+    /// Parts are independent: a refused child holds back the later stages, and the pruning, of its own part only.
+    pub fn part(self, part: &'static str) -> Self {
+        Self { part, ..self }
+    }
+
+    /// It is applied only once every child in a lower stage of its part is in place. The default is 0.
+    pub fn stage(self, stage: u8) -> Self {
+        Self { stage, ..self }
+    }
+
+    /// Deletes `old` and makes this in its place, for a change that the server would accept and then ignore. `old` goes
+    /// only once a dry run has shown that this will be accepted.
+    pub fn replacing(self, old: &Object) -> Self {
+        Self { replaces: Some(old.uid.clone()), ..self }
+    }
+
+    /// Marks a child that runs once, such as a Job. It is only ever created, without the fields that its CRD does not know.
+    /// Once it exists, plans must [keep](crate::Plan::keep) it instead: to ask for it is to have it made again if it has gone.
+    pub fn once(self) -> Self {
+        Self { once: true, ..self }
+    }
+
+    /// Someone else's object of the same name does the job too, so a clash is noted and is no failure.
+    pub fn unless_taken(self) -> Self {
+        Self { yields: true, ..self }
+    }
+
+    /// The resource works without it, so a write that fails is noted and retried, and holds nothing back.
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+}

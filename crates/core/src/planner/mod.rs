@@ -1,0 +1,30 @@
+//! All that a controller's author sees. No I/O.
+
+mod child;
+mod context;
+mod declaration;
+pub mod diagnosis;
+mod gauge;
+mod observer;
+mod optional;
+mod plan;
+mod registered;
+pub mod status;
+mod traits;
+
+pub use self::child::Child;
+pub use self::context::Context;
+pub(crate) use self::context::{LastWrite, LastWrites};
+pub use self::declaration::Declaration;
+pub(crate) use self::declaration::cache_for;
+pub use self::gauge::Gauge;
+pub(crate) use self::gauge::{Sample, expose};
+pub(crate) use self::observer::{Observations, ObserverTask, Wake};
+pub use self::observer::{Observer, Publisher};
+pub use self::optional::{Availability, Optional};
+pub(crate) use self::plan::Action;
+pub use self::plan::{Notice, Plan};
+pub use self::registered::Registered;
+pub(crate) use self::registered::planner_of;
+pub(crate) use self::status::{Failure, Outcome};
+pub use self::traits::Planner;

@@ -1,0 +1,198 @@
+//! What a planner returns: everything that should be true of one resource, as data.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::child::Child;
+use super::gauge::{Gauge, Sample};
+use super::status::Finding;
+use crate::k8s::shapes::json::{drop_nulls, effective_patch};
+use crate::k8s::{Health, Id, Kind, Object, Problem};
+
+/// What an Event says.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub is_warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// A write that is not an apply. Each is bound to the very object that the planner saw.
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Edit(Arc<Object>, Value, Option<Notice>),
+    Delete(Arc<Object>),
+    Evict(Arc<Object>),
+}
+
+/// Any child of the resource that a plan neither applies nor keeps is deleted.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// What the resource's health is if the plan's writes are accepted.
+    pub health: Health,
+    pub(crate) children: Vec<Child>,
+    pub(crate) kept: BTreeSet<Id>,
+    pub(crate) kept_parts: BTreeSet<&'static str>,
+    pub(crate) keeps_all: bool,
+    /// Places that it knows to be someone else's. The engine goes on remembering that.
+    pub(crate) avoided: BTreeSet<Id>,
+    pub(crate) actions: Vec<Action>,
+    pub(crate) status: Map<String, Value>,
+    pub findings: Vec<Finding>,
+    pub(crate) warnings: Vec<Problem>,
+    pub(crate) samples: Vec<Sample>,
+    pub(crate) consequences: Vec<String>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) wake_at: Option<Timestamp>,
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self::new(Health::ready("Reconciled", ""))
+    }
+}
+
+impl Plan {
+    pub fn new(health: impl Into<Health>) -> Self {
+        Self {
+            health: health.into(),
+            children: Vec::new(),
+            kept: BTreeSet::new(),
+            kept_parts: BTreeSet::new(),
+            keeps_all: false,
+            avoided: BTreeSet::new(),
+            actions: Vec::new(),
+            status: Map::new(),
+            findings: Vec::new(),
+            warnings: Vec::new(),
+            samples: Vec::new(),
+            consequences: Vec::new(),
+            notes: Vec::new(),
+            wake_at: None,
+        }
+    }
+
+    /// A plan that changes nothing, for a resource that cannot be served or needs no more.
+    pub fn standstill(health: impl Into<Health>) -> Self {
+        Self { keeps_all: true, ..Self::new(health) }
+    }
+
+    pub fn apply(&mut self, child: Child) {
+        self.children.push(child);
+    }
+
+    /// Leaves an existing child as it is.
+    pub fn keep(&mut self, child: &Object) {
+        self.kept.insert(child.id());
+    }
+
+    /// Leaves the children of a part as they are, and those that have no part yet, which could belong to it.
+    pub fn keep_part(&mut self, part: &'static str) {
+        self.kept_parts.insert(part);
+    }
+
+    /// Leaves every child that the plan does not apply as it is.
+    pub fn keep_all(&mut self) {
+        self.keeps_all = true;
+    }
+
+    pub(crate) fn keeps(&self, child: &Object) -> bool {
+        self.keeps_all || child.is_in_any_of(&self.kept_parts) || self.kept.contains(&child.id())
+    }
+
+    /// Merge-patches an object that is not ours, unless it already agrees or has changed since the planner saw it.
+    /// Its watch must keep the fields that the patch names.
+    pub fn edit(&mut self, object: &Object, patch: &Value) {
+        self.push_edit(object, patch, None);
+    }
+
+    /// As [`Self::edit`], with an Event on that object once the edit is made.
+    pub fn edit_and_tell(&mut self, object: &Object, patch: &Value, notice: Notice) {
+        self.push_edit(object, patch, Some(notice));
+    }
+
+    fn push_edit(&mut self, object: &Object, patch: &Value, notice: Option<Notice>) {
+        if let Some(changes) = effective_patch(&object.to_value(), patch) {
+            self.actions.push(Action::Edit(Arc::new(object.clone()), changes, notice));
+        }
+    }
+
+    /// Deletes an object before anything is applied, as an old child that blocks the new one needs.
+    pub fn delete(&mut self, object: &Object) {
+        self.actions.push(Action::Delete(Arc::new(object.clone())));
+    }
+
+    /// Evicts a pod, within its disruption budget.
+    pub fn evict(&mut self, pod: &Arc<Object>) {
+        self.actions.push(Action::Evict(pod.clone()));
+    }
+
+    /// Sets one of the domain's fields in the status. Null removes it.
+    pub fn report(&mut self, field: &str, value: impl Into<Value>) {
+        self.status.insert(field.to_owned(), value.into());
+    }
+
+    pub fn measure(&mut self, gauge: &'static Gauge, labels: &[&str], value: impl TryInto<i64>) {
+        self.samples.push(gauge.sample(labels, value));
+    }
+
+    /// Says something in a Warning Event, once, without making the resource unready.
+    pub fn warn(&mut self, reason: &'static str, message: impl Into<String>) {
+        self.warnings.push(Problem::waiting(reason, message));
+    }
+
+    /// Says what will follow from this plan later on. Only `render` and `diff` show it.
+    pub fn foretell(&mut self, consequence: String) {
+        self.consequences.push(consequence);
+    }
+
+    /// Says something that is no warning. `render` and `diff` print it as a comment.
+    pub fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    /// Plans again at `time`, or at an earlier time already asked for.
+    pub fn wake_at(&mut self, time: Timestamp) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// The manifests of its children of one kind, as the planner wrote them.
+    pub fn manifests(&self, kind: &Kind) -> Vec<&Value> {
+        self.children.iter().filter(|child| child.kind == kind).map(|child| &child.manifest).collect()
+    }
+
+    /// The whole plan as a document, for people and snapshots to read. What is empty is left out.
+    pub fn describe(&self) -> Value {
+        let children = self.children.iter().map(|child| {
+            let part = (!child.part.is_empty()).then_some(child.part);
+            json!({"kind": child.kind.to_string(), "part": part, "stage": (child.stage > 0).then_some(child.stage), "manifest": child.manifest})
+        });
+        let actions = self.actions.iter().map(|action| match action {
+            Action::Edit(object, patch, _) => json!({"edit": object.id().to_string(), "patch": patch.to_string()}),
+            Action::Delete(object) => json!({"delete": object.id().to_string()}),
+            Action::Evict(pod) => json!({"evict": pod.id().to_string()}),
+        });
+        let parts = self.kept_parts.iter().map(|part| format!("part {part:?}"));
+        let kept =
+            self.kept.iter().map(Id::to_string).chain(parts).chain(self.keeps_all.then(|| "everything".to_owned()));
+        let non_empty = |list: Vec<Value>| (!list.is_empty()).then_some(list);
+        let mut document = json!({
+            "ready": self.health.problem().is_none(),
+            "reason": self.health.reason(),
+            "message": self.health.message(),
+            "status": (!self.status.is_empty()).then_some(&self.status),
+            "children": non_empty(children.collect()),
+            "kept": non_empty(kept.map(Value::from).collect()),
+            "actions": non_empty(actions.collect()),
+            "warnings": non_empty(self.warnings.iter().map(|warning| warning.to_string().into()).collect()),
+            "consequences": (!self.consequences.is_empty()).then_some(&self.consequences),
+            "notes": (!self.notes.is_empty()).then_some(&self.notes),
+            "wakeAt": self.wake_at,
+        });
+        drop_nulls(&mut document);
+        document
+    }
+}

@@ -1,0 +1,218 @@
+//! One pass over one resource: plan, write, and report how it went.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::backoff::earlier;
+use super::child::{ChildMemories, last_writes};
+use super::events::EventMemory;
+use super::executed::Executed;
+use super::executor::{Executor, take_children};
+use super::finalizer::Finalizer;
+use super::planning::{Planning, SpawnObserver};
+use super::status::StatusMemory;
+use super::takeover::take_over;
+use super::writer::Clients;
+use crate::k8s::{Class, Health, Id, Object, Problem, marks, reason};
+use crate::planner::{Observations, Outcome, Plan, Registered, Sample};
+
+/// A resource that changes without pause must still get a status now and then.
+const MAX_ROUNDS: u32 = 4;
+
+/// What is kept of one resource between passes.
+#[derive(Default)]
+pub(crate) struct ResourceMemory {
+    children: ChildMemories,
+    observations: Observations,
+    events: EventMemory,
+    status: StatusMemory,
+}
+
+/// How a pass ended, and when the next is due.
+#[derive(Default)]
+pub(crate) struct Reconciled {
+    /// The class of the resource's problem, if it has one.
+    pub class: Option<Class>,
+    pub requeue_at: Option<Instant>,
+    /// Whether the whole pass is to be repeated after a backoff.
+    pub needs_retry: bool,
+}
+
+pub(crate) struct Reconciler<'a> {
+    pub clients: Clients<'a>,
+    pub planner: &'a Registered,
+    pub spawn_observer: SpawnObserver<'a>,
+    /// Is given the resource's health and its plan's gauges before its status is written.
+    pub measure: &'a (dyn Fn(&Health, &[Sample]) + Sync),
+    pub memory: &'a mut ResourceMemory,
+    /// The time spent in the planner is added to this.
+    pub planning_time: &'a mut Duration,
+}
+
+impl<'a> Reconciler<'a> {
+    /// `resource` is what the cache has at `id`.
+    pub async fn reconcile(mut self, id: &Id, resource: Option<Arc<Object>>) -> Result<Reconciled, Problem> {
+        let reconciled = match resource {
+            Some(resource) if self.is_planned(&resource) => self.converge(resource).await?,
+            Some(resource) => self.finalize(resource).await.map(|()| Reconciled::default())?,
+            None => {
+                self.planner.record(&id.key, None);
+                Reconciled::default()
+            }
+        };
+        // The sweep comes last, so that a resource can first adopt what an earlier one of its name left.
+        let is_paused = self.clients.writer.cache().get(id).is_some_and(|resource| resource.is_paused());
+        if is_paused || reconciled.class == Some(Class::Stale) {
+            return Ok(reconciled);
+        }
+        let sweep_at = self.finalizer().sweep(id).await?;
+        Ok(Reconciled { requeue_at: earlier(reconciled.requeue_at, sweep_at), ..reconciled })
+    }
+
+    fn is_planned(&self, resource: &Object) -> bool {
+        !resource.deleting || self.planner.declaration.plans_deletion
+    }
+
+    /// Cleans up after a resource that is being deleted.
+    async fn finalize(&mut self, mut resource: Arc<Object>) -> Result<(), Problem> {
+        self.memory.observations = Observations::default();
+        if resource.is_paused() {
+            return Ok(());
+        }
+        if let Some((_, problem)) = take_over(self.clients, &self.planner.declaration, &resource).await?.pop() {
+            return Err(problem);
+        }
+        let known = self.memory.children.keys().cloned().collect();
+        self.finalizer().release(&mut resource, known).await
+    }
+
+    async fn converge(&mut self, mut resource: Arc<Object>) -> Result<Reconciled, Problem> {
+        let (last, refusals) = match take_over(self.clients, &self.planner.declaration, &resource).await {
+            Ok(refusals) => (self.plan_and_execute(&mut resource).await, refusals),
+            Err(problem) => (Some(failed_early(problem)), Vec::new()),
+        };
+        let Some((mut plan, mut executed)) = last else { return Ok(Reconciled::default()) };
+        // A role that grants more than we hold cannot be labelled, but our apply narrows it and labels it in one write.
+        let cache = self.clients.writer.cache();
+        let is_unlabelled = |id: &Id| cache.get(id).is_some_and(|child| child.label(marks::CONTROLLER).is_none());
+        for (id, problem) in refusals.into_iter().filter(|(id, _)| is_unlabelled(id)) {
+            executed.record(id.kind, Err(problem));
+        }
+        plan.children = Vec::new();
+        self.report(&resource, &plan, executed).await
+    }
+
+    /// Plans and writes until a plan needs no write. The cache holds each response, so the last plan cannot take a child
+    /// that was just changed for ready. Returns `None` if the resource has gone meanwhile.
+    async fn plan_and_execute(&mut self, resource: &mut Arc<Object>) -> Option<(Plan, Executed)> {
+        let mut known = last_writes(&self.memory.children);
+        for round in 1.. {
+            let planned = if resource.is_paused() {
+                Ok(self.planning().plan(resource, &known))
+            } else {
+                self.planning().plan_and_adopt(resource, &known).await
+            };
+            let mut plan = match planned {
+                Err(problem) => return Some(failed_early(problem)),
+                Ok(Ok(plan)) if !resource.is_paused() => plan,
+                Ok(planned) => return Some((planned.unwrap_or_else(Plan::standstill), Executed::default())),
+            };
+            let executed = self.execute(resource, &mut plan).await;
+            let assumed = std::mem::replace(&mut known, last_writes(&self.memory.children));
+            if !executed.wrote && known == assumed {
+                return Some((plan, executed));
+            }
+            let latest = self.clients.writer.cache().get(&resource.id());
+            *resource = latest.filter(|latest| latest.uid == resource.uid && self.is_planned(latest))?;
+            if round == MAX_ROUNDS {
+                return Some((self.planning().plan(resource, &known).unwrap_or_else(Plan::standstill), executed));
+            }
+        }
+        None
+    }
+
+    /// Carries out a plan, with the finalizer on for as long as the resource has children in another namespace.
+    async fn execute(&mut self, resource: &mut Arc<Object>, plan: &mut Plan) -> Executed {
+        let (writer, finalizer) = (self.clients.writer, self.finalizer());
+        let children = take_children(plan, resource, writer);
+        let has_remote = children.iter().flatten().any(|child| child.remote);
+        if has_remote && let Err(problem) = finalizer.add(resource).await {
+            let mut executed = Executed::new(&children);
+            executed.record(resource.kind, Err(problem));
+            return executed;
+        }
+        let executor = Executor { writer, declaration: &self.planner.declaration, resource };
+        let (mut executed, _) = executor.execute(plan, &children, &mut self.memory.children).await;
+        if !has_remote && let Err(problem) = finalizer.release_if_unused(resource).await {
+            executed.record(resource.kind, Err(problem));
+        }
+        executed
+    }
+
+    /// Writes the status and the Events.
+    async fn report(&mut self, resource: &Object, plan: &Plan, mut executed: Executed) -> Result<Reconciled, Problem> {
+        let written = executed.health(&plan.health);
+        let health = if resource.is_paused() { paused() } else { written };
+        let now = Timestamp::now();
+        let delay = plan.wake_at.map(|time| time.duration_since(now).try_into().unwrap_or(Duration::ZERO));
+        let mut reconciled = Reconciled {
+            class: health.problem().map(|problem| problem.class),
+            requeue_at: earlier(executed.retry_at, delay.and_then(|delay| Instant::now().checked_add(delay))),
+            needs_retry: executed.needs_retry,
+        };
+        if reconciled.class == Some(Class::Stale) {
+            return Ok(reconciled);
+        }
+
+        self.planner.record(&resource.key, Some(&health));
+        let mut reported = Ok(None);
+        if self.planner.declaration.reports_status {
+            (self.measure)(&health, &plan.samples);
+            let previous = resource.body()["status"].take();
+            let outcome = Outcome {
+                resource,
+                previous: &previous,
+                health: &health,
+                failures: &executed.failures,
+                fields: &plan.status,
+                findings: &plan.findings,
+                now,
+            };
+            reported = self.memory.status.write(self.clients, self.planner, &outcome).await;
+        }
+        // A conflict means that the resource has changed, and what an Event would say may be over.
+        if !resource.is_paused() && !reported.as_ref().is_err_and(|problem| problem.class == Class::Stale) {
+            let notes: Vec<_> = plan.warnings.iter().chain(&executed.notes).collect();
+            let due = self.memory.events.publish(self.clients.writer, resource, &health, &notes).await;
+            reconciled.requeue_at = earlier(reconciled.requeue_at, due);
+        }
+        reported.map(|due| Reconciled { requeue_at: earlier(reconciled.requeue_at, due), ..reconciled })
+    }
+
+    fn planning(&mut self) -> Planning<'_> {
+        Planning {
+            planner: self.planner,
+            writer: self.clients.writer,
+            observations: &mut self.memory.observations,
+            spawn_observer: Some(self.spawn_observer),
+            spent: self.planning_time,
+        }
+    }
+
+    fn finalizer(&self) -> Finalizer<'a> {
+        Finalizer { reader: self.clients.reader, writer: self.clients.writer, declaration: &self.planner.declaration }
+    }
+}
+
+/// The end of a pass in which a request failed before there was a plan to carry out.
+fn failed_early(problem: Problem) -> (Plan, Executed) {
+    (Plan::standstill(problem), Executed { needs_retry: true, ..Executed::default() })
+}
+
+fn paused() -> Health {
+    let message = format!("nothing is written while the annotation {} is \"true\"", marks::PAUSED);
+    Problem::new(Class::Progressing, reason::PAUSED, message).into()
+}

@@ -1,0 +1,71 @@
+//! The result of a simulation, for one resource.
+
+use std::sync::Arc;
+
+use super::edits::Edit;
+use crate::k8s::{Class, Health, Id, Object, Problem, reason};
+use crate::planner::{LastWrites, Plan};
+use crate::reconcile::Desired;
+
+/// What would become of one resource.
+pub(crate) struct Forecast {
+    pub resource: Id,
+    pub children: Vec<PlannedChild>,
+    pub removed: Vec<Arc<Object>>,
+    pub edits: Vec<Edit>,
+    /// Transient and terminal problems are errors, and the rest are warnings.
+    pub problems: Vec<Problem>,
+    /// What its status would say, if it would be ready at once.
+    pub summary: String,
+    pub notes: Vec<String>,
+    pub(super) last_writes: LastWrites,
+}
+
+impl Forecast {
+    pub(super) fn new(resource: Id) -> Self {
+        Self {
+            resource,
+            children: Vec::new(),
+            removed: Vec::new(),
+            edits: Vec::new(),
+            problems: Vec::new(),
+            summary: String::new(),
+            notes: Vec::new(),
+            last_writes: LastWrites::new(),
+        }
+    }
+
+    /// Only a fault of the resource itself is an error. That its pods are unwell, say, is no argument against a change.
+    pub(super) fn record_plan(&mut self, plan: &Plan) {
+        self.summary.clear();
+        self.notes.clone_from(&plan.notes);
+        match &plan.health {
+            Health::Ready { message, .. } => self.summary.clone_from(message),
+            Health::Unready(problem) if [reason::INVALID_SPEC, reason::UNSUPPORTED].contains(&problem.reason) => {
+                self.problems.push(problem.clone())
+            }
+            Health::Unready(problem) if problem.is_warning() => {
+                self.problems.push(Problem { class: Class::Waiting, ..problem.clone() })
+            }
+            Health::Unready(_) => {}
+        }
+        self.problems.extend(plan.warnings.iter().cloned());
+        self.problems.extend(plan.consequences.iter().map(Problem::progressing));
+    }
+
+    /// Records why a child could not be written. A clash that the resource can live with is only a warning.
+    pub(super) fn record_failure(&mut self, desired: Option<&Desired>, mut problem: Problem) {
+        if problem.reason == reason::NAME_CONFLICT && desired.is_some_and(|child| child.yields || child.is_optional) {
+            problem.class = Class::Waiting;
+        }
+        if !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+}
+
+pub(crate) struct PlannedChild {
+    pub desired: Desired,
+    /// The cluster has it already.
+    pub is_current: bool,
+}

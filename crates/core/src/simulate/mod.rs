@@ -1,0 +1,17 @@
+//! Plans without writing to a cluster, for `render`, `diff` and tests.
+
+mod edits;
+mod forecast;
+mod manifest;
+mod memory_writer;
+mod overlay;
+mod preview;
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::edits::Edit;
+pub(crate) use self::forecast::Forecast;
+pub(crate) use self::manifest::Manifest;
+pub use self::preview::Preview;
+pub(crate) use self::simulation::{PLACEHOLDER_UID, Simulation};

@@ -1,0 +1,107 @@
+//! Planning without a cluster: the caches are filled from documents, and no observer runs.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::overlay;
+use crate::cache::{Scope, StoreId, SyncState};
+use crate::k8s::{Class, Kind, Object, Problem, Watch, reason};
+use crate::planner::{Context, LastWrites, Observations, Outcome, Plan, Planner, Registered, cache_for};
+
+pub struct Preview {
+    planner: Registered,
+    objects: Vec<Value>,
+    absent: Vec<&'static Kind>,
+    failing: Vec<&'static Kind>,
+    minor_version: Option<u32>,
+    now: Timestamp,
+}
+
+impl Preview {
+    pub fn new(planner: impl Planner) -> Self {
+        Self {
+            planner: Registered::new(planner),
+            objects: Vec::new(),
+            absent: Vec::new(),
+            failing: Vec::new(),
+            minor_version: None,
+            now: Timestamp::UNIX_EPOCH,
+        }
+    }
+
+    /// Adds objects to the imagined cluster. Those that the planner does not watch are skipped.
+    pub fn with(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
+        self.objects.extend(objects);
+        self
+    }
+
+    /// Without this, the clock stands at the start of 1970.
+    pub fn at(self, now: Timestamp) -> Self {
+        Self { now, ..self }
+    }
+
+    /// Imagines Kubernetes 1.`minor`.
+    pub fn on_version(self, minor: u32) -> Self {
+        Self { minor_version: Some(minor), ..self }
+    }
+
+    /// Imagines that the CRD of `kind` is not installed.
+    pub fn without(mut self, kind: &'static Kind) -> Self {
+        self.absent.push(kind);
+        self
+    }
+
+    /// Imagines that the first list of a declared kind keeps failing.
+    pub fn unable_to_list(mut self, kind: &'static Kind) -> Self {
+        self.failing.push(kind);
+        self
+    }
+
+    pub fn plan(&self, resource: &Value) -> Result<Plan, Problem> {
+        let declaration = &self.planner.declaration;
+        let mut cache = cache_for("preview", Scope::default(), [declaration]);
+        cache.minor_version = self.minor_version;
+        overlay::fill_declared(&mut cache, &self.absent, |watch: &Watch| {
+            let is_of_kind =
+                |object: &&Value| object["kind"] == watch.kind.name && object["apiVersion"] == watch.kind.api_version();
+            self.objects.iter().chain([resource]).filter(is_of_kind).cloned().collect()
+        });
+        for kind in &self.failing {
+            let problem = Problem::new(Class::Transient, reason::API_ERROR, format!("cannot list {kind}"));
+            overlay::set_state(&mut cache, &StoreId::Declared(kind), &SyncState::Failed(problem));
+        }
+        let resource = Object::new(&declaration.resource, resource.clone());
+        loop {
+            let (last_writes, mut observations) = (LastWrites::new(), Observations::default());
+            let plan =
+                self.planner.plan(&Context::new(&resource, self.now, &last_writes, &mut cache, &mut observations));
+            let unfilled = overlay::unfilled_watches(&cache);
+            if unfilled.is_empty() {
+                return plan;
+            }
+            for watch in unfilled {
+                let state = if self.absent.contains(&watch.kind) { SyncState::Absent } else { SyncState::Synced };
+                overlay::fill_narrow(
+                    &mut cache,
+                    &watch,
+                    self.objects.iter().filter(|object| watch.selects(object)).cloned(),
+                    &state,
+                );
+            }
+        }
+    }
+
+    /// The status that the resource would get if every write were accepted.
+    pub fn status(&self, resource: &Value) -> Result<Value, Problem> {
+        let plan = self.plan(resource).unwrap_or_else(Plan::standstill);
+        self.planner.status(&Outcome {
+            resource: &Object::new(&self.planner.declaration.resource, resource.clone()),
+            previous: &resource["status"],
+            health: &plan.health,
+            failures: &[],
+            fields: &plan.status,
+            findings: &plan.findings,
+            now: self.now,
+        })
+    }
+}

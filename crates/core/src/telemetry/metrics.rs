@@ -1,0 +1,119 @@
+//! The series of `/metrics`. Only gauges that are written anew for each scrape carry objects' names.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus::core::Collector;
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+
+use crate::k8s::{Class, Key, Kind};
+use crate::planner::{Gauge, Sample, expose};
+
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+const QUEUE_DEPTH: &Gauge =
+    &Gauge { name: "flotilla_queue_depth", help: "Resources that wait for a pass or are in one.", labels: &["kind"] };
+const RESOURCES: &Gauge =
+    &Gauge { name: "flotilla_resources", help: "Resources that this replica serves.", labels: &["kind", "ready"] };
+const UNREADY: &Gauge = &Gauge {
+    name: "flotilla_resource_unready",
+    help: "1 for each resource that is not ready.",
+    labels: &["kind", "namespace", "name", "reason"],
+};
+
+const SILENCE: &Gauge = &Gauge {
+    name: "flotilla_watch_silence_seconds",
+    help: "Time since the quietest watch of a kind last showed that it is alive.",
+    labels: &["kind"],
+};
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    passes: IntCounterVec,
+    pass_duration: HistogramVec,
+    pub api_requests: IntCounterVec,
+    pub drift_repairs: IntCounterVec,
+    pub leader: IntGauge,
+}
+
+/// The present state of one kind.
+pub(crate) struct KindMetrics {
+    pub kind: &'static Kind,
+    pub queued: usize,
+    /// `None` for a kind that is not ours, such as Node.
+    pub resources: Option<Vec<(Key, Arc<ResourceMetrics>)>>,
+    pub own_metrics: Option<Registry>,
+}
+
+/// What the last pass over a resource found.
+pub(crate) struct ResourceMetrics {
+    /// The reason, if it is not ready.
+    pub unready: Option<&'static str>,
+    pub samples: Vec<Sample>,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let counter = |name, help, labels| register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
+        let duration = HistogramOpts::new("flotilla_reconcile_duration_seconds", "Time that a pass took.")
+            .buckets(vec![0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
+        register(&registry, IntGaugeVec::new(Opts::new("flotilla_build_info", "Always 1."), &["version"])?)?
+            .with_label_values(&[VERSION])
+            .set(1);
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        Ok(Self {
+            passes: counter("flotilla_reconcile_total", "Passes, by how they ended.", &["kind", "result"])?,
+            api_requests: counter("flotilla_api_requests_total", "Requests to the API server.", &["verb", "code"])?,
+            drift_repairs: counter(
+                "flotilla_drift_repairs_total",
+                "Children put back after an edit or a deletion.",
+                &["kind"],
+            )?,
+            pass_duration: register(&registry, HistogramVec::new(duration, &["kind"])?)?,
+            leader: register(
+                &registry,
+                IntGauge::new("flotilla_leader", "1 while this replica is the one that writes.")?,
+            )?,
+            registry,
+        })
+    }
+
+    pub fn record_pass(&self, kind: &Kind, problem: Option<Class>, duration: Duration) {
+        let result = match problem {
+            None => "success",
+            Some(Class::Stale | Class::Progressing | Class::Waiting) => "waiting",
+            Some(Class::Transient) => "error",
+            Some(Class::Terminal) => "stalled",
+        };
+        self.passes.with_label_values(&[kind.name, result]).inc();
+        self.pass_duration.with_label_values(&[kind.name]).observe(duration.as_secs_f64());
+    }
+
+    pub fn render(&self, kinds: &[KindMetrics], silences: &BTreeMap<&str, Duration>) -> anyhow::Result<String> {
+        let (mut families, mut counted, mut planned) = (self.registry.gather(), Vec::new(), Vec::new());
+        for KindMetrics { kind, queued, resources, own_metrics } in kinds {
+            families.extend(own_metrics.iter().flat_map(Registry::gather));
+            counted.push(QUEUE_DEPTH.sample(&[kind.name], *queued));
+            let Some(resources) = resources else { continue };
+            let unready = || resources.iter().filter_map(|(key, metrics)| Some((key, metrics.unready?)));
+            counted.extend(
+                unready().map(|(key, reason)| UNREADY.sample(&[kind.name, &key.namespace, &key.name, reason], 1)),
+            );
+            counted.push(RESOURCES.sample(&[kind.name, "false"], unready().count()));
+            counted.push(RESOURCES.sample(&[kind.name, "true"], resources.len() - unready().count()));
+            planned.extend(resources.iter().flat_map(|(_, metrics)| &metrics.samples));
+        }
+        counted.extend(silences.iter().map(|(kind, silence)| SILENCE.sample(&[kind], silence.as_secs())));
+        planned.extend(&counted);
+        let mut text = TextEncoder::new().encode_to_string(&families)?;
+        expose(planned, &mut text)?;
+        Ok(text)
+    }
+}
+
+fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone())).map(|()| collector)
+}
