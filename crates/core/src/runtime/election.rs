@@ -6,27 +6,28 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use crate::client::Api;
+use crate::client::{Api, unreadable};
 use crate::k8s::ApiError;
 use crate::k8s::kind::LEASE;
-use crate::k8s::shapes::json::{count, text};
 
 const RETRY: Duration = Duration::from_secs(2);
 /// The time between a leader's last possible write and the earliest takeover.
 const MARGIN: Duration = Duration::from_secs(5);
 
 pub(super) struct Election {
-    /// Its own, so that renewals never queue behind the engine's writes.
+    /// The election has its own `Api`, as the lease's write deadline must not stop a renewal or the release.
     api: Api,
     namespace: String,
     name: String,
     identity: String,
     renew_deadline: Duration,
     /// The lease as last seen, and since when it has been so.
-    seen: Option<(Value, Instant)>,
+    seen: Option<(Lease, Instant)>,
 }
 
 impl Election {
@@ -59,7 +60,7 @@ impl Election {
         }
     }
 
-    /// Renews the lease and extends `writer`'s licence with it. Returns only once it is lost, with the reason.
+    /// Renews the lease, and moves the write deadline of `writer` on with it. Returns only once it is lost, with the reason.
     pub async fn hold(&mut self, mut deadline: Instant, writer: &Api) -> anyhow::Error {
         let mut last_error = "no renewal was made in time".to_owned();
         loop {
@@ -83,10 +84,10 @@ impl Election {
     pub async fn release(&mut self) {
         let release = async {
             // A renewal may have been cut off after it was stored, so our copy can be behind.
-            if let Some(mut lease) = self.api.get::<Value>(&self.path()).await?.filter(|lease| self.is_ours(lease)) {
-                lease["spec"]["holderIdentity"] = "".into();
-                lease["spec"]["leaseDurationSeconds"] = 1.into();
-                self.api.replace(&self.path(), &lease).await?;
+            if let Some(mut lease) = self.api.get::<Lease>(&self.path()).await?.filter(|lease| self.is_ours(lease)) {
+                let spec = lease.spec.get_or_insert_default();
+                (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
+                self.api.replace(&self.path(), &json!(lease)).await?;
             }
             Ok::<(), ApiError>(())
         };
@@ -107,17 +108,15 @@ impl Election {
 
     /// Takes the lease unless another replica holds it.
     async fn claim(&mut self) -> Result<bool, ApiError> {
-        let Some(lease) = self.api.get::<Value>(&self.path()).await? else {
-            return self.write(json!({"metadata": {"name": self.name}})).await.map(|()| true);
+        let Some(lease) = self.api.get::<Lease>(&self.path()).await? else {
+            let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+            return self.write(Lease { metadata, spec: None }).await.map(|()| true);
         };
-        let unchanged_since = self
-            .seen
-            .take()
-            .filter(|(seen, _)| seen["spec"] == lease["spec"])
-            .map_or_else(Instant::now, |(_, since)| since);
+        let unchanged_since =
+            self.seen.take().filter(|(seen, _)| seen.spec == lease.spec).map_or_else(Instant::now, |(_, since)| since);
         self.seen = Some((lease.clone(), unchanged_since));
 
-        let has_holder = !text(&lease["spec"]["holderIdentity"]).is_empty();
+        let has_holder = holder(&lease).is_some_and(|holder| !holder.is_empty());
         let is_held = has_holder && self.expiry().is_some_and(|expiry| Instant::now() < expiry);
         if is_held && !self.is_ours(&lease) {
             return Ok(false);
@@ -125,36 +124,42 @@ impl Election {
         self.write(lease).await.map(|()| true)
     }
 
-    async fn write(&mut self, mut lease: Value) -> Result<(), ApiError> {
-        let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.6fZ").to_string();
-        let exists = lease["metadata"]["resourceVersion"].is_string();
-        if !self.is_ours(&lease) {
-            lease["spec"]["holderIdentity"] = self.identity.clone().into();
-            lease["spec"]["acquireTime"] = now.clone().into();
-            lease["spec"]["leaseTransitions"] = (count(&lease["spec"]["leaseTransitions"]) + i64::from(exists)).into();
+    async fn write(&mut self, mut lease: Lease) -> Result<(), ApiError> {
+        let now = Some(MicroTime(Timestamp::now()));
+        let (exists, is_ours) = (lease.metadata.resource_version.is_some(), self.is_ours(&lease));
+        let spec = lease.spec.get_or_insert_default();
+        if !is_ours {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = now.clone();
+            spec.lease_transitions = Some(spec.lease_transitions.unwrap_or(0).saturating_add(exists.into()));
         }
-        lease["spec"]["renewTime"] = now.into();
-        lease["spec"]["leaseDurationSeconds"] = (self.renew_deadline + MARGIN).as_secs().into();
+        spec.renew_time = now;
+        spec.lease_duration_seconds = (self.renew_deadline + MARGIN).as_secs().try_into().ok();
         let stored = if exists {
-            self.api.replace(&self.path(), &lease).await?
+            self.api.replace(&self.path(), &json!(lease)).await?
         } else {
-            self.api.create(&LEASE.collection_path(&self.namespace), &lease).await?
+            self.api.create(&LEASE.collection_path(&self.namespace), json!(lease)).await?
         };
-        self.seen = Some((stored, Instant::now()));
+        self.seen = Some((serde_json::from_value(stored).map_err(unreadable)?, Instant::now()));
         Ok(())
     }
 
     /// When the lease that we last saw runs out, unless it is renewed.
     fn expiry(&self) -> Option<Instant> {
         let (lease, unchanged_since) = self.seen.as_ref()?;
-        unchanged_since.checked_add(Duration::from_secs(count(&lease["spec"]["leaseDurationSeconds"]).unsigned_abs()))
+        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
+        unchanged_since.checked_add(Duration::from_secs(seconds.unsigned_abs().into()))
     }
 
-    fn is_ours(&self, lease: &Value) -> bool {
-        lease["spec"]["holderIdentity"] == self.identity
+    fn is_ours(&self, lease: &Lease) -> bool {
+        holder(lease) == Some(&self.identity)
     }
 
     fn path(&self) -> String {
         LEASE.path(&self.namespace, &self.name)
     }
+}
+
+fn holder(lease: &Lease) -> Option<&String> {
+    lease.spec.as_ref()?.holder_identity.as_ref()
 }

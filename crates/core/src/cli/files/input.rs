@@ -1,12 +1,14 @@
 //! Reads manifests in the forms that people have them.
 
+use std::borrow::Cow;
 use std::fs;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
+use encoding_rs::UTF_8;
 
 use super::documents::{Found, MAX_BYTES, NotAnObject, for_each_object};
 use crate::cli::output::say;
@@ -22,7 +24,7 @@ pub(super) fn read<T>(
             if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy().into() };
         let before = picked.len();
         let mut take = |found: Found<'_>| pick(&source, found).map(|it| picked.extend(it));
-        match bytes_of(&path, &mut room).and_then(decode).and_then(|text| for_each_object(&text, &mut take)) {
+        match bytes_of(&path, &mut room).and_then(|bytes| for_each_object(&decode(&bytes)?, &mut take)) {
             // A folder of manifests often has a kustomization or Helm values in it too.
             Err(error) if error.is::<NotAnObject>() && !paths.contains(&path) => {
                 say("warning", &format!("{source}: skipped, as it is not a Kubernetes manifest"));
@@ -66,24 +68,18 @@ fn bytes_of(path: &Path, room: &mut usize) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// UTF-8 or, as PowerShell writes it, UTF-16. Without a byte-order mark, a zero in the first character tells which.
-fn decode(bytes: Vec<u8>) -> anyhow::Result<String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, _, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes).map_err(|error| {
-                let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
-                    .iter()
-                    .filter(|byte| **byte == b'\n')
-                    .count();
-                anyhow::anyhow!("line {line}: not UTF-8; save the file as UTF-8 or UTF-16")
-            });
-        }
-    };
-    let (pairs, rest) = bytes.as_chunks();
-    let text: Option<String> = char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
-    text.filter(|text| rest.is_empty() && !text.contains('\0')).context("neither UTF-8 nor UTF-16")
+/// Reads UTF-8 or, after a byte-order mark, UTF-16, which is what PowerShell writes.
+fn decode(bytes: &[u8]) -> anyhow::Result<Cow<'_, str>> {
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    // UTF-32, and UTF-16 without its mark, have a zero in each ASCII character.
+    let is_other = text.contains('\0') || (is_malformed && encoding != UTF_8);
+    ensure!(!is_other, "neither UTF-8 nor UTF-16 with a byte-order mark");
+    if is_malformed {
+        let line =
+            1 + text.chars().take_while(|it| *it != char::REPLACEMENT_CHARACTER).filter(|it| *it == '\n').count();
+        bail!("line {line}: not UTF-8; save the file as UTF-8 or UTF-16");
+    }
+    Ok(text)
 }
 
 #[cfg(test)]
@@ -96,7 +92,7 @@ mod tests {
 
     fn objects(bytes: impl Into<Vec<u8>>) -> anyhow::Result<Vec<Value>> {
         let mut objects = Vec::new();
-        for_each_object(&decode(bytes.into())?, &mut |found| {
+        for_each_object(&decode(&bytes.into())?, &mut |found| {
             objects.push(serde_json::from_str(&found.json().unwrap())?);
             Ok(())
         })?;
@@ -115,7 +111,7 @@ mod tests {
             ("CRLF", two.replace('\n', "\r\n").into_bytes()),
             ("byte-order marks", format!("\u{feff}{YAML}\u{feff}---\n{YAML}").into_bytes()),
             ("UTF-16", utf16(&format!("\u{feff}{two}"), u16::to_le_bytes)),
-            ("UTF-16, big-endian and unmarked", utf16(&two, u16::to_be_bytes)),
+            ("UTF-16, big-endian", utf16(&format!("\u{feff}{two}"), u16::to_be_bytes)),
             ("anchors", anchored.into()),
             ("a JSON List", format!("\t{:#}", json!({"kind": "List", "items": [thing, thing]})).into_bytes()),
             ("JSON in a row", format!("{thing}{thing}").replace('𝄞', r"\ud834\udd1e").into_bytes()),
@@ -126,11 +122,13 @@ mod tests {
     }
 
     #[test]
-    fn an_error_says_where() {
+    fn an_error_says_where_or_why() {
         for (bytes, place) in [
             (&b"a: 1\nb: [\n"[..], "line "),
             (b"a: 1\nb: caf\xe9\n", "line 2"),
             (b"kind: A\nkind: B\n", "line 2"),
+            (b"a\0:\0 \x001\0", "byte-order mark"),
+            (b"\xff\xfea\0:", "byte-order mark"),
             (b"{\"apiVersion\": \"v1\", \"kind\": \"A\"}\n---\nreplicas: 1\n", "document 2"),
         ] {
             let error = format!("{:#}", objects(bytes).unwrap_err());
