@@ -8,11 +8,11 @@ use crate::k8s::{Id, Key};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Interest {
-    /// Only that the store is running.
+    /// The reader needs the store to go on running, and no change wakes it.
     Store(StoreId),
-    /// That the store becomes available, as the reader cannot do without it.
+    /// The reader cannot be planned until the store is available.
     Waiting(StoreId),
-    /// Everything but the objects' status.
+    /// The reader read every object, and ignores their status.
     Specs(StoreId),
     Everything(StoreId),
     One(StoreId, Key),
@@ -22,7 +22,7 @@ pub(crate) enum Interest {
 #[derive(Default)]
 pub(crate) struct Readers {
     by_interest: HashMap<Interest, HashSet<Id>>,
-    /// With whether the present pass has shown that interest again.
+    /// Each reader's interests, with whether the present pass has shown each again.
     by_reader: HashMap<Id, Vec<(Interest, bool)>>,
 }
 

@@ -13,9 +13,9 @@ const TOMBSTONE_LIFE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum StoreId {
-    /// Watched for as long as the process runs.
+    /// A store that is watched for as long as the process runs.
     Declared(&'static Kind),
-    /// Watched while some resource reads it.
+    /// A store that is watched while some resource reads it.
     Narrow(Arc<Watch>),
 }
 
@@ -68,7 +68,7 @@ pub(crate) struct InformerStatus {
     pub state: SyncState,
     /// How far the search for children to take over has come. It counts as done where there is to be none.
     pub scan: SyncState,
-    /// When its watch last showed that it is alive. `None` while there is nothing to watch.
+    /// When the watch last showed that it is alive, or `None` while there is nothing to watch.
     pub last_contact: Option<Instant>,
     /// Its last failure was a connection that stayed open and said nothing.
     pub is_silent: bool,
@@ -84,7 +84,7 @@ pub(crate) struct Change {
 
 pub(crate) struct Store {
     pub watch: Arc<Watch>,
-    /// By namespace. The empty one is all of them.
+    /// The informers by namespace. The empty namespace stands for all of them.
     pub informers: BTreeMap<String, InformerStatus>,
     pub objects: BTreeMap<Key, Arc<Object>>,
     pub index: Index,

@@ -36,7 +36,7 @@ pub(crate) struct Cache {
     interner: Interner,
     /// Pairs of owner and child. It goes by the owner's name, so it also finds the children of one that is gone.
     children: BTreeSet<(Id, Id)>,
-    /// The resources that changes have concerned since the engine last asked.
+    /// The resources that changes have concerned since the last [`Self::take_woken`].
     woken: Vec<Id>,
 }
 
@@ -213,7 +213,7 @@ impl Cache {
         self.changed(id, vanished);
     }
 
-    /// How far `reader` can rely on a store. Trouble in another served namespace is no concern of its own.
+    /// The state of a store as `reader` sees it. A failing watch of another served namespace does not count.
     pub fn state(&self, reader: &Id, id: &StoreId) -> SyncState {
         let Some(store) = self.stores.get(id) else {
             let message = format!("the controller does not declare {}", id.kind());

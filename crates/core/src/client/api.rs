@@ -20,7 +20,7 @@ use crate::k8s::shapes::json::text;
 use crate::k8s::{ApiError, Id, Keep, Kind, ListSplitter, Object, Watch, decode, marks};
 use crate::reconcile::{Pending, Reader};
 
-/// Just over the 30 s that the API server grants an admission webhook, so that we get to report its answer.
+/// This is just over the 30 s that the API server grants an admission webhook, so that we can report its answer.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 /// Items are handled as they arrive, so this bounds only the work that the API server does for one request.
 const PAGE_SIZE: u32 = 250;
@@ -149,13 +149,13 @@ impl Api {
         self.open(request, if watch.keep == Keep::Metadata { METADATA } else { JSON }).await
     }
 
-    /// Gives up on `work` after `patience`, and then on the connections that are idle.
+    /// Fails if `work` takes longer than `limit`, and then makes later requests use new connections.
     pub async fn within<T>(
         &self,
-        patience: Duration,
+        limit: Duration,
         work: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
-        timeout(patience, work).await.unwrap_or_else(|_| {
+        timeout(limit, work).await.unwrap_or_else(|_| {
             self.must_reconnect.store(true, Ordering::Relaxed);
             Err(ApiError::timeout("the API server did not answer in time"))
         })
@@ -197,7 +197,7 @@ impl Api {
         self.write(Method::PATCH, &(self.path(&object.id()) + subresource), "", MERGE, patch).await
     }
 
-    /// Succeeds too if this very object is gone already.
+    /// Deletes the object with this UID, and succeeds too if that is gone already.
     pub async fn delete(&self, object: &Object) -> Result<(), ApiError> {
         let options = json!({"preconditions": {"uid": object.uid}, "propagationPolicy": "Background"});
         done_or_gone(self.send(Method::DELETE, &self.path(&object.id()), JSON, Some((JSON, options.to_string()))).await)

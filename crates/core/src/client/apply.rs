@@ -198,7 +198,7 @@ impl Applier<'_> {
         self.cache.remember(desired.id.kind, response).ok_or_else(|| ApiError::unanswered("its kind is not declared"))
     }
 
-    /// What is in the child's place right now, and its `managedFields`.
+    /// Reads the object that is in the child's place now, and its `managedFields`.
     async fn look_up(&self, desired: &Desired) -> Result<Option<(Object, Value)>, Problem> {
         let found = self
             .api

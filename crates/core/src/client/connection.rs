@@ -13,7 +13,7 @@ use kube::{Client, Config};
 use super::proxy::{api_client, config_from};
 use crate::telemetry::{Metrics, VERSION};
 
-/// Well within the time that a request, or a renewal of the lease, may take.
+/// The longest wait after a 429. It is well within the time that a request, or a renewal of the lease, may take.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(5);
 
 /// Watches that died together are noticed within a few seconds of each other, and one new pool serves them all.

@@ -35,7 +35,7 @@ enum Resume {
     AfterBackoff,
     /// When a resource needs the kind, or the API server has been away and so may be another.
     OnDemand,
-    /// As `OnDemand`, and every few minutes, as nothing would tell us of a change.
+    /// On demand, and also every few minutes, as nothing would tell us of a change.
     Rarely,
 }
 

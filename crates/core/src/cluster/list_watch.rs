@@ -30,7 +30,7 @@ const SHORTEST_ROUND: Duration = Duration::from_millis(500);
 pub(super) enum Event {
     ListStarted,
     Listed(Value),
-    /// With the version of the list.
+    /// Holds the `resourceVersion` of the list.
     ListEnded(u64),
     /// The list is complete and its watch is open.
     Synced,
@@ -103,16 +103,16 @@ impl<'a> ListWatch<'a> {
         let seconds = if self.is_suspect { TRIAL_SECONDS } else { fastrand::u32(WATCH_SECONDS) };
         let end = Instant::now() + Duration::from_secs(seconds.into());
         // While events keep coming it is alive, however late it is.
-        let patience = || end.saturating_duration_since(Instant::now()) + GRACE;
+        let time_left = || end.saturating_duration_since(Instant::now()) + GRACE;
         let opening = self.api.watch(self.watch, self.namespace, version, seconds);
-        let mut lines = pin!(self.api.within(patience(), opening).await?);
+        let mut lines = pin!(self.api.within(time_left(), opening).await?);
         if !self.is_suspect {
             handle(Event::Synced);
         }
         loop {
             let mut line = Vec::new();
             let next = async { lines.read_until(b'\n', &mut line).await.map_err(ApiError::unanswered) };
-            let has_ended = self.api.within(patience(), next).await? == 0;
+            let has_ended = self.api.within(time_left(), next).await? == 0;
             let event = if has_ended { Event::Contact } else { decode(&line, version)? };
             handle(event);
             if std::mem::take(&mut self.is_suspect) {

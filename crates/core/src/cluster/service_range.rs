@@ -7,7 +7,7 @@ use super::shared::Shared;
 use crate::k8s::ApiError;
 use crate::k8s::kind::SERVICE;
 
-/// For each family two addresses far apart, as one of them could be within the range.
+/// Each family has two addresses that are far apart, as one of them could be within the range.
 const CANDIDATES: [[&str; 2]; 2] = [["192.0.2.1", "100.64.0.1"], ["2001:db8::1", "fc00::1"]];
 const BEFORE_RANGE: &str = "The range of valid IPs is ";
 

@@ -56,7 +56,7 @@ fn parse_within(field: &RawValue, room: &mut usize) -> Result<Value, String> {
     Ok(field)
 }
 
-/// Without the position, which is in a text that the user never sees.
+/// Describes a parse error without its position, which is in a text that the user never sees.
 fn cause(error: &serde_json::Error) -> String {
     let cause = error.to_string();
     match cause.split(" at line ").next().unwrap_or_default() {

@@ -51,7 +51,7 @@ fn selects(path: &str, item: &Value) -> bool {
     }
 }
 
-/// Roughly the `managedFields` that an apply of `object` would leave: each list counts as one field.
+/// Approximates the `managedFields` that an apply of `object` would leave: each list counts as one field.
 pub(crate) fn as_if_applied(object: &Value) -> Value {
     fn set_of(value: &Value) -> Value {
         Value::Object(fields(value).map(|(name, field)| (format!("f:{name}"), set_of(field))).collect())

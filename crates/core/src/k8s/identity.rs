@@ -55,7 +55,7 @@ pub(crate) struct Owner {
     pub kind: Arc<str>,
     pub key: Key,
     pub uid: Arc<str>,
-    /// Named by our annotation, which the garbage collector does not follow.
+    /// Whether the owner is named by our annotation, which the garbage collector does not follow.
     pub remote: bool,
 }
 

@@ -10,7 +10,7 @@ pub struct Kind {
     pub name: &'static str,
     pub plural: &'static str,
     pub namespaced: bool,
-    /// Defined by a CRD, so it may be absent, arrive or leave while we run.
+    /// Whether a CRD defines the kind, so that it may be absent, arrive or leave while we run.
     pub custom: bool,
     /// A change to an immutable field replaces the object. Otherwise it stalls the resource, as replacing would end pods.
     pub replaceable: bool,

@@ -189,7 +189,7 @@ impl Object {
         Id { kind: self.kind, key: self.key.clone() }
     }
 
-    /// Where its controller is, whether or not that still exists.
+    /// The key of the object's controller, whether or not that still exists.
     pub fn owner_key(&self) -> Option<&Key> {
         self.owner.as_ref().map(|owner| &owner.key)
     }

@@ -22,7 +22,7 @@ pub mod reason {
     pub const INTERNAL_ERROR: &str = "InternalError";
 }
 
-/// Ordered by how much attention it needs.
+/// The class of a problem. Classes are ordered by how much attention they need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
     /// Our view was out of date. The pass is repeated and nobody is told.

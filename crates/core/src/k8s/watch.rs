@@ -17,7 +17,7 @@ pub(crate) enum Keep {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Namespaces {
-    /// Those that the controller serves.
+    /// The namespaces that the controller serves.
     Served,
     ServedAnd(String),
     Only(String),
@@ -87,7 +87,7 @@ impl Watch {
         Self { fields: Some(selector.into()), ..self }
     }
 
-    /// The controller can work without it, so a cluster that forbids it or lacks the kind does not make it unready.
+    /// Marks the watch as optional: the controller is ready even if the cluster forbids it or lacks the kind.
     pub fn optional(self) -> Self {
         Self { is_optional: true, ..self }
     }

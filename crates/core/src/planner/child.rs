@@ -39,7 +39,7 @@ impl Child {
         self.kind == kind && self.manifest["metadata"]["name"] == name
     }
 
-    /// Has no effect on a cluster-scoped kind.
+    /// Puts the child in another namespace than its resource's. This has no effect on a cluster-scoped kind.
     pub fn in_namespace(mut self, namespace: &str) -> Self {
         if self.kind.namespaced {
             self.manifest["metadata"]["namespace"] = namespace.into();
@@ -52,7 +52,7 @@ impl Child {
         Self { part, ..self }
     }
 
-    /// It is applied only once every child in a lower stage of its part is in place. The default is 0.
+    /// Sets the stage. A child is applied only once every child in a lower stage of its part is in place. The default is 0.
     pub fn stage(self, stage: u8) -> Self {
         Self { stage, ..self }
     }
@@ -69,12 +69,12 @@ impl Child {
         Self { once: true, ..self }
     }
 
-    /// Someone else's object of the same name does the job too, so a clash is noted and is no failure.
+    /// Lets someone else's object of the same name do the child's job, so that a clash is only a warning.
     pub fn unless_taken(self) -> Self {
         Self { yields: true, ..self }
     }
 
-    /// The resource works without it, so a write that fails is noted and retried, and holds nothing back.
+    /// Marks a child that the resource works without. A failed write is a warning, is retried, and holds nothing back.
     pub fn optional(self) -> Self {
         Self { is_optional: true, ..self }
     }

@@ -79,7 +79,7 @@ impl<'a> Context<'a> {
         self.read(StoreId::Declared(kind), |cache, _, _| cache.children(self.resource, kind))
     }
 
-    /// To ask for a child by its name, here or in a plan, also adopts an orphan of that name, as a restore leaves them.
+    /// Reads one child. Naming a child, here or in a plan, also adopts an orphan of that name, such as a restore leaves.
     /// The resource is then planned again, and nothing of this plan is carried out.
     pub fn child(&self, kind: &'static Kind, name: &str) -> Result<Option<Arc<Object>>, Problem> {
         let named = self.cache.borrow().declared(kind).and_then(|it| it.watch.named_namespace().map(str::to_owned));
@@ -87,7 +87,7 @@ impl<'a> Context<'a> {
         self.child_in(kind, namespace.unwrap_or(self.resource.namespace()), name)
     }
 
-    /// As [`Self::child`], for one that is not beside its resource.
+    /// Reads a child in `namespace`, as [`Self::child`] does in the resource's own.
     pub fn child_in(&self, kind: &'static Kind, namespace: &str, name: &str) -> Result<Option<Arc<Object>>, Problem> {
         let id = Id { kind, key: Key::new(if kind.namespaced { namespace } else { "" }, name) };
         let found = self.read(StoreId::Declared(kind), |cache, _, _| cache.get(&id))?;
@@ -127,7 +127,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// As [`Self::list`], for a reader that ignores their status and so is not woken by it. The kind must have a
+    /// Lists a kind as [`Self::list`] does, but a change to a status does not wake the resource. The kind must have a
     /// generation.
     pub fn list_specs(&self, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
         self.read(StoreId::Declared(kind), Cache::read_specs)
@@ -148,7 +148,7 @@ impl<'a> Context<'a> {
         self.read(self.open(watch), Cache::read_all)
     }
 
-    /// As [`Self::watch`], but only one group in the resource's namespace, or in the watch's if the resource has none.
+    /// Reads one group of a narrow watch, in the resource's namespace, or in the watch's if the resource has none.
     /// Many resources can so share one watch.
     pub fn watch_group(&self, watch: Watch, group: &str) -> Result<Vec<Arc<Object>>, Problem> {
         self.read(self.open(watch), |cache, reader, id| cache.read_group(reader, id, group))

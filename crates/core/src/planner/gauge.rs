@@ -29,7 +29,7 @@ pub(crate) struct Sample {
     value: i64,
 }
 
-/// In Prometheus' text format. Of samples for one series, the first counts.
+/// Writes samples in Prometheus' text format. Of several samples for one series, the first counts.
 pub(crate) fn expose(mut samples: Vec<&Sample>, text: &mut String) -> std::fmt::Result {
     samples.sort_by_key(|sample| (sample.gauge.name, &sample.labels));
     samples.dedup_by_key(|sample| (sample.gauge.name, &sample.labels));

@@ -37,7 +37,7 @@ pub struct Plan {
     pub(crate) kept: BTreeSet<Id>,
     pub(crate) kept_parts: BTreeSet<&'static str>,
     pub(crate) keeps_all: bool,
-    /// Places that it knows to be someone else's. The engine goes on remembering that.
+    /// The places that the planner asked about and found taken. The executor goes on remembering those.
     pub(crate) avoided: BTreeSet<Id>,
     pub(crate) actions: Vec<Action>,
     pub(crate) status: Map<String, Value>,
@@ -109,7 +109,7 @@ impl Plan {
         self.push_edit(object, patch, None);
     }
 
-    /// As [`Self::edit`], with an Event on that object once the edit is made.
+    /// Patches an object as [`Self::edit`] does, and then publishes an Event on it.
     pub fn edit_and_tell(&mut self, object: &Object, patch: &Value, notice: Notice) {
         self.push_edit(object, patch, Some(notice));
     }

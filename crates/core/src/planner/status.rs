@@ -24,7 +24,7 @@ pub struct Finding {
     pub message: String,
 }
 
-/// What a pass found, once the API server has had its say.
+/// The result of a pass, after the API server has accepted or refused its writes.
 pub struct Outcome<'a> {
     pub resource: &'a Object,
     /// The stored status.

@@ -235,7 +235,7 @@ impl ChildMemory {
     }
 }
 
-/// Why `live` may not be written for `resource`, if so.
+/// Returns the reason why `live` may not be written for `resource`, if there is one.
 pub(crate) fn obstacle(resource: &Object, live: &Object) -> Option<Problem> {
     let id = live.id();
     if live.is_owned_by(resource) {

@@ -63,7 +63,7 @@ pub(crate) struct Queue {
     /// The namespace of each pass that holds a place.
     places: Vec<Arc<str>>,
     queued: HashMap<Id, Priority>,
-    /// With whether it was woken again meanwhile.
+    /// The resources that are in a pass, each with whether it was woken again meanwhile.
     running: HashMap<Id, bool>,
     alarms: BTreeSet<(Instant, Id)>,
     alarm_of: HashMap<Id, Instant>,
@@ -126,7 +126,7 @@ impl Queue {
         !self.queued.is_empty()
     }
 
-    /// Those in a pass count too, so that 0 means that nothing is left to do.
+    /// Counts the queued resources of `kind`. Those in a pass count too, so that 0 means that nothing is left to do.
     pub fn depth(&self, kind: &Kind) -> usize {
         self.queued.keys().chain(self.running.keys()).filter(|id| id.kind == kind).count()
     }

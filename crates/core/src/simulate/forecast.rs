@@ -35,7 +35,7 @@ impl Forecast {
         }
     }
 
-    /// Only a fault of the resource itself is an error. That its pods are unwell, say, is no argument against a change.
+    /// Records what a plan says. Only a fault of the resource itself is an error, and failing pods, say, are a warning.
     pub(super) fn record_plan(&mut self, plan: &Plan) {
         self.summary.clear();
         self.notes.clone_from(&plan.notes);

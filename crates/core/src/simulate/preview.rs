@@ -35,7 +35,7 @@ impl Preview {
         self
     }
 
-    /// Without this, the clock stands at the start of 1970.
+    /// Sets the time of the plan. The default is the start of 1970.
     pub fn at(self, now: Timestamp) -> Self {
         Self { now, ..self }
     }

@@ -18,7 +18,7 @@ const MAX_YAML_DEPTH: usize = 128;
 /// Real manifests spend well over 8 bytes on a key or value, so they reach the limit on bytes first.
 const MAX_YAML_VALUES: usize = 8 << 20;
 const MAX_ALIASED_VALUES: usize = 1 << 19;
-/// serde_json's own, which the running controller has too.
+/// This is serde_json's limit, which the running controller has too.
 const MAX_OBJECT_DEPTH: usize = 127;
 const MAX_NESTED_LISTS: usize = 16;
 

@@ -13,7 +13,7 @@ use encoding_rs::UTF_8;
 use super::documents::{Found, MAX_BYTES, NotAnObject, for_each_object};
 use crate::cli::output::say;
 
-/// What `pick` makes of each object in these files and folders, in order. It is told the file's name. `-` is standard input.
+/// Calls `pick` with each object in these files and folders, in order, and with its file's name. `-` is standard input.
 pub(super) fn read<T>(
     paths: &[PathBuf],
     mut pick: impl FnMut(&Arc<str>, Found<'_>) -> anyhow::Result<Option<T>>,

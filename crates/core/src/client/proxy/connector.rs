@@ -27,7 +27,7 @@ use super::rules::{Proxies, Proxy, is_https};
 #[derive(Clone)]
 pub struct Connector {
     choice: Arc<Choice>,
-    /// For TLS to the proxy itself. Without it, the system's CA roots are read if the proxy needs them.
+    /// The settings for TLS to the proxy itself. Without them, the system's CA roots are read if the proxy needs them.
     tls: Option<Arc<ClientConfig>>,
 }
 

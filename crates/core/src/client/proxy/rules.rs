@@ -82,7 +82,7 @@ fn covers(entry: &str, host: &str, port: u16) -> bool {
 
 #[derive(Clone)]
 pub(super) struct Proxy {
-    /// Has a scheme, a port and no credentials, so it can be shown.
+    /// The URL has a scheme, a port and no credentials, so it can be shown.
     pub url: Uri,
     /// A user and a password.
     pub credentials: Option<(String, String)>,

@@ -53,7 +53,7 @@ pub fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// What is left of a merge patch without the fields that `current` already agrees with. `None` if nothing is.
+/// Removes from a merge patch the fields that `current` already agrees with. Returns `None` if nothing is left.
 pub(crate) fn effective_patch(current: &Value, patch: &Value) -> Option<Value> {
     let Value::Object(fields) = patch else { return (current != patch).then(|| patch.clone()) };
     let changes: Map<_, _> =

@@ -22,7 +22,7 @@ enum Test {
 }
 
 impl Selector {
-    /// From `matchLabels` and `matchExpressions` that the API server has accepted.
+    /// Builds a selector from `matchLabels` and `matchExpressions` that the API server has accepted.
     pub fn from_object(selector: &Value) -> Self {
         let labels = selector["matchLabels"].as_object().into_iter().flatten();
         let labels = labels.map(|(key, value)| (key.clone(), Test::In(vec![text(value).to_owned()])));
