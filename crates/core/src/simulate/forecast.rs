@@ -19,6 +19,8 @@ pub(crate) struct Forecast {
     pub summary: String,
     pub notes: Vec<String>,
     pub(super) last_writes: LastWrites,
+    /// The children of the last plan that succeeded, while later plans fail. A later one may keep them.
+    pub(super) earlier_children: Vec<PlannedChild>,
 }
 
 impl Forecast {
@@ -32,6 +34,7 @@ impl Forecast {
             summary: String::new(),
             notes: Vec::new(),
             last_writes: LastWrites::new(),
+            earlier_children: Vec::new(),
         }
     }
 

@@ -137,7 +137,7 @@ impl<'a> Simulation<'a> {
         let writer = &self.writer;
         let planner = planner_of(self.planners, forecast.resource.kind);
         let (Some(planner), Some(resource)) = (planner, writer.cache().get(&forecast.resource)) else { return false };
-        let earlier_children = std::mem::take(&mut forecast.children);
+        forecast.earlier_children.append(&mut forecast.children);
         forecast.problems.clear();
         let mut plan = match self.plan(planner, &resource, &forecast.last_writes).await {
             Ok(plan) => plan,
@@ -165,7 +165,7 @@ impl<'a> Simulation<'a> {
         }
         // What an earlier round made, and this one keeps, is still to be made.
         let is_kept = |id: &Id| !wanted.contains(id) && writer.cache().get(id).is_some_and(|child| plan.keeps(&child));
-        forecast.children.extend(earlier_children.into_iter().filter(|child| is_kept(&child.desired.id)));
+        forecast.children.extend(forecast.earlier_children.drain(..).filter(|child| is_kept(&child.desired.id)));
 
         let Journal { patches, mut deleted, has_changes } = writer.take_journal();
         patches.iter().for_each(|(object, patch)| self.edits.add(&forecast.resource, object, patch));

@@ -82,3 +82,28 @@ async fn pruned_children_are_shown_in_the_order_of_their_kinds() {
     let forecast = Simulation::offline("test", &[Registered::new(Stager)]).run(&manifests).await.remove(0);
     assert_eq!(Vec::from_iter(forecast.removed.iter().map(|child| child.kind)), [kind::CONFIG_MAP, kind::SERVICE]);
 }
+
+#[tokio::test]
+async fn a_child_that_is_made_once_is_shown_although_a_later_round_waits_for_a_watch() {
+    struct Once;
+
+    impl Planner for Once {
+        type Resource = Stages;
+
+        fn declare(&self) -> Declaration {
+            Stager.declare()
+        }
+
+        fn plan(&self, _: &Stages, context: &Context<'_>) -> Result<Plan, Problem> {
+            let mut plan = Plan::default();
+            match context.child(kind::CONFIG_MAP, "once")? {
+                Some(made) => context.watch(Watch::metadata(kind::POD)).map(|_| plan.keep(&made))?,
+                None => plan.apply(Child::new(kind::CONFIG_MAP, json!({"metadata": {"name": "once"}})).once()),
+            }
+            Ok(plan)
+        }
+    }
+
+    let forecast = Simulation::offline("test", &[Registered::new(Once)]).run(&[resource(json!([]))]).await.remove(0);
+    assert_eq!(Vec::from_iter(forecast.children.iter().map(|child| &*child.desired.id.key.name)), ["once"]);
+}
