@@ -55,7 +55,7 @@ fn a_large_import_takes_one_pass_and_a_new_endpoint_a_few_writes() {
 }
 
 #[test]
-fn faults_3_and_4_every_change_ends_as_a_new_import_would_and_leaves_no_gap() {
+fn every_change_ends_as_a_new_import_would_and_leaves_no_gap() {
     let prepare = |cluster: &flotilla_e2e::Cluster| {
         let gateways = json!({"externalGatewayConfig": {"egress": {"enabled": true}}});
         cluster.create(&merged(example(0), &json!({"metadata": {"name": "red"}, "status": {"sliceConfig": gateways}})));
@@ -118,7 +118,7 @@ fn gateway_has_the_route(objects: &[&Value]) -> Result<(), String> {
 }
 
 #[test]
-fn faults_2_and_19_a_late_slice_is_followed_and_the_status_and_gauge_are_honest() {
+fn a_late_slice_is_followed_and_the_status_and_gauge_are_honest() {
     let prepare = |cluster: &flotilla_e2e::Cluster| cluster.object(SLICE, CONTROL, "blue").delete();
     Scene::test(prepare, |scene, ()| {
         let import = subject().create(scene, "good", &json!({"status": null}));
@@ -157,7 +157,7 @@ fn faults_2_and_19_a_late_slice_is_followed_and_the_status_and_gauge_are_honest(
 }
 
 #[test]
-fn fault_13_edits_in_the_other_namespace_are_undone() {
+fn edits_in_the_other_namespace_are_undone() {
     Scene::test(with_egress, |scene, ()| {
         let import = scene.create(&import("default", "good"));
         scene.wait_until_as_if_new(&import);

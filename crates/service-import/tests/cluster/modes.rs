@@ -51,7 +51,7 @@ fn wait_for_state(import: &Handle, state: &str, finalizers: &[&str]) {
 }
 
 #[test]
-fn faults_6_and_7_each_mode_leaves_nothing_of_the_one_before() {
+fn each_mode_leaves_nothing_of_the_one_before() {
     sandbox::test(|| {
         let subject = subject();
         let stage = subject.stage();
@@ -146,7 +146,7 @@ fn the_applications_own_service_does_the_job_at_no_cost() {
 }
 
 #[test]
-fn fault_15_istios_crds_may_arrive_leave_and_return() {
+fn istios_crds_may_arrive_leave_and_return() {
     sandbox::test(|| {
         let subject = Subject { needs: &[SLICE], ..subject() };
         let stage = subject.stage();

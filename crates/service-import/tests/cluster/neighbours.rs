@@ -42,7 +42,7 @@ fn names_in_control(cluster: &Cluster) -> Vec<String> {
 }
 
 #[test]
-fn faults_8_and_14_the_exporters_objects_and_odd_entries_are_left_alone() {
+fn the_exporters_objects_and_odd_entries_are_left_alone() {
     let prepare = |cluster: &Cluster| {
         with_egress(cluster);
         let theirs = [
@@ -70,7 +70,7 @@ fn faults_8_and_14_the_exporters_objects_and_odd_entries_are_left_alone() {
 }
 
 #[test]
-fn fault_8_what_upstream_left_is_adopted_or_removed_as_its_import_needs() {
+fn what_upstream_left_is_adopted_or_removed_as_its_import_needs() {
     let prepare = |cluster: &Cluster| {
         with_egress(cluster);
         let upstream = cluster.named("manager");
@@ -106,7 +106,7 @@ fn fault_8_what_upstream_left_is_adopted_or_removed_as_its_import_needs() {
 }
 
 #[test]
-fn fault_9_imports_whose_names_collide_are_all_served() {
+fn imports_whose_names_collide_are_all_served() {
     let prepare = |cluster: &Cluster| {
         with_egress(cluster);
         [("b-c", "a"), ("c", "a-b"), ("c", "other")].map(|(namespace, name)| {

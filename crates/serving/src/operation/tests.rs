@@ -54,7 +54,7 @@ fn an_external_service_with_two_ports_and_a_route() {
 }
 
 #[test]
-fn fault_12_labelling_a_live_operation_changes_neither_selector_nor_pods() {
+fn labelling_a_live_operation_changes_neither_selector_nor_pods() {
     let cluster = after(&operation(json!({"metadata": {"annotations": {"first": "1"}}})), json!({}));
     let [before, labelled] =
         [json!({"annotations": {"first": "1"}}), json!({"labels": {"new": "1"}, "annotations": {"new": "1"}})]
@@ -66,13 +66,13 @@ fn fault_12_labelling_a_live_operation_changes_neither_selector_nor_pods() {
 }
 
 #[test]
-fn fault_21_an_operation_without_labels_gets_a_selector() {
+fn an_operation_without_labels_gets_a_selector() {
     let plan = preview().plan(&operation(json!({"metadata": {"labels": null}}))).unwrap();
     assert_eq!(plan.manifests(kind::SERVICE)[0]["spec"]["selector"], json!({"flotilla.dev/operation": "notebook"}));
 }
 
 #[test]
-fn fault_13_the_history_has_one_entry_for_each_type_and_ends_in_the_present() {
+fn the_history_has_one_entry_for_each_type_and_ends_in_the_present() {
     let rolled_out = json!([{"type": "Progressing", "reason": "NewReplicaSetAvailable"}]);
     let running = json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1, "conditions": rolled_out});
     let mut resource = operation(json!({}));
@@ -93,7 +93,7 @@ fn fault_13_the_history_has_one_entry_for_each_type_and_ends_in_the_present() {
 }
 
 #[test]
-fn faults_11_20_and_21_ports_are_named_and_added_once_and_the_templates_marks_are_kept() {
+fn ports_are_named_and_added_once_and_the_templates_marks_are_kept() {
     let container = json!({"name": "a", "image": "a", "ports": [{"containerPort": 80}]});
     let template = json!({"metadata": {"labels": {"own": "label"}, "annotations": {"own": "note"}}, "spec": {"containers": [container]}});
     let plan = preview().plan(&operation(json!({"serviceSpec": {"ports": [80, 81], "template": template}}))).unwrap();
@@ -105,7 +105,7 @@ fn faults_11_20_and_21_ports_are_named_and_added_once_and_the_templates_marks_ar
 }
 
 #[test]
-fn fault_7_what_cannot_run_is_a_warning_that_names_the_field() {
+fn what_cannot_run_is_a_warning_that_names_the_field() {
     for (patch, reason, field) in [
         (json!({"serviceSpec": null}), "InvalidSpec", "nothing to run"),
         (json!({"serviceSpec": {"template": {"spec": null}}}), "InvalidSpec", "serviceSpec.template.spec.containers"),
@@ -121,7 +121,7 @@ fn fault_7_what_cannot_run_is_a_warning_that_names_the_field() {
 }
 
 #[test]
-fn faults_7_and_23_a_run_that_has_ended_is_kept_for_its_ttl() {
+fn a_run_that_has_ended_is_kept_for_its_ttl() {
     let stopped = json!({"conditions": [{"type": "Stopped", "status": "True"}]});
     let mut resource = operation(json!({"termination": {"ttlSecondsAfterFinished": 60}, "status": stopped}));
     resource["status"] = merged(stopped, &preview().status(&resource).unwrap());
@@ -132,7 +132,7 @@ fn faults_7_and_23_a_run_that_has_ended_is_kept_for_its_ttl() {
 }
 
 #[test]
-fn fault_24_each_transition_has_its_own_time() {
+fn each_transition_has_its_own_time() {
     let mut resource = operation(json!({}));
     resource["status"] = after(&resource, json!({})).status(&resource).unwrap();
     let ready = json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1});
@@ -145,7 +145,7 @@ fn fault_24_each_transition_has_its_own_time() {
 }
 
 #[test]
-fn fault_25_both_spellings_of_a_setting_are_passed_on() {
+fn both_spellings_of_a_setting_are_passed_on() {
     let roles = json!({"Worker": {"template": operation(json!({}))["serviceSpec"]["template"]}});
     for (field, given, passed) in [
         ("pytorchJobSpec", json!({"nProcPerNode": 4}), json!({"nprocPerNode": "4"})),
@@ -188,7 +188,7 @@ fn the_warning_names_the_present_cause() {
 }
 
 #[test]
-fn fault_20_the_external_service_closes_even_in_an_invalid_edit() {
+fn the_external_service_closes_even_in_an_invalid_edit() {
     let cluster = after(&operation(json!({"serviceSpec": {"isExternal": true}})), json!({}));
     let plan = cluster.plan(&operation(json!({"serviceSpec": {"ports": [0]}}))).unwrap().describe();
     assert_eq!(
@@ -228,7 +228,7 @@ proptest! {
 }
 
 #[test]
-fn fault_9_only_a_container_that_is_down_counts_its_restarts() {
+fn only_a_container_that_is_down_counts_its_restarts() {
     let resource = operation(json!({"termination": {"backoffLimit": 1}}));
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "notebook-a", "controller": true});
     let labels = json!({"app.kubernetes.io/instance": "notebook", "pod-template-hash": "a"});
@@ -248,7 +248,7 @@ fn fault_9_only_a_container_that_is_down_counts_its_restarts() {
 }
 
 #[test]
-fn faults_20_and_23_a_service_that_loses_its_spec_loses_its_door_and_keeps_its_deadline() {
+fn a_service_that_loses_its_spec_loses_its_door_and_keeps_its_deadline() {
     let cluster = after(&operation(json!({"serviceSpec": {"isExternal": true}})), json!({}));
     let overdue = json!({"serviceSpec": null, "termination": {"activeDeadlineSeconds": 5}, "status": {"startTime": "1969-01-01T00:00:00Z"}});
     let plan = cluster.plan(&operation(overdue)).unwrap();

@@ -108,7 +108,7 @@ fn repeated_entries_go_without_changing_what_the_pod_sees() {
 }
 
 #[test]
-fn faults_1_and_2_the_verdict_waits_through_all_that_can_heal() {
+fn the_verdict_waits_through_all_that_can_heal() {
     let conditions = |condition: Value| json!({"conditions": [condition]});
     // The preview's clock stands at the start of 1970.
     let (recently, long_ago) = ("1969-12-31T23:59:00Z", "1969-12-31T23:50:00Z");
@@ -142,7 +142,7 @@ fn a_verdict_is_kept_while_ready_tells_the_present() {
 }
 
 #[test]
-fn faults_4_to_6_what_cannot_work_is_refused_by_its_field() {
+fn what_cannot_work_is_refused_by_its_field() {
     for (spec, field) in [
         (json!({"name": "../secrets"}), "spec.name"),
         (json!({"template": null}), "spec.template.containers"),

@@ -38,7 +38,7 @@ fn wait_for_no_pods(ward: &Ward) {
 }
 
 #[test]
-fn faults_8_and_26_a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
+fn a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
     Ward::test(&[], |ward| {
         let (polyaxon, history) = (Polyaxon::start(), History::record(ward, &[kind::JOB, kind::POD]));
         let controller = Crashing::start(ward.launch(BINARY).env(ENV));
@@ -90,7 +90,7 @@ fn faults_8_and_26_a_crash_after_every_write_and_an_outage_lose_no_result_and_re
 }
 
 #[test]
-fn faults_10_14_15_and_16_every_way_of_going_wrong_is_named() {
+fn every_way_of_going_wrong_is_named() {
     Ward::test(&[], |ward| {
         let polyaxon = Polyaxon::start();
         let controller = ward.launch(BINARY).env(ENV).start();
@@ -138,7 +138,7 @@ fn faults_10_14_15_and_16_every_way_of_going_wrong_is_named() {
 }
 
 #[test]
-fn faults_24_26_and_27_a_deleted_run_is_reported_once_leaves_no_pod_and_waits_only_so_long() {
+fn a_deleted_run_is_reported_once_leaves_no_pod_and_waits_only_so_long() {
     Ward::test(&[], |ward| {
         let polyaxon = Polyaxon::start();
         polyaxon.answer(|request| {

@@ -14,7 +14,7 @@ use crate::pods::Ward;
 use crate::serving::{subject, wait_for_verdict};
 
 #[test]
-fn fault_1_knative_may_arrive_later_and_the_backend_may_change_either_way() {
+fn knative_may_arrive_later_and_the_backend_may_change_either_way() {
     sandbox::test(|| {
         let subject = subject();
         let stage = subject.stage();

@@ -10,7 +10,7 @@ use crate::pods::{self, Ward};
 use crate::polyaxon::{ENV, Polyaxon, submission};
 
 #[test]
-fn faults_9_13_16_17_and_23_only_real_trouble_counts_and_only_its_limits_end_it() {
+fn only_real_trouble_counts_and_only_its_limits_end_it() {
     Ward::test(&[], |ward| {
         let polyaxon = Polyaxon::start();
         let mut controller = ward.launch(BINARY).env(ENV).start();
@@ -45,7 +45,7 @@ fn faults_9_13_16_17_and_23_only_real_trouble_counts_and_only_its_limits_end_it(
 }
 
 #[test]
-fn faults_18_24_and_27_replicas_yield_to_an_autoscaler_and_the_switches_work() {
+fn replicas_yield_to_an_autoscaler_and_the_switches_work() {
     Ward::test(&[], |ward| {
         let polyaxon = Polyaxon::start();
         let switches = [("POLYAXON_SET_AGENT", "false"), ("POLYAXON_LEADER_ELECTION", "true")];

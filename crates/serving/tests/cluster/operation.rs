@@ -51,7 +51,7 @@ pub fn wait_for_history(operation: &Handle, expected: &[&str]) -> Value {
 }
 
 #[test]
-fn faults_20_and_22_the_route_is_opt_in_follows_the_service_and_is_not_made_once_done() {
+fn the_route_is_opt_in_follows_the_service_and_is_not_made_once_done() {
     sandbox::test(|| {
         let subject = subject();
         let stage = subject.stage();
@@ -90,7 +90,7 @@ fn faults_20_and_22_the_route_is_opt_in_follows_the_service_and_is_not_made_once
 }
 
 #[test]
-fn fault_11_a_refused_route_is_a_warning_and_blocks_nothing_else() {
+fn a_refused_route_is_a_warning_and_blocks_nothing_else() {
     sandbox::test(|| {
         let subject = subject();
         let stage = subject.stage();

@@ -48,7 +48,7 @@ pub fn wait_for_verdict(serving: &Handle, verdict: &str, ready_reason: &str) -> 
 }
 
 #[test]
-fn fault_2_the_verdict_waits_for_a_ready_pod_and_is_then_kept() {
+fn the_verdict_waits_for_a_ready_pod_and_is_then_kept() {
     sandbox::test(|| {
         let subject = subject();
         let cluster = Cluster::start(&crds::ours(BINARY));

@@ -105,7 +105,7 @@ fn an_unknown_slice_is_not_a_missing_one() {
 }
 
 #[test]
-fn fault_16_https_and_lookalike_names_are_tcp() {
+fn https_and_lookalike_names_are_tcp() {
     for name in ["https", "httpbin", "tls-http"] {
         let plan = preview(json!({}))
             .plan(&import(json!({"spec": {"ports": [{"name": name, "containerPort": 443}]}})))
@@ -116,7 +116,7 @@ fn fault_16_https_and_lookalike_names_are_tcp() {
 }
 
 #[test]
-fn fault_18_a_reordered_list_leaves_the_route_as_it_is() {
+fn a_reordered_list_leaves_the_route_as_it_is() {
     let route = |preview: Preview, names: [&str; 3]| {
         let plan = preview.plan(&import(json!({"status": {"endpoints": names.map(endpoint)}}))).unwrap();
         plan.manifests(kind::VIRTUAL_SERVICE)[0].clone()
@@ -165,7 +165,7 @@ fn the_annotation_overrides_the_flag() {
 }
 
 #[test]
-fn fault_5_every_port_has_its_own_rule_and_target() {
+fn every_port_has_its_own_rule_and_target() {
     let endpoints = json!({"status": {"endpoints": [merged(endpoint("a"), &json!({"port": 18080}))]}});
     let plan = preview(json!({})).plan(&merged(several_ports(), &endpoints)).unwrap();
     let ports = items(&plan.manifests(kind::SERVICE_ENTRY)[0]["spec"]["ports"]);
@@ -178,7 +178,7 @@ fn fault_5_every_port_has_its_own_rule_and_target() {
 }
 
 #[test]
-fn fault_10_an_odd_name_is_made_valid_and_a_bad_endpoint_harms_no_other() {
+fn an_odd_name_is_made_valid_and_a_bad_endpoint_harms_no_other() {
     let odd = [json!({"name": null}), json!({"name": "p".repeat(250)}), json!({"clusterId": "Worker_1"})];
     let bad = [json!({"ip": "nowhere"}), json!({"dnsName": "a_b"}), json!({"port": -1}), json!({"dnsName": "short"})];
     let endpoints: Vec<Value> =
@@ -198,7 +198,7 @@ fn fault_10_an_odd_name_is_made_valid_and_a_bad_endpoint_harms_no_other() {
 }
 
 #[test]
-fn fault_11_an_unnamed_port_has_one_valid_name() {
+fn an_unnamed_port_has_one_valid_name() {
     let plan = planned(json!({"spec": {"ports": [{"containerPort": 8080}]}}));
     for kind in [kind::SERVICE, kind::SERVICE_ENTRY] {
         assert_eq!(plan.manifests(kind)[0]["spec"]["ports"][0]["name"], "tcp-8080");
@@ -206,7 +206,7 @@ fn fault_11_an_unnamed_port_has_one_valid_name() {
 }
 
 #[test]
-fn faults_10_and_12_an_import_that_cannot_work_is_an_error_and_keeps_its_routes() {
+fn an_import_that_cannot_work_is_an_error_and_keeps_its_routes() {
     let ports: Vec<Value> = (1..=6).map(|number| json!({"containerPort": number})).collect();
     for (patch, cause) in [
         (json!({"spec": {"ports": []}}), "spec.ports: at least one"),
@@ -231,7 +231,7 @@ fn faults_10_and_12_an_import_that_cannot_work_is_an_error_and_keeps_its_routes(
 }
 
 #[test]
-fn fault_16_what_istio_does_not_proxy_is_only_on_the_service() {
+fn what_istio_does_not_proxy_is_only_on_the_service() {
     let ports = ["UDP", "SCTP"].map(|protocol| json!({"containerPort": 53, "protocol": protocol}));
     let plan = planned(json!({"spec": {"ports": ports}}));
     assert_eq!(items(&plan.manifests(kind::SERVICE)[0]["spec"]["ports"]).len(), 2);
@@ -239,7 +239,7 @@ fn fault_16_what_istio_does_not_proxy_is_only_on_the_service() {
 }
 
 #[test]
-fn fault_17_aliases_are_hosts_once_each() {
+fn aliases_are_hosts_once_each() {
     let aliases = ["ledger.example.com", "Ledger.Example.com.", "ledger.default.svc.cluster.local", "*.example.com"];
     let plan = planned(json!({"spec": {"aliases": aliases}}));
     let hosts = &plan.manifests(kind::VIRTUAL_SERVICE)[0]["spec"]["hosts"];
@@ -248,7 +248,7 @@ fn fault_17_aliases_are_hosts_once_each() {
 }
 
 #[test]
-fn fault_18_no_endpoint_has_no_share_or_two() {
+fn no_endpoint_has_no_share_or_two() {
     let weights = |patch| -> Vec<i64> {
         let plan = planned(patch);
         items(&plan.manifests(kind::VIRTUAL_SERVICE)[0]["spec"]["http"][0]["route"])
