@@ -24,12 +24,12 @@ pub mod backup;
 pub mod chart;
 pub mod conformance;
 pub mod crds;
+pub mod fixtures;
 pub mod fleet;
 pub mod istio;
 pub mod proxy;
 pub mod recorded;
 pub mod sandbox;
-pub mod specimen;
 
 pub use account::Account;
 pub use api::{Api, Handle, block_on};

@@ -1,7 +1,7 @@
 //! The promises that hold for every resource, written once. A crate describes its resource as a [`Subject`], and
 //! [`conformance_tests!`](crate::conformance_tests) makes the tests.
 
-mod foresight;
+mod render_diff;
 
 use std::time::Duration;
 
@@ -50,7 +50,7 @@ macro_rules! conformance_tests {
         $crate::conformance_tests!(@test $subject, a_strangers_object_is_left_alone_until_it_goes);
         $crate::conformance_tests!(@test $subject, bad_resources_are_explained_and_harm_nothing);
         $crate::conformance_tests!(@test $subject, nothing_is_asked_at_rest_or_written_after_a_restart);
-        $crate::conformance_tests!(@test $subject, render_and_diff_foretell_what_the_controller_does);
+        $crate::conformance_tests!(@test $subject, render_and_diff_predict_what_the_controller_does);
         $crate::conformance_tests!(@test $subject, upstreams_crd_is_covered_by_ours_and_causes_no_loop, ignore = "needs FLOTILLA_REFERENCE_DIR");
     };
     (@test $subject:expr, $name:ident $(, $attribute:meta)?) => {

@@ -29,7 +29,7 @@ const CHILDREN: [&Kind; 11] = [
 ];
 
 /// One field of the metadata of each CRD, resource and child, with the pods that run for users.
-fn census(cluster: &Cluster, kinds: &[&Kind], field: &str) -> BTreeMap<String, Value> {
+fn inventory(cluster: &Cluster, kinds: &[&Kind], field: &str) -> BTreeMap<String, Value> {
     let is_users = |object: &Value| {
         let is_the_releases =
             object["metadata"]["labels"]["app.kubernetes.io/name"] == "flotilla" && object["kind"] != kind::CRD.name;
@@ -87,7 +87,7 @@ fn taking_over_restarting_and_uninstalling_touch_nothing_of_the_users() {
             .create(&merged(upstreams_child, &json!({"apiVersion": "v1", "kind": "Service"})));
 
         let everything = [&SERVED[..], &CHILDREN, &[kind::CRD]].concat();
-        let (uids, generations) = (census(&cluster, &everything, "uid"), census(&cluster, &SERVED, "generation"));
+        let (uids, generations) = (inventory(&cluster, &everything, "uid"), inventory(&cluster, &SERVED, "generation"));
         let specs: Vec<Value> = resources
             .iter()
             .map(|resource| merged(resource.get(), &json!({"metadata": null, "status": null})))
@@ -103,12 +103,12 @@ fn taking_over_restarting_and_uninstalling_touch_nothing_of_the_users() {
         resources[2].wait_for_event(&["NoBackendReady"]);
         let writes_before = writes_once_quiet();
         upstreams_child.wait("to be adopted", |now| now["metadata"]["labels"]["flotilla.dev/controller"].is_string());
-        let after_takeover = census(&cluster, &everything, "uid");
+        let after_takeover = inventory(&cluster, &everything, "uid");
         assert!(
             uids.iter().all(|(object, uid)| after_takeover.get(object) == Some(uid)),
             "{uids:#?} became {after_takeover:#?}"
         );
-        assert_eq!(census(&cluster, &SERVED, "generation"), generations);
+        assert_eq!(inventory(&cluster, &SERVED, "generation"), generations);
         assert_eq!(
             resources
                 .iter()
@@ -127,11 +127,11 @@ fn taking_over_restarting_and_uninstalling_touch_nothing_of_the_users() {
         helm_install(&cluster, &merged(all_enabled(), &restarted), &[]);
         eventually("new pods to lead", || holders().find(|holder| former_leaders.contains(holder)).map_or(Ok(()), Err));
         assert_eq!(writes_once_quiet(), writes_before);
-        assert_eq!(census(&cluster, &everything, "uid"), after_takeover);
+        assert_eq!(inventory(&cluster, &everything, "uid"), after_takeover);
 
         output_of(cluster.helm().args(["uninstall", RELEASE, "--namespace", NAMESPACE, "--wait"]));
         eventually("the controllers to go", || cluster.list(kind::POD, NAMESPACE).pop().map_or(Ok(()), Err));
-        assert_eq!(census(&cluster, &everything, "uid"), after_takeover);
+        assert_eq!(inventory(&cluster, &everything, "uid"), after_takeover);
         assert_eq!(writes_once_quiet(), writes_before);
     });
 }

@@ -15,7 +15,7 @@ impl Planner for Editor {
     type Resource = IgnoredAny;
 
     fn declare(&self) -> Declaration {
-        Declaration::serving(EDITOR).consults(kind::CONFIG_MAP)
+        Declaration::for_resource(EDITOR).consults(kind::CONFIG_MAP)
     }
 
     fn plan(&self, _: &IgnoredAny, context: &Context<'_>) -> Result<Plan, Problem> {
@@ -25,9 +25,9 @@ impl Planner for Editor {
             if name == "a" { Watch::metadata(kind::CONFIG_MAP) } else { Watch::fields(kind::CONFIG_MAP, &["data"]) };
         for shared in context.watch(watch.field_selector("metadata.name=shared"))? {
             let step = if shared.label(name).is_none() { "started" } else { "done" };
-            plan.edit(&shared, &json!({"metadata": {"labels": {name: step, "old": null}}}));
+            plan.patch(&shared, &json!({"metadata": {"labels": {name: step, "old": null}}}));
             if name == "b" {
-                plan.edit(&shared, &json!({"data": {"stale": null}}));
+                plan.patch(&shared, &json!({"data": {"stale": null}}));
             }
         }
         Ok(plan)

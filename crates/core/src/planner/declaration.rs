@@ -28,12 +28,12 @@ pub struct Declaration {
 
 impl Declaration {
     /// A planner for a custom resource that we serve.
-    pub fn serving(kind: &'static Kind) -> Self {
-        Self { reports_status: true, ..Self::tending(Watch::whole(kind)) }
+    pub fn for_resource(kind: &'static Kind) -> Self {
+        Self { reports_status: true, ..Self::for_foreign(Watch::whole(kind)) }
     }
 
     /// A planner for objects that are someone else's, such as Nodes. Their status is not ours to write.
-    pub fn tending(resource: Watch) -> Self {
+    pub fn for_foreign(resource: Watch) -> Self {
         Self {
             resource,
             children: Vec::new(),
@@ -50,13 +50,13 @@ impl Declaration {
     }
 
     /// A kind of child. Declare what is referred to before what refers to it: pruning goes in the opposite order.
-    pub fn child(mut self, watch: Watch) -> Self {
+    pub fn owns(mut self, watch: Watch) -> Self {
         self.children.push(watch);
         self
     }
 
     /// A kind that the planner only reads.
-    pub fn input(mut self, watch: Watch) -> Self {
+    pub fn watches(mut self, watch: Watch) -> Self {
         self.inputs.push(watch);
         self
     }

@@ -46,7 +46,7 @@ pub struct Plan {
     pub(crate) samples: Vec<Sample>,
     pub(crate) consequences: Vec<String>,
     pub(crate) notes: Vec<String>,
-    pub(crate) wake_at: Option<Timestamp>,
+    pub(crate) requeue_at: Option<Timestamp>,
 }
 
 impl Default for Plan {
@@ -71,12 +71,12 @@ impl Plan {
             samples: Vec::new(),
             consequences: Vec::new(),
             notes: Vec::new(),
-            wake_at: None,
+            requeue_at: None,
         }
     }
 
     /// A plan that changes nothing, for a resource that cannot be served or needs no more.
-    pub fn standstill(health: impl Into<Health>) -> Self {
+    pub fn unchanged(health: impl Into<Health>) -> Self {
         Self { keeps_all: true, ..Self::new(health) }
     }
 
@@ -105,12 +105,12 @@ impl Plan {
 
     /// Merge-patches an object that is not ours, unless it already agrees or has changed since the planner saw it.
     /// Its watch must keep the fields that the patch names.
-    pub fn edit(&mut self, object: &Object, patch: &Value) {
+    pub fn patch(&mut self, object: &Object, patch: &Value) {
         self.push_edit(object, patch, None);
     }
 
-    /// Patches an object as [`Self::edit`] does, and then publishes an Event on it.
-    pub fn edit_and_tell(&mut self, object: &Object, patch: &Value, notice: Notice) {
+    /// Patches an object as [`Self::patch`] does, and then publishes an Event on it.
+    pub fn patch_with_event(&mut self, object: &Object, patch: &Value, notice: Notice) {
         self.push_edit(object, patch, Some(notice));
     }
 
@@ -131,7 +131,7 @@ impl Plan {
     }
 
     /// Sets one of the domain's fields in the status. Null removes it.
-    pub fn report(&mut self, field: &str, value: impl Into<Value>) {
+    pub fn set_status(&mut self, field: &str, value: impl Into<Value>) {
         self.status.insert(field.to_owned(), value.into());
     }
 
@@ -145,7 +145,7 @@ impl Plan {
     }
 
     /// Says what will follow from this plan later on. Only `render` and `diff` show it.
-    pub fn foretell(&mut self, consequence: String) {
+    pub fn diff_note(&mut self, consequence: String) {
         self.consequences.push(consequence);
     }
 
@@ -155,8 +155,8 @@ impl Plan {
     }
 
     /// Plans again at `time`, or at an earlier time already asked for.
-    pub fn wake_at(&mut self, time: Timestamp) {
-        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+    pub fn requeue_at(&mut self, time: Timestamp) {
+        self.requeue_at = Some(self.requeue_at.map_or(time, |earlier| earlier.min(time)));
     }
 
     /// The manifests of its children of one kind, as the planner wrote them.
@@ -190,7 +190,7 @@ impl Plan {
             "warnings": non_empty(self.warnings.iter().map(|warning| warning.to_string().into()).collect()),
             "consequences": (!self.consequences.is_empty()).then_some(&self.consequences),
             "notes": (!self.notes.is_empty()).then_some(&self.notes),
-            "wakeAt": self.wake_at,
+            "requeueAt": self.requeue_at,
         });
         drop_nulls(&mut document);
         document

@@ -118,7 +118,7 @@ impl<'a> Reconciler<'a> {
             let mut plan = match planned {
                 Err(problem) => return Some(failed_early(problem)),
                 Ok(Ok(plan)) if !resource.is_paused() => plan,
-                Ok(planned) => return Some((planned.unwrap_or_else(Plan::standstill), Executed::default())),
+                Ok(planned) => return Some((planned.unwrap_or_else(Plan::unchanged), Executed::default())),
             };
             let executed = self.execute(resource, &mut plan).await;
             let assumed = std::mem::replace(&mut known, last_writes(&self.memory.children));
@@ -128,7 +128,7 @@ impl<'a> Reconciler<'a> {
             let latest = self.clients.writer.cache().get(&resource.id());
             *resource = latest.filter(|latest| latest.uid == resource.uid && self.is_planned(latest))?;
             if round == MAX_ROUNDS {
-                return Some((self.planning().plan(resource, &known).unwrap_or_else(Plan::standstill), executed));
+                return Some((self.planning().plan(resource, &known).unwrap_or_else(Plan::unchanged), executed));
             }
         }
         None
@@ -157,7 +157,7 @@ impl<'a> Reconciler<'a> {
         let written = executed.health(&plan.health);
         let health = if resource.is_paused() { paused() } else { written };
         let now = Timestamp::now();
-        let delay = plan.wake_at.map(|time| time.duration_since(now).try_into().unwrap_or(Duration::ZERO));
+        let delay = plan.requeue_at.map(|time| time.duration_since(now).try_into().unwrap_or(Duration::ZERO));
         let mut reconciled = Reconciled {
             class: health.problem().map(|problem| problem.class),
             requeue_at: earlier(executed.retry_at, delay.and_then(|delay| Instant::now().checked_add(delay))),
@@ -209,7 +209,7 @@ impl<'a> Reconciler<'a> {
 
 /// The end of a pass in which a request failed before there was a plan to carry out.
 fn failed_early(problem: Problem) -> (Plan, Executed) {
-    (Plan::standstill(problem), Executed { needs_retry: true, ..Executed::default() })
+    (Plan::unchanged(problem), Executed { needs_retry: true, ..Executed::default() })
 }
 
 fn paused() -> Health {

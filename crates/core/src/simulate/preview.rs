@@ -93,7 +93,7 @@ impl Preview {
 
     /// The status that the resource would get if every write were accepted.
     pub fn status(&self, resource: &Value) -> Result<Value, Problem> {
-        let plan = self.plan(resource).unwrap_or_else(Plan::standstill);
+        let plan = self.plan(resource).unwrap_or_else(Plan::unchanged);
         self.planner.status(&Outcome {
             resource: &Object::new(&self.planner.declaration.resource, resource.clone()),
             previous: &resource["status"],

@@ -20,7 +20,7 @@ impl Planner for Stager {
     type Resource = Stages;
 
     fn declare(&self) -> Declaration {
-        Declaration::serving(OWNER).child(Watch::metadata(kind::CONFIG_MAP)).child(Watch::metadata(kind::SERVICE))
+        Declaration::for_resource(OWNER).owns(Watch::metadata(kind::CONFIG_MAP)).owns(Watch::metadata(kind::SERVICE))
     }
 
     fn plan(&self, resource: &Stages, _: &Context<'_>) -> Result<Plan, Problem> {

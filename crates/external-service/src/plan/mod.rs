@@ -42,15 +42,15 @@ impl Planner for ExternalServicePlanner {
     type Resource = ExternalService;
 
     fn declare(&self) -> Declaration {
-        let declaration = Declaration::serving(EXTERNAL_SERVICE)
-            .child(Watch::fields(kind::SERVICE, &["spec.clusterIP", "spec.ipFamilies", "spec.ports"]))
-            .child(Watch::fields(kind::ENDPOINT_SLICE, &["endpoints", "ports"]))
-            .child(Watch::fields(kind::ENDPOINTS, &["subsets"]))
-            .child(Watch::metadata(kind::INGRESS))
-            .child(Watch::metadata(kind::HTTP_ROUTE))
+        let declaration = Declaration::for_resource(EXTERNAL_SERVICE)
+            .owns(Watch::fields(kind::SERVICE, &["spec.clusterIP", "spec.ipFamilies", "spec.ports"]))
+            .owns(Watch::fields(kind::ENDPOINT_SLICE, &["endpoints", "ports"]))
+            .owns(Watch::fields(kind::ENDPOINTS, &["subsets"]))
+            .owns(Watch::metadata(kind::INGRESS))
+            .owns(Watch::metadata(kind::HTTP_ROUTE))
             .index(kind::NODE, guard::blocks_of)
             .metrics(self.scheduler.registry());
-        guard::watches().into_iter().fold(declaration, Declaration::input)
+        guard::watches().into_iter().fold(declaration, Declaration::watches)
     }
 
     fn plan(&self, ExternalService { spec, status }: &ExternalService, context: &Context<'_>) -> Result<Plan, Problem> {

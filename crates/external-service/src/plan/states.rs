@@ -183,9 +183,9 @@ impl States {
             .unusable
             .iter()
             .map(|bad| entry(bad.address.clone(), bad.name.as_deref(), bad.state, Some(&bad.cause)));
-        plan.report("backends", json!((self.total() > 0).then(|| usable.chain(unusable).collect::<Vec<_>>())));
-        plan.report("readyBackends", format!("{}/{}", self.count(State::Ready), self.total()));
-        plan.report("failingOpen", self.is_failing_open.then_some(true));
+        plan.set_status("backends", json!((self.total() > 0).then(|| usable.chain(unusable).collect::<Vec<_>>())));
+        plan.set_status("readyBackends", format!("{}/{}", self.count(State::Ready), self.total()));
+        plan.set_status("failingOpen", self.is_failing_open.then_some(true));
 
         let (namespace, name) = (context.resource().namespace(), context.resource().name());
         for state in State::ALL {

@@ -58,11 +58,11 @@ impl Planner for NodePlanner {
     fn declare(&self) -> Declaration {
         let inputs =
             [Watch::fields(CLUSTER_POLICY, &["spec"]), Watch::fields(kind::DAEMON_SET, &["spec.template", "status"])];
-        let declaration = Declaration::tending(facts::watch()).index(kind::NODE, |node| {
+        let declaration = Declaration::for_foreign(facts::watch()).index(kind::NODE, |node| {
             let has_gpu = facts::is_gpu_node(node) || facts::has_gpu_hardware(node);
             Vec::from_iter(Runtime::of(node).filter(|_| has_gpu).map(|runtime| runtime.name().to_owned()))
         });
-        inputs.into_iter().chain(support::watches()).fold(declaration, Declaration::input)
+        inputs.into_iter().chain(support::watches()).fold(declaration, Declaration::watches)
     }
 
     fn plan(&self, _: &IgnoredAny, context: &Context<'_>) -> Result<Plan, Problem> {
@@ -74,7 +74,7 @@ impl Planner for NodePlanner {
                 // Its policy was deleted in mid-upgrade. A driver that is still there was orphaned or restored, and the
                 // next policy goes on with the upgrade.
                 if context.list(kind::DAEMON_SET)?.iter().all(|it| DriverKind::of_daemon_set(it.name()).is_none()) {
-                    plan.edit(node, &marks::release(node));
+                    plan.patch(node, &marks::release(node));
                 }
                 return Ok(plan);
             }
@@ -94,7 +94,7 @@ impl Planner for NodePlanner {
             // Unknown is not absent, however long it lasts.
         } else if let Some((lost_at, until)) = self.grace_of(node, context.now()) {
             metadata["annotations"][LABEL_LOST_AT] = timestamp(lost_at).into();
-            plan.wake_at(until);
+            plan.requeue_at(until);
         } else {
             labels = without_operands(node);
             if facts::is_gpu_node(node) {
@@ -102,7 +102,7 @@ impl Planner for NodePlanner {
             }
         }
         metadata["labels"] = labels;
-        plan.edit(node, &json!({"metadata": metadata}));
+        plan.patch(node, &json!({"metadata": metadata}));
         Ok(plan)
     }
 }

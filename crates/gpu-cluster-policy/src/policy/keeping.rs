@@ -110,7 +110,7 @@ impl Kept {
         config_maps.iter().filter(|it| self.config_maps.contains(it.name())).for_each(|it| plan.keep(it));
         keep_script_of_old_pods(context, plan)?;
         let names = Vec::from_iter(self.daemon_sets.iter().map(String::as_str));
-        plan.report("keptDaemonSets", json!((!names.is_empty()).then_some(&names)));
+        plan.set_status("keptDaemonSets", json!((!names.is_empty()).then_some(&names)));
         if !names.is_empty() {
             plan.note(format!(
                 "these DaemonSets keep their pod templates until an edit reaches them: {}",

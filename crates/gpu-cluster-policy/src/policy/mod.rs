@@ -85,13 +85,13 @@ impl Planner for PolicyPlanner {
             Watch::fields(kind::DAEMON_SET, &["spec.template", "spec.updateStrategy.type", "status"]),
         ]);
         let inputs = [facts::watch()].into_iter().chain(support::watches()).chain(driver::watches(&self.namespace));
-        let declaration = Declaration::serving(CLUSTER_POLICY)
+        let declaration = Declaration::for_resource(CLUSTER_POLICY)
             .reports_progress_every(Duration::from_secs(5))
             .consults(kind::CONFIG_MAP)
             .consults(kind::SECRET)
             .metrics(self.passes.registry());
-        let declaration = children.map(|watch| watch.only_in(&self.namespace)).fold(declaration, Declaration::child);
-        inputs.fold(declaration, Declaration::input)
+        let declaration = children.map(|watch| watch.only_in(&self.namespace)).fold(declaration, Declaration::owns);
+        inputs.fold(declaration, Declaration::watches)
     }
 
     fn plan(&self, ClusterPolicy { spec, .. }: &ClusterPolicy, context: &Context<'_>) -> Result<Plan, Problem> {
@@ -153,7 +153,7 @@ impl Planner for PolicyPlanner {
                 plan.health = problem.into();
             }
         }
-        plan.report(status::STATES, verdicts.iter().map(Verdict::entry).collect::<Value>());
+        plan.set_status(status::STATES, verdicts.iter().map(Verdict::entry).collect::<Value>());
         Ok(plan)
     }
 
@@ -189,7 +189,7 @@ fn allow_privileged_pods(setup: &Setup<'_>, plan: &mut Plan) -> Result<(), Probl
     let modes = ["enforce", "audit", "warn"].iter();
     let labels: Value = modes.map(|mode| (format!("pod-security.kubernetes.io/{mode}"), "privileged")).collect();
     if let Some(namespace) = setup.cluster.find(Watch::metadata(kind::NAMESPACE), setup.namespace)? {
-        plan.edit(&namespace, &json!({"metadata": {"labels": labels}}));
+        plan.patch(&namespace, &json!({"metadata": {"labels": labels}}));
     }
     Ok(())
 }

@@ -110,8 +110,8 @@ impl Detection {
     }
 
     pub fn report(&self, plan: &mut Plan) {
-        plan.report("release", self.release.to_string());
-        plan.report("releaseSignal", self.signal.as_str());
+        plan.set_status("release", self.release.to_string());
+        plan.set_status("releaseSignal", self.signal.as_str());
         self.doubt.iter().for_each(|(reason, message)| plan.warn(reason, message));
     }
 }

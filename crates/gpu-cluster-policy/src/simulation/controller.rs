@@ -97,13 +97,13 @@ impl Controller {
 
     fn is_due(&self, resource: &str, objects: &[Value], now: Timestamp) -> bool {
         let planned = self.planned.get(resource);
-        planned.is_none_or(|(read, wake_at)| read != objects || wake_at.is_some_and(|time| time <= now))
+        planned.is_none_or(|(read, requeue_at)| read != objects || requeue_at.is_some_and(|time| time <= now))
     }
 
     /// Makes a plan's edits, deletions and evictions, and returns it as a document.
     fn carry_out(&mut self, resource: &str, read: Vec<Value>, plan: &Plan, cluster: &mut Cluster) -> Option<Value> {
         let plan = plan.describe();
-        self.planned.insert(resource.to_owned(), (read, text(&plan["wakeAt"]).parse().ok()));
+        self.planned.insert(resource.to_owned(), (read, text(&plan["requeueAt"]).parse().ok()));
         let mut edited = BTreeSet::new();
         for action in items(&plan["actions"]) {
             self.write()?;

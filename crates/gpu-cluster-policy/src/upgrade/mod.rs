@@ -93,7 +93,7 @@ pub fn plan(input: &Input<'_>, context: &Context<'_>, plan: &mut Plan) -> Result
         decision.evictions.iter().filter_map(|name| workloads.by_name.get(name)).for_each(|pod| plan.evict(pod));
         let pod = input.drivers.on(node.kind, &node.name).filter(|_| decision.deletes_pod);
         pod.into_iter().for_each(|pod| plan.delete(&pod.object));
-        decision.wake_at.into_iter().for_each(|time| plan.wake_at(time));
+        decision.requeue_at.into_iter().for_each(|time| plan.requeue_at(time));
         held.extend(driver_node.current.clone().filter(|_| decision.holds_template));
     }
     for (kind, pod) in &input.drivers.unplaced {
@@ -103,7 +103,7 @@ pub fn plan(input: &Input<'_>, context: &Context<'_>, plan: &mut Plan) -> Result
     }
 
     let may_start = settings.as_ref().is_ok_and(|settings| settings.max_unavailable(nodes.len()) > 0);
-    progress::forecast(&nodes, is_enabled, may_start).for_each(|forecast| plan.foretell(forecast));
+    progress::forecast(&nodes, is_enabled, may_start).for_each(|forecast| plan.diff_note(forecast));
     let mut obstacles = BTreeMap::new();
     for kind in DriverKind::ALL {
         let tally = Tally::of(kind, &nodes, &decisions, is_enabled);
@@ -152,13 +152,13 @@ fn store(object: &Object, node: &Node, decision: &Decision, placement: Option<ma
     let (old, new) = (&node.record, &decision.record);
     let patch = marks::write(new, placement.unwrap_or_default());
     if old.step() == new.step() {
-        return plan.edit(object, &patch);
+        return plan.patch(object, &patch);
     }
     let mut message = format!("from {} to {}", marks::name(old.step()), new.step.map_or("no upgrade", marks::name));
     if let Some(Failure::Eviction(cause) | Failure::Driver(cause)) = &new.failure {
         message = format!("{message}: {cause}");
     }
-    plan.edit_and_tell(
+    plan.patch_with_event(
         object,
         &patch,
         Notice { is_warning: new.step() == Step::Failed, reason: "GPUDriverUpgrade", message },

@@ -257,7 +257,7 @@ pub struct Decision {
     pub asks_for_restart: bool,
     /// Completes "the node waits for".
     pub waits_for: Option<String>,
-    pub wake_at: Option<Timestamp>,
+    pub requeue_at: Option<Timestamp>,
     pub deletes_pod: bool,
     /// The node goes to the DaemonSet that it should have, or to none.
     pub moves: bool,

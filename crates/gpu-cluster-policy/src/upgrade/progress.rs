@@ -93,7 +93,7 @@ impl<'a> Tally<'a> {
 
         let latest_move = self.moving.iter().filter_map(|(node, _)| node.record.since).max();
         let stuck_at = latest_move.and_then(|since| since.checked_add(PATIENCE).ok()).filter(|time| now < *time);
-        stuck_at.into_iter().for_each(|time| plan.wake_at(time));
+        stuck_at.into_iter().for_each(|time| plan.requeue_at(time));
         let (class, reason) = match stuck_at {
             _ if failed > 0 => (Class::Waiting, "UpgradeFailed"),
             Some(_) => (Class::Progressing, reason::PROGRESSING),

@@ -235,7 +235,7 @@ fn jobs_are_awaited_until_the_timeout() {
         Scene::new(settings).node("a", "wait-for-jobs-required", "old", json!({})).workload("job", json!({}))
     };
     scene(0).assert_says("a waits for pod team/job to finish");
-    assert_eq!(scene(401).plan()["wakeAt"], "1970-01-01T00:00:01Z");
+    assert_eq!(scene(401).plan()["requeueAt"], "1970-01-01T00:00:01Z");
     assert_eq!(scene(400).moves(), ["a: pod-deletion-required"]);
 }
 
@@ -321,7 +321,7 @@ fn applies_the_driver(scene: &Scene) -> bool {
 fn another_driver_waits_for_a_node_that_is_up_and_fences_one_that_is_down() {
     let [up, down] = ["True", "Unknown"].map(|ready| restarting(json!({"version": "2"}), ready));
     assert_eq!((up.moves(), applies_the_driver(&up)), (vec![], false));
-    assert_eq!(up.plan()["wakeAt"], "1970-01-01T00:01:00Z");
+    assert_eq!(up.plan()["requeueAt"], "1970-01-01T00:01:00Z");
     assert_eq!((down.moves(), applies_the_driver(&down)), (vec!["a: fence".into()], false));
 }
 

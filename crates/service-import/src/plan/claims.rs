@@ -130,7 +130,7 @@ pub fn yield_to_namesakes(context: &Context<'_>, plan: &mut Plan) -> Result<(), 
             }
         }
         if left.len() < hosts.len() {
-            if left.is_empty() { plan.delete(route) } else { plan.edit(route, &json!({"spec": {"hosts": left}})) }
+            if left.is_empty() { plan.delete(route) } else { plan.patch(route, &json!({"spec": {"hosts": left}})) }
         }
     }
     Ok(())

@@ -61,7 +61,7 @@ impl CededRoute {
                 patch["spec"][list] = json!(null);
             }
         }
-        plan.edit(&self.object, &patch);
+        plan.patch(&self.object, &patch);
         plan.keep(&self.object);
     }
 }

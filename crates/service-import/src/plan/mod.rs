@@ -74,12 +74,12 @@ impl Planner for ImportPlanner {
     fn declare(&self) -> Declaration {
         // `sliceId` is required, so it shows that there is a configuration at all.
         let slices = Watch::fields(SLICE, &["status.sliceConfig.sliceId", "status.sliceConfig.externalGatewayConfig"]);
-        Declaration::serving(SERVICE_IMPORT)
-            .input(slices.only_in(CONTROL_NAMESPACE))
-            .child(Watch::metadata(kind::SERVICE))
-            .child(views::ServiceEntry::watch().also_in(CONTROL_NAMESPACE))
-            .child(Watch::fields(kind::DESTINATION_RULE, &["spec.host"]).also_in(CONTROL_NAMESPACE))
-            .child(views::VirtualService::watch().also_in(CONTROL_NAMESPACE))
+        Declaration::for_resource(SERVICE_IMPORT)
+            .watches(slices.only_in(CONTROL_NAMESPACE))
+            .owns(Watch::metadata(kind::SERVICE))
+            .owns(views::ServiceEntry::watch().also_in(CONTROL_NAMESPACE))
+            .owns(Watch::fields(kind::DESTINATION_RULE, &["spec.host"]).also_in(CONTROL_NAMESPACE))
+            .owns(views::VirtualService::watch().also_in(CONTROL_NAMESPACE))
             .consults(kind::SERVICE)
             .consults(kind::DESTINATION_RULE)
             .index(SERVICE_IMPORT, claims::of_import)
@@ -99,16 +99,16 @@ impl Planner for ImportPlanner {
         // The counts are true whether or not the import can be routed. If it cannot, its last good routes stay.
         let mut plan = self
             .serve(spec, fits.clone(), &endpoints, &faults, ceded.as_ref(), context)
-            .unwrap_or_else(Plan::standstill);
+            .unwrap_or_else(Plan::unchanged);
         match ceded {
             Some(ceded) => ceded.hand_over(&spec.slice, context, &mut plan),
             None => claims::yield_to_namesakes(context, &mut plan)?,
         }
-        plan.report(
+        plan.set_status(
             "exposedPorts",
             json!((fits.is_ok() && !spec.ports.is_empty()).then(|| ports::summary(&spec.ports))),
         );
-        plan.report("availableEndpoints", json!((!endpoints.is_empty()).then_some(endpoints.len())));
+        plan.set_status("availableEndpoints", json!((!endpoints.is_empty()).then_some(endpoints.len())));
         let labels =
             [&spec.slice, resource.namespace(), resource.name(), &self.cluster, &self.project, "workerOperator"];
         plan.measure(&ENDPOINTS, &labels, endpoints.len());

@@ -83,7 +83,7 @@ impl Placement<'_, '_> {
     fn keep(&self, old: &StoredEntry, plan: &mut Plan) {
         plan.keep(&old.object);
         if let Some(endpoints) = self.import.endpoints_for(&old.spec) {
-            plan.edit(&old.object, &json!({"spec": {"endpoints": endpoints}}));
+            plan.patch(&old.object, &json!({"spec": {"endpoints": endpoints}}));
         }
     }
 

@@ -58,6 +58,6 @@ pub(super) fn awaits_endpoints(import: &Import<'_>, stored: &Stored<'_, '_>, pla
     let message =
         "status.endpoints: KubeSlice has not filled it in yet, so the routes that were found stay as they are";
     plan.health = Problem::waiting("AwaitingEndpoints", message).into();
-    plan.wake_at(deadline);
+    plan.requeue_at(deadline);
     true
 }

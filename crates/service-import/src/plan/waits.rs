@@ -86,7 +86,7 @@ impl Drain {
         }
         let since = object.annotation(UNUSED_SINCE).and_then(|since| since.parse().ok());
         let Some(since) = since.filter(|since| is_credible(*since, self.now, self.wait)) else {
-            plan.edit(object, &json!({"metadata": {"annotations": {UNUSED_SINCE: self.now}}}));
+            plan.patch(object, &json!({"metadata": {"annotations": {UNUSED_SINCE: self.now}}}));
             return true;
         };
         !has_passed(since, self.wait, self.now, plan)
@@ -102,7 +102,7 @@ impl Drain {
     /// Stops the clock of an object that is wanted as it is.
     pub fn reset(object: &Object, plan: &mut Plan) {
         if object.annotation(UNUSED_SINCE).is_some() {
-            plan.edit(object, &json!({"metadata": {"annotations": {UNUSED_SINCE: null}}}));
+            plan.patch(object, &json!({"metadata": {"annotations": {UNUSED_SINCE: null}}}));
         }
     }
 }
@@ -114,5 +114,5 @@ fn is_credible(since: Timestamp, now: Timestamp, wait: SignedDuration) -> bool {
 
 fn has_passed(since: Timestamp, wait: SignedDuration, now: Timestamp, plan: &mut Plan) -> bool {
     let end = since.checked_add(wait).ok().filter(|end| now < *end);
-    end.inspect(|end| plan.wake_at(*end)).is_none()
+    end.inspect(|end| plan.requeue_at(*end)).is_none()
 }

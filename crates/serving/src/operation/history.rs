@@ -29,7 +29,7 @@ pub fn note_started(plan: &mut Plan) {
 
 /// A plan that records a final state, and changes nothing else.
 pub fn end(state: &'static str, reason: impl Into<String>, message: impl Into<String>) -> Plan {
-    let mut plan = Plan::standstill(Health::ready("Done", "the operation has ended"));
+    let mut plan = Plan::unchanged(Health::ready("Done", "the operation has ended"));
     plan.findings.push(Finding { kind: state, reason: reason.into(), message: message.into() });
     plan
 }

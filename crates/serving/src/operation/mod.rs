@@ -39,12 +39,12 @@ impl Planner for OperationPlanner {
         let terms =
             |operation: &Object| service::claims(operation).into_iter().chain(polyaxon::term(operation)).collect();
         // Routes are watched even when switched off, so that switching off closes those that exist.
-        let declaration = Declaration::serving(OPERATION)
+        let declaration = Declaration::for_resource(OPERATION)
             .through_deletion()
             .index(OPERATION, terms)
-            .child(deployment::watch())
-            .child(Watch::metadata(kind::SERVICE));
-        jobs::watches().fold(istio::declare(declaration), Declaration::child)
+            .owns(deployment::watch())
+            .owns(Watch::metadata(kind::SERVICE));
+        jobs::watches().fold(istio::declare(declaration), Declaration::owns)
     }
 
     fn plan(&self, body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
@@ -97,7 +97,7 @@ impl OperationPlanner {
             return history::end(state, reason, "Operation had ended before it was restored");
         }
         let job = jobs::find(operation, context);
-        let workload = || self.workload(operation, body, job.as_deref(), context).unwrap_or_else(Plan::standstill);
+        let workload = || self.workload(operation, body, job.as_deref(), context).unwrap_or_else(Plan::unchanged);
         let has_job = operation.batch_job_spec.is_some() || job.is_some();
         let is_service =
             !children::all(kind::DEPLOYMENT, context).is_empty() || (operation.service_spec.is_some() && !has_job);
@@ -108,7 +108,7 @@ impl OperationPlanner {
         // A job that ended by itself before the deletion keeps its own result.
         match plan.findings.into_iter().find(|finding| history::is_final(finding.kind)) {
             Some(result) => history::end(result.kind, result.reason, result.message),
-            None if plan.health.problem().is_some_and(|it| it.class == Class::Stale) => Plan::standstill(plan.health),
+            None if plan.health.problem().is_some_and(|it| it.class == Class::Stale) => Plan::unchanged(plan.health),
             None => history::end(STOPPED, "OperatorFinalizer", "Operation stopped in finalizer"),
         }
     }
@@ -121,7 +121,7 @@ impl OperationPlanner {
         is_orphaning: bool,
         context: &Context<'_>,
     ) -> Result<Plan, Problem> {
-        let mut plan = Plan::standstill(Health::ready("Done", "the operation has ended"));
+        let mut plan = Plan::unchanged(Health::ready("Done", "the operation has ended"));
         let is_reported = polyaxon::report(operation, &self.settings, context, &mut plan)?;
         if is_orphaning {
             return Ok(plan);
@@ -137,12 +137,12 @@ impl OperationPlanner {
                 plan.delete(context.resource());
                 return Ok(plan);
             }
-            Some(expiry) => plan.wake_at(expiry),
+            Some(expiry) => plan.requeue_at(expiry),
             None => {}
         }
         job.iter().for_each(|job| jobs::retire(job, expiry.is_none(), context, &mut plan));
         match polyaxon::needs_pods_until(operation, &self.settings, context).filter(|until| context.now() < *until) {
-            Some(until) => plan.wake_at(until),
+            Some(until) => plan.requeue_at(until),
             None => service::stop_after(ending, context, &mut plan),
         }
         Ok(plan)

@@ -127,7 +127,7 @@ fn a_run_that_has_ended_is_kept_for_its_ttl() {
     resource["status"] = merged(stopped, &preview().status(&resource).unwrap());
     let resource = recorded(resource);
     let plan_at = |second| preview().at(Timestamp::from_second(second).unwrap()).plan(&resource).unwrap().describe();
-    assert_eq!((&plan_at(59)["actions"], &plan_at(59)["wakeAt"]), (&Value::Null, &json!("1970-01-01T00:01:00Z")));
+    assert_eq!((&plan_at(59)["actions"], &plan_at(59)["requeueAt"]), (&Value::Null, &json!("1970-01-01T00:01:00Z")));
     assert_eq!(plan_at(60)["actions"], json!([{"delete": "Operation default/notebook"}]));
 }
 

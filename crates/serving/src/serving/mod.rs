@@ -29,18 +29,18 @@ impl Planner for ServingPlanner {
     type Resource = Value;
 
     fn declare(&self) -> Declaration {
-        let declaration = Declaration::serving(SERVING)
+        let declaration = Declaration::for_resource(SERVING)
             .index(SERVING, claims)
             .index(kind::CONTROLLER_REVISION, history::made_for)
-            .child(history::watch())
+            .owns(history::watch())
             // The only pod that a Serving owns is the bare one that Overseer made.
-            .child(Watch::fields(kind::POD, &["status.conditions[type=Ready].status"]))
-            .child(deployment::watch())
-            .child(Watch::metadata(kind::AUTOSCALER).optional())
-            .child(Watch::fields(kind::DISRUPTION_BUDGET, &["spec.selector"]).optional())
-            .child(Watch::fields(kind::SERVICE, &["spec.ports[].port", "spec.ports[].targetPort", "spec.selector"]))
-            .child(knative::watch())
-            .child(Watch::fields(kind::HTTP_ROUTE, &["spec.rules", "status.parents"]));
+            .owns(Watch::fields(kind::POD, &["status.conditions[type=Ready].status"]))
+            .owns(deployment::watch())
+            .owns(Watch::metadata(kind::AUTOSCALER).optional())
+            .owns(Watch::fields(kind::DISRUPTION_BUDGET, &["spec.selector"]).optional())
+            .owns(Watch::fields(kind::SERVICE, &["spec.ports[].port", "spec.ports[].targetPort", "spec.selector"]))
+            .owns(knative::watch())
+            .owns(Watch::fields(kind::HTTP_ROUTE, &["spec.rules", "status.parents"]));
         istio::declare(declaration)
     }
 
@@ -48,7 +48,7 @@ impl Planner for ServingPlanner {
         // What runs is reported even while the spec is refused.
         let planned = plan_children(body, context);
         let is_refused = planned.is_err();
-        let mut plan = planned.unwrap_or_else(Plan::standstill);
+        let mut plan = planned.unwrap_or_else(Plan::unchanged);
         plain::bypass_dead_side(is_refused, context, &mut plan)?;
         istio::capture::remove_captors(context, &mut plan);
         status::observe(context, &mut plan)?;
@@ -82,7 +82,7 @@ fn take_name(name: &str, context: &Context<'_>) -> Option<Plan> {
     let label = names::label_value(context.resource().name());
     let selects_our_pods = |deployment: &Object| claim::selected_serving(deployment).as_ref() == Some(&label);
     if let Some(conflict) = claim::conflict(name, selects_our_pods, context) {
-        let mut plan = Plan::standstill(conflict);
+        let mut plan = Plan::unchanged(conflict);
         claim::release(name, context, &mut plan);
         return Some(plan);
     }
@@ -126,9 +126,9 @@ fn plan_children(body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
         plan.warn("ReplicasIgnored", "spec.replicas has no effect while spec.autoscaling is set");
     }
     status::time_refusal(name, serving, context, &mut plan);
-    plan.report("ref", name);
+    plan.set_status("ref", name);
     if serving.status.is_blank() && plan.health.reason() != children::AWAITING_RESTORE {
-        plan.report("startTime", timestamp(context.now()));
+        plan.set_status("startTime", timestamp(context.now()));
     }
     Ok(plan)
 }

@@ -23,10 +23,10 @@ pub fn observe(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
     let deployments: Vec<Value> = context.children(kind::DEPLOYMENT)?.iter().map(|child| child.body()).collect();
     let total = |field: &str| deployments.iter().map(|child| count(&child["status"][field])).sum::<i64>();
     let has_pods = !deployments.is_empty();
-    plan.report("replicas", has_pods.then(|| total("replicas")));
-    plan.report("readyReplicas", has_pods.then(|| total("readyReplicas")));
+    plan.set_status("replicas", has_pods.then(|| total("replicas")));
+    plan.set_status("readyReplicas", has_pods.then(|| total("readyReplicas")));
     if !has_pods {
-        plan.report("selector", Value::Null);
+        plan.set_status("selector", Value::Null);
     }
 
     let has_bare_pod =
@@ -55,7 +55,7 @@ pub fn time_refusal(name: &str, Serving { spec, status }: &Serving, context: &Co
     let times = [status.start_time.as_ref(), unready.and_then(|it| it.last_transition_time.as_ref())];
     let [started, unready] = times.map(|time| time.and_then(|time| time.parse().ok()).unwrap_or(context.now()));
     match after(started.max(unready), spec.deadline()) {
-        end if context.now() < end => plan.wake_at(end),
+        end if context.now() < end => plan.requeue_at(end),
         _ => plan.findings.push(Finding { kind: REFUSED_FOR_GOOD, reason: String::new(), message: String::new() }),
     }
 }

@@ -83,7 +83,7 @@ fn no_pod_starts_beside_a_service_that_would_be_refused() {
         (json!([{"port": 80, "targetPort": 70_000}]), "ports[0].targetPort"),
     ] {
         let resource = serving(json!({"spec": {"service": {"ports": ports}}}));
-        let plan = Preview::new(ServingPlanner).plan(&resource).unwrap_or_else(Plan::standstill);
+        let plan = Preview::new(ServingPlanner).plan(&resource).unwrap_or_else(Plan::unchanged);
         assert!(plan.health.message().contains(field) && plan.manifests(kind::DEPLOYMENT).is_empty(), "{plan:?}");
     }
 }

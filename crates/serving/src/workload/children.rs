@@ -58,7 +58,7 @@ pub fn require(
 pub fn await_restore(kind: &Kind, name: &str, seconds: i64, why: &str, context: &Context<'_>) -> Option<Plan> {
     let end = Some(after(context.resource().created?, seconds)).filter(|end| context.now() < *end)?;
     let message = format!("waiting up to {seconds} s for {kind} {name} to be restored, as {why}");
-    let mut plan = Plan::standstill(Problem::waiting(AWAITING_RESTORE, message));
-    plan.wake_at(end);
+    let mut plan = Plan::unchanged(Problem::waiting(AWAITING_RESTORE, message));
+    plan.requeue_at(end);
     Some(plan)
 }

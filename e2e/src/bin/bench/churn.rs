@@ -5,8 +5,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use flotilla_core::kind;
+use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::fleet::{Fleet, NAMES};
-use flotilla_e2e::specimen::Specimen;
 use flotilla_e2e::{Cluster, Controller, Kubelet, sandbox, yaml};
 
 use crate::usage;
@@ -20,13 +20,13 @@ const FIGURES: [(&str, f64); 3] = [("RSS, MiB", 0.5), ("sockets", 4.0), ("series
 
 pub fn run(fleet: &Fleet<'_>, cluster: &Cluster, minutes: u32) -> ExitCode {
     let controllers = fleet.start(cluster, &sandbox::scratch_dir());
-    let (specimens, policies): (Vec<_>, Vec<_>) = Specimen::all().into_iter().partition(|it| it.kind.namespaced);
+    let (fixtures, policies): (Vec<_>, Vec<_>) = Fixture::all().into_iter().partition(|it| it.kind.namespaced);
     cluster.create(&Kubelet::gpu_node("steady"));
     let (_kubelet, _policy) = (Kubelet::start(cluster), cluster.create(&policies[0].resource));
 
     let (started, mut samples) = (Instant::now(), Vec::new());
     for tick in 1..=minutes * TICKS_A_MINUTE {
-        turn_over(cluster, &specimens, tick);
+        turn_over(cluster, &fixtures, tick);
         sleep((TICK * tick).saturating_sub(started.elapsed()));
         if tick % TICKS_A_MINUTE == 0 {
             let sample = controllers.each_ref().map(sample);
@@ -51,15 +51,15 @@ pub fn run(fleet: &Fleet<'_>, cluster: &Cluster, minutes: u32) -> ExitCode {
 }
 
 /// Of each kind one resource is made, one is updated, one changes its mode and one is deleted.
-fn turn_over(cluster: &Cluster, specimens: &[Specimen], tick: u32) {
+fn turn_over(cluster: &Cluster, fixtures: &[Fixture], tick: u32) {
     let name = |prefix: &str, age: u32| format!("{}-{}", prefix.to_lowercase(), tick.saturating_sub(age));
-    for specimen in specimens {
-        let own = |age| name(specimen.kind.name, age);
-        let resource = |age| (tick > age).then(|| cluster.object(specimen.kind, "default", &own(age)));
-        cluster.create(&specimen.named(&own(0)));
-        resource(LIFETIME / 3).map(|resource| resource.patch(specimen.update.clone()));
+    for fixture in fixtures {
+        let own = |age| name(fixture.kind.name, age);
+        let resource = |age| (tick > age).then(|| cluster.object(fixture.kind, "default", &own(age)));
+        cluster.create(&fixture.named(&own(0)));
+        resource(LIFETIME / 3).map(|resource| resource.patch(fixture.update.clone()));
         // A Serving's change of mode renames its children, and no two may have one name.
-        let change = specimen.change_of_mode.to_string().replace("renamed", &name("renamed", 0));
+        let change = fixture.change_of_mode.to_string().replace("renamed", &name("renamed", 0));
         resource(2 * LIFETIME / 3).map(|resource| resource.patch(yaml(&change)));
         resource(LIFETIME).inspect(|resource| resource.delete());
     }

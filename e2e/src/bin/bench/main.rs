@@ -2,22 +2,22 @@
 
 mod churn;
 mod load;
+mod loaded_cluster;
 mod plain;
 mod race;
 mod repair;
 mod scale;
 mod usage;
-mod yard;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::fleet::Fleet;
 use flotilla_e2e::sandbox;
-use flotilla_e2e::specimen::Specimen;
 
-use self::yard::Yard;
+use self::loaded_cluster::LoadedCluster;
 
 /// Without a command, measures memory, requests, CPU and repairs under load
 #[derive(Parser)]
@@ -25,7 +25,7 @@ struct Options {
     #[command(subcommand)]
     run: Option<Run>,
     /// Measures only these kinds
-    #[arg(long, global = true, value_delimiter = ',', value_parser = Specimen::all().map(|specimen| specimen.kind.name))]
+    #[arg(long, global = true, value_delimiter = ',', value_parser = Fixture::all().map(|fixture| fixture.kind.name))]
     kinds: Vec<String>,
     /// How many resources, or for a ClusterPolicy how many nodes
     #[arg(long, global = true, default_value = "1000")]
@@ -51,28 +51,28 @@ enum Run {
 
 fn main() -> std::io::Result<ExitCode> {
     let Options { run, kinds, count } = Options::parse();
-    let mut specimens = Vec::from(Specimen::all());
-    specimens.retain(|specimen| kinds.is_empty() || kinds.iter().any(|kind| kind == specimen.kind.name));
+    let mut fixtures = Vec::from(Fixture::all());
+    fixtures.retain(|fixture| kinds.is_empty() || kinds.iter().any(|kind| kind == fixture.kind.name));
     if !sandbox::is_inside() {
         return match run {
             Some(Run::Churn { .. }) => sandbox::run_each(["churn"]),
-            _ => sandbox::run_each(specimens.iter().map(|specimen| specimen.kind.name)),
+            _ => sandbox::run_each(fixtures.iter().map(|fixture| fixture.kind.name)),
         };
     }
     sandbox::enter();
     let binaries = sandbox::target_dir().join("release");
     let fleet = Fleet(&binaries);
     let cluster = fleet.cluster();
-    flotilla_e2e::specimen::create_slices(&cluster);
-    yard::start_backends();
-    let yard = || {
-        let specimen = specimens.iter().find(|specimen| specimen.kind.name == sandbox::part()).expect("a kind");
-        Yard { fleet: &fleet, cluster: &cluster, specimen, count: count.get() }
+    flotilla_e2e::fixtures::create_slices(&cluster);
+    loaded_cluster::start_backends();
+    let loaded = || {
+        let fixture = fixtures.iter().find(|fixture| fixture.kind.name == sandbox::part()).expect("a kind");
+        LoadedCluster { fleet: &fleet, cluster: &cluster, fixture, count: count.get() }
     };
     match run {
-        None => load::measure(&yard()),
-        Some(Run::Race) => race::measure(&yard()),
-        Some(Run::Scale { instances }) => scale::measure(&yard(), instances.get()),
+        None => load::measure(&loaded()),
+        Some(Run::Race) => race::measure(&loaded()),
+        Some(Run::Scale { instances }) => scale::measure(&loaded(), instances.get()),
         Some(Run::Churn { minutes }) => return Ok(churn::run(&fleet, &cluster, minutes)),
     }
     Ok(ExitCode::SUCCESS)

@@ -6,22 +6,22 @@ use flotilla_core::{Kind, kind};
 use flotilla_e2e::{Api, path_of};
 use serde_json::{Value, json};
 
+use crate::loaded_cluster::LoadedCluster;
 use crate::plain::{self, Write, send};
-use crate::yard::Yard;
 
 /// The runners take turns, as the machine's speed drifts by more than they differ.
 const ROUNDS: usize = 3;
 
-pub fn measure(yard: &Yard<'_>) {
-    let rounds: [_; ROUNDS] = yard.cluster.undisturbed(|| std::array::from_fn(|_| round(yard)));
+pub fn measure(loaded: &LoadedCluster<'_>) {
+    let rounds: [_; ROUNDS] = loaded.cluster.undisturbed(|| std::array::from_fn(|_| round(loaded)));
     let median = |figure: fn(&Round) -> f64| {
         let mut figures = rounds.each_ref().map(figure);
         figures.sort_by(f64::total_cmp);
         figures[ROUNDS / 2]
     };
-    yard.report("Time to converge, s", median(|it| it.ours.as_secs_f64()));
-    yard.judge("The same, times the plain client's", median(|it| it.ours.div_duration_f64(it.creating)), 1.5);
-    yard.report("The same, if that client applies as we do", median(|it| it.ours.div_duration_f64(it.applying)));
+    loaded.report("Time to converge, s", median(|it| it.ours.as_secs_f64()));
+    loaded.judge("The same, times the plain client's", median(|it| it.ours.div_duration_f64(it.creating)), 1.5);
+    loaded.report("The same, if that client applies as we do", median(|it| it.ours.div_duration_f64(it.applying)));
 }
 
 struct Round {
@@ -31,18 +31,18 @@ struct Round {
 }
 
 /// Each runner starts from the same cluster, as a Service costs more the more there are.
-fn round(yard: &Yard<'_>) -> Round {
+fn round(loaded: &LoadedCluster<'_>) -> Round {
     let start_over = || {
-        yard.clear();
-        yard.populate(1);
+        loaded.clear();
+        loaded.populate(1);
     };
     start_over();
-    let mut controllers = yard.converge(vec![yard.launch()]);
-    let (ours, course) = (yard.time_taken(&controllers), Course::of(yard, controllers[0].account.client()));
+    let mut controllers = loaded.converge(vec![loaded.launch()]);
+    let (ours, course) = (loaded.time_taken(&controllers), Course::of(loaded, controllers[0].account.client()));
     controllers.remove(0).stop();
     let [creating, applying] = [Write::create, Write::apply].map(|make| {
         start_over();
-        course.run(yard.specimen.kind, make)
+        course.run(loaded.fixture.kind, make)
     });
     Round { ours, creating, applying }
 }
@@ -56,10 +56,10 @@ struct Course {
 }
 
 impl Course {
-    fn of(yard: &Yard<'_>, account: Api) -> Self {
-        let own = yard.specimen.kind;
-        let nodes = if own.namespaced { Vec::new() } else { yard.cluster.list(kind::NODE, "") };
-        Self { account, children: yard.children(), resources: yard.cluster.list(own, ""), nodes }
+    fn of(loaded: &LoadedCluster<'_>, account: Api) -> Self {
+        let own = loaded.fixture.kind;
+        let nodes = if own.namespaced { Vec::new() } else { loaded.cluster.list(kind::NODE, "") };
+        Self { account, children: loaded.children(), resources: loaded.cluster.list(own, ""), nodes }
     }
 
     fn run(&self, own: &Kind, make: fn(&Kind, Value) -> Write) -> Duration {

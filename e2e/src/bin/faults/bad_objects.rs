@@ -6,7 +6,7 @@ use flotilla_e2e::{eventually, merged, path_of};
 use serde_json::{Value, json};
 
 use crate::Trial;
-use crate::life::{Life, Phase, QUIET};
+use crate::lifecycle::{Lifecycle, Phase, QUIET};
 use crate::schema;
 
 const BATCHES: u64 = 5;
@@ -61,8 +61,8 @@ fn address(n: usize) -> String {
     format!("10.77.{}.{}", 10 + n / 250, 1 + n % 250)
 }
 
-pub fn trials(life: &Life<'_>) -> Vec<Trial> {
-    let limits = LIMITS.iter().filter(|limit| limit.kind == life.specimen.kind.name);
+pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
+    let limits = LIMITS.iter().filter(|limit| limit.kind == life.fixture.kind.name);
     let limits =
         limits.map(|limit| Trial::new(format!("limit-{}", limit.name), move |life| exceed(life, limit)).slow());
     let batch = |batch| Trial::new(format!("generated-{batch}"), move |life| generate(life, batch));
@@ -70,7 +70,7 @@ pub fn trials(life: &Life<'_>) -> Vec<Trial> {
 }
 
 /// At the limit it is served. One past it, the API server or the controller refuses, and no child changes.
-fn exceed(life: &Life<'_>, limit: &Limit) {
+fn exceed(life: &Lifecycle<'_>, limit: &Limit) {
     let with = |count: usize, mut resource: Value| {
         schema::set(&mut resource, limit.field, (0..count).map(limit.item).collect());
         resource
@@ -80,11 +80,11 @@ fn exceed(life: &Life<'_>, limit: &Limit) {
         life.wait_for_quiet(3 * QUIET);
     };
     let created =
-        life.cluster.create(&with(limit.most, merged(life.specimen.resource.clone(), &(limit.context)()))).get();
+        life.cluster.create(&with(limit.most, merged(life.fixture.resource.clone(), &(limit.context)()))).get();
     await_ready(1.0);
     let served = life.state().children();
 
-    let path = life.specimen.kind.path("default", text(&created["metadata"]["name"]));
+    let path = life.fixture.kind.path("default", text(&created["metadata"]["name"]));
     let path = if limit.field.starts_with("status") { path + "/status" } else { path };
     match life.cluster.request("PATCH", &path, Some(&with(limit.most + 1, json!({})))) {
         Ok(_) => {
@@ -98,7 +98,7 @@ fn exceed(life: &Life<'_>, limit: &Limit) {
 }
 
 /// None may make the controller panic, or leave anything behind.
-fn generate(life: &Life<'_>, batch: u64) {
+fn generate(life: &Lifecycle<'_>, batch: u64) {
     let schema = life.schema();
     let (fields, mut rng) = (schema::fields(&schema), Rng::with_seed(life.seed * BATCHES + batch));
     // The count of replicas is generated too.
@@ -106,10 +106,10 @@ fn generate(life: &Life<'_>, batch: u64) {
     let quota = life
         .cluster
         .create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "pods"}, "spec": spec}));
-    let (collection, logged) = (life.specimen.kind.collection_path("default"), life.whole_log().len());
+    let (collection, logged) = (life.fixture.kind.collection_path("default"), life.whole_log().len());
     for _ in 0..BATCH {
         let resource = eventually("a resource that the schema accepts", || {
-            let mut resource = life.specimen.resource.clone();
+            let mut resource = life.fixture.resource.clone();
             for _ in 0..rng.usize(1..=2 + fields.len() / 8) {
                 let field = &fields[rng.usize(..fields.len())];
                 schema::set(&mut resource, &field.path, any(&field.schema, &mut rng));
@@ -128,12 +128,12 @@ fn generate(life: &Life<'_>, batch: u64) {
     life.expect_as_after(Phase::Deletion);
 }
 
-/// Where the specimen comes with a status, another program writes those fields, and they are input too.
-fn write_any_status(life: &Life<'_>, schema: &Value, rng: &mut Rng) -> Value {
-    let (specimen, schemas) = (&life.specimen.resource, &schema["properties"]["status"]["properties"]);
-    let path = path_of(life.specimen.kind, specimen) + "/status";
+/// Where the fixture comes with a status, another program writes those fields, and they are input too.
+fn write_any_status(life: &Lifecycle<'_>, schema: &Value, rng: &mut Rng) -> Value {
+    let (fixture, schemas) = (&life.fixture.resource, &schema["properties"]["status"]["properties"]);
+    let path = path_of(life.fixture.kind, fixture) + "/status";
     eventually("a status that the schema accepts", || {
-        let status = json::fields(&specimen["status"]).map(|(name, _)| (name.clone(), any(&schemas[name], rng)));
+        let status = json::fields(&fixture["status"]).map(|(name, _)| (name.clone(), any(&schemas[name], rng)));
         let patch = json!({"status": status.collect::<serde_json::Map<_, _>>()});
         life.cluster.request("PATCH", &path, Some(&patch)).map(|_| patch)
     })

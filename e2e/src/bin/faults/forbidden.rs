@@ -11,7 +11,7 @@ use flotilla_e2e::proxy::{Call, Fate};
 use flotilla_e2e::{eventually, holds_for, merged};
 use serde_json::json;
 
-use crate::life::{EXPOSURE, Life, NODE, Phase};
+use crate::lifecycle::{EXPOSURE, Lifecycle, NODE, Phase};
 use crate::{Trial, neighbours};
 
 /// Far from the 30 s after which a right counts as never granted.
@@ -24,7 +24,7 @@ enum Moment {
     Later,
 }
 
-pub fn trials(life: &Life<'_>) -> Vec<Trial> {
+pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
     let trial = |plural: String| {
         Trial::new(format!("forbidden-{plural}"), move |life| {
             life.endure_and_rest(None, |life, phase| match phase {
@@ -39,9 +39,9 @@ pub fn trials(life: &Life<'_>) -> Vec<Trial> {
 }
 
 /// With nothing to do, any write but a status or an Event is a wrong one, and each watch has to come back by itself.
-fn refuse_at_rest(life: &mut Life<'_>, plural: &str, phase: Phase) {
+fn refuse_at_rest(life: &mut Lifecycle<'_>, plural: &str, phase: Phase) {
     life.begin(phase);
-    if life.specimen.kind == EXTERNAL_SERVICE {
+    if life.fixture.kind == EXTERNAL_SERVICE {
         create_refused_neighbour(life);
     }
     life.expect_as_after(phase);
@@ -63,10 +63,10 @@ fn refuse_at_rest(life: &mut Life<'_>, plural: &str, phase: Phase) {
 /// Refuses every request for one kind while `change` is made. What it returns gathers the paths of the writes to children
 /// and nodes, until the proxy gets another rule.
 fn refuse(
-    life: &mut Life<'_>,
+    life: &mut Lifecycle<'_>,
     plural: &str,
     moment: Moment,
-    change: impl Fn(&Life<'_>),
+    change: impl Fn(&Lifecycle<'_>),
 ) -> Arc<Mutex<BTreeSet<String>>> {
     let (writes, is_over) = (Arc::new(Mutex::new(BTreeSet::new())), Arc::new(AtomicBool::new(false)));
     let (seen, has_passed, plural) = (writes.clone(), is_over.clone(), plural.to_owned());
@@ -96,7 +96,7 @@ fn refuse(
 }
 
 /// Its addresses are the cluster's own, which only the optional watches of Nodes and ServiceCIDRs can tell. It has no probe.
-fn create_refused_neighbour(life: &Life<'_>) {
+fn create_refused_neighbour(life: &Lifecycle<'_>) {
     life.cluster.object(kind::NODE, "", NODE).patch(json!({"spec": {"podCIDRs": ["10.77.200.0/24"]}}));
     let spec = json!({"ips": ["10.96.0.77", "10.77.200.1"], "readinessProbe": null, "hosts": null});
     let neighbour = life.cluster.create(&merged(neighbours::resource(life, 0), &json!({"spec": spec})));

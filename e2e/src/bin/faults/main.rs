@@ -1,17 +1,17 @@
 //! `make faults`: takes each resource through its life while the cluster misbehaves, and compares it with a calm run.
 
+mod api_faults;
 mod bad_objects;
+mod contention;
+mod field_mutations;
 mod forbidden;
-mod life;
+mod lifecycle;
 mod neighbours;
 mod oracle;
 mod patterns;
 mod restores;
-mod rivals;
 mod schema;
-mod sickness;
 mod silence;
-mod walks;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,12 +21,12 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use flotilla_core::{kind, names};
+use flotilla_e2e::fixtures::{self, Fixture};
 use flotilla_e2e::fleet::{self, Fleet, GPU_NAMESPACE};
-use flotilla_e2e::specimen::{self, Specimen};
 use flotilla_e2e::{Backend, Cluster, Gateway, Kubelet, sandbox};
 use serde_json::json;
 
-use self::life::Life;
+use self::lifecycle::Lifecycle;
 
 #[derive(Parser)]
 struct Options {
@@ -54,11 +54,11 @@ pub struct Trial {
     is_slow: bool,
     /// Its fault is the proxy's, and so proves nothing unless the proxy got to do harm.
     is_by_proxy: bool,
-    run: Box<dyn Fn(&mut Life<'_>)>,
+    run: Box<dyn Fn(&mut Lifecycle<'_>)>,
 }
 
 impl Trial {
-    fn new(name: impl Into<String>, run: impl Fn(&mut Life<'_>) + 'static) -> Self {
+    fn new(name: impl Into<String>, run: impl Fn(&mut Lifecycle<'_>) + 'static) -> Self {
         Self { name: name.into(), is_slow: false, is_by_proxy: false, run: Box::new(run) }
     }
 
@@ -73,38 +73,38 @@ impl Trial {
 
 fn main() -> std::io::Result<ExitCode> {
     let options = Options::parse();
-    let is_chosen = |specimen: &Specimen| {
-        options.only.iter().any(|only| specimen.kind.name.starts_with(only.split('/').next().unwrap_or_default()))
+    let is_chosen = |fixture: &Fixture| {
+        options.only.iter().any(|only| fixture.kind.name.starts_with(only.split('/').next().unwrap_or_default()))
     };
-    let specimens: Vec<_> = Specimen::all().into_iter().filter(is_chosen).collect();
-    if specimens.is_empty() {
+    let fixtures: Vec<_> = Fixture::all().into_iter().filter(is_chosen).collect();
+    if fixtures.is_empty() {
         eprintln!("no trial's name starts with {:?}", options.only);
         return Ok(ExitCode::from(2));
     }
-    match specimens.iter().find(|specimen| specimen.kind.name == sandbox::part()) {
-        Some(specimen) => Ok(campaign(specimen, &options)),
-        None => sandbox::run_each(specimens.iter().map(|specimen| specimen.kind.name)),
+    match fixtures.iter().find(|fixture| fixture.kind.name == sandbox::part()) {
+        Some(fixture) => Ok(campaign(fixture, &options)),
+        None => sandbox::run_each(fixtures.iter().map(|fixture| fixture.kind.name)),
     }
 }
 
-fn campaign(specimen: &Specimen, Options { seed, sample, binaries, patience, only }: &Options) -> ExitCode {
+fn campaign(fixture: &Fixture, Options { seed, sample, binaries, patience, only }: &Options) -> ExitCode {
     sandbox::enter();
     let (started, binaries) = (Instant::now(), binaries.clone().unwrap_or(sandbox::target_dir().join("debug")));
     let fleet = Fleet(&binaries);
     let cluster = fleet.cluster();
     let _surroundings = prepare(&cluster);
-    let mut life = Life::record(specimen, &fleet, &cluster, *seed, Duration::from_secs(*patience));
+    let mut life = Lifecycle::record(fixture, &fleet, &cluster, *seed, Duration::from_secs(*patience));
 
-    let label = |trial: &Trial| format!("{}/{}", specimen.kind.name, trial.name);
+    let label = |trial: &Trial| format!("{}/{}", fixture.kind.name, trial.name);
     let patterns = [
         patterns::trials,
-        sickness::trials,
-        rivals::trials,
+        api_faults::trials,
+        contention::trials,
         restores::trials,
         forbidden::trials,
         silence::trials,
         neighbours::trials,
-        walks::trials,
+        field_mutations::trials,
         bad_objects::trials,
     ];
     let mut trials: Vec<Trial> = patterns.iter().flat_map(|trials| trials(&life)).collect();
@@ -146,15 +146,15 @@ fn campaign(specimen: &Specimen, Options { seed, sample, binaries, patience, onl
             println!("ok {}", label(trial));
         }
     }
-    println!("{}: {passed} passed, {void} void, {failed} failed, in {:.0?}", specimen.kind.name, started.elapsed());
+    println!("{}: {passed} passed, {void} void, {failed} failed, in {:.0?}", fixture.kind.name, started.elapsed());
     if failed == 0 && passed > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// Makes what the resources need, and some objects of other people's. What it returns must live as long as they do.
 fn prepare(cluster: &Cluster) -> impl Any + use<> {
-    cluster.create(&Kubelet::gpu_node(life::NODE));
-    specimen::create_slices(cluster);
-    walks::prepare(cluster);
+    cluster.create(&Kubelet::gpu_node(lifecycle::NODE));
+    fixtures::create_slices(cluster);
+    field_mutations::prepare(cluster);
     cluster.namespace(neighbours::NEIGHBOUR);
     // Our label proves nothing, so these must be as safe as those without it.
     for controller in fleet::NAMES {

@@ -7,7 +7,7 @@ use flotilla_e2e::fleet::GPU_NAMESPACE;
 use flotilla_e2e::{HangingWebhook, Kubelet, eventually, merged, within};
 use serde_json::{Value, json};
 
-use crate::life::{EXPOSURE, Life, Phase};
+use crate::lifecycle::{EXPOSURE, Lifecycle, Phase};
 use crate::{Trial, schema};
 
 /// Their namespace, their label, and the start of their names. The oracle leaves them out.
@@ -18,7 +18,7 @@ const PROMPT: Duration = Duration::from_secs(25);
 /// More than the 128 levels that serde_json reads.
 const DEPTH: usize = 140;
 
-pub fn trials(life: &Life<'_>) -> Vec<Trial> {
+pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
     let mut trials = vec![
         Trial::new("neighbour-webhook", |life| life.endure_in(Phase::Update, update_beside_a_crowd)).slow(),
         Trial::new("neighbour-time", |life| endure_beside(life, create_from_the_year_9999)),
@@ -34,15 +34,15 @@ pub fn trials(life: &Life<'_>) -> Vec<Trial> {
 }
 
 /// A resource of the same kind, in another namespace if it has one.
-pub fn resource(life: &Life<'_>, number: usize) -> Value {
-    let namespace = life.specimen.kind.namespaced.then_some(NEIGHBOUR);
+pub fn resource(life: &Lifecycle<'_>, number: usize) -> Value {
+    let namespace = life.fixture.kind.namespaced.then_some(NEIGHBOUR);
     let metadata = json!({"namespace": namespace, "labels": {NEIGHBOUR: "true"}});
-    merged(life.specimen.named(&format!("{NEIGHBOUR}-{number}")), &json!({"metadata": metadata}))
+    merged(life.fixture.named(&format!("{NEIGHBOUR}-{number}")), &json!({"metadata": metadata}))
 }
 
-pub fn remove(life: &Life<'_>) {
+pub fn remove(life: &Lifecycle<'_>) {
     let places = [
-        (life.specimen.kind, if life.specimen.kind.namespaced { NEIGHBOUR } else { "" }),
+        (life.fixture.kind, if life.fixture.kind.namespaced { NEIGHBOUR } else { "" }),
         (kind::NODE, ""),
         (kind::SERVICE, home(life)),
     ];
@@ -54,8 +54,8 @@ pub fn remove(life: &Life<'_>) {
 }
 
 /// A cluster has one policy, so its neighbours are new GPU nodes, which the controller has to label.
-fn update_beside_a_crowd(life: &mut Life<'_>) {
-    let is_namespaced = life.specimen.kind.namespaced;
+fn update_beside_a_crowd(life: &mut Lifecycle<'_>) {
+    let is_namespaced = life.fixture.kind.namespaced;
     let webhook = match is_namespaced {
         true => HangingWebhook::start(life.cluster, NEIGHBOUR),
         false => HangingWebhook::matching(
@@ -85,7 +85,7 @@ fn update_beside_a_crowd(life: &mut Life<'_>) {
 }
 
 /// The neighbour comes first by a watch, and then in each list.
-fn endure_beside(life: &mut Life<'_>, create: impl Fn(&Life<'_>)) {
+fn endure_beside(life: &mut Lifecycle<'_>, create: impl Fn(&Lifecycle<'_>)) {
     life.endure(|life, phase| {
         match phase {
             Phase::Creation => {}
@@ -102,8 +102,8 @@ fn endure_beside(life: &mut Life<'_>, create: impl Fn(&Life<'_>)) {
 }
 
 /// One of the resource's kind, and a Service that has our label.
-fn create_from_the_year_9999(life: &Life<'_>) {
-    let labels = json!({NEIGHBOUR: "true", "flotilla.dev/controller": life.specimen.controller});
+fn create_from_the_year_9999(life: &Lifecycle<'_>) {
+    let labels = json!({NEIGHBOUR: "true", "flotilla.dev/controller": life.fixture.controller});
     let metadata = json!({"name": NEIGHBOUR, "namespace": home(life), "labels": labels});
     let service =
         json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 1}]}});
@@ -119,7 +119,7 @@ fn create_from_the_year_9999(life: &Life<'_>) {
     }
 }
 
-fn create_too_deep(life: &Life<'_>, field: &str) {
+fn create_too_deep(life: &Lifecycle<'_>, field: &str) {
     let mut manifest = resource(life, 0);
     let deep = (0..DEPTH).fold(json!(1), |inner, _| json!({"a": inner}));
     schema::set(&mut manifest, &format!("{field}.extra"), deep);
@@ -131,6 +131,6 @@ fn create_too_deep(life: &Life<'_>, field: &str) {
 }
 
 /// Where the resource's children are.
-fn home(life: &Life<'_>) -> &'static str {
-    if life.specimen.kind.namespaced { "default" } else { GPU_NAMESPACE }
+fn home(life: &Lifecycle<'_>) -> &'static str {
+    if life.fixture.kind.namespaced { "default" } else { GPU_NAMESPACE }
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_core::kind;
 use flotilla_core::shapes::json::{items, text};
-use flotilla_e2e::specimen::Specimen;
+use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::{Cluster, backup, merged};
 use serde_json::{Value, json};
 
-use crate::life::NODE;
+use crate::lifecycle::NODE;
 use crate::neighbours::NEIGHBOUR;
 
 /// The start of the name of other people's objects.
@@ -22,17 +22,17 @@ pub struct State {
 }
 
 impl State {
-    pub fn of(specimen: &Specimen, cluster: &Cluster) -> Self {
+    pub fn of(fixture: &Fixture, cluster: &Cluster) -> Self {
         let mut state = Self::default();
-        let children = specimen.child_kinds.iter().flat_map(|kind| cluster.list(kind, ""));
+        let children = fixture.child_kinds.iter().flat_map(|kind| cluster.list(kind, ""));
         // A neighbour may be too deep to read.
-        let resources = cluster.list_selected(specimen.kind, &format!("!{NEIGHBOUR}"));
+        let resources = cluster.list_selected(fixture.kind, &format!("!{NEIGHBOUR}"));
         let owner = resources.first().map(|resource| text(&resource["metadata"]["uid"]).to_owned());
         for object in children.chain(resources).filter(|object| !place(object).contains(NEIGHBOUR)) {
             let metadata = &object["metadata"];
             let place = place(&object);
             state.uids.insert(place.clone(), metadata["uid"].clone());
-            if object["kind"] == specimen.kind.name {
+            if object["kind"] == fixture.kind.name {
                 state.content.insert(place, standing(&object));
                 let node = cluster.object(kind::NODE, "", NODE).get();
                 state

@@ -8,12 +8,12 @@ use flotilla_e2e::{eventually, path_of};
 use serde_json::json;
 
 use crate::Trial;
-use crate::life::{EXPOSURE, Life, PHASES, Phase};
+use crate::lifecycle::{EXPOSURE, Lifecycle, PHASES, Phase};
 
-pub fn trials(life: &Life<'_>) -> Vec<Trial> {
+pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
     let mut trials = vec![Trial::new("missed-events", |life| life.endure(miss_events))];
     for nth in 1..=life.calm.iter().map(|stop| stop.writes).max().unwrap_or(0) {
-        for (name, fault) in [("crash", crash as fn(&mut Life<'_>, Phase, usize)), ("lost-reply", lose_reply)] {
+        for (name, fault) in [("crash", crash as fn(&mut Lifecycle<'_>, Phase, usize)), ("lost-reply", lose_reply)] {
             trials.push(Trial::new(format!("{name}-{nth:03}"), move |life| {
                 // There are too many of these for each to wait that long.
                 let rest_after = (nth % 10 == 1).then_some(Phase::Creation);
@@ -24,7 +24,7 @@ pub fn trials(life: &Life<'_>) -> Vec<Trial> {
             }));
         }
     }
-    for kind in life.specimen.child_kinds.iter().copied().chain([life.specimen.kind]) {
+    for kind in life.fixture.child_kinds.iter().copied().chain([life.fixture.kind]) {
         trials.push(Trial::new(format!("stale-{}", kind.plural), move |life| {
             life.endure(|life, phase| {
                 life.proxy.hold_events(kind.plural);
@@ -43,19 +43,19 @@ pub fn trials(life: &Life<'_>) -> Vec<Trial> {
 }
 
 /// After the `nth` write, and before its answer.
-fn crash(life: &mut Life<'_>, phase: Phase, nth: usize) {
+fn crash(life: &mut Lifecycle<'_>, phase: Phase, nth: usize) {
     life.proxy.stall_at_write(nth);
     life.expose_until_struck(phase);
     life.controller.crash_and_restart(|| life.proxy.heal());
 }
 
-fn lose_reply(life: &mut Life<'_>, phase: Phase, nth: usize) {
+fn lose_reply(life: &mut Lifecycle<'_>, phase: Phase, nth: usize) {
     life.proxy.set_rule(move |call| if call.write == Some(nth) { Fate::LosesReply } else { Fate::Passes });
     life.expose_until_struck(phase);
 }
 
 /// After `phase` the resource is deleted by force and made again, while the events of `kind` are held back.
-fn reincarnate(life: &mut Life<'_>, phase: Phase, kind: &Kind) {
+fn reincarnate(life: &mut Lifecycle<'_>, phase: Phase, kind: &Kind) {
     life.begin(phase);
     let first_life = life.expect_as_after(phase);
     life.destroyed.extend(first_life.survivors(&first_life));
@@ -64,14 +64,14 @@ fn reincarnate(life: &mut Life<'_>, phase: Phase, kind: &Kind) {
     eventually("the resource to go", || {
         let Some(resource) = life.resource.find() else { return Ok(()) };
         let release = json!({"metadata": {"finalizers": null}});
-        let answer = life.cluster.request("PATCH", &path_of(life.specimen.kind, &resource), Some(&release));
+        let answer = life.cluster.request("PATCH", &path_of(life.fixture.kind, &resource), Some(&release));
         Err(answer.map_or_else(|error| error.to_string(), |_| "it is still there".into()))
     });
     PHASES[..=phase as usize].iter().for_each(|phase| life.begin(*phase));
     life.wait_for_quiet(EXPOSURE);
 }
 
-fn miss_events(life: &mut Life<'_>, phase: Phase) {
+fn miss_events(life: &mut Lifecycle<'_>, phase: Phase) {
     unseen(life, || life.begin(phase));
     // By itself, as a write to that child would tell the controller that it is gone.
     if phase == Phase::Update {
@@ -82,7 +82,7 @@ fn miss_events(life: &mut Life<'_>, phase: Phase) {
 }
 
 /// No event tells of `change`, and each watch then resumes with 410 Gone.
-fn unseen(life: &Life<'_>, change: impl FnOnce()) {
+fn unseen(life: &Lifecycle<'_>, change: impl FnOnce()) {
     life.proxy.hold_events("");
     change();
     life.wait_for_quiet(EXPOSURE);

@@ -8,7 +8,7 @@ use flotilla_e2e::{Backup, History, eventually, merged};
 use serde_json::{Value, json};
 
 use crate::Trial;
-use crate::life::{EXPOSURE, Life, Phase};
+use crate::lifecycle::{EXPOSURE, Lifecycle, Phase};
 use crate::oracle::{self, State};
 
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ enum Order {
     ResourceFirst,
 }
 
-pub fn trials(_: &Life<'_>) -> Vec<Trial> {
+pub fn trials(_: &Lifecycle<'_>) -> Vec<Trial> {
     use Order::{ChildrenFirst, ResourceFirst};
     vec![
         in_each_mode("restore-children-first", |life, phase| restore(life, phase, ChildrenFirst)),
@@ -29,7 +29,7 @@ pub fn trials(_: &Life<'_>) -> Vec<Trial> {
 }
 
 /// The step after each shows whether what came back is wholly the controller's again.
-fn in_each_mode(name: &str, fault: fn(&mut Life<'_>, Phase)) -> Trial {
+fn in_each_mode(name: &str, fault: fn(&mut Lifecycle<'_>, Phase)) -> Trial {
     Trial::new(name, move |life| {
         life.endure(|life, phase| {
             life.begin(phase);
@@ -41,7 +41,7 @@ fn in_each_mode(name: &str, fault: fn(&mut Life<'_>, Phase)) -> Trial {
     })
 }
 
-fn restore(life: &mut Life<'_>, phase: Phase, order: Order) {
+fn restore(life: &mut Lifecycle<'_>, phase: Phase, order: Order) {
     let (resource, children) = back_up_and_lose(life);
     keeping_pods(life, phase, |life| match order {
         Order::ChildrenFirst => {
@@ -63,7 +63,7 @@ fn restore(life: &mut Life<'_>, phase: Phase, order: Order) {
 }
 
 /// The controller finds both at its start, so their order makes no difference.
-fn restore_unseen(life: &mut Life<'_>, phase: Phase) {
+fn restore_unseen(life: &mut Lifecycle<'_>, phase: Phase) {
     let (resource, children) = back_up_and_lose(life);
     keeping_pods(life, phase, |life| {
         let mut restored = Vec::new();
@@ -75,12 +75,12 @@ fn restore_unseen(life: &mut Life<'_>, phase: Phase) {
     });
 }
 
-fn orphan(life: &mut Life<'_>, phase: Phase) {
+fn orphan(life: &mut Lifecycle<'_>, phase: Phase) {
     let (resource, children) = back_up(life);
     let (mut manifest, live) = (merged(resource.objects[0].clone(), &json!({"status": null})), &resource.objects[0]);
-    manifest["metadata"] = life.specimen.resource["metadata"].clone();
+    manifest["metadata"] = life.fixture.resource["metadata"].clone();
     if phase == Phase::ChangeOfMode {
-        json_patch::merge(&mut manifest, &life.specimen.change_of_mode);
+        json_patch::merge(&mut manifest, &life.fixture.change_of_mode);
     }
     life.destroyed.push(oracle::place(live));
     keeping_pods(life, phase, |life| {
@@ -93,7 +93,7 @@ fn orphan(life: &mut Life<'_>, phase: Phase) {
 }
 
 /// The resource is deleted after the snapshot, and so returns with its old UID and a version that the controller has passed.
-fn restore_etcd(life: &mut Life<'_>, phase: Phase) {
+fn restore_etcd(life: &mut Lifecycle<'_>, phase: Phase) {
     let pods = pods_at_rest(life);
     let (before, snapshot) = (life.state(), life.cluster.snapshot_etcd());
     life.end();
@@ -108,11 +108,11 @@ fn restore_etcd(life: &mut Life<'_>, phase: Phase) {
 }
 
 /// `bring_back` returns the children that were not the controller's work. Each must last, and so must every pod.
-fn keeping_pods(life: &mut Life<'_>, phase: Phase, bring_back: impl FnOnce(&mut Life<'_>) -> Vec<Value>) {
+fn keeping_pods(life: &mut Lifecycle<'_>, phase: Phase, bring_back: impl FnOnce(&mut Lifecycle<'_>) -> Vec<Value>) {
     let mut pods = pods_at_rest(life);
-    let history = History::record(life.cluster, &[kind::POD, life.specimen.kind]);
+    let history = History::record(life.cluster, &[kind::POD, life.fixture.kind]);
     let children = bring_back(life);
-    if let status @ Value::Object(_) = &life.specimen.resource["status"] {
+    if let status @ Value::Object(_) = &life.fixture.resource["status"] {
         // Another program writes this status, and takes a moment to do so again.
         life.wait_for_quiet(EXPOSURE);
         life.resource.set_status(status.clone());
@@ -128,15 +128,15 @@ fn keeping_pods(life: &mut Life<'_>, phase: Phase, bring_back: impl FnOnce(&mut 
     });
 }
 
-fn back_up(life: &Life<'_>) -> (Backup, Backup) {
-    let children = Backup::take(life.cluster, life.specimen.child_kinds, "");
+fn back_up(life: &Lifecycle<'_>) -> (Backup, Backup) {
+    let children = Backup::take(life.cluster, life.fixture.child_kinds, "");
     // Kubernetes copies a Service's labels to its own slices, but not its annotations.
     let children = children.only(|object| object["metadata"]["annotations"][marks::HASH].is_string());
-    (Backup::take(life.cluster, &[life.specimen.kind], ""), children)
+    (Backup::take(life.cluster, &[life.fixture.kind], ""), children)
 }
 
 /// Returns the backups of the resource and of its children, once nothing is left of either.
-fn back_up_and_lose(life: &mut Life<'_>) -> (Backup, Backup) {
+fn back_up_and_lose(life: &mut Lifecycle<'_>) -> (Backup, Backup) {
     let (backups, state) = (back_up(life), life.state());
     life.destroyed.extend(state.survivors(&state));
     life.end();
@@ -144,7 +144,7 @@ fn back_up_and_lose(life: &mut Life<'_>) -> (Backup, Backup) {
     backups
 }
 
-fn pods_at_rest(life: &Life<'_>) -> BTreeSet<String> {
+fn pods_at_rest(life: &Lifecycle<'_>) -> BTreeSet<String> {
     eventually("every pod to run", || {
         let pods = life.cluster.list(kind::POD, "");
         let is_moving =

@@ -7,20 +7,22 @@ use flotilla_e2e::proxy::Fate;
 use flotilla_e2e::{Controller, Proxy, within};
 
 use crate::Trial;
-use crate::life::{Life, Phase};
+use crate::lifecycle::{Lifecycle, Phase};
 
 /// As long as client-go takes to give up on a connection.
 const NOTICE: Duration = Duration::from_secs(45);
 const SILENCE: &str = "flotilla_watch_silence_seconds";
 
-pub fn trials(_: &Life<'_>) -> Vec<Trial> {
+pub fn trials(_: &Lifecycle<'_>) -> Vec<Trial> {
     let trial =
         |name, fault| Trial::new(name, move |life| life.endure_in(Phase::Update, |life| as_leader(life, fault)));
-    [trial("silent-watches", go_silent as fn(&Life<'_>)), trial("silent-reads", stay_silent)].map(Trial::slow).into()
+    [trial("silent-watches", go_silent as fn(&Lifecycle<'_>)), trial("silent-reads", stay_silent)]
+        .map(Trial::slow)
+        .into()
 }
 
 /// New watches work, so the controller has only to notice.
-fn go_silent(life: &Life<'_>) {
+fn go_silent(life: &Lifecycle<'_>) {
     let (watched, started) = (life.calm[Phase::Creation as usize].watched.clone(), Instant::now());
     life.proxy.silence_watches();
     life.begin(Phase::Update);
@@ -35,8 +37,8 @@ fn go_silent(life: &Life<'_>) {
 }
 
 /// New lists and watches get no answer either, and the controller must say that it is blind.
-fn stay_silent(life: &Life<'_>) {
-    let kind = format!(r#"kind="{}""#, life.specimen.kind.name);
+fn stay_silent(life: &Lifecycle<'_>) {
+    let kind = format!(r#"kind="{}""#, life.fixture.kind.name);
     let started = Instant::now();
     silence_reads(&life.proxy);
     life.begin(Phase::Update);
@@ -68,9 +70,9 @@ fn readiness(controller: &Controller) -> u16 {
 }
 
 /// Runs `fault` and ends the update with a controller that holds a lease throughout.
-fn as_leader(life: &mut Life<'_>, fault: fn(&Life<'_>)) {
+fn as_leader(life: &mut Lifecycle<'_>, fault: fn(&Lifecycle<'_>)) {
     let log = OpenOptions::new().append(true).open(&life.log).expect("the log file");
-    let launch = life.fleet.launch(life.cluster, life.specimen.controller).through(&life.proxy);
+    let launch = life.fleet.launch(life.cluster, life.fixture.controller).through(&life.proxy);
     let leader = launch.args(&["--leader-elect"]).log_to(log);
     life.replace_controller(leader, |life| {
         life.controller.wait_for_metric("flotilla_resources", &[r#"ready="true""#], |ready| ready > 0.0);

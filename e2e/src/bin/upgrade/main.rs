@@ -1,8 +1,8 @@
 //! `make upgrade`: the last release sets a cluster up, and the present chart and binaries take it over.
 
-mod census;
 mod installation;
 mod interface;
+mod inventory;
 mod rollback;
 mod workloads;
 
@@ -12,8 +12,8 @@ use flotilla_core::{Kind, kind};
 use flotilla_e2e::fleet::{GPU_NAMESPACE, SLICE};
 use flotilla_e2e::{Cluster, crds, sandbox};
 
-use self::census::Census;
 use self::installation::{Installation, Version};
+use self::inventory::Inventory;
 use self::rollback::Rollback;
 use self::workloads::Workloads;
 
@@ -55,19 +55,19 @@ fn main() -> std::io::Result<ExitCode> {
     workloads.start_rollouts();
     workloads.undo_a_change();
     old.wait_until_quiet();
-    let (before, old_series) = (Census::take(&cluster), interface::series(&old));
+    let (before, old_series) = (Inventory::take(&cluster), interface::series(&old));
 
     step("The present version takes over, with no child replaced and no pod restarted");
     let new = old.upgrade(&cluster, &present);
     new.wait_until_quiet();
-    Census::take(&cluster).assert_continues(&before);
+    Inventory::take(&cluster).assert_continues(&before);
     workloads.undo_a_change();
     let mut new_series = interface::series(&new);
 
     step("The canaries and the driver upgrade go on from where they were");
     workloads.finish_rollouts();
     new.wait_until_quiet();
-    Census::take(&cluster).assert_keeps(&before, |object| !workloads::is_rolled_out(object));
+    Inventory::take(&cluster).assert_keeps(&before, |object| !workloads::is_rolled_out(object));
 
     step("A canary shares the label of the release's pods, and gets none of their requests");
     rollback.try_another_template();

@@ -43,9 +43,10 @@ impl Planner for Puppeteer {
     type Resource = Puppet;
 
     fn declare(&self) -> Declaration {
-        let owner = CHILDREN.map(Watch::metadata).into_iter().fold(Declaration::serving(PUPPET), Declaration::child);
+        let owner =
+            CHILDREN.map(Watch::metadata).into_iter().fold(Declaration::for_resource(PUPPET), Declaration::owns);
         let ranges = self.ranges.then(|| Watch::fields(kind::SERVICE_CIDR, &["spec.cidrs"]).optional());
-        ranges.into_iter().fold(owner, Declaration::input)
+        ranges.into_iter().fold(owner, Declaration::watches)
     }
 
     fn plan(&self, Puppet { spec }: &Puppet, context: &Context<'_>) -> Result<Plan, Problem> {
@@ -63,8 +64,11 @@ impl Planner for Puppeteer {
         }
         if self.ranges {
             let ranges = context.optional(|| context.list(kind::SERVICE_CIDR));
-            plan.report("ranges", Value::from_iter(ranges.value.iter().map(|it| it.body()["spec"]["cidrs"].take())));
-            plan.report("availability", format!("{:?}", ranges.availability).split('(').next());
+            plan.set_status(
+                "ranges",
+                Value::from_iter(ranges.value.iter().map(|it| it.body()["spec"]["cidrs"].take())),
+            );
+            plan.set_status("availability", format!("{:?}", ranges.availability).split('(').next());
         }
         if let Some(warning) = &spec.warn {
             plan.warn("AsTold", warning);

@@ -204,7 +204,7 @@ fn what_cannot_work_or_is_not_supported_is_refused_whole() {
         (json!({}), other(support::CLUSTER_VERSION), "OpenShift is not supported"),
         (json!({}), other(support::GPU_CLUSTER), "a GPUCluster (one)"),
     ] {
-        let plan = preview().with(objects).plan(&policy(spec)).unwrap_or_else(Plan::standstill);
+        let plan = preview().with(objects).plan(&policy(spec)).unwrap_or_else(Plan::unchanged);
         assert!(
             plan.health.message().starts_with(cause) && status::is_refusal(plan.health.problem().unwrap()),
             "{:?}",

@@ -32,7 +32,7 @@ pub struct Change<'a> {
     pending: String,
     /// The change is announced, and must stand for a while.
     is_announced: bool,
-    wake_at: Option<Timestamp>,
+    requeue_at: Option<Timestamp>,
 }
 
 enum Step {
@@ -74,7 +74,7 @@ impl<'a> Change<'a> {
             patch: if manifest.is_none() && is_placed { placement::narrowing(set) } else { json!({}) },
             pending: format!("{token} {}", since.as_second()),
             is_announced: needs_narrowing && is_labelled && !nodes.is_empty(),
-            wake_at: (!is_placed && is_labelled).then(|| after(LABEL_SETTLING)),
+            requeue_at: (!is_placed && is_labelled).then(|| after(LABEL_SETTLING)),
         };
         if is_placed {
             change.patch["spec"]["template"]["spec"]["schedulingGates"] = retirement(is_retired);
@@ -90,8 +90,8 @@ impl<'a> Change<'a> {
         if !is_applied && let Some(config_map) = with_other_keys(&template["spec"], set.pod()) {
             change.is_announced = true;
             if now < after(INPUT_SETTLING) {
-                let (step, wake_at) = (Step::AwaitInput(config_map.to_owned()), Some(after(INPUT_SETTLING)));
-                return Self { step, wake_at, changes_by: None, patch: json!({}), ..change };
+                let (step, requeue_at) = (Step::AwaitInput(config_map.to_owned()), Some(after(INPUT_SETTLING)));
+                return Self { step, requeue_at, changes_by: None, patch: json!({}), ..change };
             }
         }
         let keeps_driver = set.digest.is_some() && set.digest.as_deref() == digest_of(&template["spec"]);
@@ -123,8 +123,8 @@ impl<'a> Change<'a> {
     /// Returns the manifest to apply, if any.
     pub fn carry_out(self, is_held: bool, plan: &mut Plan) -> Option<Value> {
         let object = &self.set.object;
-        self.awaited().into_iter().for_each(|awaited| plan.foretell(awaited));
-        self.wake_at.into_iter().for_each(|time| plan.wake_at(time));
+        self.awaited().into_iter().for_each(|awaited| plan.diff_note(awaited));
+        self.requeue_at.into_iter().for_each(|time| plan.requeue_at(time));
         plan.keep(object);
         let (step, mut patch) = if is_held { (Step::Keep, json!({})) } else { (self.step, self.patch) };
         if let Step::Delete = step {
@@ -135,7 +135,7 @@ impl<'a> Change<'a> {
         let is_pending =
             self.is_announced || is_held || (self.changes_by.is_some() && object.annotation(PENDING).is_some());
         patch["metadata"]["annotations"][PENDING] = is_pending.then_some(self.pending).into();
-        plan.edit(object, &patch);
+        plan.patch(object, &patch);
         if let Step::Apply(manifest) = step { Some(manifest) } else { None }
     }
 }

@@ -120,7 +120,7 @@ impl<'a> Transition<'a> {
 
     /// For a DaemonSet of which the policy says nothing for now.
     pub fn leave(set: &DriverSet, plan: &mut Plan) {
-        plan.edit(&set.object, &change::nothing_pending());
+        plan.patch(&set.object, &change::nothing_pending());
         plan.keep(&set.object);
     }
 }

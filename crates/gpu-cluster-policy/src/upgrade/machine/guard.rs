@@ -59,7 +59,7 @@ impl Turn<'_> {
         }
         // Also beside a new fence, as that write may fail.
         decision.holds_template = next.changes_by.is_some();
-        decision.wake_at = decision.wake_at.into_iter().chain(patience).min();
+        decision.requeue_at = decision.requeue_at.into_iter().chain(patience).min();
         if is_moving {
             decision.waits_for = Some(node.awaited_users());
         }

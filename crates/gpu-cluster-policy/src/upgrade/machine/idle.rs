@@ -26,7 +26,7 @@ impl Turn<'_> {
             _ if !node.next.is_settled => self.wait("the DaemonSets to be updated"),
             Some(until) if record.step() == Step::Restart && record.cordon != Cordon::None => {
                 let is_due = self.now >= until;
-                Decision { asks_for_restart: is_due, wake_at: (!is_due).then_some(until), ..self.restart() }
+                Decision { asks_for_restart: is_due, requeue_at: (!is_due).then_some(until), ..self.restart() }
             }
             _ if node.pace == Pace::AtOnceWhenIdle => self.go_cordoned(Step::Restart),
             _ if !node.is_ready => self.wait("its kubelet to be ready"),

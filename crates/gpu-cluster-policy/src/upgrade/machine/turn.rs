@@ -54,7 +54,7 @@ impl Turn<'_> {
         match self.deadline(timeout) {
             None => self.wait(&awaited),
             Some(deadline) if self.now < deadline => Decision {
-                wake_at: Some(deadline),
+                requeue_at: Some(deadline),
                 ..self.wait(&format!("{awaited}, until the timeout at {deadline:.0}"))
             },
             Some(_) => otherwise(format!("timed out waiting for {awaited}")),

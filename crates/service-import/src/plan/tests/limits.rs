@@ -27,7 +27,7 @@ fn each_list_and_text_has_a_limit_that_is_named_and_the_routes_stay() {
         (json!({"status": {"endpoints": vec![endpoint("a"); 10_001]}}), "status.endpoints: 10001 "),
         (json!({"spec": {"ports": ports(5)}, "status": {"endpoints": long_hosts}}), "dnsName times spec.ports"),
     ] {
-        let plan = preview(json!({})).plan(&import(patch)).unwrap_or_else(Plan::standstill);
+        let plan = preview(json!({})).plan(&import(patch)).unwrap_or_else(Plan::unchanged);
         let (message, plan) = (plan.health.message(), plan.describe());
         assert!(message.contains(cause) && message.contains("more than the limit of"), "{cause}: {message}");
         assert_eq!(plan["kept"], json!(["everything"]), "{cause}");

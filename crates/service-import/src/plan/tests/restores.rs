@@ -23,7 +23,10 @@ fn adopted_entries_wait_an_hour_for_the_endpoints() {
         cluster.at(Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes)).plan(&import).unwrap().describe()
     };
     let (waiting, over) = (plan_after(59), plan_after(60));
-    assert_eq!((&waiting["reason"], &waiting["wakeAt"]), (&json!("AwaitingEndpoints"), &json!("1970-01-01T01:00:00Z")));
+    assert_eq!(
+        (&waiting["reason"], &waiting["requeueAt"]),
+        (&json!("AwaitingEndpoints"), &json!("1970-01-01T01:00:00Z"))
+    );
     assert!(waiting["kept"].is_array() && over["kept"].is_null() && over["ready"] == true, "{waiting} {over}");
 }
 

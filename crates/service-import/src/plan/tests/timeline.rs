@@ -78,9 +78,9 @@ impl Timeline {
 
     fn settle(&mut self) -> Option<i64> {
         for _ in 0..8 {
-            let (before, wake_at) = (self.objects.clone(), self.step());
+            let (before, requeue_at) = (self.objects.clone(), self.step());
             if self.objects == before {
-                return wake_at;
+                return requeue_at;
             }
             self.history.push((self.now, self.objects.clone()));
         }
@@ -109,6 +109,6 @@ impl Timeline {
             self.objects.insert(place, merged(object, &json!({"metadata": marks})));
         }
         self.objects.extend(old.into_iter().filter(|(place, _)| items(&described["kept"]).any(|kept| kept == place)));
-        text(&described["wakeAt"]).parse().ok().map(Timestamp::as_second)
+        text(&described["requeueAt"]).parse().ok().map(Timestamp::as_second)
     }
 }

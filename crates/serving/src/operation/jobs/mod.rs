@@ -57,7 +57,7 @@ pub fn retire(job: &Object, needs_pods: bool, context: &Context<'_>, plan: &mut 
     if !progress::has_ended(job) && !context.resource().deleting && job.annotation(SUSPENDED).is_none() {
         (policy["suspend"], annotations[SUSPENDED]) = (true.into(), "true".into());
     }
-    plan.edit(job, &json!({"metadata": {"annotations": annotations}, "spec": with_policy(job.kind, policy)}));
+    plan.patch(job, &json!({"metadata": {"annotations": annotations}, "spec": with_policy(job.kind, policy)}));
 }
 
 pub fn follow(
@@ -66,7 +66,7 @@ pub fn follow(
     operation: &Operation,
     context: &Context<'_>,
 ) -> Result<Plan, Problem> {
-    let mut plan = progress::plan(live, &operation.status, context).unwrap_or_else(Plan::standstill);
+    let mut plan = progress::plan(live, &operation.status, context).unwrap_or_else(Plan::unchanged);
     history::note_started(&mut plan);
     let given = wanted.map(|wanted| wanted.fingerprint(context.resource())).unwrap_or_default();
     let made_from = live.annotation(TEMPLATE).unwrap_or(&given);
@@ -84,7 +84,7 @@ pub fn follow(
     }
     let mut limits = limits(operation);
     limits["ttlSecondsAfterFinished"] = Value::Null;
-    plan.edit(
+    plan.patch(
         live,
         &json!({"metadata": {"annotations": {TEMPLATE: made_from}}, "spec": with_policy(live.kind, limits)}),
     );
@@ -114,7 +114,7 @@ impl<'a> Wanted<'a> {
         if !context.children(kind::DEPLOYMENT)?.is_empty() {
             return Err(Problem::invalid(field, "a service that has started cannot become a job"));
         }
-        let mut plan = Plan::standstill(Problem::progressing(format!("waiting for the {kind} to be created")));
+        let mut plan = Plan::unchanged(Problem::progressing(format!("waiting for the {kind} to be created")));
         if resource.deleting {
             // Only to be sure that no result is about to show.
             return context.children(kind).map(|_| plan);
@@ -184,8 +184,8 @@ fn confirm_loss(kind: &'static Kind, context: &Context<'_>) -> Result<Plan, Prob
         return Ok(history::end(FAILED, "JobMissing", message));
     };
     let mut plan =
-        Plan::standstill(Problem::new(Class::Progressing, "JobUnlabelled", format!("waiting to see {kind} {name}")));
-    plan.edit(job, &json!({"metadata": {"labels": {marks::CONTROLLER: crate::NAME}}}));
+        Plan::unchanged(Problem::new(Class::Progressing, "JobUnlabelled", format!("waiting to see {kind} {name}")));
+    plan.patch(job, &json!({"metadata": {"labels": {marks::CONTROLLER: crate::NAME}}}));
     Ok(plan)
 }
 

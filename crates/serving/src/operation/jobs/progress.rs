@@ -26,7 +26,7 @@ pub fn plan(job: &Object, history: &Status, context: &Context<'_>) -> Result<Pla
     let waiting = if history.has_been(RUNNING) { "Progressing" } else { STARTING };
     let waiting =
         || Problem::new(Class::Progressing, waiting, format!("waiting for the pods of {} {}", job.kind, job.name()));
-    Ok(Plan::standstill(health.unwrap_or_else(|| waiting().into())))
+    Ok(Plan::unchanged(health.unwrap_or_else(|| waiting().into())))
 }
 
 pub fn has_ended(job: &Object) -> bool {

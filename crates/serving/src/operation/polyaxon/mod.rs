@@ -66,7 +66,7 @@ pub fn report(
     let reporter = Reporter { operation, settings, context, run };
     // A run that is being deleted needs no record, and must not wait for one.
     if let Some(patch) = reporter.enrolment(Some(&record).filter(|_| needs_record && !resource.deleting)) {
-        plan.edit(resource, &patch);
+        plan.patch(resource, &patch);
         // A call that no plan asks for is cancelled, and one that was already on its way would then be made twice.
         if let Some(call) = reporter.next_state().and_then(|debt| debt.call).filter(|_| !Record::is_inherited(resource))
         {
@@ -81,9 +81,9 @@ pub fn report(
 
 /// Removes Polyaxon's finalizers from an Operation that is being deleted, without a call.
 pub fn let_go(resource: &Object) -> Plan {
-    let mut plan = Plan::standstill(Problem::progressing("the operation is being deleted"));
+    let mut plan = Plan::unchanged(Problem::progressing("the operation is being deleted"));
     if FINALIZERS.into_iter().any(|finalizer| resource.has_finalizer(finalizer)) {
-        plan.edit(resource, &without(resource, &FINALIZERS));
+        plan.patch(resource, &without(resource, &FINALIZERS));
     }
     plan
 }
@@ -205,11 +205,11 @@ impl Reporter<'_, '_> {
     /// Every call is tried at least once, however late it is.
     fn pay(&self, Debt { call, receipt, is_outdated }: Debt, plan: &mut Plan) {
         let resource = self.context.resource();
-        let Some(call) = call else { return plan.edit(resource, &receipt) };
+        let Some(call) = call else { return plan.patch(resource, &receipt) };
         let what = format!("the {} call to Polyaxon", format!("{:?}", call.endpoint).to_lowercase());
         let (cause, is_refused, is_rejected) = match self.context.observe(call) {
             None => return,
-            Some(Answer::Taken) => return plan.edit(resource, &receipt),
+            Some(Answer::Taken) => return plan.patch(resource, &receipt),
             Some(Answer::Refused(cause)) => (cause, true, true),
             Some(Answer::Denied(cause)) => (cause, false, true),
             Some(Answer::Failed(cause)) => (cause, false, false),
@@ -222,10 +222,10 @@ impl Reporter<'_, '_> {
         if (is_refused && is_outdated) || limit.is_some_and(|limit| limit <= self.context.now()) {
             let notice =
                 Notice { is_warning: true, reason: "CallAbandoned", message: format!("gave up {what}: {cause}") };
-            return plan.edit_and_tell(resource, &receipt, notice);
+            return plan.patch_with_event(resource, &receipt, notice);
         }
         plan.warn("CallFailed", format!("{what} failed, and is being repeated: {cause}"));
-        limit.into_iter().for_each(|limit| plan.wake_at(limit));
+        limit.into_iter().for_each(|limit| plan.requeue_at(limit));
     }
 }
 

@@ -33,7 +33,7 @@ pub fn within_deadline(operation: &Operation, context: &Context<'_>, plan: impl 
         );
     }
     let mut plan = plan();
-    plan.wake_at(end);
+    plan.requeue_at(end);
     plan
 }
 
@@ -70,7 +70,7 @@ pub fn close_door(context: &Context<'_>, plan: &mut Plan) {
 pub fn stop_after(ending: &State, context: &Context<'_>, plan: &mut Plan) {
     if [DEADLINE_EXCEEDED, BACKOFF_LIMIT_EXCEEDED].contains(&ending.reason.as_str()) {
         for deployment in children::all(kind::DEPLOYMENT, context) {
-            plan.edit(&deployment, &json!({"spec": {"replicas": 0}}));
+            plan.patch(&deployment, &json!({"spec": {"replicas": 0}}));
         }
     }
 }
@@ -100,7 +100,7 @@ pub fn plan(
 ) -> Result<Plan, Problem> {
     let resource = context.resource();
     if let Some(conflict) = claim::conflict(resource.name(), |it| was_made_for(it, resource), context) {
-        let mut plan = Plan::standstill(conflict);
+        let mut plan = Plan::unchanged(conflict);
         claim::release(resource.name(), context, &mut plan);
         if spec.is_external {
             close_door(context, &mut plan);
@@ -129,7 +129,7 @@ pub fn plan(
         Some(live) => {
             let count = replicas.unwrap_or_else(|| deployment::replicas(&live));
             plan.keep(&live);
-            plan.edit(
+            plan.patch(
                 &live,
                 &json!({"metadata": {"annotations": {TEMPLATE: manifests.template}}, "spec": {"replicas": count}}),
             );

@@ -197,7 +197,7 @@ impl<'a> Machine<'a> {
     fn has_lasted(&mut self, rollout: &mut Rollout, seconds: i64) -> bool {
         let end = after(*rollout.since.get_or_insert(self.now), seconds.saturating_sub(rollout.elapsed_seconds));
         if self.now < end {
-            self.plan.wake_at(end);
+            self.plan.requeue_at(end);
         }
         self.now >= end
     }

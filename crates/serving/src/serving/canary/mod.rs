@@ -67,8 +67,8 @@ pub fn advance(serving: &Serving, scene: &Scene<'_>, context: &Context<'_>, plan
     let announced = checkpoint.and_then(|checkpoint| checkpoint.rollout);
     let stable = scene.stable.as_ref().map(|stable| &*stable.template);
     match status.canary.as_ref().and_then(|rollout| events::notice(announced.as_ref(), rollout, stable, steps.len())) {
-        Some(notice) => machine.plan.edit_and_tell(resource, &patch, notice),
-        None => machine.plan.edit(resource, &patch),
+        Some(notice) => machine.plan.patch_with_event(resource, &patch, notice),
+        None => machine.plan.patch(resource, &patch),
     }
 
     let next = stored.and_then(|rollout| machine.next(rollout));
@@ -79,7 +79,7 @@ pub fn advance(serving: &Serving, scene: &Scene<'_>, context: &Context<'_>, plan
         machine.orders.health = Some(Problem::terminal("CanaryRolledBack", message));
     }
     let Machine { rejections, orders, .. } = machine;
-    plan.report("canary", json!(next));
-    plan.report("rejectedTemplates", json!((!rejections.is_empty()).then_some(rejections)));
+    plan.set_status("canary", json!(next));
+    plan.set_status("rejectedTemplates", json!((!rejections.is_empty()).then_some(rejections)));
     orders
 }

@@ -122,7 +122,7 @@ impl Live {
         let since = since.last_transition_time.as_ref().and_then(|time| time.parse().ok()).max(self.object.created);
         match since.map(|since| after(since, deadline)) {
             Some(end) if end <= now => return Some(Problem::terminal(DEADLINE_EXCEEDED, message).into()),
-            end => end.into_iter().for_each(|end| plan.wake_at(end)),
+            end => end.into_iter().for_each(|end| plan.requeue_at(end)),
         }
         Some(problem.into())
     }

@@ -74,9 +74,9 @@ pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) 
     let orders = canary::advance(serving, &scene, context, &mut plan);
     history.record((&scene, &orders), &template, |_| Some(Value::Null), context, &mut plan);
     plan.health = orders.health_or(health);
-    plan.report("route", Value::Null);
+    plan.set_status("route", Value::Null);
     if handover != Handover::NameHeld {
-        plan.report("url", live.and_then(Live::url));
+        plan.set_status("url", live.and_then(Live::url));
     }
 
     let service = |template: &Value, stable: &str, pinned: Option<&str>, weight| {
@@ -98,7 +98,7 @@ pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) 
         (Some(live), ..) if !orders.updates_stable => {
             plan.keep(&live.object);
             if let Some(revision) = live.pinned() {
-                plan.edit(&live.object, &json!({"spec": {"traffic": split(revision, orders.weight)}}));
+                plan.patch(&live.object, &json!({"spec": {"traffic": split(revision, orders.weight)}}));
             }
         }
         // Until this template has a ready revision, "latest" could mean a canary that was given up.

@@ -29,7 +29,7 @@ impl Acceptance {
     /// Judges a route, and notes in the status when it was written.
     pub fn of(route: Option<&Object>, serving: &Serving, context: &Context<'_>, plan: &mut Plan) -> Self {
         let change = route.map(|route| last_change(route, serving.status.route, context.now()));
-        plan.report("route", json!(change));
+        plan.set_status("route", json!(change));
         let Some((route, change)) = route.zip(change) else {
             return Self {
                 problem: Some(Problem::progressing("waiting for the route to be created")),
@@ -39,7 +39,7 @@ impl Acceptance {
         let name = route.name();
         let mut is_within = |seconds| {
             let end = Some(after(change.time, seconds)).filter(|end| context.now() < *end);
-            end.inspect(|end| plan.wake_at(*end)).is_some()
+            end.inspect(|end| plan.requeue_at(*end)).is_some()
         };
         if route.kind != kind::HTTP_ROUTE {
             let lags = is_within(ISTIO_SECONDS);

@@ -104,7 +104,7 @@ pub fn plan(
     history.record((&scene, &orders), &wanted.pod, copy, context, &mut plan);
 
     let (labels, canary_labels) = labels::choose([stable, canary], &wanted.fingerprint, serving, context, &mut plan)?;
-    plan.report("selector", labels.as_selector());
+    plan.set_status("selector", labels.as_selector());
     let stored =
         stable_template.filter(|_| !orders.updates_stable).and_then(|it| repair_from(history.get(it)?, stable));
     let template = if orders.updates_stable { Some(&wanted) } else { stored.as_ref() };
@@ -135,14 +135,14 @@ pub fn plan(
     match kept_service.filter(|_| kept_port.is_some()) {
         Some(live) => {
             plan.keep(live);
-            plan.edit(live, &json!({"spec": {"selector": labels.pods}}));
+            plan.patch(live, &json!({"spec": {"selector": labels.pods}}));
         }
         None if knative.is_none() || has_taken_over => plan.apply(workload.service(stable, &labels)),
         None => {}
     }
 
     let url = route.as_ref().and_then(|route| route.url(context)).unwrap_or_else(|| workload.url(name, resource));
-    plan.report("url", traffic.confirm(url, serving));
+    plan.set_status("url", traffic.confirm(url, serving));
     match route {
         // A route finds its Service by name, and must not open a way to someone else's.
         Some(route) if stable.service.is_some() => {
@@ -196,7 +196,7 @@ fn plan_canary(
         _ => canary.children().for_each(|child| plan.keep(child)),
     }
     if let (Canary::Resized(replicas), Some(live)) = (order, &canary.deployment) {
-        plan.edit(live, &json!({"spec": {"replicas": replicas}}));
+        plan.patch(live, &json!({"spec": {"replicas": replicas}}));
     }
 }
 

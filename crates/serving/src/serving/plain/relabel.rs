@@ -91,7 +91,7 @@ pub fn advance(deployment: &Object, serving: &str, context: &Context<'_>, plan: 
     let labels = json!({"metadata": {"labels": {TRACK_LABEL: STABLE}}});
     // These writes come first, so that nothing is paused where they are refused.
     if !unlabelled.is_empty() {
-        unlabelled.into_iter().for_each(|object| plan.edit(object, &labels));
+        unlabelled.into_iter().for_each(|object| plan.patch(object, &labels));
         return true;
     }
 
@@ -99,14 +99,14 @@ pub fn advance(deployment: &Object, serving: &str, context: &Context<'_>, plan: 
     let was_paused = deployment.annotation(WAS_PAUSED).map_or(spec.paused, |noted| noted == "true");
     if !(spec.paused && has_begun(deployment)) {
         let annotations = json!({WAS_PAUSED: was_paused.to_string()});
-        plan.edit(deployment, &json!({"metadata": {"annotations": annotations}, "spec": {"paused": true}}));
+        plan.patch(deployment, &json!({"metadata": {"annotations": annotations}, "spec": {"paused": true}}));
     } else if status.observed_generation >= deployment.generation {
         // Those of a Deployment under an earlier name are about to go.
         sets.retain(|set| set.controller().is_none() || set.is_owned_by(deployment));
-        sets.iter().for_each(|set| plan.edit(set, &json!({"spec": {"template": labels}})));
+        sets.iter().for_each(|set| plan.patch(set, &json!({"spec": {"template": labels}})));
         if sets.iter().all(|set| is_fully_labelled(set)) {
             let spec = json!({"paused": was_paused.then_some(true), "template": labels});
-            plan.edit(deployment, &json!({"metadata": {"annotations": {WAS_PAUSED: null}}, "spec": spec}));
+            plan.patch(deployment, &json!({"metadata": {"annotations": {WAS_PAUSED: null}}, "spec": spec}));
         }
     }
     true
@@ -118,7 +118,7 @@ pub fn shield_canary(serving: &str, context: &Context<'_>, plan: &mut Plan) {
     let deployments = children::all(kind::DEPLOYMENT, context);
     for set in context.optional(|| context.watch_group(replica_sets(CANARY_OF_LABEL), serving)).value {
         if belongs_to(&set, &deployments) {
-            plan.edit(&set, &json!({"metadata": {"labels": {SERVING_LABEL: null}}}));
+            plan.patch(&set, &json!({"metadata": {"labels": {SERVING_LABEL: null}}}));
         }
     }
 }

@@ -57,7 +57,7 @@ impl<'a> Replicas<'a> {
         if (is_left_to_us && deployment::replicas(live) != self.wanted)
             || live.annotation(RESUME_WITH) != note.as_deref()
         {
-            plan.edit(
+            plan.patch(
                 live,
                 &json!({"metadata": {"annotations": {RESUME_WITH: note}}, "spec": {"replicas": self.wanted}}),
             );

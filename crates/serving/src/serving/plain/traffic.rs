@@ -23,7 +23,7 @@ impl Traffic {
         let first = weights.next().unwrap_or(Some(0));
         let weight = first.filter(|_| weights.all(|other| other == first));
         let Some(given) = &serving.spec.route else {
-            plan.report("route", Value::Null);
+            plan.set_status("route", Value::Null);
             return Self { weight, acceptance: Acceptance::default() };
         };
         let kind = if given.parent_refs.is_empty() { kind::VIRTUAL_SERVICE } else { kind::HTTP_ROUTE };
@@ -89,7 +89,7 @@ fn shift(route: &Object, weight: i32, plan: &mut Plan) {
     for (backend, share) in backends.iter_mut().filter_map(Value::as_object_mut).zip([100 - weight, weight]) {
         backend.insert("weight".into(), share.into());
     }
-    plan.edit(route, &json!({"metadata": {"annotations": {WEIGHT: weight.to_string()}}, "spec": {rules: [rule]}}));
+    plan.patch(route, &json!({"metadata": {"annotations": {WEIGHT: weight.to_string()}}, "spec": {rules: [rule]}}));
 }
 
 fn routes(context: &Context<'_>) -> impl Iterator<Item = Arc<Object>> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{Kind, kind};
-use flotilla_e2e::specimen::Specimen;
+use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::{Cluster, REPLICA_SET, merged};
 use serde_json::{Value, json};
 
@@ -14,12 +14,12 @@ use crate::workloads::UPGRADE_STATE;
 /// A new one of these means that a pod template has changed, if only for a moment.
 const TRACES: [&Kind; 3] = [kind::POD, REPLICA_SET, kind::CONTROLLER_REVISION];
 
-pub struct Census(BTreeMap<String, Value>);
+pub struct Inventory(BTreeMap<String, Value>);
 
-impl Census {
+impl Inventory {
     pub fn take(cluster: &Cluster) -> Self {
-        let specimens = Specimen::all();
-        let ours = specimens.iter().flat_map(|it| it.child_kinds.iter().copied().chain([it.kind]));
+        let fixtures = Fixture::all();
+        let ours = fixtures.iter().flat_map(|it| it.child_kinds.iter().copied().chain([it.kind]));
         let objects = ours.chain(TRACES).chain([PYTORCH_JOB, kind::NODE]).flat_map(|kind| cluster.list(kind, ""));
         // The controllers' own pods are meant to restart.
         let objects = objects.filter(|object| object["metadata"]["labels"]["app.kubernetes.io/name"] != "flotilla");

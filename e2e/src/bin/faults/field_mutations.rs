@@ -11,11 +11,11 @@ use flotilla_e2e::{Api, eventually, merged, path_of, yaml};
 use serde_json::{Value, json};
 
 use crate::Trial;
-use crate::life::{Life, QUIET};
+use crate::lifecycle::{Lifecycle, QUIET};
 use crate::oracle::State;
 use crate::schema::{self, Field};
 
-static TABLES: LazyLock<Value> = LazyLock::new(|| yaml(include_str!("walks.yaml")));
+static TABLES: LazyLock<Value> = LazyLock::new(|| yaml(include_str!("field_mutations.yaml")));
 /// With more fields than this, those of one section are walked together, but for its switch.
 const MANY: usize = 100;
 
@@ -24,14 +24,14 @@ pub fn prepare(api: &Api) {
     items(&TABLES["objects"]).for_each(|object| drop(api.create(object)));
 }
 
-pub fn trials(life: &Life<'_>) -> Vec<Trial> {
+pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
     let fields = schema::fields(&life.schema());
     let (has_many, mut groups) = (fields.len() > MANY, BTreeMap::<String, Vec<Field>>::new());
     for field in fields {
         let steps = if has_many && !field.path.ends_with(".enabled") { 2 } else { usize::MAX };
         groups.entry(field.path.split('.').take(steps).collect::<Vec<_>>().join(".")).or_default().push(field);
     }
-    let kind = life.specimen.kind.name;
+    let kind = life.fixture.kind.name;
     groups.retain(|name, _| under("unwalked", kind, name).next().is_none());
     groups
         .into_iter()
@@ -39,9 +39,9 @@ pub fn trials(life: &Life<'_>) -> Vec<Trial> {
         .collect()
 }
 
-fn walk(life: &Life<'_>, name: &str, fields: &[Field]) {
-    let kind = life.specimen.kind.name;
-    let base = under("contexts", kind, name).fold(life.specimen.resource.clone(), merged);
+fn walk(life: &Lifecycle<'_>, name: &str, fields: &[Field]) {
+    let kind = life.fixture.kind.name;
+    let base = under("contexts", kind, name).fold(life.fixture.resource.clone(), merged);
     let [first, second] = [0, 1].map(|index| {
         let mut resource = base.clone();
         fields.iter().for_each(|field| schema::set(&mut resource, &field.path, values(kind, field)[index].take()));
@@ -76,12 +76,12 @@ fn walk(life: &Life<'_>, name: &str, fields: &[Field]) {
 }
 
 /// Makes the fields beside `metadata` and `status` those of `wanted`.
-fn replace(life: &Life<'_>, wanted: &Value) {
+fn replace(life: &Lifecycle<'_>, wanted: &Value) {
     let changed = eventually("an edit without a conflict", || {
         let live = life.resource.get();
         let mut edited = wanted.clone();
         (edited["metadata"], edited["status"]) = (live["metadata"].clone(), live["status"].clone());
-        life.cluster.request("PUT", &path_of(life.specimen.kind, &live), Some(&edited))
+        life.cluster.request("PUT", &path_of(life.fixture.kind, &live), Some(&edited))
     });
     // Even an edit that changes nothing gets a pass.
     let touch = json!({"metadata": {"annotations": {"flotilla.dev/touched": changed["metadata"]["resourceVersion"]}}});
@@ -89,7 +89,7 @@ fn replace(life: &Life<'_>, wanted: &Value) {
 }
 
 /// Waits for the rollout, and returns whether the spec was accepted.
-fn settle(life: &Life<'_>) -> bool {
+fn settle(life: &Lifecycle<'_>) -> bool {
     let has =
         |reason: &str| life.controller.metric("flotilla_resource_unready", &[&format!(r#"reason="{reason}""#)]) > 0.0;
     eventually("the rollout to end", || {
@@ -125,6 +125,6 @@ fn values(kind: &str, Field { path, schema }: &Field) -> Value {
         (.., "object") if schema["additionalProperties"]["type"] == "string" => {
             json!([{"first": "a"}, {"second": "b"}])
         }
-        _ => panic!("walks.yaml needs values for {path}"),
+        _ => panic!("field_mutations.yaml needs values for {path}"),
     }
 }

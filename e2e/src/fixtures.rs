@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{Api, fleet, merged};
 
-pub struct Specimen {
+pub struct Fixture {
     pub controller: &'static str,
     pub kind: &'static Kind,
     pub resource: Value,
@@ -15,7 +15,7 @@ pub struct Specimen {
     pub child_kinds: &'static [&'static Kind],
 }
 
-impl Specimen {
+impl Fixture {
     pub fn all() -> [Self; 5] {
         let image = |name: &str| json!({"containers": [{"name": name, "image": "registry.example.com/next:2"}]});
         let endpoint = |host: &str| json!({"name": "ledger-0", "clusterId": "east", "dnsName": host, "ip": "10.77.2.10", "port": 8080});

@@ -9,25 +9,25 @@ use flotilla_e2e::{Controller, Proxy, eventually, holds_for, merged};
 use serde_json::json;
 
 use crate::Trial;
-use crate::life::{Life, Phase};
+use crate::lifecycle::{Lifecycle, Phase};
 
 const FIGHT: Duration = Duration::from_secs(5);
 /// Ten that are free, and those that a backoff from 100 ms fits into the fight.
 const MAX_REPAIRS: f64 = 19.0;
 
-pub fn trials(life: &Life<'_>) -> Vec<Trial> {
+pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
     let mut trials = vec![
         Trial::new("rival-writer", |life| life.endure_in(Phase::Update, keep_undoing)).slow(),
         Trial::new("rival-leader", |life| life.endure_in(Phase::Update, freeze_leader)).slow(),
     ];
     // The namespace of a cluster-wide resource's children is its controller's own, which would not outlive it.
-    if life.specimen.kind.namespaced {
+    if life.fixture.kind.namespaced {
         trials.push(Trial::new("rival-namespace", |life| life.endure_in(Phase::Creation, delete_namespace)).slow());
     }
     trials
 }
 
-fn keep_undoing(life: &mut Life<'_>) {
+fn keep_undoing(life: &mut Lifecycle<'_>) {
     let (_, child) = life.state().a_lasting_child(&life.calm[Phase::Update as usize].state);
     let child = life.cluster.named("rival").place_of(&child);
     let repairs = || life.controller.metric("flotilla_drift_repairs_total", &[]);
@@ -39,11 +39,11 @@ fn keep_undoing(life: &mut Life<'_>) {
 }
 
 /// The leader is frozen in mid-pass, and wakes with the answer to its write after another has taken over.
-fn freeze_leader(life: &mut Life<'_>) {
-    let (proxy, Life { fleet, cluster, specimen, resource, controller, .. }) = (Proxy::start(), life);
+fn freeze_leader(life: &mut Lifecycle<'_>) {
+    let (proxy, Lifecycle { fleet, cluster, fixture, resource, controller, .. }) = (Proxy::start(), life);
     let replica = || {
         let arguments = ["--leader-elect", "--leader-lease-renew-deadline", "3s"];
-        fleet.launch(cluster, specimen.controller).args(&arguments).log_to(Stdio::null())
+        fleet.launch(cluster, fixture.controller).args(&arguments).log_to(Stdio::null())
     };
     let await_lead = |replica: &Controller| replica.wait_for_metric("flotilla_resources", &[], |served| served > 0.0);
     controller.crash_and_restart(|| {
@@ -51,7 +51,7 @@ fn freeze_leader(life: &mut Life<'_>) {
         await_lead(&first);
         let second = replica().start();
         proxy.delay_write(1);
-        resource.patch(specimen.update.clone());
+        resource.patch(fixture.update.clone());
         eventually("the leader's first write", || (proxy.struck() > 0).then_some(()).ok_or("none"));
         first.freeze();
         proxy.heal();
@@ -67,10 +67,10 @@ fn freeze_leader(life: &mut Life<'_>) {
 }
 
 /// A twin has its namespace deleted under it. The oracle sees whatever it leaves in another.
-fn delete_namespace(life: &mut Life<'_>) {
+fn delete_namespace(life: &mut Lifecycle<'_>) {
     life.begin(Phase::Creation);
     life.cluster.namespace("doomed");
-    let twin = merged(life.specimen.named("twin"), &life.specimen.change_of_mode);
+    let twin = merged(life.fixture.named("twin"), &life.fixture.change_of_mode);
     life.cluster.create(&merged(twin, &json!({"metadata": {"namespace": "doomed"}})));
     life.controller.wait_for_metric("flotilla_resources", &[r#"ready="true""#], |ready| ready == 2.0);
     let namespace = life.cluster.object(kind::NAMESPACE, "", "doomed");

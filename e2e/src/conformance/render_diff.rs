@@ -9,7 +9,7 @@ use crate::{Cluster, Ran, documents, eventually, merged, sandbox};
 const NOTHING: &str = "0 to create, 0 to change, 0 to delete\n";
 
 impl Subject {
-    pub fn render_and_diff_foretell_what_the_controller_does(&self) {
+    pub fn render_and_diff_predict_what_the_controller_does(&self) {
         let Stage { cluster, .. } = &self.stage();
         let named = |patch: &Value| merged(merged(self.resource.clone(), patch), &json!({"metadata": {"name": NAME}}));
         let resource = named(&json!({}));

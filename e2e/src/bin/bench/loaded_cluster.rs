@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{kind, reason};
+use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::fleet::Fleet;
-use flotilla_e2e::specimen::Specimen;
 use flotilla_e2e::{Cluster, Controller, Kubelet, Launch, Request, audit, block_on, merged, path_of, within};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -23,40 +23,40 @@ const BACKGROUND_BYTES: u64 = 12_000;
 /// The reasons of a resource that has all its children, and lacks only their pods.
 const WAITING: [&str; 3] = [reason::PROGRESSING, "Starting", "OperandNotReady"];
 
-pub struct Yard<'a> {
+pub struct LoadedCluster<'a> {
     pub fleet: &'a Fleet<'a>,
     pub cluster: &'a Cluster,
-    pub specimen: &'a Specimen,
+    pub fixture: &'a Fixture,
     pub count: usize,
 }
 
-impl Yard<'_> {
+impl LoadedCluster<'_> {
     pub fn launch(&self) -> Launch {
-        self.fleet.launch(self.cluster, self.specimen.controller).args(&["--leader-elect"]).log_to(Stdio::null())
+        self.fleet.launch(self.cluster, self.fixture.controller).args(&["--leader-elect"]).log_to(Stdio::null())
     }
 
     /// There is one ClusterPolicy, and its load is the nodes.
     pub fn resources(&self) -> usize {
-        if self.specimen.kind.namespaced { self.count } else { 1 }
+        if self.fixture.kind.namespaced { self.count } else { 1 }
     }
 
     /// The label `shard` deals the resources out to `shards`.
     pub fn populate(&self, shards: usize) {
-        let node = |index| match self.specimen.kind.namespaced {
+        let node = |index| match self.fixture.kind.namespaced {
             true => (index < NODES).then(|| Kubelet::node(&format!("node-{index}"))),
             false => Some(Kubelet::gpu_node(&format!("node-{index}"))),
         };
         send(self.cluster, (0..self.count).filter_map(node).map(|node| Write::create(kind::NODE, node)));
         let resource = |index: usize| {
             let labels = json!({"metadata": {"labels": {"shard": (index % shards).to_string()}}});
-            let mut resource = merged(self.specimen.named(&format!("item-{index}")), &labels);
+            let mut resource = merged(self.fixture.named(&format!("item-{index}")), &labels);
             // The example probes every second, which is ten times the default.
             if let Some(period) = resource.pointer_mut("/spec/readinessProbe/periodSeconds") {
                 *period = 10.into();
             }
             resource
         };
-        let (kind, resources) = (self.specimen.kind, (0..self.resources()).map(resource));
+        let (kind, resources) = (self.fixture.kind, (0..self.resources()).map(resource));
         send(self.cluster, resources.clone().map(|resource| Write::create(kind, resource)));
         send(
             self.cluster,
@@ -66,7 +66,7 @@ impl Yard<'_> {
 
     /// Takes away the resources, their children and the nodes.
     pub fn clear(&self) {
-        let all = [self.specimen.kind, kind::NODE].into_iter();
+        let all = [self.fixture.kind, kind::NODE].into_iter();
         let given = all.flat_map(|kind| self.cluster.list(kind, "").into_iter().map(move |it| (kind, it)));
         send(self.cluster, given.chain(self.children()).map(|(kind, object)| Write::delete(kind, &object)));
     }
@@ -94,7 +94,7 @@ impl Yard<'_> {
         let requests: Vec<_> = controllers.iter().flat_map(Controller::requests).collect();
         let first = controllers.iter().map(|controller| controller.started).min();
         // A ClusterPolicy puts later news of its rollout off for some seconds, on purpose.
-        let is_put_off = |request: &Request| !self.specimen.kind.namespaced && request.uri.contains("/status");
+        let is_put_off = |request: &Request| !self.fixture.kind.namespaced && request.uri.contains("/status");
         let last = requests.iter().filter(|it| it.is_write() && !is_put_off(it)).map(|request| request.answered).max();
         let span = last.zip(first).map(|(last, first): (Timestamp, _)| last.duration_since(first).unsigned_abs());
         span.expect("a write")
@@ -137,7 +137,7 @@ impl Yard<'_> {
 
     pub fn children(&self) -> Vec<(&'static flotilla_core::Kind, Value)> {
         let all = self
-            .specimen
+            .fixture
             .child_kinds
             .iter()
             .flat_map(|kind| self.cluster.list(kind, "").into_iter().map(|it| (*kind, it)));
@@ -145,12 +145,12 @@ impl Yard<'_> {
     }
 
     pub fn report(&self, figure: &str, value: f64) {
-        println!("{:<16} {figure:<52} {value:>9.2}", self.specimen.kind.name);
+        println!("{:<16} {figure:<52} {value:>9.2}", self.fixture.kind.name);
     }
 
     pub fn judge(&self, figure: &str, value: f64, goal: f64) {
         let verdict = if value <= goal { "meets" } else { "MISSES" };
-        println!("{:<16} {figure:<52} {value:>9.2}  {verdict} {goal:.2}", self.specimen.kind.name);
+        println!("{:<16} {figure:<52} {value:>9.2}  {verdict} {goal:.2}", self.fixture.kind.name);
     }
 }
 

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use flotilla_core::{kind, marks};
 use flotilla_e2e::audit::PACED;
+use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::fleet::Fleet;
-use flotilla_e2e::specimen::Specimen;
 use flotilla_e2e::{Cluster, Controller, Handle, Kubelet, Launch, Proxy, crds, eventually, sandbox, within};
 use serde_json::{Value, json};
 
@@ -43,8 +43,8 @@ pub struct Stop {
     pub watched: BTreeSet<String>,
 }
 
-pub struct Life<'a> {
-    pub specimen: &'a Specimen,
+pub struct Lifecycle<'a> {
+    pub fixture: &'a Fixture,
     pub fleet: &'a Fleet<'a>,
     pub cluster: &'a Cluster,
     pub seed: u64,
@@ -61,35 +61,23 @@ pub struct Life<'a> {
     patience: Duration,
 }
 
-impl<'a> Life<'a> {
+impl<'a> Lifecycle<'a> {
     /// Starts the controller, and makes the calm run.
     pub fn record(
-        specimen: &'a Specimen,
+        fixture: &'a Fixture,
         fleet: &'a Fleet<'a>,
         cluster: &'a Cluster,
         seed: u64,
         patience: Duration,
     ) -> Self {
         let (proxy, log) = (Proxy::start(), sandbox::scratch_dir().join("controller.log"));
-        let launch = fleet.launch(cluster, specimen.controller).through(&proxy);
+        let launch = fleet.launch(cluster, fixture.controller).through(&proxy);
         let controller =
             launch.log_to(File::options().create(true).append(true).open(&log).expect("a log file")).start();
-        let resource = cluster.place_of(&specimen.resource);
+        let resource = cluster.place_of(&fixture.resource);
         let (calm, destroyed, misses) = Default::default();
-        let mut life = Self {
-            specimen,
-            fleet,
-            cluster,
-            seed,
-            proxy,
-            controller,
-            resource,
-            calm,
-            destroyed,
-            misses,
-            log,
-            patience,
-        };
+        let mut life =
+            Self { fixture, fleet, cluster, seed, proxy, controller, resource, calm, destroyed, misses, log, patience };
         for phase in PHASES {
             life.proxy.heal();
             life.begin(phase);
@@ -174,10 +162,10 @@ impl<'a> Life<'a> {
                 self.cluster
                     .object(kind::NODE, "", NODE)
                     .patch(json!([{"op": "add", "path": "/metadata/labels", "value": labels}]));
-                self.cluster.create(&self.specimen.resource);
+                self.cluster.create(&self.fixture.resource);
             }
-            Phase::Update => drop(self.resource.patch(self.specimen.update.clone())),
-            Phase::ChangeOfMode => drop(self.resource.patch(self.specimen.change_of_mode.clone())),
+            Phase::Update => drop(self.resource.patch(self.fixture.update.clone())),
+            Phase::ChangeOfMode => drop(self.resource.patch(self.fixture.change_of_mode.clone())),
             Phase::Deletion => self.resource.delete(),
         }
     }
@@ -197,7 +185,7 @@ impl<'a> Life<'a> {
 
     /// Makes a change, and waits until the controller has planned after it.
     pub fn await_pass<T>(&self, change: impl FnOnce() -> T) -> T {
-        let kind = format!(r#"kind="{}""#, self.specimen.kind.name);
+        let kind = format!(r#"kind="{}""#, self.fixture.kind.name);
         let passes = self.controller.metric("flotilla_reconcile_total", &[&kind]);
         let changed = change();
         self.controller.wait_for_metric("flotilla_reconcile_total", &[&kind], |now| now > passes);
@@ -216,7 +204,7 @@ impl<'a> Life<'a> {
         self.resource.delete_if_there();
         self.resource.wait_to_go();
         // Children that were never adopted have no owner to go with.
-        let children = self.specimen.child_kinds.iter().flat_map(|kind| self.cluster.list(kind, ""));
+        let children = self.fixture.child_kinds.iter().flat_map(|kind| self.cluster.list(kind, ""));
         for child in children.filter(|child| child["metadata"]["annotations"][marks::HASH].is_string()) {
             self.cluster.place_of(&child).delete_if_there();
         }
@@ -240,13 +228,13 @@ impl<'a> Life<'a> {
     }
 
     pub fn state(&self) -> State {
-        State::of(self.specimen, self.cluster)
+        State::of(self.fixture, self.cluster)
     }
 
     /// The schema of the resource's kind.
     pub fn schema(&self) -> Value {
-        let mut crds = crds::ours(self.fleet.binary(self.specimen.controller)).into_iter();
-        let mut crd = crds.find(|crd| crd["spec"]["names"]["kind"] == self.specimen.kind.name).expect("our own CRD");
+        let mut crds = crds::ours(self.fleet.binary(self.fixture.controller)).into_iter();
+        let mut crd = crds.find(|crd| crd["spec"]["names"]["kind"] == self.fixture.kind.name).expect("our own CRD");
         crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
     }
 

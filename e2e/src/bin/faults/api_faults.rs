@@ -8,14 +8,14 @@ use flotilla_e2e::eventually;
 use flotilla_e2e::proxy::{Fate, RETRY_AFTER};
 
 use crate::Trial;
-use crate::life::{Life, Phase};
+use crate::lifecycle::{Lifecycle, Phase};
 
 /// A sick server gets well after this many refusals, so that the controller's backoff stays short.
 const REFUSALS: usize = 8;
 
-pub fn trials(_: &Life<'_>) -> Vec<Trial> {
+pub fn trials(_: &Lifecycle<'_>) -> Vec<Trial> {
     let once =
-        |name, fault: fn(&mut Life<'_>)| Trial::new(name, move |life| life.endure_in(Phase::Update, fault)).slow();
+        |name, fault: fn(&mut Lifecycle<'_>)| Trial::new(name, move |life| life.endure_in(Phase::Update, fault)).slow();
     vec![
         Trial::new("sick-429", |life| life.endure(throttle)).by_proxy(),
         Trial::new("sick-500", |life| life.endure(fail_at_random)).by_proxy(),
@@ -27,7 +27,7 @@ pub fn trials(_: &Life<'_>) -> Vec<Trial> {
 }
 
 /// The first try of each write is refused, and the second must wait for as long as it was told to.
-fn throttle(life: &mut Life<'_>, phase: Phase) {
+fn throttle(life: &mut Lifecycle<'_>, phase: Phase) {
     let (mut refused, (hasty, verdicts)) = (BTreeMap::<String, Instant>::new(), mpsc::channel());
     life.proxy.set_rule(move |call| match refused.get(&call.path) {
         _ if call.write.is_none() || call.path.ends_with("/events") => Fate::Passes,
@@ -45,7 +45,7 @@ fn throttle(life: &mut Life<'_>, phase: Phase) {
     assert_eq!(verdicts.try_recv().ok(), None, "a write came again before its Retry-After");
 }
 
-fn fail_at_random(life: &mut Life<'_>, phase: Phase) {
+fn fail_at_random(life: &mut Lifecycle<'_>, phase: Phase) {
     let (mut dice, mut left) = (fastrand::Rng::with_seed(life.seed), REFUSALS);
     life.proxy.set_rule(move |call| {
         // Watches are many, and would use up the refusals before any write came.
@@ -57,7 +57,7 @@ fn fail_at_random(life: &mut Life<'_>, phase: Phase) {
     life.expose(phase);
 }
 
-fn withdraw_rights(life: &mut Life<'_>, phase: Phase) {
+fn withdraw_rights(life: &mut Lifecycle<'_>, phase: Phase) {
     life.controller.account.withdraw_rights();
     if phase == Phase::ChangeOfMode {
         // A watch is authorised only when it starts.
@@ -67,20 +67,20 @@ fn withdraw_rights(life: &mut Life<'_>, phase: Phase) {
     life.controller.account.grant_rights();
 }
 
-fn hang(life: &mut Life<'_>) {
+fn hang(life: &mut Lifecycle<'_>) {
     life.proxy.set_rule(|call| if call.write == Some(1) { Fate::Hangs } else { Fate::Passes });
     life.begin(Phase::Update);
     eventually("a write to hang", || (life.proxy.writes() > 0).then_some(()).ok_or("none"));
 }
 
 /// Harsher than a kubelet, which leaves the old token valid for minutes.
-fn rotate_token(life: &mut Life<'_>) {
+fn rotate_token(life: &mut Lifecycle<'_>) {
     life.controller.account.rotate_token();
     life.proxy.cut_watches();
     life.begin(Phase::Update);
 }
 
-fn restart(life: &mut Life<'_>) {
+fn restart(life: &mut Lifecycle<'_>) {
     life.begin(Phase::Update);
     life.cluster.restart_api_server();
 }
