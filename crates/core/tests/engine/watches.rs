@@ -99,10 +99,16 @@ fn a_silent_watch_is_noticed_and_shows_until_one_works_again() {
         let resource = puppet(&cluster, "a", json!({"children": [note("a", "one")]}));
         wait_for_note(&cluster, "a", "one");
         let silence = |kind: &str| controller.metric("flotilla_watch_silence_seconds", &[&format!("kind=\"{kind}\"")]);
-        let lists =
-            || controller.requests().iter().filter(|it| it.verb == "list" && it.uri.contains("services")).count();
+        let lists = || {
+            controller
+                .requests()
+                .iter()
+                .filter(|it| it.verb == "list" && it.uri.starts_with("/api/v1/services"))
+                .count()
+        };
         controller.wait_until_quiet();
         let lists_before = lists();
+        assert!(lists_before > 0);
 
         let is_lost = |call: &Call| ["puppets", "customresourcedefinitions"].contains(&call.plural());
         proxy.hold_events("puppets");
