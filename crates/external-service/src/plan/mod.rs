@@ -1,5 +1,7 @@
 //! From an ExternalService to a Service, the addresses behind it, and the routes to it.
 
+mod backend_state;
+mod families;
 mod guard;
 mod notes;
 mod pool;
@@ -134,7 +136,7 @@ fn lacks_cluster_ip(service: &Object) -> bool {
 
 fn warn_of_unreachable_family(plan: &mut Plan, service: &Object, states: &States) {
     let reaches = |family: &str| items(&service.body()["spec"]["ipFamilies"]).any(|has| has == family);
-    let mut families = states.endpoints().map(|(address, ..)| service::family(address));
+    let mut families = states.endpoints().map(|(address, ..)| families::family(address));
     if let Some(family) = families.find(|family| !lacks_cluster_ip(service) && !reaches(family)) {
         plan.warn(
             "FamilyUnreachable",

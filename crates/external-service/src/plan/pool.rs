@@ -6,17 +6,15 @@ use std::sync::Arc;
 
 use flotilla_core::{Context, Problem, names};
 
+use super::backend_state::{NOT_CHECKED_YET, NOT_RESOLVED_YET, State};
 use super::guard::{Denial, Guard};
-use super::remembered::{NOT_CHECKED_YET, Remembered};
+use super::remembered::Remembered;
 use super::sizes::backends_field;
-use super::states::State;
 use crate::api::{BackendSpec, Spec};
 use crate::dns::Lookup;
 use crate::limits;
 use crate::probe::Readiness;
 use crate::scheduler::Scheduler;
-
-pub const NOT_RESOLVED_YET: &str = "not resolved yet";
 
 /// What decides which addresses an entry stands for.
 pub struct Sources<'a, 'c> {

@@ -9,14 +9,11 @@ use flotilla_core::{Context, Object, Problem, kind, marks, names};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::backend_state::{NOT_CHECKED_YET, NOT_PROBED_YET, State};
+use super::families::{FAMILIES, slice_name};
 use super::notes::Notes;
-use super::service::{FAMILIES, slice_name};
-use super::states::{NOT_PROBED_YET, State};
 use crate::api::{BackendStatus, Status};
 use crate::probe::Readiness;
-
-/// The reason in the status of an address that waits for the guard.
-pub const NOT_CHECKED_YET: &str = "not checked yet, as the cluster's own address ranges cannot be read";
 
 /// Marks the Service, the slices and the Endpoints of a resource whose Endpoints was inherited. Deleting a Service
 /// deletes its Endpoints too, and there may be no slice, so no one of them is enough.

@@ -1,20 +1,19 @@
 //! The Service, and the EndpointSlices and Endpoints behind it.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use flotilla_core::shapes::json::{items, text};
 use flotilla_core::shapes::port;
 use flotilla_core::{Child, Object, Problem, kind, names};
 use serde_json::{Value, json};
 
+use super::families::{family, slice_name};
 use super::notes::{NOTES, Notes};
 use super::remembered::INHERITED;
 use super::states::States;
 use crate::api::{self, Spec};
 
 pub const HEADLESS: &str = "service.kubernetes.io/headless";
-pub const FAMILIES: [&str; 2] = ["IPv4", "IPv6"];
 
 /// Whether a resource has a v1 Endpoints, and why.
 #[derive(Clone, Copy, PartialEq)]
@@ -128,14 +127,6 @@ pub fn backend_ports(ports: &[Port]) -> Value {
 pub fn backend_ports_of(service: &Object) -> Value {
     let port = |port: &Value| json!({"name": text(&port["name"]), "port": port["targetPort"], "protocol": port["protocol"], "appProtocol": port["appProtocol"]});
     items(&service.body()["spec"]["ports"]).map(port).collect()
-}
-
-pub fn family(address: IpAddr) -> &'static str {
-    FAMILIES[usize::from(address.is_ipv6())]
-}
-
-pub fn slice_name(name: &str, family: &str) -> String {
-    format!("{name}-{}", family.to_lowercase())
 }
 
 /// One slice for each address family that has a backend.

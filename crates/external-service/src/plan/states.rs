@@ -9,13 +9,12 @@ use flotilla_core::{Context, Gauge, Health, Plan, Problem, reason};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::pool::{Member, NOT_RESOLVED_YET, Pool, Sources, Unusable};
-use super::remembered::{NOT_CHECKED_YET, Remembered};
+use super::backend_state::{NOT_CHECKED_YET, NOT_PROBED_YET, NOT_RESOLVED_YET, State};
+use super::pool::{Member, Pool, Sources, Unusable};
+use super::remembered::Remembered;
 use crate::api::BackendStatus;
 use crate::probe::{Checked, Readiness};
-use crate::scheduler::{self, Finding, Target};
-
-pub const NOT_PROBED_YET: &str = "not probed yet";
+use crate::scheduler::{Finding, Target, observers};
 
 const BACKENDS: Gauge = Gauge {
     name: "flotilla_external_service_backends",
@@ -32,23 +31,6 @@ const PROBES_LATE: Gauge = Gauge {
     help: "1 while a resource's probes run late.",
     labels: &["namespace", "name"],
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
-    Ready,
-    NotReady,
-    Standby,
-    Draining,
-    Refused,
-}
-
-impl State {
-    const ALL: [Self; 5] = [Self::Ready, Self::NotReady, Self::Standby, Self::Draining, Self::Refused];
-
-    pub fn name(self) -> &'static str {
-        ["Ready", "NotReady", "Standby", "Draining", "Refused"][self as usize]
-    }
-}
 
 pub struct States {
     pool: Pool,
@@ -76,7 +58,7 @@ impl States {
         };
         let found = match probe {
             Ok(Some(settings)) => {
-                scheduler::probe(scheduler, settings, pool.members.iter().map(target).collect(), context)
+                observers::probe(scheduler, settings, pool.members.iter().map(target).collect(), context)
             }
             _ => Arc::default(),
         };

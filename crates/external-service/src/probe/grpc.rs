@@ -4,6 +4,7 @@ use http::header::{CONTENT_TYPE, TE, USER_AGENT};
 use http::{HeaderMap, Request};
 use hyper::body::Bytes;
 
+use super::connection::driving;
 use super::settings::KUBELET;
 use super::target::{Failure, Target};
 
@@ -38,7 +39,7 @@ pub async fn probe(target: &Target<'_>, port: u16, tls: bool, service: &str) -> 
         // An error has no message, and then its status comes with the headers.
         Ok::<_, h2::Error>((body.trailers().await?.unwrap_or(head.headers), message))
     };
-    let (trailers, message) = super::driving(connection, call).await.map_err(not_grpc)?;
+    let (trailers, message) = driving(connection, call).await.map_err(not_grpc)?;
     Ok(judge(&trailers, &message)?)
 }
 

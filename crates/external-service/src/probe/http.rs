@@ -8,6 +8,7 @@ use hyper::client::conn::http1::Builder;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use super::connection::driving;
 use super::settings::HttpCheck;
 use super::target::{Failure, Target};
 
@@ -53,7 +54,7 @@ async fn exchange(
         }
         Ok((head.status, head.headers.get(LOCATION).cloned()))
     };
-    super::driving(connection, answer).await
+    driving(connection, answer).await
 }
 
 fn describe(error: hyper::Error) -> String {

@@ -1,5 +1,7 @@
 //! One health check of one address. The scheduler decides when it runs, and for how long.
 
+mod connection;
+mod field;
 mod grpc;
 mod http;
 mod settings;
@@ -35,13 +37,4 @@ pub async fn run(
     };
     let flooded = || format!("the answer is longer than {} KiB", MAX_RECEIVED_BYTES >> 10).into();
     result.map_err(|failure| if trace.is_flooded.get() { flooded() } else { failure })
-}
-
-/// Awaits an exchange while its connection runs. That is driven here and not in a task, so that a timeout closes it.
-async fn driving<T>(connection: impl Future, exchange: impl Future<Output = T>) -> T {
-    tokio::pin!(exchange);
-    tokio::select! {
-        result = &mut exchange => result,
-        _ = connection => exchange.await,
-    }
 }

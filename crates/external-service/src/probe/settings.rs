@@ -10,11 +10,11 @@ use http::uri::PathAndQuery;
 use http::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 
+use super::field::{FIELD, invalid};
 use super::tls::Tls;
 use crate::api::{HttpGet, Probe};
 use crate::limits;
 
-const FIELD: &str = "spec.readinessProbe";
 /// Backends tell probes from traffic by how this starts.
 pub const KUBELET: &str = "kube-probe/1.34";
 
@@ -184,8 +184,4 @@ fn port_number(check: &str, port: &IntOrString) -> Result<u16, Problem> {
         })?,
     };
     port::number(&field, number)
-}
-
-pub(super) fn invalid(field: &str, cause: impl std::fmt::Display) -> Problem {
-    Problem::invalid(&format!("{FIELD}.{field}"), cause)
 }

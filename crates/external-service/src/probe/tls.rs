@@ -20,7 +20,7 @@ use tokio_rustls::rustls::{
 };
 use x509_cert::der::Decode;
 
-use super::settings::invalid;
+use super::field::invalid;
 use super::trace::Metered;
 use crate::api;
 

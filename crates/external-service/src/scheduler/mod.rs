@@ -5,7 +5,7 @@
 
 mod executor;
 mod metrics;
-mod observers;
+pub mod observers;
 mod shares;
 #[cfg(test)]
 mod tests;
@@ -22,7 +22,6 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 use self::metrics::Metrics;
-pub use self::observers::probe;
 pub use self::shares::{Cost, Owner};
 pub use self::timetable::{Finding, Findings, Target};
 use self::worker::Command;
