@@ -1,5 +1,6 @@
 //! Runs models, notebooks and training jobs: Overseer's `Serving` and Polyaxon's `Operation`.
 
+mod identity;
 mod istio;
 mod kinds;
 mod operation;
@@ -9,8 +10,6 @@ mod workload;
 use std::process::ExitCode;
 
 use flotilla_core::{Controller, Flags, Registered};
-
-const NAME: &str = "serving";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum ServedKind {
@@ -34,7 +33,7 @@ struct ServingController {
 }
 
 impl Controller for ServingController {
-    const NAME: &'static str = NAME;
+    const NAME: &'static str = identity::NAME;
     const ABOUT: &'static str = env!("CARGO_PKG_DESCRIPTION");
 
     fn crds(&self) -> Vec<serde_json::Value> {

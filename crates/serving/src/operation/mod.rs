@@ -1,6 +1,7 @@
 //! From a Polyaxon Operation to its workload, and through its end.
 
 mod api;
+mod finalizers;
 mod history;
 mod jobs;
 mod polyaxon;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use flotilla_core::Flags;
 use jiff::SignedDuration;
 
-use super::polyaxon::{Client, LOGS_FINALIZER, NOTIFICATIONS_FINALIZER, STATUS_FINALIZER};
+use super::finalizers::{LOGS_FINALIZER, NOTIFICATIONS_FINALIZER, STATUS_FINALIZER};
+use super::polyaxon::Client;
 use super::route::RouteSettings;
 
 pub struct Settings {

@@ -262,7 +262,7 @@ fn a_service_that_loses_its_spec_loses_its_door_and_keeps_its_deadline() {
 fn a_service_that_we_ended_waits_for_its_logs_call_only_so_long() {
     let stopped = json!([{"type": "Stopped", "status": "True", "reason": "DeadlineExceeded"}]);
     let resource = recorded(operation(json!({
-        "metadata": {"finalizers": [polyaxon::LOGS_FINALIZER], "annotations": {"operation.polyaxon.com/owner": "a", "operation.polyaxon.com/project": "b"}},
+        "metadata": {"finalizers": [finalizers::LOGS_FINALIZER], "annotations": {"operation.polyaxon.com/owner": "a", "operation.polyaxon.com/project": "b"}},
         "collectLogs": true,
         "termination": {"ttlSecondsAfterFinished": 86_400},
         "status": {"conditions": stopped, "completionTime": "1970-01-01T00:00:00Z"},
@@ -290,7 +290,7 @@ fn an_adopted_kubeflow_job_loses_its_ttl() {
 #[test]
 fn an_operation_that_cannot_be_decoded_is_stopped_and_loses_its_finalizers() {
     let metadata =
-        json!({"finalizers": [polyaxon::STATUS_FINALIZER, "other"], "deletionTimestamp": "1970-01-01T00:00:00Z"});
+        json!({"finalizers": [finalizers::STATUS_FINALIZER, "other"], "deletionTimestamp": "1970-01-01T00:00:00Z"});
     let mut resource = operation(json!({"metadata": metadata, "serviceSpec": {"replicas": "many"}}));
     resource["status"] = preview().status(&resource).unwrap();
     assert_eq!(resource["status"]["conditions"][0]["type"], "Stopped");

@@ -15,6 +15,7 @@ use super::api::{DistributedSpec, Operation, Template};
 use super::history::{self, FAILED, RUNNING, STARTING};
 use super::record::Record;
 use super::template::{self, merged};
+use crate::identity;
 use crate::workload::{PodSpec, children, claim};
 
 /// Annotation on a job that we suspended, as its run had already ended.
@@ -185,7 +186,7 @@ fn confirm_loss(kind: &'static Kind, context: &Context<'_>) -> Result<Plan, Prob
     };
     let mut plan =
         Plan::unchanged(Problem::new(Class::Progressing, "JobUnlabelled", format!("waiting to see {kind} {name}")));
-    plan.patch(job, &json!({"metadata": {"labels": {marks::CONTROLLER: crate::NAME}}}));
+    plan.patch(job, &json!({"metadata": {"labels": {marks::CONTROLLER: identity::NAME}}}));
     Ok(plan)
 }
 

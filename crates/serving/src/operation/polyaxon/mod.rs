@@ -16,16 +16,12 @@ use self::client::{Answer, Call, Endpoint};
 pub use self::run::term;
 use self::run::{PREFIX, Run};
 use super::api::{Operation, State};
+use super::finalizers::{FINALIZERS, LOGS_FINALIZER, STATUS_FINALIZER};
 use super::record::{RECORD, REPORTED, Record, reported_ending};
 use super::settings::Settings;
 use super::template::INSTANCE;
 use crate::workload::after;
 
-pub const LOGS_FINALIZER: &str = "operation.logs.finalizers.polyaxon.com";
-pub const NOTIFICATIONS_FINALIZER: &str = "operation.notifications.finalizers.polyaxon.com";
-/// It has no call of its own, and holds a deleted run until the final state has been sent.
-pub const STATUS_FINALIZER: &str = "operation.status.finalizers.polyaxon.com";
-const FINALIZERS: [&str; 3] = [LOGS_FINALIZER, NOTIFICATIONS_FINALIZER, STATUS_FINALIZER];
 /// How long after its end a deleted run waits for a call that Polyaxon rejects. Its pods run meanwhile. With a last try
 /// of each later call, it is gone within 30 s.
 const REJECTED_HOLD_SECONDS: i64 = 20;

@@ -1,0 +1,7 @@
+//! Polyaxon's finalizers, which hold a deleted Operation until the calls that it owes are made.
+
+pub const LOGS_FINALIZER: &str = "operation.logs.finalizers.polyaxon.com";
+pub const NOTIFICATIONS_FINALIZER: &str = "operation.notifications.finalizers.polyaxon.com";
+/// It has no call of its own, and holds a deleted run until the final state has been sent.
+pub const STATUS_FINALIZER: &str = "operation.status.finalizers.polyaxon.com";
+pub const FINALIZERS: [&str; 3] = [LOGS_FINALIZER, NOTIFICATIONS_FINALIZER, STATUS_FINALIZER];
