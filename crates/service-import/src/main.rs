@@ -1,6 +1,7 @@
 //! Routes to services in other clusters through Istio.
 
 mod api;
+mod identity;
 mod plan;
 
 use std::process::ExitCode;
@@ -8,8 +9,6 @@ use std::process::ExitCode;
 use flotilla_core::{Controller, Flags, Registered};
 
 use self::plan::{ImportPlanner, Routing, Waits};
-
-const NAME: &str = "service-import";
 
 #[derive(clap::Args)]
 struct ServiceImportController {
@@ -22,7 +21,7 @@ struct ServiceImportController {
 }
 
 impl Controller for ServiceImportController {
-    const NAME: &'static str = NAME;
+    const NAME: &'static str = identity::NAME;
     const ABOUT: &'static str = env!("CARGO_PKG_DESCRIPTION");
 
     fn crds(&self) -> Vec<serde_json::Value> {

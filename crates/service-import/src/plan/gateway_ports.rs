@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::import::Import;
 use super::mode::Gateway;
 use super::stored::Stored;
-use super::views::spec_of;
+use super::stored::views::spec_of;
 use crate::api::CONTROL_NAMESPACE;
 
 const GATEWAY_NEEDS_PORT: &str = "GatewayNeedsPort";

@@ -1,28 +1,21 @@
 //! From a ServiceImport and its Slice to a Service and Istio's routes.
 
-mod claims;
 mod endpoints;
 mod entries;
-mod exporter;
 mod faults;
 mod gateway_ports;
 mod import;
-mod inheritance;
 mod limits;
 mod mode;
 mod naming;
-mod placement;
 mod policies;
 mod ports;
-mod remainder;
 mod restore;
 mod routes;
-mod rules;
 mod service;
 mod stored;
 #[cfg(test)]
 mod tests;
-mod views;
 mod waits;
 
 use flotilla_core::status::Outcome;
@@ -30,13 +23,16 @@ use flotilla_core::{Class, Context, Declaration, Gauge, Health, Plan, Planner, P
 use serde_json::{Value, json};
 
 use self::endpoints::Endpoint;
-use self::exporter::CededRoute;
+use self::entries::placement;
 use self::faults::first_of;
 use self::import::{Import, ROUTES_PART};
 pub use self::mode::Routing;
 use self::mode::{Gateway, Mode};
+use self::routes::claims;
 use self::service::Service;
 use self::stored::Stored;
+use self::stored::exporter::CededRoute;
+use self::stored::{inheritance, views};
 use self::waits::Drain;
 pub use self::waits::Waits;
 use crate::api::{CONTROL_NAMESPACE, SERVICE_IMPORT, SLICE, ServiceImport, Spec};

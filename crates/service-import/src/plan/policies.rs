@@ -9,7 +9,7 @@ use super::import::{Import, ROUTES_PART};
 use super::mode::{Gateway, expanded};
 use super::naming::{gateway_rule_name, pool_name};
 use super::stored::Stored;
-use super::views::{DestinationRule, not_ours, spec_of};
+use super::stored::views::{DestinationRule, not_ours, spec_of};
 use super::waits::Drain;
 
 pub(super) fn plan(import: &Import<'_>, stored: &Stored<'_, '_>, plan: &mut Plan) -> Result<(), Problem> {

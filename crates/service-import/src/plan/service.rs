@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::faults::first_of;
 use super::ports::Port;
-use super::views::{not_ours, spec_of};
+use super::stored::views::{not_ours, spec_of};
 
 const SERVICE_MISMATCH: &str = "ServiceMismatch";
 

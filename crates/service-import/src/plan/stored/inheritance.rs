@@ -5,7 +5,7 @@ use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{Key, Kind, kind};
 use serde_json::Value;
 
-use super::mode::{Gateway, local_host};
+use crate::plan::mode::{Gateway, local_host};
 
 pub fn heir(kind: &Kind, object: &Value) -> Option<Key> {
     let (metadata, spec) = (&object["metadata"], &object["spec"]);

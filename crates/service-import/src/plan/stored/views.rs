@@ -6,6 +6,8 @@ use flotilla_core::{Object, Watch, kind, marks};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::identity;
+
 /// The CRDs give each of these fields its type, so a stored object always fits.
 pub fn spec_of<T: DeserializeOwned + Default>(object: &Object) -> T {
     #[derive(Default, Deserialize)]
@@ -26,7 +28,7 @@ pub struct ImportNames {
 
 /// Narrows a watch to the objects that are no import's, and keeps none of their labels or annotations.
 pub fn not_ours(watch: Watch) -> Watch {
-    watch.label_selector(format!("{}!={}", marks::CONTROLLER, crate::NAME)).keys_starting(&[])
+    watch.label_selector(format!("{}!={}", marks::CONTROLLER, identity::NAME)).keys_starting(&[])
 }
 
 /// Whether we have applied a route, and someone else has since written this field of its spec.

@@ -6,20 +6,15 @@ use flotilla_core::shapes::json::{count, items, text};
 use flotilla_core::{Child, Key, Plan, Problem, kind, names};
 use serde_json::{Value, json};
 
-use super::entries::{Entry, MAX_ADDRESSES};
-use super::import::{Import, ROUTES_PART};
-use super::limits::MAX_PORTS;
-use super::naming;
-use super::stored::{Destinations, Stored, StoredEntry};
-use super::waits::Drain;
+use super::{Entry, MAX_ADDRESSES};
+use crate::plan::import::{Import, ROUTES_PART};
+use crate::plan::limits::MAX_PORTS;
+use crate::plan::naming;
+use crate::plan::stored::{Destinations, Stored, StoredEntry};
+use crate::plan::waits::Drain;
 
 /// Applies `entries`, and retires the import's others.
-pub(super) fn plan(
-    import: &Import<'_>,
-    entries: Vec<Entry>,
-    stored: &Stored<'_, '_>,
-    plan: &mut Plan,
-) -> Result<(), Problem> {
+pub fn plan(import: &Import<'_>, entries: Vec<Entry>, stored: &Stored<'_, '_>, plan: &mut Plan) -> Result<(), Problem> {
     let keys = keys(&entries, stored)?;
     let mut placed: Vec<(Key, Entry)> = keys.into_iter().zip(entries).collect();
     let namespaces: BTreeSet<String> = stored.entries.keys().map(|key| key.namespace.to_string()).collect();

@@ -5,10 +5,10 @@ use flotilla_core::shapes::istio::destination;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::import::Import;
-use super::mode::Gateway;
-use super::ports::Port;
-use super::views::spec_of;
+use crate::plan::import::Import;
+use crate::plan::mode::Gateway;
+use crate::plan::ports::Port;
+use crate::plan::stored::views::spec_of;
 
 /// The one port on which KubeSlice's egress gateway listens.
 const GATEWAY_HTTP_PORT: u16 = 80;
@@ -57,7 +57,7 @@ pub fn weight(index: usize, count: usize) -> usize {
 
 impl Import<'_> {
     /// For the sidecars in direct mode.
-    pub(super) fn rules_to_backends(&self, backends: &[String]) -> Rules {
+    pub fn rules_to_backends(&self, backends: &[String]) -> Rules {
         let mut rules = Rules::default();
         for port in &self.ports {
             self.add_sidecar_rules(&mut rules, port, self.split(backends, port), None);
@@ -67,7 +67,7 @@ impl Import<'_> {
 
     /// For the sidecars in egress mode. The gateway knows only `hosts`, and tells HTTP ports apart by the Host header. So
     /// a header that says as much is passed on, for the backend to see, and any other is replaced.
-    pub(super) fn rules_to_gateway(&self, gateway: &Gateway, hosts: &[String]) -> Rules {
+    pub fn rules_to_gateway(&self, gateway: &Gateway, hosts: &[String]) -> Rules {
         let mut rules = Rules::default();
         for port in &self.ports {
             let number = if port.is_http() { GATEWAY_HTTP_PORT } else { port.number };
@@ -85,7 +85,7 @@ impl Import<'_> {
     }
 
     /// For the gateway. All HTTP arrives on one port there, so only the Host header still says which port was meant.
-    pub(super) fn rules_at_gateway(&self, backends: &[String]) -> Rules {
+    pub fn rules_at_gateway(&self, backends: &[String]) -> Rules {
         let mut rules = Rules::default();
         for port in &self.ports {
             let condition = match port.is_http() {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use flotilla_core::{Context, Object, Plan, kind, marks};
 use serde_json::json;
 
-use super::endpoints::Endpoint;
-use super::naming::name_at_gateway;
 use super::views::{Rule, VirtualService, is_taken_from_us, spec_of};
-use super::waits::UNUSED_SINCE;
 use crate::api::CONTROL_NAMESPACE;
+use crate::plan::endpoints::Endpoint;
+use crate::plan::naming::name_at_gateway;
+use crate::plan::waits::UNUSED_SINCE;
 
 const INGRESS_SUFFIX: &str = "-istio-ingressgateway";
 

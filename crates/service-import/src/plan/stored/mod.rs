@@ -1,13 +1,17 @@
 //! The routes and entries that an import has so far, and what they lead to.
 
+pub mod exporter;
+pub mod inheritance;
+pub mod views;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_core::{Context, Key, Kind, Object, Problem, kind};
 
+use self::views::{ServiceEntry, VirtualService, is_taken_from_us, spec_of};
 use super::mode::Gateway;
 use super::naming::unique_name;
-use super::views::{ServiceEntry, VirtualService, is_taken_from_us, spec_of};
 use crate::api::CONTROL_NAMESPACE;
 
 /// Hosts, each with a port.

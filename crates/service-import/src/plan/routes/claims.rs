@@ -7,19 +7,19 @@ use flotilla_core::{Context, Key, Object, Plan, Problem, kind, names};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::endpoints::{host_fault, plain};
-use super::faults::first_of;
-use super::import::Import;
-use super::limits::MAX_ALIASES;
-use super::mode::{Gateway, expanded};
-use super::naming;
-use super::stored::is_at_gateway;
-use super::views::{Binding, EntryPort, ImportNames, ServiceEntry, spec_of};
 use crate::api::{CONTROL_NAMESPACE, SERVICE_IMPORT};
+use crate::plan::endpoints::{host_fault, plain};
+use crate::plan::faults::first_of;
+use crate::plan::import::Import;
+use crate::plan::limits::MAX_ALIASES;
+use crate::plan::mode::{Gateway, expanded};
+use crate::plan::naming;
+use crate::plan::stored::is_at_gateway;
+use crate::plan::stored::views::{Binding, EntryPort, ImportNames, ServiceEntry, spec_of};
 
 pub const HOST_CONFLICT: &str = "HostConflict";
 
-pub(super) fn hosts(
+pub fn hosts(
     import: &Import<'_>,
     aliases: &[String],
     plan: &mut Plan,

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use flotilla_core::shapes::json::{count, text};
 use serde_json::Value;
 
-use super::import::Import;
 use super::rules::{Rules, weight};
-use super::stored::{Stored, StoredRoute};
+use crate::plan::import::Import;
+use crate::plan::stored::{Stored, StoredRoute};
 
 /// Whether the sidecars' route reaches any of the import's endpoints, by itself or through a gateway.
-pub(super) fn is_live(import: &Import<'_>, stored: &Stored<'_, '_>) -> bool {
+pub fn is_live(import: &Import<'_>, stored: &Stored<'_, '_>) -> bool {
     let Some(route) = stored.route.as_ref().filter(|route| !route.is_edited()) else { return false };
     let picker = match stored.gateway_in_use() {
         Some(gateway) => stored.gateway_route.as_ref().filter(|route| route.is_bound_to(&gateway)),
@@ -20,7 +20,7 @@ pub(super) fn is_live(import: &Import<'_>, stored: &Stored<'_, '_>) -> bool {
 }
 
 /// `None` if the route leads to no entry that lasts.
-pub(super) fn of(route: &StoredRoute, import: &Import<'_>, stored: &Stored<'_, '_>) -> Option<Rules> {
+pub fn of(route: &StoredRoute, import: &Import<'_>, stored: &Stored<'_, '_>) -> Option<Rules> {
     let lasting = lasting_hosts(route, import, stored);
     if lasting.is_empty() || route.is_edited() {
         return None;

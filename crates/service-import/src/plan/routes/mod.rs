@@ -1,18 +1,21 @@
 //! An import's VirtualServices: one that picks an endpoint and, in egress mode, one that leads the sidecars to it. A live
 //! route takes up a new destination only once the proxies have had time to learn of it.
 
+pub mod claims;
+mod remainder;
+mod rules;
+
 use std::collections::HashMap;
 
 use flotilla_core::{Child, Key, Plan, Problem, kind};
 use serde_json::{Value, json};
 
+use self::rules::{Rules, object};
 use super::import::{Import, ROUTES_PART, stage};
 use super::mode::Gateway;
 use super::naming::name_at_gateway;
-use super::rules::{Rules, object};
 use super::stored::{Stored, StoredRoute};
 use super::waits::{Drain, Propagation, WAITING_SINCE};
-use super::{claims, remainder};
 use crate::api::CONTROL_NAMESPACE;
 
 pub(super) fn plan(

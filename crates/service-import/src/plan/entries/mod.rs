@@ -1,5 +1,7 @@
 //! What tells Istio of an import: an entry for each endpoint or one pool of all, and an entry for its DNS name.
 
+pub mod placement;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
@@ -12,7 +14,7 @@ use super::import::{Import, stage};
 use super::mode::Routing;
 use super::naming::{dns_entry_name, pool_name};
 use super::ports::Port;
-use super::views::ServiceEntry;
+use super::stored::views::ServiceEntry;
 use crate::api::CONTROL_NAMESPACE;
 
 /// The most that Istio's CRD allows.
