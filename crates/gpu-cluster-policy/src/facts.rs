@@ -10,6 +10,7 @@ pub const OS_ID: &str = "feature.node.kubernetes.io/system-os_release.ID";
 pub const OS_VERSION: &str = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
 pub const KERNEL: &str = "feature.node.kubernetes.io/kernel-version.full";
 pub const GPU_PRESENT: &str = "nvidia.com/gpu.present";
+pub const DEPLOY: &str = "nvidia.com/gpu.deploy.";
 pub const DEPLOY_DRIVER: &str = "nvidia.com/gpu.deploy.driver";
 pub const DEPLOY_TOOLKIT: &str = "nvidia.com/gpu.deploy.container-toolkit";
 /// When the node was first seen without its PCI label. It is kept there so that the grace outlasts a restart.

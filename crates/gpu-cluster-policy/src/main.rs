@@ -3,10 +3,14 @@
 mod api;
 mod driver;
 mod facts;
+mod image;
 mod node;
 mod policy;
+mod release;
+mod runtime;
 #[cfg(test)]
 mod simulation;
+mod support;
 mod template;
 mod upgrade;
 mod views;

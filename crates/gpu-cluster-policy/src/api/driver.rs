@@ -4,7 +4,7 @@ use flotilla_core::shapes::port::IntOrString;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Named, Operand};
+use super::common::{Named, Operand};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

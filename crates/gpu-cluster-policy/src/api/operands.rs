@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{EnvVar, Named, Operand, ServiceMonitor, Strings};
+use super::common::{EnvVar, Named, Operand, ServiceMonitor, Strings};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

@@ -4,7 +4,8 @@ use flotilla_core::crd::Untyped;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Named, Operand, PluginConfig};
+use super::common::{Named, Operand};
+use super::operands::PluginConfig;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

@@ -6,103 +6,19 @@
 //! `upgrade::machine::guard` does.
 
 mod daemon_set;
+mod identity;
+mod kind;
 mod layout;
+pub mod marks;
 mod nodes;
 mod pods;
+pub mod record;
 pub mod taints;
 pub mod users;
 
-use flotilla_core::shapes::json::items;
-use flotilla_core::{Object, names};
-use serde_json::Value;
-
 pub use self::daemon_set::{DriverSet, KERNEL, OS, retirement, without_minor_version};
+pub use self::identity::{ASSIGNED, DIGEST_VARIABLE, assignment, digest_of};
+pub use self::kind::{DriverKind, FENCED};
 pub use self::layout::{Labelling, Layout, Target, Templates};
 pub use self::nodes::DriverNode;
 pub use self::pods::{Drift, DriverPod, Drivers, PodState, watches};
-use crate::api::Spec;
-use crate::facts::{self, Workload};
-
-/// On a node: the DaemonSet that its driver comes from, while there is more than one that it could come from.
-pub const ASSIGNED: &str = "flotilla.dev/driver";
-/// The value of a driver's deploy label while no driver may start on the node.
-pub const FENCED: &str = "paused-by-flotilla";
-pub const DIGEST_VARIABLE: &str = "DRIVER_CONFIG_DIGEST";
-
-/// The operands whose pod cannot end without taking a node's GPUs from their users.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum DriverKind {
-    Gpu,
-    Vfio,
-    Vgpu,
-}
-
-impl DriverKind {
-    pub const ALL: [Self; 3] = [Self::Gpu, Self::Vfio, Self::Vgpu];
-
-    /// The name of its only DaemonSet, and the start of the name of each of several.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Gpu => "nvidia-driver-daemonset",
-            Self::Vfio => "nvidia-vfio-manager",
-            Self::Vgpu => "nvidia-vgpu-manager-daemonset",
-        }
-    }
-
-    pub fn of_daemon_set(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| name.starts_with(kind.name()))
-    }
-
-    pub fn deploy_label(self) -> &'static str {
-        match self {
-            Self::Gpu => facts::DEPLOY_DRIVER,
-            Self::Vfio => "nvidia.com/gpu.deploy.vfio-manager",
-            Self::Vgpu => "nvidia.com/gpu.deploy.vgpu-manager",
-        }
-    }
-
-    pub fn workload(self) -> Workload {
-        match self {
-            Self::Gpu => Workload::Container,
-            Self::Vfio => Workload::Passthrough,
-            Self::Vgpu => Workload::Vgpu,
-        }
-    }
-
-    pub fn for_node(node: &Object, spec: &Spec) -> Self {
-        match Workload::of(node, spec) {
-            Workload::Container => Self::Gpu,
-            Workload::Passthrough => Self::Vfio,
-            Workload::Vgpu => Self::Vgpu,
-        }
-    }
-
-    pub fn is_enabled(self, spec: &Spec) -> bool {
-        let manager = match self {
-            Self::Gpu => return spec.has_driver(),
-            Self::Vfio => &spec.vfio_manager.operand,
-            Self::Vgpu => &spec.vgpu_manager.operand,
-        };
-        spec.sandbox_workloads.enabled && manager.enabled == Some(true)
-    }
-
-    /// Whether the node has this driver's label, if only behind a fence.
-    pub fn is_on(self, node: &Object) -> bool {
-        matches!(node.label(self.deploy_label()), Some("true" | FENCED))
-    }
-
-    /// The driver that the node is fenced against, if any.
-    pub fn fenced_on(node: &Object) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| node.label(kind.deploy_label()) == Some(FENCED))
-    }
-}
-
-/// The value of [`ASSIGNED`] that names a DaemonSet.
-pub fn assignment(daemon_set: &str) -> String {
-    names::label_value(daemon_set)
-}
-
-/// The digest in a pod's spec. A driver stays loaded while one pod follows another with the same.
-pub fn digest_of(pod: &Value) -> Option<&str> {
-    items(&pod["containers"][0]["env"]).find(|variable| variable["name"] == DIGEST_VARIABLE)?["value"].as_str()
-}

@@ -15,12 +15,11 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::api::{ALL_DISABLED, CLUSTER_POLICY, ClusterPolicy, Spec, active_policy};
-use crate::driver::{ASSIGNED, DriverKind, DriverSet};
-use crate::facts::{self, DEPLOY_TOOLKIT, GPU_PRESENT, LABEL_LOST_AT, Runtime, Workload};
-use crate::policy::{choose_runtime, support};
-use crate::upgrade::marks;
+use crate::driver::{ASSIGNED, DriverKind, DriverSet, marks};
+use crate::facts::{self, DEPLOY, DEPLOY_TOOLKIT, GPU_PRESENT, LABEL_LOST_AT, Runtime, Workload};
+use crate::runtime::choose_runtime;
+use crate::support;
 
-pub const DEPLOY: &str = "nvidia.com/gpu.deploy.";
 const MIG_CONFIG: &str = "nvidia.com/mig.config";
 /// Tells the driver's init container to leave evicting pods to the controller.
 const UPGRADE_ENABLED: &str = "nvidia.com/gpu-driver-upgrade-enabled";

@@ -6,15 +6,15 @@ use flotilla_core::shapes::json::text;
 use flotilla_core::{Object, Problem};
 use serde_json::{Value, json};
 
-use super::fleet::RUNTIME;
-use super::release::{self, Release};
+use super::keeping;
+use super::manifest::host_paths;
 use super::setup::Setup;
-use super::{host_paths, keeping};
 use crate::api::{Operand, Strings, or};
 use crate::driver::OS;
-use crate::facts::Os;
-use crate::node::DEPLOY;
-use crate::template::{self};
+use crate::facts::{DEPLOY, Os};
+use crate::release::{self, Release};
+use crate::runtime::RUNTIME;
+use crate::template;
 
 const PART_OF: &str = "app.kubernetes.io/part-of";
 

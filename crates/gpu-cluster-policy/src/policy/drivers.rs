@@ -7,15 +7,15 @@ use flotilla_core::{Class, Context, Object, Plan, Problem, kind};
 use serde_json::Value;
 
 use super::daemonset;
-use super::operands::{driver, vfio_manager, vgpu_manager};
+use super::operands::driver;
+use super::operands::sandbox::{vfio_manager, vgpu_manager};
 use super::pools::{self, Pools, Wanted};
 use super::rollout::{self, Pods, Rollout};
 use super::setup::Setup;
 use super::transition::Transition;
 use crate::driver::users::NvidiaRuntime;
-use crate::driver::{ASSIGNED, DriverKind, DriverNode, DriverSet, Drivers, KERNEL, Layout, Target, assignment};
-use crate::facts;
-use crate::upgrade::{self, marks};
+use crate::driver::{ASSIGNED, DriverKind, DriverNode, DriverSet, Drivers, KERNEL, Layout, Target, assignment, marks};
+use crate::{facts, upgrade};
 
 /// What a driver's state is to do. The DaemonSets that it does not apply have been seen to.
 pub struct Outcome {

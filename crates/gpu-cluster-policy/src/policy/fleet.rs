@@ -3,16 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{Object, Problem};
 
-use super::operands::{toolkit, validator};
 use crate::api::{Spec, given};
 use crate::driver::{DriverKind, DriverSet};
 use crate::facts::{self, KERNEL, Os, Runtime, Workload};
-
-/// On each DaemonSet: the container runtime that it was made for.
-pub const RUNTIME: &str = "flotilla.dev/runtime";
+use crate::runtime::choose_runtime;
 
 /// More nodes would not fit in a condition's message.
 const MAX_NAMED: usize = 5;
@@ -119,21 +115,4 @@ pub fn listed(nodes: &[&str]) -> String {
 
 pub fn no_os_labels() -> Problem {
     Problem::waiting("NodeLabelsMissing", "no GPU node has NFD's labels system-os_release.ID and VERSION_ID")
-}
-
-/// A node that joins must not change the toolkit under those that work.
-pub fn choose_runtime(runtimes: &BTreeSet<Runtime>, daemon_sets: &[Arc<Object>]) -> Runtime {
-    let in_force = runtime_in_force(daemon_sets);
-    let runtime = runtimes.iter().find(|runtime| Some(runtime.name()) == in_force.as_deref()).or(runtimes.first());
-    runtime.copied().unwrap_or(Runtime::Containerd)
-}
-
-fn runtime_in_force(daemon_sets: &[Arc<Object>]) -> Option<String> {
-    let named = |name: &str| daemon_sets.iter().find(|daemon_set| daemon_set.name() == name);
-    if let Some(runtime) = named(validator::NAME).and_then(|validator| validator.annotation(RUNTIME)) {
-        return Some(runtime.to_owned());
-    }
-    let toolkit = named(toolkit::NAME)?.body();
-    let mut env = items(&toolkit["spec"]["template"]["spec"]["containers"][0]["env"]);
-    env.find(|variable| variable["name"] == "RUNTIME").map(|variable| text(&variable["value"]).to_owned())
 }

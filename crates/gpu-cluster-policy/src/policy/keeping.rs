@@ -11,9 +11,9 @@ use flotilla_core::shapes::json::{drop_nulls, items, text};
 use flotilla_core::{Context, Object, Plan, Problem, kind};
 use serde_json::{Value, json};
 
-use super::release;
 use super::rollout::{self, Pods};
 use crate::driver::{OS, without_minor_version};
+use crate::release;
 
 /// The kept template without its placement, as JSON. It is stored so that an edit to the live one is still repaired.
 const KEPT: &str = "flotilla.dev/kept-template";

@@ -3,30 +3,9 @@
 use std::sync::Arc;
 
 use flotilla_core::shapes::json::fields;
-use flotilla_core::{Context, Kind, Object, Problem, Watch, kind, names};
+use flotilla_core::{Kind, Object, Problem, Watch, kind, names};
 
 use super::setup::Setup;
-
-/// What the operands need of a [`Context`], without its lifetime.
-pub trait Cluster {
-    fn find(&self, watch: Watch, name: &str) -> Result<Option<Arc<Object>>, Problem>;
-    fn child(&self, kind: &'static Kind, name: &str) -> Result<Option<Arc<Object>>, Problem>;
-    fn is_taken(&self, kind: &'static Kind, namespace: &str, name: &str) -> bool;
-}
-
-impl Cluster for Context<'_> {
-    fn find(&self, watch: Watch, name: &str) -> Result<Option<Arc<Object>>, Problem> {
-        Ok(self.watch(watch.field_selector(format!("metadata.name={name}")))?.pop())
-    }
-
-    fn child(&self, kind: &'static Kind, name: &str) -> Result<Option<Arc<Object>>, Problem> {
-        Context::child(self, kind, name)
-    }
-
-    fn is_taken(&self, kind: &'static Kind, namespace: &str, name: &str) -> bool {
-        Context::is_taken(self, kind, namespace, name)
-    }
-}
 
 impl Setup<'_> {
     /// The sorted keys of the ConfigMap that `field` names.

@@ -1,28 +1,20 @@
 //! From the active ClusterPolicy to the objects of its operands.
 
-mod causes;
+mod cluster;
 mod daemonset;
 mod drivers;
 mod fleet;
-mod host_paths;
-mod image;
 mod keeping;
 mod limits;
 mod lookup;
 mod manifest;
-mod metrics;
-mod mig_layouts;
-mod monitoring;
 mod operands;
 mod pools;
-mod rbac;
-mod release;
 mod rollout;
 mod scripts;
 mod setup;
 mod states;
 mod status;
-pub mod support;
 #[cfg(test)]
 pub mod tests;
 mod transition;
@@ -35,17 +27,17 @@ use flotilla_core::{Availability, Class, Context, Declaration, Health, Key, Plan
 use serde_json::{Value, json};
 
 use self::fleet::Fleet;
-pub use self::fleet::choose_runtime;
 use self::keeping::Kept;
-use self::metrics::Passes;
-use self::operands::vgpu_device_manager;
-use self::release::{Detection, Release};
+use self::operands::sandbox::vgpu_device_manager;
 use self::setup::Setup;
 use self::states::STATES;
 use self::status::Verdict;
+use self::status::metrics::Passes;
+use self::status::{causes, metrics};
 use crate::api::{CLUSTER_POLICY, ClusterPolicy, active_policy};
-use crate::facts;
-use crate::{driver, upgrade};
+use crate::release::{Detection, Release};
+use crate::support;
+use crate::{driver, facts};
 
 pub struct PolicyPlanner {
     namespace: String,
@@ -101,7 +93,7 @@ impl Planner for PolicyPlanner {
         }
         // Of a cluster that we do not support, only the nodes that we cordoned ourselves are our business.
         let supported = support::check(spec, &self.default_images, context);
-        if supported.is_err() && !context.list(kind::NODE)?.iter().any(|node| upgrade::marks::is_left_in_turn(node)) {
+        if supported.is_err() && !context.list(kind::NODE)?.iter().any(|node| driver::marks::is_left_in_turn(node)) {
             supported.clone()?;
         }
         drivers::adopt_orphans(context)?;

@@ -8,11 +8,10 @@ use flotilla_core::{Problem, names};
 use serde_json::Value;
 
 use super::fleet::{GpuNode, listed, no_os_labels};
-use super::image;
-use super::operands::vgpu_manager;
 use super::setup::Setup;
 use crate::driver::{DriverKind, DriverNode, DriverSet, Drivers, OS, Target, assignment};
 use crate::facts::{self, Os};
+use crate::image;
 
 /// What the policy asks for, of one kind of driver.
 #[derive(Default)]
@@ -85,7 +84,7 @@ pub fn divide<'a>(
     nodes: &[&DriverNode],
 ) -> Result<Pools<'a>, Problem> {
     let (fleet, is_precompiled) = (setup.fleet, kind == DriverKind::Gpu && setup.spec.driver.use_precompiled);
-    let section = if kind == DriverKind::Gpu { setup.driver()? } else { vgpu_manager::section(setup)? };
+    let section = if kind == DriverKind::Gpu { setup.driver()? } else { setup.vgpu_manager()? };
     let members: Vec<&GpuNode> = fleet.nodes.iter().filter(|node| node.driver == Some(kind)).collect();
     let pool = |os: &Os, kernel: Option<&str>, nodes| Pool {
         name: String::new(),

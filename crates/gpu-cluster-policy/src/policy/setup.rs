@@ -6,14 +6,14 @@ use flotilla_core::shapes::quantity;
 use flotilla_core::{Problem, Watch, kind, names};
 use serde_json::{Value, json};
 
+use super::cluster::Cluster;
 use super::fleet::Fleet;
-use super::image;
-use super::lookup::Cluster;
-use super::manifest::DRIVER_ROOT;
-use super::release::Release;
 use crate::api::{Operand, Spec, given, or};
 use crate::facts::Runtime;
+use crate::image;
+use crate::release::Release;
 
+pub const DRIVER_ROOT: &str = "/run/nvidia/driver";
 const USUAL_CLASS: &str = "nvidia";
 
 #[derive(Clone, Copy)]
@@ -85,6 +85,10 @@ impl<'a> Setup<'a> {
 
     pub fn driver(&self) -> Result<Section<'a>, Problem> {
         self.section("driver", &self.spec.driver.operand, "DRIVER_IMAGE")
+    }
+
+    pub fn vgpu_manager(&self) -> Result<Section<'a>, Problem> {
+        self.section("vgpuManager", &self.spec.vgpu_manager.operand, "VGPU_MANAGER_IMAGE")
     }
 
     pub fn validator(&self) -> Result<Section<'a>, Problem> {

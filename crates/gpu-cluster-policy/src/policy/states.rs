@@ -8,7 +8,13 @@ use serde_json::Value;
 use super::daemonset::{self, DaemonSet};
 use super::drivers::{self, Outcome, Outcomes};
 use super::keeping::Kept;
-use super::operands::*;
+use super::operands::sandbox::{
+    cc_manager, kata_plugin, sandbox_plugin, sandbox_validator, vfio_manager, vgpu_device_manager, vgpu_manager,
+};
+use super::operands::{
+    dcgm, dcgm_exporter, device_plugin, driver, feature_discovery, mig_manager, mps, node_status, operator, toolkit,
+    validator,
+};
 use super::rollout::{self, Pods, Rollout};
 use super::setup::Setup;
 use crate::driver::DriverKind;

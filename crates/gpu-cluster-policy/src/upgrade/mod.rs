@@ -3,8 +3,8 @@
 //!
 //! [`machine`] decides. This module reads its input from the caches, and turns its decisions into a plan.
 
+mod input;
 mod machine;
-pub mod marks;
 mod model;
 mod observe;
 mod progress;
@@ -20,40 +20,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_core::shapes::json::condition;
 use flotilla_core::{Context, Notice, Object, Plan, Problem, reason};
-use serde_json::Value;
 
+pub use self::input::Input;
 use self::machine::Mode;
-use self::model::{Decision, Failure, Node, Step};
+use self::model::{Decision, Node};
 use self::progress::Tally;
 use self::settings::Settings;
 use self::slots::Slots;
 use self::workloads::Workloads;
-use crate::api::Spec;
-use crate::driver::users::NvidiaRuntime;
-use crate::driver::{ASSIGNED, DriverKind, DriverNode, Drivers, FENCED, Labelling, Layout, Templates, taints};
+use crate::driver::marks;
+use crate::driver::record::{Failure, Step};
+use crate::driver::{ASSIGNED, DriverKind, DriverNode, FENCED, Labelling, Templates, taints};
 
 /// Marking a whole fleet takes many plans, so that a node which is due for release never waits for it.
 const BOOKKEEPING_PER_PLAN: usize = 20;
-
-pub struct Input<'a> {
-    pub spec: &'a Spec,
-    /// The policy as a whole is one that we act on.
-    pub is_valid: bool,
-    pub namespace: &'a str,
-    /// Those that the policy gives the drivers.
-    pub tolerations: Value,
-    pub runtime: NvidiaRuntime<'a>,
-    pub drivers: &'a Drivers,
-    pub nodes: &'a [DriverNode],
-    /// In the order of [`DriverKind::ALL`].
-    pub layouts: [&'a Layout; 3],
-}
-
-impl Input<'_> {
-    fn layout(&self, kind: DriverKind) -> &Layout {
-        self.layouts[kind as usize]
-    }
-}
 
 pub struct Progress {
     /// Why a kind of driver is not ready, if the upgrade knows a reason.

@@ -3,11 +3,12 @@
 use flotilla_core::Class;
 use flotilla_core::shapes::json::text;
 
-use super::model::{Driver, Next, Node, Pace, Step};
+use super::Input;
+use super::model::{Driver, Next, Node, Pace};
 use super::workloads::Workloads;
-use super::{Input, marks};
+use crate::driver::record::Step;
 use crate::driver::{
-    Drift, DriverKind, DriverNode, DriverPod, DriverSet, Labelling, PodState, Target, Templates, taints,
+    Drift, DriverKind, DriverNode, DriverPod, DriverSet, Labelling, PodState, Target, Templates, marks, taints,
 };
 
 impl Input<'_> {

@@ -3,7 +3,8 @@
 use flotilla_core::{Class, Gauge, Plan, Problem, reason};
 use jiff::{SignedDuration, Timestamp};
 
-use super::model::{Decision, Failure, Node, Pace, Step};
+use super::model::{Decision, Node, Pace};
+use crate::driver::record::{Failure, Step};
 use crate::driver::{Drift, DriverKind};
 
 /// An upgrade of many nodes takes hours. It counts as stuck, for the alerts, once no node has moved for this long.

@@ -4,8 +4,8 @@ use flotilla_core::shapes::json::{items, text};
 use flotilla_e2e::merged;
 use serde_json::{Value, json};
 
-use super::marks::STATE;
 use crate::driver::FENCED;
+use crate::driver::marks::STATE;
 use crate::facts::DEPLOY_DRIVER;
 use crate::policy::tests::{
     DRIVER_APP, NAMESPACE, VALIDATOR_APP, daemon_set, empty_cluster, gpu_node, live, owned_by, policy, preview,
@@ -121,7 +121,7 @@ fn failed_cordoned_and_skipped_nodes_and_the_limits() {
     let cordoned = || json!({"spec": {"unschedulable": true}});
     let fleet = |limits| {
         Scene::new(limits)
-            .node("a", "upgrade-required", "old", json!({"metadata": {"labels": {super::marks::SKIP: "true"}}}))
+            .node("a", "upgrade-required", "old", json!({"metadata": {"labels": {crate::driver::marks::SKIP: "true"}}}))
             .node("b", "upgrade-required", "same-driver", json!({}))
             .node("c", "upgrade-required", "old", cordoned())
     };

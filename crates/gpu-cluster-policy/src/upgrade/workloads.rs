@@ -11,9 +11,10 @@ use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::Input;
-use super::model::{Node, Step, Workload};
+use super::model::{Node, Workload};
 use super::settings::Settings;
 use crate::api::CLUSTER_POLICY;
+use crate::driver::record::Step;
 use crate::driver::{taints, users};
 
 const SKIP_DRAIN: &str = "nvidia.com/gpu-driver-upgrade-drain.skip";

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{DRIVER_ROOT, Env, Mount, env, host_root_mount, mount};
+use super::env::{Env, env};
+use super::storage::{Mount, host_root_mount, mount};
 use crate::api::given;
 use crate::policy::scripts;
-use crate::policy::setup::{Section, Setup};
+use crate::policy::setup::{DRIVER_ROOT, Section, Setup};
 
 /// The rest of a container, from the section of the policy that it belongs to. Every container is privileged.
 pub fn container(section: &Section<'_>, mut manifest: Value) -> Value {

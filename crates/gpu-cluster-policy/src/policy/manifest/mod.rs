@@ -2,6 +2,9 @@
 
 mod containers;
 mod env;
+pub mod host_paths;
+pub mod monitoring;
+pub mod rbac;
 mod storage;
 
 use flotilla_core::shapes::json::items;

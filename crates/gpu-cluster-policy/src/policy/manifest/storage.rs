@@ -5,7 +5,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub const VALIDATIONS: &str = "/run/nvidia/validations";
-pub const DRIVER_ROOT: &str = "/run/nvidia/driver";
 
 #[derive(Clone, Serialize)]
 pub struct Mount(Value);

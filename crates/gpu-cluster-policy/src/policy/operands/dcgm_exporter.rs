@@ -5,8 +5,8 @@ use flotilla_core::kind;
 use super::dcgm;
 use super::prelude::*;
 use crate::api::{DcgmExporter, given, or};
-use crate::policy::monitoring::Metrics;
-use crate::policy::rbac::grant;
+use crate::policy::manifest::monitoring::Metrics;
+use crate::policy::manifest::rbac::grant;
 
 pub const NAME: &str = "nvidia-dcgm-exporter";
 const METRICS: Metrics = Metrics { app: NAME, port_name: "gpu-metrics", port: 9400, job_label: "app" };

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use super::mig_layouts;
 use super::prelude::*;
 use crate::api::given;
-use crate::policy::mig_layouts;
 
 pub const NAME: &str = "nvidia-mig-manager";
 const ENTRYPOINT: &str = "nvidia-mig-manager-entrypoint";

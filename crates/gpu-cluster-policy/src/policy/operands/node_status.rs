@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::api::ServiceMonitor;
-use crate::policy::monitoring::Metrics;
+use crate::policy::manifest::monitoring::Metrics;
 
 pub const NAME: &str = "nvidia-node-status-exporter";
 const METRICS: Metrics = Metrics { app: NAME, port_name: "node-status", port: 8000, job_label: "node-status" };

@@ -3,7 +3,7 @@
 use flotilla_core::kind;
 
 use super::prelude::*;
-use crate::policy::monitoring::Metrics;
+use crate::policy::manifest::monitoring::Metrics;
 
 const METRICS: Metrics =
     Metrics { app: "gpu-operator", port_name: "gpu-operator-metrics", port: 8080, job_label: "operator" };

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::prelude::*;
 use crate::facts::Runtime;
 
-pub const NAME: &str = "nvidia-container-toolkit-daemonset";
+pub const NAME: &str = crate::runtime::TOOLKIT;
 const ACCOUNT: &str = "nvidia-container-toolkit";
 const ENTRYPOINT: &str = "nvidia-container-toolkit-entrypoint";
 const CRIO_DROP_IN: &str = "/etc/crio/crio.conf.d/99-nvidia.conf";

@@ -4,7 +4,7 @@ use super::prelude::*;
 use crate::api::given;
 use crate::policy::setup::Section;
 
-pub const NAME: &str = "nvidia-operator-validator";
+pub const NAME: &str = crate::runtime::VALIDATOR;
 
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     const ALL: &str = "create get list watch update patch delete";

@@ -2,6 +2,7 @@
 
 use super::releases::{of_release, with_vfio};
 use super::*;
+use crate::release;
 
 const PLUGIN: &str = "nvidia-device-plugin-daemonset";
 const ENTRYPOINT: &str = "nvidia-device-plugin-entrypoint";

@@ -1,6 +1,7 @@
 //! What the images of older releases need of their pods.
 
 use super::*;
+use crate::release;
 
 const ANNOTATION: &str = release::ANNOTATION;
 

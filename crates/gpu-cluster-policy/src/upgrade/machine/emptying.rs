@@ -1,7 +1,8 @@
 //! The steps that take a node's workloads off it.
 
 use super::turn::Turn;
-use crate::upgrade::model::{Decision, Failure, Step, Workload};
+use crate::driver::record::{Failure, Step};
+use crate::upgrade::model::{Decision, Workload};
 use crate::upgrade::settings::{Removal, Settings};
 
 impl Turn<'_> {

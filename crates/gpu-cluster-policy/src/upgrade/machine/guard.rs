@@ -10,7 +10,8 @@
 
 use super::turn::Turn;
 use crate::driver::Drift;
-use crate::upgrade::model::{Cordon, Decision, Driver, Fence, Record, Step};
+use crate::driver::record::{Cordon, Fence, Record, Step};
+use crate::upgrade::model::{Decision, Driver};
 
 impl Turn<'_> {
     pub fn guard(&self, mut decision: Decision) -> Decision {

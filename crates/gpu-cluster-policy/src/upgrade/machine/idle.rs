@@ -3,7 +3,8 @@
 use jiff::SignedDuration;
 
 use super::turn::Turn;
-use crate::upgrade::model::{Cordon, Decision, Pace, Step};
+use crate::driver::record::{Cordon, Step};
+use crate::upgrade::model::{Decision, Pace};
 use crate::upgrade::slots::Slots;
 
 /// A pod that the scheduler placed just before the cordon must have time to reach us.

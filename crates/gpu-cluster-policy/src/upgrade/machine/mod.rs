@@ -11,10 +11,11 @@ mod turn;
 use jiff::{SignedDuration, Timestamp};
 
 use self::turn::Turn;
-use super::model::{Cordon, Decision, Driver, Failure, Node, Pace, Record, Step};
+use super::model::{Decision, Driver, Node, Pace};
 use super::settings::Settings;
 use super::slots::Slots;
 use crate::driver::Drift;
+use crate::driver::record::{Cordon, Failure, Record, Step};
 
 const VALIDATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 

@@ -2,7 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::upgrade::model::{Cordon, Decision, Failure, Node, Record, Step, Workload};
+use crate::driver::record::{Cordon, Failure, Record, Step};
+use crate::upgrade::model::{Decision, Node, Workload};
 
 /// One node at one moment.
 pub struct Turn<'a> {

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use jiff::Timestamp;
 
+use crate::driver::record::*;
 use crate::driver::{Drift, DriverKind, DriverPod};
 use crate::upgrade::model::*;
 

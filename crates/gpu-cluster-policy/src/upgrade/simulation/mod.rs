@@ -15,6 +15,7 @@ use super::machine::{Mode, decide};
 use super::model::*;
 use super::settings::Settings;
 use super::slots::Slots;
+use crate::driver::record::*;
 
 #[derive(Clone, Copy)]
 struct Policy {

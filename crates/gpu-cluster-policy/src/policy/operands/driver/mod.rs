@@ -162,7 +162,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, P
 fn image<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<Section<'a>, Problem> {
     let section = setup.driver()?;
     let Some(kernel) = &pool.kernel else { return section.built_for(&pool.os.tag) };
-    if given(&section.operand.image).is_none() || crate::policy::image::is_pinned(&section.image) {
+    if given(&section.operand.image).is_none() || crate::image::is_pinned(&section.image) {
         return Err(Problem::invalid(
             "spec.driver.usePrecompiled",
             "needs spec.driver to name an image by a tag, to which each kernel's version is added",

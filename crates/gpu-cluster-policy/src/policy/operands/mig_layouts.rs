@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::release::Release;
+use crate::release::Release;
 
 // PCI device ids of the GPUs with 80 GB and with 40 GB, on which one profile name means different slices.
 const LARGE: &str = "2330 2331 2322 20B2 20B5 20F3 20F5 2324";

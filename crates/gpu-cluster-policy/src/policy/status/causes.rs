@@ -4,8 +4,8 @@ use flotilla_core::diagnosis::{self, Pod};
 use flotilla_core::marks::PART;
 use flotilla_core::{Class, Context, Object, Problem, kind};
 
-use super::rollout::{PODS_NOT_READY, Pods};
-use super::status::Verdict;
+use super::Verdict;
+use crate::policy::rollout::{PODS_NOT_READY, Pods};
 
 /// How many pods are looked up in the Events, which alone tell of a failed mount.
 const SAMPLE: usize = 50;

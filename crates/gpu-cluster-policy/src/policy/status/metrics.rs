@@ -4,8 +4,8 @@ use flotilla_core::{Gauge, Health, Key, Plan};
 use parking_lot::Mutex;
 use prometheus::{IntCounter, IntGauge, Registry};
 
-use super::fleet::Fleet;
-use super::status::{IGNORED, NFD_LABELS_MISSING, is_refusal};
+use super::{IGNORED, NFD_LABELS_MISSING, is_refusal};
+use crate::policy::fleet::Fleet;
 
 const GPU_NODES: &Gauge = &Gauge { name: "gpu_operator_gpu_nodes_total", help: "Nodes that have a GPU.", labels: &[] };
 const HAS_NFD_LABELS: &Gauge = &Gauge {

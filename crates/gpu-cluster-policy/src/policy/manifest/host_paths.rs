@@ -4,8 +4,8 @@ use flotilla_core::Problem;
 use flotilla_core::shapes::json::{items, text};
 use serde_json::{Value, json};
 
-use super::setup::Setup;
 use crate::api::or;
+use crate::policy::setup::Setup;
 use crate::template::containers_mut;
 
 const HOST_ROOT: &str = "HOST_ROOT";

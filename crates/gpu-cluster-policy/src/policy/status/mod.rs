@@ -1,5 +1,8 @@
 //! A ClusterPolicy's status, in upstream's convention: `state`, and the conditions `Ready` and `Error`. We add `states`.
 
+pub mod causes;
+pub mod metrics;
+
 use flotilla_core::shapes::json::{drop_nulls, items};
 use flotilla_core::status::Outcome;
 use flotilla_core::{Class, Health, Problem, reason};

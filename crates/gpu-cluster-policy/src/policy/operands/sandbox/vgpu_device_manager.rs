@@ -3,9 +3,9 @@
 use flotilla_core::{Watch, kind};
 use serde_json::Value;
 
-use super::prelude::*;
 use crate::api::{given, or};
 use crate::facts::Workload;
+use crate::policy::operands::prelude::*;
 
 pub const NAME: &str = "nvidia-vgpu-device-manager";
 pub const CATALOGUE: &str = "default-vgpu-devices-config";

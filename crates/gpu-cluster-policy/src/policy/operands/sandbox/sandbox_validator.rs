@@ -1,7 +1,8 @@
 //! The validator of nodes for virtual machines. Each check passes at once on a node for another workload.
 
-use super::prelude::*;
 use crate::api::{Validation, or};
+use crate::policy::operands::prelude::*;
+use crate::policy::operands::validator::idle;
 
 pub const NAME: &str = "nvidia-sandbox-validator";
 
@@ -37,7 +38,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     let pod = json!({
         "serviceAccountName": NAME,
         "initContainers": checks,
-        "containers": [super::validator::idle(&validator, NAME, "*")],
+        "containers": [idle(&validator, NAME, "*")],
         "volumes": [validations_volume(), host_path("driver-install-path", DRIVER_ROOT), host_path("host-root", "/")],
     });
     Ok(DaemonSet {

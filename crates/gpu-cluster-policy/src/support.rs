@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use flotilla_core::{Context, Kind, Problem, Watch, reason};
 
-use super::release::{self, Detection, Release};
 use crate::api::{Operand, Spec, active_policy};
+use crate::release::{self, Detection, Release};
 
 pub const CLUSTER_VERSION: &Kind =
     &Kind::custom("config.openshift.io", "v1", "ClusterVersion", "clusterversions").cluster_scoped();

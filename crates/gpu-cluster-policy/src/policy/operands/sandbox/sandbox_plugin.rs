@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::prelude::*;
+use crate::policy::operands::prelude::*;
 use crate::policy::setup::Section;
 
 pub const NAME: &str = "nvidia-sandbox-device-plugin-daemonset";

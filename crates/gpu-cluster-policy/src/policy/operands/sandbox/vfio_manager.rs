@@ -1,8 +1,9 @@
 //! The VFIO manager, which binds a node's GPUs to vfio-pci so that they can be passed to virtual machines.
 
-use super::prelude::*;
 use crate::driver::DriverKind;
-use crate::policy::{host_paths, image};
+use crate::image;
+use crate::policy::manifest::host_paths;
+use crate::policy::operands::prelude::*;
 
 pub const NAME: &str = DriverKind::Vfio.name();
 

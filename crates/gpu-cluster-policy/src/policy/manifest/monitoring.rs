@@ -3,8 +3,8 @@
 use flotilla_core::{Child, kind};
 use serde_json::{Value, json};
 
-use super::setup::Setup;
 use crate::api::{ServiceMonitor, Strings, given};
+use crate::policy::setup::Setup;
 
 pub struct Metrics {
     /// The name of both objects, and the `app` label of the pods.

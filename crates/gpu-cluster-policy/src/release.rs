@@ -8,8 +8,8 @@ use std::fmt;
 
 use flotilla_core::{Object, Plan, Problem};
 
-use super::image;
 use crate::api::Spec;
+use crate::image;
 
 /// On a policy, it names the release. On a DaemonSet, it records the release that the pods were planned for.
 pub const ANNOTATION: &str = "flotilla.dev/gpu-operator-release";

@@ -7,7 +7,7 @@ use flotilla_core::Object;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::model::{Cordon, Failure, Fence, Record, Step};
+use super::record::{Cordon, Failure, Fence, Record, Step};
 use crate::driver::{self, DriverKind};
 use crate::views::NodeView;
 

@@ -1,11 +1,10 @@
 //! The vGPU host driver.
 
-use super::driver::files::Files;
-use super::prelude::*;
 use crate::api::given;
 use crate::driver::DriverKind;
+use crate::policy::operands::driver::files::Files;
+use crate::policy::operands::prelude::*;
 use crate::policy::pools::Pool;
-use crate::policy::setup::Section;
 
 pub const NAME: &str = DriverKind::Vgpu.name();
 const ACCOUNT: &str = "nvidia-vgpu-manager";
@@ -22,13 +21,9 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     Account { name: ACCOUNT, role: vec![privileged()], cluster_role, ..Account::default() }.objects(setup.namespace)
 }
 
-pub fn section<'a>(setup: &Setup<'a>) -> Result<Section<'a>, Problem> {
-    setup.section("vgpuManager", &setup.spec.vgpu_manager.operand, "VGPU_MANAGER_IMAGE")
-}
-
 pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, Problem> {
     let spec = &setup.spec.vgpu_manager;
-    let driver = section(setup)?.built_for(&pool.os.tag)?;
+    let driver = setup.vgpu_manager()?.built_for(&pool.os.tag)?;
     let manager = setup.section("vgpuManager.driverManager", &spec.driver_manager, "DRIVER_MANAGER_IMAGE")?;
     let mut files = Files::default();
     if let Some(name) = given(&spec.kernel_module_config.name) {

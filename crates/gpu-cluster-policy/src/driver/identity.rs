@@ -1,0 +1,20 @@
+//! What tells one driver from another: its DaemonSet's assignment, and its pod's digest.
+
+use flotilla_core::names;
+use flotilla_core::shapes::json::items;
+use serde_json::Value;
+
+/// On a node: the DaemonSet that its driver comes from, while there is more than one that it could come from.
+pub const ASSIGNED: &str = "flotilla.dev/driver";
+
+pub const DIGEST_VARIABLE: &str = "DRIVER_CONFIG_DIGEST";
+
+/// The value of [`ASSIGNED`] that names a DaemonSet.
+pub fn assignment(daemon_set: &str) -> String {
+    names::label_value(daemon_set)
+}
+
+/// The digest in a pod's spec. A driver stays loaded while one pod follows another with the same.
+pub fn digest_of(pod: &Value) -> Option<&str> {
+    items(&pod["containers"][0]["env"]).find(|variable| variable["name"] == DIGEST_VARIABLE)?["value"].as_str()
+}
