@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::cluster::isolated;
+use crate::process::isolated;
 use crate::{Ran, documents, run, sandbox};
 
 pub fn path() -> PathBuf {

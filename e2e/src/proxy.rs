@@ -15,8 +15,8 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::Api;
-use crate::api::RUNTIME;
-use crate::cluster::write_kubeconfig;
+use crate::cluster::api::RUNTIME;
+use crate::cluster::kubeconfig::write_kubeconfig;
 
 /// What a 429 asks for.
 pub const RETRY_AFTER: Duration = Duration::from_secs(1);

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use flotilla_core::shapes::json::{count, items, text};
 use serde_json::Value;
 
+use super::hosts::covers;
 use super::registry::{self, Protocol, ServicePort, full_host, hosts, is_visible, namespace};
 use super::rules::{self, Rule};
-use super::{Outcome, Request, covers};
+use super::{Outcome, Request};
 
 /// Where a request enters the mesh.
 #[derive(Clone, Copy, Debug)]

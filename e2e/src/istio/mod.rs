@@ -1,6 +1,7 @@
 //! A restatement of Istio, as no istiod runs in the tests: what its webhook refuses, and where its proxies send traffic.
 //! It shares no code with the planners, or it would share their mistakes.
 
+mod hosts;
 mod mesh;
 mod registry;
 mod request;
@@ -12,8 +13,3 @@ mod webhook;
 pub use self::mesh::{Mesh, Proxy};
 pub use self::request::{Outcome, Request};
 pub use self::webhook::{admit, routes_have_entries};
-
-/// Whether a host, which may begin with a wildcard, stands for `host`.
-fn covers(pattern: &str, host: &str) -> bool {
-    pattern.strip_prefix('*').map_or(pattern == host, |suffix| host.ends_with(suffix))
-}

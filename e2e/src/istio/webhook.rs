@@ -7,7 +7,7 @@ use flotilla_core::shapes::json::{count, items, text};
 use regex::Regex;
 use serde_json::Value;
 
-use super::covers;
+use super::hosts::covers;
 
 type Checked = Result<(), String>;
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use flotilla_e2e::eventually;
 use flotilla_e2e::proxy::{Fate, RETRY_AFTER};
 
-use crate::Trial;
 use crate::lifecycle::{Lifecycle, Phase};
+use crate::trial::Trial;
 
 /// A sick server gets well after this many refusals, so that the controller's backoff stays short.
 const REFUSALS: usize = 8;

@@ -5,9 +5,9 @@ use flotilla_core::shapes::json::{self, items, text};
 use flotilla_e2e::{eventually, merged, path_of};
 use serde_json::{Value, json};
 
-use crate::Trial;
 use crate::lifecycle::{Lifecycle, Phase, QUIET};
 use crate::schema;
+use crate::trial::Trial;
 
 const BATCHES: u64 = 5;
 const BATCH: usize = 20;

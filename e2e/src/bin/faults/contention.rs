@@ -8,8 +8,8 @@ use flotilla_e2e::proxy::Fate;
 use flotilla_e2e::{Controller, Proxy, eventually, holds_for, merged};
 use serde_json::json;
 
-use crate::Trial;
 use crate::lifecycle::{Lifecycle, Phase};
+use crate::trial::Trial;
 
 const FIGHT: Duration = Duration::from_secs(5);
 /// Ten that are free, and those that a backoff from 100 ms fits into the fight.

@@ -10,10 +10,10 @@ use flotilla_core::shapes::json::{self, items, text};
 use flotilla_e2e::{Api, eventually, merged, path_of, yaml};
 use serde_json::{Value, json};
 
-use crate::Trial;
 use crate::lifecycle::{Lifecycle, QUIET};
 use crate::oracle::State;
 use crate::schema::{self, Field};
+use crate::trial::Trial;
 
 static TABLES: LazyLock<Value> = LazyLock::new(|| yaml(include_str!("field_mutations.yaml")));
 /// With more fields than this, those of one section are walked together, but for its switch.

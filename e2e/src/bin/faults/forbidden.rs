@@ -11,8 +11,10 @@ use flotilla_e2e::proxy::{Call, Fate};
 use flotilla_e2e::{eventually, holds_for, merged};
 use serde_json::json;
 
-use crate::lifecycle::{EXPOSURE, Lifecycle, NODE, Phase};
-use crate::{Trial, neighbours};
+use crate::lifecycle::{EXPOSURE, Lifecycle, Phase, remove_neighbours};
+use crate::neighbours;
+use crate::oracle::NODE;
+use crate::trial::Trial;
 
 /// Far from the 30 s after which a right counts as never granted.
 const SPELL: Duration = Duration::from_secs(2);
@@ -57,7 +59,7 @@ fn refuse_at_rest(life: &mut Lifecycle<'_>, plural: &str, phase: Phase) {
         life.expect_as_after(phase);
         assert_eq!(*writes.lock().expect("no panic"), BTreeSet::new(), "there was nothing to write");
     }
-    neighbours::remove(life);
+    remove_neighbours(life);
 }
 
 /// Refuses every request for one kind while `change` is made. What it returns gathers the paths of the writes to children

@@ -10,14 +10,12 @@ use std::time::{Duration, Instant};
 use flotilla_core::{kind, marks};
 use flotilla_e2e::audit::PACED;
 use flotilla_e2e::fixtures::Fixture;
-use flotilla_e2e::fleet::Fleet;
+use flotilla_e2e::fleet::{Fleet, GPU_NAMESPACE};
 use flotilla_e2e::{Cluster, Controller, Handle, Kubelet, Launch, Proxy, crds, eventually, sandbox, within};
 use serde_json::{Value, json};
 
-use crate::neighbours;
-use crate::oracle::State;
+use crate::oracle::{NEIGHBOUR, NODE, State};
 
-pub const NODE: &str = "gpu";
 /// Without a write for this long, a controller that has reached the right state counts as done.
 pub const QUIET: Duration = Duration::from_millis(300);
 /// How long the controller is given to act on a wrong view.
@@ -199,7 +197,7 @@ impl<'a> Lifecycle<'a> {
 
     /// Clears up after a trial that failed.
     pub fn start_over(&mut self) {
-        neighbours::remove(self);
+        remove_neighbours(self);
         self.controller.crash_and_restart(|| self.proxy.heal());
         self.resource.delete_if_there();
         self.resource.wait_to_go();
@@ -248,4 +246,22 @@ impl<'a> Lifecycle<'a> {
         let lines: Vec<&str> = log.lines().collect();
         lines[lines.len().saturating_sub(20)..].join("\n")
     }
+}
+
+pub fn remove_neighbours(life: &Lifecycle<'_>) {
+    let places = [
+        (life.fixture.kind, if life.fixture.kind.namespaced { NEIGHBOUR } else { "" }),
+        (kind::NODE, ""),
+        (kind::SERVICE, home(life)),
+    ];
+    for (kind, namespace) in places {
+        let path = format!("{}?labelSelector={NEIGHBOUR}", kind.collection_path(namespace));
+        life.cluster.request("DELETE", &path, None).expect("the neighbours can be deleted");
+    }
+    eventually("the neighbours' pods to go", || life.cluster.list(kind::POD, NEIGHBOUR).pop().map_or(Ok(()), Err));
+}
+
+/// Where the resource's children are.
+pub fn home(life: &Lifecycle<'_>) -> &'static str {
+    if life.fixture.kind.namespaced { "default" } else { GPU_NAMESPACE }
 }

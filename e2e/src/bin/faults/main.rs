@@ -12,6 +12,7 @@ mod patterns;
 mod restores;
 mod schema;
 mod silence;
+mod trial;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -27,6 +28,7 @@ use flotilla_e2e::{Backend, Cluster, Gateway, Kubelet, sandbox};
 use serde_json::json;
 
 use self::lifecycle::Lifecycle;
+use self::trial::Trial;
 
 #[derive(Parser)]
 struct Options {
@@ -45,30 +47,6 @@ struct Options {
     /// Runs only the trials whose name starts with one of these, as in Serving/crash, or /crash for every kind
     #[arg(default_value = "")]
     only: Vec<String>,
-}
-
-/// It starts without the resource and ends without it, and panics if the controller does wrong.
-pub struct Trial {
-    name: String,
-    /// It has to wait for a timeout, a lease or a token.
-    is_slow: bool,
-    /// Its fault is the proxy's, and so proves nothing unless the proxy got to do harm.
-    is_by_proxy: bool,
-    run: Box<dyn Fn(&mut Lifecycle<'_>)>,
-}
-
-impl Trial {
-    fn new(name: impl Into<String>, run: impl Fn(&mut Lifecycle<'_>) + 'static) -> Self {
-        Self { name: name.into(), is_slow: false, is_by_proxy: false, run: Box::new(run) }
-    }
-
-    fn by_proxy(self) -> Self {
-        Self { is_by_proxy: true, ..self }
-    }
-
-    fn slow(self) -> Self {
-        Self { is_slow: true, ..self }
-    }
 }
 
 fn main() -> std::io::Result<ExitCode> {
@@ -152,10 +130,10 @@ fn campaign(fixture: &Fixture, Options { seed, sample, binaries, patience, only 
 
 /// Makes what the resources need, and some objects of other people's. What it returns must live as long as they do.
 fn prepare(cluster: &Cluster) -> impl Any + use<> {
-    cluster.create(&Kubelet::gpu_node(lifecycle::NODE));
+    cluster.create(&Kubelet::gpu_node(oracle::NODE));
     fixtures::create_slices(cluster);
     field_mutations::prepare(cluster);
-    cluster.namespace(neighbours::NEIGHBOUR);
+    cluster.namespace(oracle::NEIGHBOUR);
     // Our label proves nothing, so these must be as safe as those without it.
     for controller in fleet::NAMES {
         for namespace in ["default", GPU_NAMESPACE] {

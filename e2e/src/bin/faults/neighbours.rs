@@ -2,16 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use flotilla_core::kind;
-use flotilla_e2e::fleet::GPU_NAMESPACE;
 use flotilla_e2e::{HangingWebhook, Kubelet, eventually, merged, within};
 use serde_json::{Value, json};
 
-use crate::lifecycle::{EXPOSURE, Lifecycle, Phase};
-use crate::{Trial, schema};
+use crate::lifecycle::{EXPOSURE, Lifecycle, Phase, home, remove_neighbours};
+use crate::oracle::NEIGHBOUR;
+use crate::schema;
+use crate::trial::Trial;
 
-/// Their namespace, their label, and the start of their names. The oracle leaves them out.
-pub const NEIGHBOUR: &str = "neighbour";
 const CROWD: usize = 64;
 /// Less than the 30 s for which a write hangs, so a controller that waits for one to end is too late.
 const PROMPT: Duration = Duration::from_secs(25);
@@ -38,19 +36,6 @@ pub fn resource(life: &Lifecycle<'_>, number: usize) -> Value {
     let namespace = life.fixture.kind.namespaced.then_some(NEIGHBOUR);
     let metadata = json!({"namespace": namespace, "labels": {NEIGHBOUR: "true"}});
     merged(life.fixture.named(&format!("{NEIGHBOUR}-{number}")), &json!({"metadata": metadata}))
-}
-
-pub fn remove(life: &Lifecycle<'_>) {
-    let places = [
-        (life.fixture.kind, if life.fixture.kind.namespaced { NEIGHBOUR } else { "" }),
-        (kind::NODE, ""),
-        (kind::SERVICE, home(life)),
-    ];
-    for (kind, namespace) in places {
-        let path = format!("{}?labelSelector={NEIGHBOUR}", kind.collection_path(namespace));
-        life.cluster.request("DELETE", &path, None).expect("the neighbours can be deleted");
-    }
-    eventually("the neighbours' pods to go", || life.cluster.list(kind::POD, NEIGHBOUR).pop().map_or(Ok(()), Err));
 }
 
 /// A cluster has one policy, so its neighbours are new GPU nodes, which the controller has to label.
@@ -81,7 +66,7 @@ fn update_beside_a_crowd(life: &mut Lifecycle<'_>) {
         life.state().children().compare(&expected.clone().children())
     });
     println!("the update took {:.1?} while {} writes hung", started.elapsed(), webhook.held());
-    remove(life);
+    remove_neighbours(life);
 }
 
 /// The neighbour comes first by a watch, and then in each list.
@@ -94,7 +79,7 @@ fn endure_beside(life: &mut Lifecycle<'_>, create: impl Fn(&Lifecycle<'_>)) {
             // A second policy would take over from ours.
             Phase::Deletion => {
                 assert_eq!(life.controller.http("/readyz").map(|(status, _)| status), Ok(200));
-                remove(life);
+                remove_neighbours(life);
             }
         }
         life.begin(phase);
@@ -128,9 +113,4 @@ fn create_too_deep(life: &Lifecycle<'_>, field: &str) {
         let unready = life.controller.metric("flotilla_resource_unready", &[&format!(r#"name="{NEIGHBOUR}-0""#)]);
         (unready > 0.0).then_some(()).ok_or("flotilla_resource_unready does not have it")
     });
-}
-
-/// Where the resource's children are.
-fn home(life: &Lifecycle<'_>) -> &'static str {
-    if life.fixture.kind.namespaced { "default" } else { GPU_NAMESPACE }
 }

@@ -8,9 +8,9 @@ use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::{Cluster, backup, merged};
 use serde_json::{Value, json};
 
-use crate::lifecycle::NODE;
-use crate::neighbours::NEIGHBOUR;
-
+pub const NODE: &str = "gpu";
+/// Other tenants' namespace, their label, and the start of their names. The oracle leaves them out.
+pub const NEIGHBOUR: &str = "neighbour";
 /// The start of the name of other people's objects.
 pub const BYSTANDER: &str = "bystander";
 

@@ -7,8 +7,8 @@ use flotilla_e2e::proxy::Fate;
 use flotilla_e2e::{eventually, path_of};
 use serde_json::json;
 
-use crate::Trial;
 use crate::lifecycle::{EXPOSURE, Lifecycle, PHASES, Phase};
+use crate::trial::Trial;
 
 pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
     let mut trials = vec![Trial::new("missed-events", |life| life.endure(miss_events))];

@@ -7,9 +7,9 @@ use flotilla_core::{kind, marks};
 use flotilla_e2e::{Backup, History, eventually, merged};
 use serde_json::{Value, json};
 
-use crate::Trial;
 use crate::lifecycle::{EXPOSURE, Lifecycle, Phase};
 use crate::oracle::{self, State};
+use crate::trial::Trial;
 
 #[derive(Clone, Copy)]
 enum Order {

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use flotilla_e2e::proxy::Fate;
 use flotilla_e2e::{Controller, Proxy, within};
 
-use crate::Trial;
 use crate::lifecycle::{Lifecycle, Phase};
+use crate::trial::Trial;
 
 /// As long as client-go takes to give up on a connection.
 const NOTICE: Duration = Duration::from_secs(45);

@@ -8,8 +8,7 @@ use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::{Cluster, REPLICA_SET, merged};
 use serde_json::{Value, json};
 
-use crate::PYTORCH_JOB;
-use crate::workloads::UPGRADE_STATE;
+use crate::workloads::{PYTORCH_JOB, UPGRADE_STATE};
 
 /// A new one of these means that a pod template has changed, if only for a moment.
 const TRACES: [&Kind; 3] = [kind::POD, REPLICA_SET, kind::CONTROLLER_REVISION];

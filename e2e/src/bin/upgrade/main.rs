@@ -15,9 +15,8 @@ use flotilla_e2e::{Cluster, crds, sandbox};
 use self::installation::{Installation, Version};
 use self::inventory::Inventory;
 use self::rollback::Rollback;
-use self::workloads::Workloads;
+use self::workloads::{PYTORCH_JOB, Workloads};
 
-const PYTORCH_JOB: &Kind = &Kind::custom("kubeflow.org", "v1", "PyTorchJob", "pytorchjobs");
 const PROMETHEUS_RULE: &Kind = &Kind::custom("monitoring.coreos.com", "v1", "PrometheusRule", "prometheusrules");
 /// The kinds of other projects that the examples and the chart need.
 const THIRD_PARTY: [&Kind; 8] = [

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::installation::Version;
 
+pub const PYTORCH_JOB: &Kind = &Kind::custom("kubeflow.org", "v1", "PyTorchJob", "pytorchjobs");
 pub const UPGRADE_STATE: &str = "nvidia.com/gpu-driver-upgrade-state";
 /// At the takeover the first has its new driver, the second waits for its own to start, and the third has not begun.
 const GPU_NODES: [&str; 3] = ["gpu-a", "gpu-b", "gpu-c"];
@@ -87,7 +88,7 @@ impl<'a> Workloads<'a> {
         for name in ["notebook", "train"] {
             workloads.resource(OPERATION, name).wait_for_condition("Running", "True");
         }
-        workloads.resource(crate::PYTORCH_JOB, "train-distributed").wait_to_exist();
+        workloads.resource(PYTORCH_JOB, "train-distributed").wait_to_exist();
         workloads
     }
 

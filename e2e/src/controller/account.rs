@@ -6,7 +6,7 @@ use flotilla_core::kind;
 use flotilla_core::shapes::json::text;
 use serde_json::{Value, json};
 
-use crate::cluster::write_kubeconfig;
+use crate::cluster::kubeconfig::write_kubeconfig;
 use crate::{Api, eventually, sandbox};
 
 pub struct Account {

@@ -11,7 +11,7 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::api::RUNTIME;
+use crate::cluster::api::RUNTIME;
 use crate::{Received, sandbox};
 
 type Log = Arc<Mutex<Vec<Received>>>;

@@ -2,7 +2,7 @@
 
 use std::process::{Child, Stdio};
 
-use crate::cluster::isolated;
+use crate::process::isolated;
 use crate::{Cluster, sandbox};
 
 pub struct Daemon(Child);

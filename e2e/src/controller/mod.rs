@@ -1,5 +1,9 @@
 //! One of our binaries as a running process, seen only from outside: its HTTP endpoints and the audit log.
 
+pub mod account;
+pub mod crashing;
+pub mod launch;
+
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 

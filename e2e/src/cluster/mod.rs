@@ -1,5 +1,10 @@
 //! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, started inside the sandbox, which also ends them.
 
+pub mod admission;
+pub mod api;
+pub mod history;
+pub mod kubeconfig;
+
 use std::fs::{self, File};
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -12,9 +17,10 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::{Value, json};
 
-use crate::{Api, Launch, admission, eventually, output_of, sandbox};
+use self::kubeconfig::{ADDRESS, write_kubeconfig};
+use crate::process::isolated;
+use crate::{Api, Launch, eventually, output_of, sandbox};
 
-const ADDRESS: &str = "10.77.0.1";
 const ETCD: &str = "etcd";
 const API_SERVER: &str = "kube-apiserver";
 
@@ -119,7 +125,7 @@ impl Cluster {
 
     /// `admin` may do anything, and is left out of the audit log.
     pub fn kubeconfig(user: &str) -> PathBuf {
-        sandbox::scratch_dir().join(format!("{user}.conf"))
+        kubeconfig::path(user)
     }
 
     /// `kubectl` as the administrator. It sees nothing of the user's own configuration.
@@ -135,13 +141,6 @@ impl Cluster {
         helm.env("KUBECONFIG", Self::kubeconfig("admin"));
         helm
     }
-}
-
-/// A command with none of the user's variables, so none of their kubeconfig or proxies.
-pub(crate) fn isolated(program: PathBuf) -> Command {
-    let mut command = Command::new(program);
-    command.env_clear().env("HOME", sandbox::scratch_dir()).stdin(Stdio::null());
-    command
 }
 
 fn emulated_minor(flag: &str) -> Option<u32> {
@@ -235,19 +234,4 @@ fn write_credentials() {
         json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules})
             .to_string(),
     );
-}
-
-/// `server` is a proxy to go through.
-pub(crate) fn write_kubeconfig(user: &str, credentials: &Value, namespace: &str, server: Option<&str>) -> PathBuf {
-    let server = server.map_or(format!("https://{ADDRESS}:6443"), str::to_owned);
-    let kubeconfig = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": "ca.crt"}}],
-        "users": [{"name": user, "user": credentials}],
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": user, "namespace": namespace}}],
-        "current-context": "test",
-    });
-    fs::write(Cluster::kubeconfig(user), kubeconfig.to_string()).expect("the sandbox is writable");
-    Cluster::kubeconfig(user)
 }

@@ -9,7 +9,7 @@ use futures::{AsyncBufReadExt, TryStreamExt};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::api::RUNTIME;
+use super::api::RUNTIME;
 use crate::{Api, eventually};
 
 pub struct History {

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use flotilla_core::kind;
 use serde_json::{Value, json};
 
-use crate::cluster::isolated;
+use crate::process::isolated;
 use crate::{Account, Api, Controller, Proxy, Ran, chart, eventually, merged, run};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";

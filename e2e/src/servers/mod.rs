@@ -1,0 +1,6 @@
+//! Real servers for a controller to call.
+
+pub mod backend;
+pub mod daemon;
+pub mod forward_proxy;
+pub mod webhook;

@@ -1,0 +1,4 @@
+//! Plays the parts of a cluster that the sandbox lacks.
+
+pub mod gateway;
+pub mod kubelet;
