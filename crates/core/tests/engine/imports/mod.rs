@@ -11,11 +11,23 @@ use self::graph::Graph;
 const LAYERS: [&str; 10] =
     ["k8s", "cache", "planner", "reconcile", "simulate", "telemetry", "client", "cluster", "runtime", "cli"];
 
-/// The folders in `crates` that are checked for circles. A controller is added once it has none left.
-const CRATES: [&str; 1] = ["core"];
+/// The folder of each library's and each program's source. All are checked for circles.
+const CRATES: [&str; 10] = [
+    CORE,
+    "crates/external-service/src",
+    "crates/gpu-cluster-policy/src",
+    "crates/service-import/src",
+    "crates/serving/src",
+    "e2e/src",
+    "e2e/src/bin/bench",
+    "e2e/src/bin/demo",
+    "e2e/src/bin/faults",
+    "e2e/src/bin/upgrade",
+];
+const CORE: &str = "crates/core/src";
 
-fn graph_of(name: &str) -> Graph {
-    graph::of_crate(&Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(name).join("src"))
+fn graph_of(folder: &str) -> Graph {
+    graph::of_crate(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder))
 }
 
 /// Lists the imports from a later layer, and the files that are in no layer.
@@ -52,7 +64,7 @@ fn circles(graph: &Graph) -> BTreeSet<Vec<&str>> {
 
 #[test]
 fn each_layer_of_core_imports_only_from_those_before_it() {
-    let graph = graph_of("core");
+    let graph = graph_of(CORE);
     assert!(graph["reconcile/executor.rs"].contains("reconcile/writer.rs"), "the imports were not understood");
     assert_eq!(layer_violations(&graph, &LAYERS), [""; 0]);
 }
