@@ -25,7 +25,8 @@ pub struct Request {
 impl Request {
     pub fn is_write(&self) -> bool {
         // A cluster without ServiceCIDRs is asked for its Service range by dry runs, at each start.
-        let asks_for_range = sandbox::predates(33) && self.verb == "create" && self.uri.contains("dryRun=All");
+        let asks_for_range =
+            sandbox::predates(33) && self.verb == "create" && self.uri.contains("dryRun=All");
         !["get", "list"].contains(&self.verb.as_str()) && !asks_for_range
     }
 }
@@ -38,8 +39,10 @@ pub fn file() -> PathBuf {
 pub fn requests(user: &str) -> Vec<Request> {
     let log = std::fs::read_to_string(file()).expect("the audit log");
     let user = format!(r#""username":"{user}""#);
-    let entries =
-        log.lines().filter(|line| line.contains(&user)).filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let entries = log
+        .lines()
+        .filter(|line| line.contains(&user))
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
     entries
         .filter(|entry| entry["verb"] != "watch" && entry["objectRef"]["resource"] != "leases")
         .map(|entry| Request {
@@ -61,6 +64,10 @@ pub fn once_quiet(period: Duration, requests: impl Fn() -> Vec<Request>) -> Vec<
         if requests.len() != last.0 {
             last = (requests.len(), Instant::now());
         }
-        if last.1.elapsed() > period { Ok(requests) } else { Err(format!("{:?}", requests.last())) }
+        if last.1.elapsed() > period {
+            Ok(requests)
+        } else {
+            Err(format!("{:?}", requests.last()))
+        }
     })
 }

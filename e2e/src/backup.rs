@@ -18,11 +18,23 @@ pub struct Backup {
 impl Backup {
     /// Every object of these kinds in `namespace`, or everywhere if that is empty.
     pub fn take(api: &Api, kinds: &[&Kind], namespace: &str) -> Self {
-        Self { objects: kinds.iter().flat_map(|kind| api.list(kind, namespace)).collect() }
+        Self {
+            objects: kinds
+                .iter()
+                .flat_map(|kind| api.list(kind, namespace))
+                .collect(),
+        }
     }
 
     pub fn only(&self, is_wanted: impl Fn(&Value) -> bool) -> Self {
-        Self { objects: self.objects.iter().filter(|object| is_wanted(object)).cloned().collect() }
+        Self {
+            objects: self
+                .objects
+                .iter()
+                .filter(|object| is_wanted(object))
+                .cloned()
+                .collect(),
+        }
     }
 
     /// Creates each object with a new UID, and with no owner references, status or `managedFields` of its past.
@@ -35,7 +47,10 @@ impl Backup {
             match api.try_create(&as_restored(object)) {
                 Ok(object) => created.push(object),
                 Err(kube::Error::Api(status)) if status.code == 409 => {}
-                Err(error) => panic!("cannot restore {} {}: {error}", object["kind"], object["metadata"]["name"]),
+                Err(error) => panic!(
+                    "cannot restore {} {}: {error}",
+                    object["kind"], object["metadata"]["name"]
+                ),
             }
         }
         created
@@ -54,7 +69,8 @@ fn as_restored(object: &Value) -> Value {
         ("v1", "Service") => without_allocations(restored),
         ("batch/v1", "Job") => {
             // The API server derives these from the UID, and refuses those of another.
-            let labels = json!({"controller-uid": null, "batch.kubernetes.io/controller-uid": null});
+            let labels =
+                json!({"controller-uid": null, "batch.kubernetes.io/controller-uid": null});
             let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
             merged(restored, &json!({"spec": spec}))
         }
@@ -63,11 +79,19 @@ fn as_restored(object: &Value) -> Value {
 }
 
 fn without_allocations(mut service: Value) -> Value {
-    for port in service.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten() {
+    for port in service
+        .pointer_mut("/spec/ports")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         json_patch::merge(port, &json!({"nodePort": null}));
     }
     match service["spec"]["clusterIP"] == "None" {
         true => service,
-        false => merged(service, &json!({"spec": {"clusterIP": null, "clusterIPs": null}})),
+        false => merged(
+            service,
+            &json!({"spec": {"clusterIP": null, "clusterIPs": null}}),
+        ),
     }
 }

@@ -10,17 +10,26 @@ use crate::{documents, output_of, recorded};
 
 /// What a binary's `crds` command prints.
 pub fn ours(binary: impl AsRef<Path>) -> Vec<Value> {
-    documents(&output_of(Command::new(binary.as_ref()).arg("crds").env_clear()))
+    documents(&output_of(
+        Command::new(binary.as_ref()).arg("crds").env_clear(),
+    ))
 }
 
 /// The real CRD of another project, from the reference folder.
 pub fn real(kind: &Kind) -> Value {
-    crate::yaml(&recorded::read(&format!("crds/{}_{}.yaml", kind.group, kind.plural)))
+    crate::yaml(&recorded::read(&format!(
+        "crds/{}_{}.yaml",
+        kind.group, kind.plural
+    )))
 }
 
 /// The real CRD if there is a reference folder, and else a stand-in.
 pub fn third_party(kind: &Kind) -> Value {
-    if recorded::folder().is_some() { real(kind) } else { stand_in(kind) }
+    if recorded::folder().is_some() {
+        real(kind)
+    } else {
+        stand_in(kind)
+    }
 }
 
 /// A CRD that stores anything.
@@ -58,8 +67,19 @@ pub fn with_only(version: &str, mut crd: Value) -> Value {
 
 /// Asserts that `ours` accepts and stores whatever `theirs` does.
 pub fn assert_superset(ours: &Value, theirs: &Value) {
-    for field in ["/group", "/scope", "/names/kind", "/names/plural", "/names/shortNames", "/versions/0/name"] {
-        assert_eq!(ours["spec"].pointer(field), theirs["spec"].pointer(field), "{field}");
+    for field in [
+        "/group",
+        "/scope",
+        "/names/kind",
+        "/names/plural",
+        "/names/shortNames",
+        "/versions/0/name",
+    ] {
+        assert_eq!(
+            ours["spec"].pointer(field),
+            theirs["spec"].pointer(field),
+            "{field}"
+        );
     }
     let schema = |crd: &Value| crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();
     let mut gaps = Vec::new();
@@ -71,14 +91,20 @@ fn find_gaps(ours: &Value, theirs: &Value, path: &str, gaps: &mut Vec<String>) {
     let list = |schema: &Value, key: &str| schema[key].as_array().cloned();
     let is_within = |some: &[Value], all: &[Value]| some.iter().all(|item| all.contains(item));
     if ours["type"] != theirs["type"] {
-        gaps.push(format!("{path}: is {}, not {}", ours["type"], theirs["type"]));
+        gaps.push(format!(
+            "{path}: is {}, not {}",
+            ours["type"], theirs["type"]
+        ));
     }
-    if !is_within(&list(ours, "required").unwrap_or_default(), &list(theirs, "required").unwrap_or_default()) {
+    if !is_within(
+        &list(ours, "required").unwrap_or_default(),
+        &list(theirs, "required").unwrap_or_default(),
+    ) {
         gaps.push(format!("{path}: requires more"));
     }
-    if list(ours, "enum")
-        .is_some_and(|allowed| !list(theirs, "enum").is_some_and(|stored| is_within(&stored, &allowed)))
-    {
+    if list(ours, "enum").is_some_and(|allowed| {
+        !list(theirs, "enum").is_some_and(|stored| is_within(&stored, &allowed))
+    }) {
         gaps.push(format!("{path}: allows fewer values"));
     }
     for (name, field) in theirs["properties"].as_object().into_iter().flatten() {

@@ -41,7 +41,12 @@ impl Fixture {
                 resource: fleet::example("operation", 0),
                 update: json!({"serviceSpec": {"ports": [80, 81], "template": {"spec": image("polyaxon-main")}}}),
                 change_of_mode: json!({"serviceSpec": {"isExternal": true}}),
-                child_kinds: &[kind::DEPLOYMENT, kind::SERVICE, kind::VIRTUAL_SERVICE, kind::JOB],
+                child_kinds: &[
+                    kind::DEPLOYMENT,
+                    kind::SERVICE,
+                    kind::VIRTUAL_SERVICE,
+                    kind::JOB,
+                ],
             },
             Self {
                 controller: "external-service",
@@ -49,7 +54,13 @@ impl Fixture {
                 resource: fleet::example("external-service", 0),
                 update: json!({"spec": {"port": 81, "ips": ["10.77.1.11", "10.77.1.12"]}}),
                 change_of_mode: json!({"spec": {"service": {"type": "ClusterIP"}, "publishEndpoints": true, "hosts": []}}),
-                child_kinds: &[kind::SERVICE, kind::ENDPOINT_SLICE, kind::ENDPOINTS, kind::INGRESS, kind::HTTP_ROUTE],
+                child_kinds: &[
+                    kind::SERVICE,
+                    kind::ENDPOINT_SLICE,
+                    kind::ENDPOINTS,
+                    kind::INGRESS,
+                    kind::HTTP_ROUTE,
+                ],
             },
             Self {
                 controller: "service-import",
@@ -60,7 +71,12 @@ impl Fixture {
                 ),
                 update: json!({"spec": {"ports": [{"name": "tcp", "containerPort": 5432}]}}),
                 change_of_mode: json!({"metadata": {"annotations": {"flotilla.dev/routing": "failover"}}, "spec": {"slice": "egress"}}),
-                child_kinds: &[kind::SERVICE, kind::SERVICE_ENTRY, kind::DESTINATION_RULE, kind::VIRTUAL_SERVICE],
+                child_kinds: &[
+                    kind::SERVICE,
+                    kind::SERVICE_ENTRY,
+                    kind::DESTINATION_RULE,
+                    kind::VIRTUAL_SERVICE,
+                ],
             },
             Self {
                 controller: "gpu-cluster-policy",
@@ -87,7 +103,8 @@ impl Fixture {
     /// A copy that shares no name, selector or host with another.
     pub fn named(&self, name: &str) -> Value {
         let own = flotilla_core::shapes::json::text(&self.resource["metadata"]["name"]);
-        serde_json::from_str(&self.resource.to_string().replace(own, name)).expect("a name needs no escaping")
+        serde_json::from_str(&self.resource.to_string().replace(own, name))
+            .expect("a name needs no escaping")
     }
 }
 
@@ -95,6 +112,9 @@ impl Fixture {
 pub fn create_slices(api: &Api) {
     let slice = fleet::example("service-import", 0);
     let egress = json!({"externalGatewayConfig": {"egress": {"enabled": true}}});
-    api.create(&merged(slice.clone(), &json!({"metadata": {"name": "egress"}, "status": {"sliceConfig": egress}})));
+    api.create(&merged(
+        slice.clone(),
+        &json!({"metadata": {"name": "egress"}, "status": {"sliceConfig": egress}}),
+    ));
     api.create(&slice);
 }

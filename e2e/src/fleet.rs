@@ -8,15 +8,33 @@ use serde_json::Value;
 
 use crate::{Cluster, Controller, Launch, crds, sandbox};
 
-pub const NAMES: [&str; 4] = ["serving", "external-service", "service-import", "gpu-cluster-policy"];
+pub const NAMES: [&str; 4] = [
+    "serving",
+    "external-service",
+    "service-import",
+    "gpu-cluster-policy",
+];
 pub const GPU_NAMESPACE: &str = "gpu-operator";
 pub const SLICE: &Kind = &Kind::custom("networking.kubeslice.io", "v1beta1", "Slice", "slices");
-pub const SERVING: &Kind = &Kind::custom("overseer.quanxiang.cloud.io", "v1alpha1", "Serving", "servings");
+pub const SERVING: &Kind = &Kind::custom(
+    "overseer.quanxiang.cloud.io",
+    "v1alpha1",
+    "Serving",
+    "servings",
+);
 pub const OPERATION: &Kind = &Kind::custom("core.polyaxon.com", "v1", "Operation", "operations");
-pub const EXTERNAL_SERVICE: &Kind =
-    &Kind::custom("eso.crowdfox.com", "v1alpha1", "ExternalService", "externalservices");
-pub const SERVICE_IMPORT: &Kind =
-    &Kind::custom("networking.kubeslice.io", "v1beta1", "ServiceImport", "serviceimports");
+pub const EXTERNAL_SERVICE: &Kind = &Kind::custom(
+    "eso.crowdfox.com",
+    "v1alpha1",
+    "ExternalService",
+    "externalservices",
+);
+pub const SERVICE_IMPORT: &Kind = &Kind::custom(
+    "networking.kubeslice.io",
+    "v1beta1",
+    "ServiceImport",
+    "serviceimports",
+);
 pub const CLUSTER_POLICY: &Kind =
     &Kind::custom("nvidia.com", "v1", "ClusterPolicy", "clusterpolicies").cluster_scoped();
 
@@ -37,7 +55,11 @@ impl Fleet<'_> {
         ]
         .map(crds::stand_in);
         let cluster = Cluster::start(
-            &NAMES.iter().flat_map(|name| crds::ours(self.binary(name))).chain(others).collect::<Vec<_>>(),
+            &NAMES
+                .iter()
+                .flat_map(|name| crds::ours(self.binary(name)))
+                .chain(others)
+                .collect::<Vec<_>>(),
         );
         cluster.namespace(GPU_NAMESPACE);
         cluster.namespace("kubeslice-system");
@@ -48,15 +70,24 @@ impl Fleet<'_> {
     pub fn start(&self, cluster: &Cluster, logs: &Path) -> [Controller; 4] {
         NAMES.map(|name| {
             let log = File::create(logs.join(format!("{name}.log"))).expect("a log file");
-            self.launch(cluster, name).args(&["--leader-elect"]).log_to(log).start()
+            self.launch(cluster, name)
+                .args(&["--leader-elect"])
+                .log_to(log)
+                .start()
         })
     }
 
     pub fn launch(&self, cluster: &Cluster, name: &str) -> Launch {
         cluster
             .launch(self.binary(name))
-            .env(&[("OPERATOR_NAMESPACE", GPU_NAMESPACE), ("FLOTILLA_OPERATION_ROUTES", "true")])
-            .env(&[("FLOTILLA_SWITCH_WAIT", "50ms"), ("FLOTILLA_DRAIN_WAIT", "100ms")])
+            .env(&[
+                ("OPERATOR_NAMESPACE", GPU_NAMESPACE),
+                ("FLOTILLA_OPERATION_ROUTES", "true"),
+            ])
+            .env(&[
+                ("FLOTILLA_SWITCH_WAIT", "50ms"),
+                ("FLOTILLA_DRAIN_WAIT", "100ms"),
+            ])
     }
 
     pub fn binary(&self, name: &str) -> PathBuf {
@@ -70,6 +101,8 @@ pub fn examples() -> PathBuf {
 
 /// One of the documents in `examples/NAME.yaml`.
 pub fn example(name: &str, index: usize) -> Value {
-    crate::documents(&std::fs::read_to_string(examples().join(format!("{name}.yaml"))).expect("an example"))
-        .remove(index)
+    crate::documents(
+        &std::fs::read_to_string(examples().join(format!("{name}.yaml"))).expect("an example"),
+    )
+    .remove(index)
 }

@@ -12,5 +12,11 @@ pub fn http_get(address: &str, path: &str) -> Result<(u16, String), String> {
     });
     exchange.map_err(|error| error.to_string())?;
     let (head, body) = answer.split_once("\r\n\r\n").ok_or("no body")?;
-    Ok((head.split(' ').nth(1).and_then(|code| code.parse().ok()).ok_or("no status")?, body.to_owned()))
+    Ok((
+        head.split(' ')
+            .nth(1)
+            .and_then(|code| code.parse().ok())
+            .ok_or("no status")?,
+        body.to_owned(),
+    ))
 }

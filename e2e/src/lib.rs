@@ -53,6 +53,14 @@ pub const REPLICA_SET: &Kind = &Kind::custom("apps", "v1", "ReplicaSet", "replic
 /// Settings for property tests. The seed is fixed, so that a run can be repeated; `PROPTEST_RNG_SEED` picks another.
 pub fn seeded() -> Config {
     let config = Config::default();
-    let rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
-    Config { rng_seed, failure_persistence: None, ..config }
+    let rng_seed = if config.rng_seed == RngSeed::Random {
+        RngSeed::Fixed(1)
+    } else {
+        config.rng_seed
+    };
+    Config {
+        rng_seed,
+        failure_persistence: None,
+        ..config
+    }
 }

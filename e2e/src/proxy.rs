@@ -37,7 +37,11 @@ impl Call {
 
     /// The kind's name in the path, as `pods` in `/api/v1/namespaces/a/pods/b/status`. It is empty for discovery.
     pub fn plural(&self) -> &str {
-        let steps: Vec<&str> = self.path.split('/').skip(if self.path.starts_with("/api/") { 3 } else { 4 }).collect();
+        let steps: Vec<&str> = self
+            .path
+            .split('/')
+            .skip(if self.path.starts_with("/api/") { 3 } else { 4 })
+            .collect();
         match steps[..] {
             ["namespaces", _, plural, ..] | [plural, ..] => plural,
             [] => "",
@@ -46,7 +50,10 @@ impl Call {
 
     /// With the path, they tell one watch from another.
     pub fn selectors(&self) -> String {
-        self.query.split('&').filter(|parameter| parameter.contains("Selector=")).collect()
+        self.query
+            .split('&')
+            .filter(|parameter| parameter.contains("Selector="))
+            .collect()
     }
 }
 
@@ -92,7 +99,8 @@ impl Proxy {
     pub fn start() -> Self {
         let shared = Arc::new(Shared {
             // It has no token of its own, so each request keeps its sender's.
-            upstream: Api::connect(&write_kubeconfig("proxy", &json!({}), "default", None)).client(),
+            upstream: Api::connect(&write_kubeconfig("proxy", &json!({}), "default", None))
+                .client(),
             rule: Mutex::new((Box::new(|_| Fate::Passes), 0)),
             struck: AtomicUsize::new(0),
             harm: Arc::default(),
@@ -101,10 +109,18 @@ impl Proxy {
             silences: watch::Sender::new(()),
             watches: Mutex::default(),
         });
-        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a free port");
+        let listener = RUNTIME
+            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+            .expect("a free port");
         let url = format!("http://{}", listener.local_addr().expect("a bound socket"));
-        let app = axum::Router::new().fallback(serve).with_state(shared.clone());
-        Self { url, shared, server: RUNTIME.spawn(async { axum::serve(listener, app).await.expect("it serves") }) }
+        let app = axum::Router::new()
+            .fallback(serve)
+            .with_state(shared.clone());
+        Self {
+            url,
+            shared,
+            server: RUNTIME.spawn(async { axum::serve(listener, app).await.expect("it serves") }),
+        }
     }
 
     /// Decides the fate of each request from now on.
@@ -129,7 +145,13 @@ impl Proxy {
     }
 
     pub fn delay_write(&self, nth: usize) {
-        self.set_rule(move |call| if call.write == Some(nth) { Fate::Lingers } else { Fate::Passes });
+        self.set_rule(move |call| {
+            if call.write == Some(nth) {
+                Fate::Lingers
+            } else {
+                Fate::Passes
+            }
+        });
     }
 
     /// How many requests the present rule has made go wrong, but for those that hang. One that reaches the server
@@ -150,17 +172,31 @@ impl Proxy {
 
     /// Keeps the events of one kind back, or with an empty name all, until [`Self::heal`].
     pub fn hold_events(&self, plural: &str) {
-        self.shared.held.send_replace(Some(if plural.is_empty() { String::new() } else { format!("/{plural}") }));
+        self.shared.held.send_replace(Some(if plural.is_empty() {
+            String::new()
+        } else {
+            format!("/{plural}")
+        }));
     }
 
     /// The plurals of the kinds that have a working watch.
     pub fn watched(&self) -> BTreeSet<String> {
         let watches = self.shared.watches.lock().expect("no panic");
-        watches.iter().filter(|(_, open)| Arc::strong_count(open) > 1).map(|(plural, _)| plural.clone()).collect()
+        watches
+            .iter()
+            .filter(|(_, open)| Arc::strong_count(open) > 1)
+            .map(|(plural, _)| plural.clone())
+            .collect()
     }
 
     pub fn ever_watched(&self) -> BTreeSet<String> {
-        self.shared.watches.lock().expect("no panic").keys().cloned().collect()
+        self.shared
+            .watches
+            .lock()
+            .expect("no panic")
+            .keys()
+            .cloned()
+            .collect()
     }
 
     pub fn cut_watches(&self) {
@@ -199,7 +235,9 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     match fate {
         Fate::Refused(code) => failure(code),
         Fate::LosesReply => failure(500),
-        Fate::Expires => Response::new(format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into()),
+        Fate::Expires => {
+            Response::new(format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into())
+        }
         _ => std::future::pending().await,
     }
 }
@@ -207,21 +245,35 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response 
 impl Shared {
     fn judge(&self, request: &Request) -> (Call, Fate) {
         let (rule, writes) = &mut *self.rule.lock().expect("no panic");
-        let (path, query) = (request.uri().path().to_owned(), request.uri().query().unwrap_or_default().to_owned());
+        let (path, query) = (
+            request.uri().path().to_owned(),
+            request.uri().query().unwrap_or_default().to_owned(),
+        );
         let is_write = request.method() != http::Method::GET && !path.contains("/leases");
         *writes += usize::from(is_write);
-        let call = Call { path, query, write: is_write.then_some(*writes) };
+        let call = Call {
+            path,
+            query,
+            write: is_write.then_some(*writes),
+        };
         let fate = rule(&call);
-        self.harm.fetch_add(usize::from(fate != Fate::Passes), Ordering::SeqCst);
+        self.harm
+            .fetch_add(usize::from(fate != Fate::Passes), Ordering::SeqCst);
         (call, fate)
     }
 
     async fn forward(&self, request: Request, call: Call) -> Response {
         let (mut head, body) = request.into_parts();
         head.headers.remove(http::header::HOST);
-        let Ok(body) = body.collect().await else { return failure(400) };
+        let Ok(body) = body.collect().await else {
+            return failure(400);
+        };
         let (mut cuts, mut silences) = (self.cuts.subscribe(), self.silences.subscribe());
-        let Ok(response) = self.upstream.send(http::Request::from_parts(head, body.to_bytes().into())).await else {
+        let Ok(response) = self
+            .upstream
+            .send(http::Request::from_parts(head, body.to_bytes().into()))
+            .await
+        else {
             return failure(502);
         };
         if !call.is_watch() || !response.status().is_success() {
@@ -229,7 +281,13 @@ impl Shared {
         }
         let (held, harm) = (self.held.subscribe(), self.harm.clone());
         let (silenced, silent_harm) = (silences.clone(), harm.clone());
-        let open = self.watches.lock().expect("no panic").entry(call.plural().to_owned()).or_default().clone();
+        let open = self
+            .watches
+            .lock()
+            .expect("no panic")
+            .entry(call.plural().to_owned())
+            .or_default()
+            .clone();
         let end = async move {
             let _open = open;
             tokio::select! {
@@ -247,14 +305,20 @@ impl Shared {
         response.map(|body| {
             let events = body.into_data_stream().then(move |chunk| {
                 let (mut held, path) = (held.clone(), call.path.clone());
-                let is_held = move |held: &Option<String>| held.as_ref().is_some_and(|end| path.ends_with(end));
+                let is_held = move |held: &Option<String>| {
+                    held.as_ref().is_some_and(|end| path.ends_with(end))
+                };
                 harm.fetch_add(usize::from(is_held(&held.borrow())), Ordering::SeqCst);
                 async move {
                     held.wait_for(|held| !is_held(held)).await.ok();
                     chunk
                 }
             });
-            Body::from_stream(events.take_until(end).chain(stream::once(silence).flatten()))
+            Body::from_stream(
+                events
+                    .take_until(end)
+                    .chain(stream::once(silence).flatten()),
+            )
         })
     }
 }
@@ -271,7 +335,15 @@ fn status(code: u16) -> serde_json::Value {
 }
 
 fn failure(code: u16) -> Response {
-    let response = Response::builder().status(code).header("content-type", "application/json");
-    let response = if code == 429 { response.header("retry-after", RETRY_AFTER.as_secs()) } else { response };
-    response.body(status(code).to_string().into()).expect("a valid response")
+    let response = Response::builder()
+        .status(code)
+        .header("content-type", "application/json");
+    let response = if code == 429 {
+        response.header("retry-after", RETRY_AFTER.as_secs())
+    } else {
+        response
+    };
+    response
+        .body(status(code).to_string().into())
+        .expect("a valid response")
 }

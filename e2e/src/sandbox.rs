@@ -17,14 +17,15 @@ use std::{env, fs, io, thread};
 const TOOLS: &str = "FLOTILLA_SANDBOX_TOOLS";
 const PART: &str = "FLOTILLA_SANDBOX_PART";
 const FINISHED: &str = "the sandboxed test ran to its end";
-pub const HINT: &str =
-    "the sandbox needs `unshare` and `ip`, and user namespaces must be allowed; see docs/development.md";
+pub const HINT: &str = "the sandbox needs `unshare` and `ip`, and user namespaces must be allowed; see docs/development.md";
 
 static DETACHED: AtomicBool = AtomicBool::new(false);
 static ORPHANED: AtomicBool = AtomicBool::new(false);
 
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the repository")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("the crate is in the repository")
 }
 
 /// Cargo's output directory.
@@ -46,8 +47,15 @@ fn tools() -> &'static str {
     static FOUND: LazyLock<String> = LazyLock::new(|| {
         env::var(TOOLS).unwrap_or_else(|_| {
             let mut tools = Command::new(repository().join("hack/tools"));
-            let output = tools.current_dir(repository()).stderr(Stdio::inherit()).output().expect("hack/tools runs");
-            assert!(output.status.success(), "hack/tools could not provide a control plane");
+            let output = tools
+                .current_dir(repository())
+                .stderr(Stdio::inherit())
+                .output()
+                .expect("hack/tools runs");
+            assert!(
+                output.status.success(),
+                "hack/tools could not provide a control plane"
+            );
             String::from_utf8(output.stdout).expect("paths in UTF-8")
         })
     });
@@ -57,13 +65,20 @@ fn tools() -> &'static str {
 /// Whether the tests were asked to run on a Kubernetes older than 1.`minor`.
 pub fn predates(minor: u32) -> bool {
     let asked = env::var("FLOTILLA_KUBERNETES_VERSION").unwrap_or_default();
-    asked.split('.').nth(1).and_then(|asked| asked.parse::<u32>().ok()).is_some_and(|asked| asked < minor)
+    asked
+        .split('.')
+        .nth(1)
+        .and_then(|asked| asked.parse::<u32>().ok())
+        .is_some_and(|asked| asked < minor)
 }
 
 /// The path of one of the control plane's programs.
 pub fn tool(name: &str) -> PathBuf {
-    let path = tools().lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-    path.unwrap_or_else(|| panic!("hack/tools gave no {name}")).into()
+    let path = tools()
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    path.unwrap_or_else(|| panic!("hack/tools gave no {name}"))
+        .into()
 }
 
 /// Runs the calling test's `body` in a sandbox, by running that one test again there.
@@ -73,20 +88,38 @@ pub fn test(body: impl FnOnce()) {
         body();
         return println!("\n{FINISHED}");
     }
-    let name = thread::current().name().expect("libtest names a test's thread").to_owned();
+    let name = thread::current()
+        .name()
+        .expect("libtest names a test's thread")
+        .to_owned();
     let (mut reader, writer) = io::pipe().expect("a pipe");
     let mut sandbox = {
         let mut command = command(["--exact", &name, "--include-ignored", "--nocapture"]);
-        command.stdout(writer.try_clone().expect("a second end")).stderr(writer).spawn().expect(HINT)
+        command
+            .stdout(writer.try_clone().expect("a second end"))
+            .stderr(writer)
+            .spawn()
+            .expect(HINT)
     };
     let mut output = Vec::new();
-    reader.read_to_end(&mut output).expect("the sandbox's output");
+    reader
+        .read_to_end(&mut output)
+        .expect("the sandbox's output");
     let status = sandbox.wait().expect("the sandbox's status");
     let output = String::from_utf8_lossy(&output);
     // The inner run's own summary would be counted twice by whatever reads ours.
-    output.lines().filter(|line| !line.starts_with("test result:")).for_each(|line| println!("{line}"));
-    assert!(output.contains("running 1 test"), "the test did not start: {HINT}");
-    assert!(status.success() && output.contains(FINISHED), "the test failed in its sandbox");
+    output
+        .lines()
+        .filter(|line| !line.starts_with("test result:"))
+        .for_each(|line| println!("{line}"));
+    assert!(
+        output.contains("running 1 test"),
+        "the test did not start: {HINT}"
+    );
+    assert!(
+        status.success() && output.contains(FINISHED),
+        "the test failed in its sandbox"
+    );
 }
 
 /// The command that runs this program in a new sandbox. The caller must keep its standard input open.
@@ -99,8 +132,19 @@ pub fn command(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Comman
     } else {
         ["--user", "--map-root-user"]
     });
-    command.args(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]);
-    command.arg(env::current_exe().expect("our own path")).args(arguments).env(TOOLS, tools()).stdin(Stdio::piped());
+    command.args([
+        "--net",
+        "--mount",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+    ]);
+    command
+        .arg(env::current_exe().expect("our own path"))
+        .args(arguments)
+        .env(TOOLS, tools())
+        .stdin(Stdio::piped());
     command
 }
 
@@ -132,7 +176,9 @@ pub fn enter() {
             std::process::exit(1);
         }
     });
-    administer(r#"ip link set lo up && ip address add 10.77.0.1/16 dev lo && mount -t tmpfs sandbox "$0""#);
+    administer(
+        r#"ip link set lo up && ip address add 10.77.0.1/16 dev lo && mount -t tmpfs sandbox "$0""#,
+    );
 }
 
 /// From inside: makes an IPv6 address local. `ip` returns before the kernel lets anyone use it.
@@ -148,8 +194,15 @@ pub fn administer(script: &str) {
     assert_eq!(std::process::id(), 1, "this is not the sandbox");
     // `ip` is in sbin, which an ordinary user's PATH may lack.
     let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default());
-    let status = Command::new("sh").args(["-c", script]).arg(scratch_dir()).env("PATH", path).status();
-    assert!(status.is_ok_and(|status| status.success()), "`{script}` failed: {HINT}");
+    let status = Command::new("sh")
+        .args(["-c", script])
+        .arg(scratch_dir())
+        .env("PATH", path)
+        .status();
+    assert!(
+        status.is_ok_and(|status| status.success()),
+        "`{script}` failed: {HINT}"
+    );
 }
 
 /// From inside: lets the sandbox outlive the process that started it.

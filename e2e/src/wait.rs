@@ -16,12 +16,18 @@ pub fn eventually<T, E: Display>(what: &str, check: impl FnMut() -> Result<T, E>
 
 /// As [`eventually`], for what rightly takes minutes.
 #[track_caller]
-pub fn within<T, E: Display>(patience: Duration, what: &str, mut check: impl FnMut() -> Result<T, E>) -> T {
+pub fn within<T, E: Display>(
+    patience: Duration,
+    what: &str,
+    mut check: impl FnMut() -> Result<T, E>,
+) -> T {
     let started = Instant::now();
     loop {
         match check() {
             Ok(value) => return value,
-            Err(seen) if started.elapsed() > patience => panic!("timed out waiting for {what}; last seen: {seen}"),
+            Err(seen) if started.elapsed() > patience => {
+                panic!("timed out waiting for {what}; last seen: {seen}")
+            }
             Err(_) => sleep(POLL.max(started.elapsed() / 20)),
         }
     }

@@ -11,50 +11,95 @@ fn render(values: Value) -> Vec<Value> {
 }
 
 fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {
-    objects.iter().filter(|object| object["kind"] == kind).collect()
+    objects
+        .iter()
+        .filter(|object| object["kind"] == kind)
+        .collect()
 }
 
 fn granted(objects: &[Value], kind: &str) -> Vec<String> {
-    let rules = of_kind(objects, kind).into_iter().flat_map(|role| items(&role["rules"]));
-    rules.flat_map(|rule| items(&rule["resources"])).map(|resource| text(resource).to_owned()).collect()
+    let rules = of_kind(objects, kind)
+        .into_iter()
+        .flat_map(|role| items(&role["rules"]));
+    rules
+        .flat_map(|rule| items(&rule["resources"]))
+        .map(|resource| text(resource).to_owned())
+        .collect()
 }
 
 #[test]
 fn bad_values_are_refused_by_name() {
     for (values, complaint) in [
-        (json!({}), "serving.enabled, externalService.enabled, serviceImport.enabled and gpuClusterPolicy.enabled"),
-        (json!({"serving": {"enabled": true, "replica": 2}}), "replica"),
-        (json!({"serving": {"enabled": true, "kinds": ["job"]}}), "kinds"),
-        (json!({"externalServices": {"enabled": true}}), "externalServices"),
-        (json!({"serviceImport": {"enabled": true, "kinds": ["serving"]}}), "kinds"),
-        (json!({"gpuClusterPolicy": {"enabled": true, "namespaces": ["a"]}}), "neither namespaces nor a selector"),
+        (
+            json!({}),
+            "serving.enabled, externalService.enabled, serviceImport.enabled and gpuClusterPolicy.enabled",
+        ),
+        (
+            json!({"serving": {"enabled": true, "replica": 2}}),
+            "replica",
+        ),
+        (
+            json!({"serving": {"enabled": true, "kinds": ["job"]}}),
+            "kinds",
+        ),
+        (
+            json!({"externalServices": {"enabled": true}}),
+            "externalServices",
+        ),
+        (
+            json!({"serviceImport": {"enabled": true, "kinds": ["serving"]}}),
+            "kinds",
+        ),
+        (
+            json!({"gpuClusterPolicy": {"enabled": true, "namespaces": ["a"]}}),
+            "neither namespaces nor a selector",
+        ),
     ] {
-        assert!(template("release", "ops", &values).unwrap_err().contains(complaint), "{values}");
+        assert!(
+            template("release", "ops", &values)
+                .unwrap_err()
+                .contains(complaint),
+            "{values}"
+        );
     }
 }
 
 #[test]
 fn kinds_select_the_crds_the_rights_and_the_flag() {
-    for (kinds, own, other) in
-        [(json!({}), "serving", "operation"), (json!({"kinds": ["operation"]}), "operation", "serving")]
-    {
+    for (kinds, own, other) in [
+        (json!({}), "serving", "operation"),
+        (json!({"kinds": ["operation"]}), "operation", "serving"),
+    ] {
         let objects = render(json!({"serving": merged(json!({"enabled": true}), &kinds)}));
-        let [crd] = of_kind(&objects, "CustomResourceDefinition")[..] else { panic!("one CRD") };
+        let [crd] = of_kind(&objects, "CustomResourceDefinition")[..] else {
+            panic!("one CRD")
+        };
         assert_eq!(
-            (&crd["spec"]["names"]["singular"], &crd["metadata"]["annotations"]["helm.sh/resource-policy"]),
+            (
+                &crd["spec"]["names"]["singular"],
+                &crd["metadata"]["annotations"]["helm.sh/resource-policy"]
+            ),
             (&json!(own), &json!("keep"))
         );
         let rights = granted(&objects, "ClusterRole");
         assert!(rights.contains(&format!("{own}s")) && !rights.contains(&format!("{other}s")));
-        let arguments = &of_kind(&objects, "Deployment")[0]["spec"]["template"]["spec"]["containers"][0]["args"];
+        let arguments = &of_kind(&objects, "Deployment")[0]["spec"]["template"]["spec"]["containers"]
+            [0]["args"];
         assert_eq!(
             *arguments,
-            json!(["--leader-elect", "--leader-elect-name=release-serving", format!("--kinds={own}")])
+            json!([
+                "--leader-elect",
+                "--leader-elect-name=release-serving",
+                format!("--kinds={own}")
+            ])
         );
     }
     assert!(
-        of_kind(&render(json!({"serving": {"enabled": true}, "crds": {"install": false}})), "CustomResourceDefinition")
-            .is_empty()
+        of_kind(
+            &render(json!({"serving": {"enabled": true}, "crds": {"install": false}})),
+            "CustomResourceDefinition"
+        )
+        .is_empty()
     );
 }
 
@@ -62,18 +107,32 @@ fn kinds_select_the_crds_the_rights_and_the_flag() {
 fn no_right_is_a_wildcard_and_namespaces_leave_only_what_has_none_in_the_cluster_role() {
     for name in NAMES {
         let objects = render(json!({key_of(name): {"enabled": true}}));
-        let rules = objects.iter().map(|object| object["rules"].to_string()).collect::<String>();
+        let rules = objects
+            .iter()
+            .map(|object| object["rules"].to_string())
+            .collect::<String>();
         assert!(
-            rules.contains("leases") && ["*", "escalate", "\"bind\""].iter().all(|word| !rules.contains(word)),
+            rules.contains("leases")
+                && ["*", "escalate", "\"bind\""]
+                    .iter()
+                    .all(|word| !rules.contains(word)),
             "{name}"
         );
-        assert!(granted(&objects, "ClusterRole").iter().all(|resource| resource != "secrets"), "{name}");
+        assert!(
+            granted(&objects, "ClusterRole")
+                .iter()
+                .all(|resource| resource != "secrets"),
+            "{name}"
+        );
         if name != "gpu-cluster-policy" {
             assert!(!rules.contains("secrets"), "{name}");
-            let scoped = render(json!({key_of(name): {"enabled": true, "namespaces": ["a", "ops"]}}));
+            let scoped =
+                render(json!({key_of(name): {"enabled": true, "namespaces": ["a", "ops"]}}));
             let without_namespace = ["customresourcedefinitions", "nodes", "servicecidrs"];
             assert!(
-                granted(&scoped, "ClusterRole").iter().all(|resource| without_namespace.contains(&resource.as_str())),
+                granted(&scoped, "ClusterRole")
+                    .iter()
+                    .all(|resource| without_namespace.contains(&resource.as_str())),
                 "{name}"
             );
         }
@@ -82,12 +141,17 @@ fn no_right_is_a_wildcard_and_namespaces_leave_only_what_has_none_in_the_cluster
 
 #[test]
 fn settings_reach_the_pod_and_two_replicas_are_spread_and_guarded() {
-    let pod = |objects: &[Value]| of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"].clone();
+    let pod =
+        |objects: &[Value]| of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"].clone();
     let single = render(json!({"externalService": {"enabled": true}}));
-    assert!(of_kind(&single, "PodDisruptionBudget").is_empty() && pod(&single)["topologySpreadConstraints"].is_null());
+    assert!(
+        of_kind(&single, "PodDisruptionBudget").is_empty()
+            && pod(&single)["topologySpreadConstraints"].is_null()
+    );
 
     let settings = json!({"enabled": true, "replicas": 2, "selector": "tier in (a, b)", "args": ["--log-format=text"], "env": [{"name": "A", "value": "1"}], "nodeSelector": {"pool": "1"}});
-    let image = json!({"registry": "registry.example.com/team/", "tag": "7", "pullSecrets": ["pull"]});
+    let image =
+        json!({"registry": "registry.example.com/team/", "tag": "7", "pullSecrets": ["pull"]});
     let double = render(json!({"externalService": settings, "image": image}));
     assert_eq!(of_kind(&double, "PodDisruptionBudget").len(), 1);
     let expected = json!({
@@ -101,19 +165,30 @@ fn settings_reach_the_pod_and_two_replicas_are_spread_and_guarded() {
             "securityContext": {"readOnlyRootFilesystem": true},
         }],
     });
-    assert_eq!(flotilla_e2e::recorded::check_subset(&expected, &pod(&double)), Ok(()));
+    assert_eq!(
+        flotilla_e2e::recorded::check_subset(&expected, &pod(&double)),
+        Ok(())
+    );
 }
 
 #[test]
 fn only_the_gpu_controller_tolerates_the_nodes_that_it_takes_out_of_service() {
     let tolerated = |key: &str| {
-        let objects = render(json!({key: {"enabled": true, "tolerations": [{"key": "own", "operator": "Exists"}]}}));
+        let objects = render(
+            json!({key: {"enabled": true, "tolerations": [{"key": "own", "operator": "Exists"}]}}),
+        );
         let pod = &of_kind(&objects, "Deployment")[0]["spec"]["template"]["spec"];
-        items(&pod["tolerations"]).map(|toleration| text(&toleration["key"]).to_owned()).collect::<Vec<_>>()
+        items(&pod["tolerations"])
+            .map(|toleration| text(&toleration["key"]).to_owned())
+            .collect::<Vec<_>>()
     };
     assert_eq!(
         tolerated("gpuClusterPolicy"),
-        ["own", "node.kubernetes.io/unschedulable", "flotilla.dev/driver-upgrade"]
+        [
+            "own",
+            "node.kubernetes.io/unschedulable",
+            "flotilla.dev/driver-upgrade"
+        ]
     );
     assert_eq!(tolerated("serving"), ["own"]);
 }
@@ -122,12 +197,19 @@ fn only_the_gpu_controller_tolerates_the_nodes_that_it_takes_out_of_service() {
 fn the_chart_has_the_crates_version_and_every_alert_has_its_paragraph() {
     let read = |path: &str| std::fs::read_to_string(sandbox::repository().join(path)).unwrap();
     let chart = yaml(&read("charts/flotilla/Chart.yaml"));
-    assert!(chart["version"] == env!("CARGO_PKG_VERSION") && chart["appVersion"] == chart["version"]);
+    assert!(
+        chart["version"] == env!("CARGO_PKG_VERSION") && chart["appVersion"] == chart["version"]
+    );
 
-    let objects =
-        render(json!({"externalService": {"enabled": true}, "monitoring": {"prometheusRule": {"enabled": true}}}));
+    let objects = render(
+        json!({"externalService": {"enabled": true}, "monitoring": {"prometheusRule": {"enabled": true}}}),
+    );
     for rule in items(&of_kind(&objects, "PrometheusRule")[0]["spec"]["groups"][0]["rules"]) {
-        assert!(read("docs/operating.md").contains(&format!("### {}", text(&rule["alert"]))), "{}", rule["alert"]);
+        assert!(
+            read("docs/operating.md").contains(&format!("### {}", text(&rule["alert"]))),
+            "{}",
+            rule["alert"]
+        );
     }
 }
 
@@ -138,8 +220,16 @@ fn polyaxons_settings_become_its_variables() {
         "finalizers": {"status": true},
         "authToken": {"name": "polyaxon", "key": "token"},
     });
-    let objects = template("r", "ns", &json!({"serving": {"enabled": true, "polyaxon": polyaxon}})).unwrap();
-    let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let objects = template(
+        "r",
+        "ns",
+        &json!({"serving": {"enabled": true, "polyaxon": polyaxon}}),
+    )
+    .unwrap();
+    let deployment = objects
+        .iter()
+        .find(|object| object["kind"] == "Deployment")
+        .unwrap();
     assert_eq!(
         deployment["spec"]["template"]["spec"]["containers"][0]["env"],
         json!([

@@ -12,7 +12,12 @@ use flotilla_e2e::{Backup, Cluster, Kubelet, eventually, sandbox};
 use serde_json::json;
 use tempfile::TempDir;
 
-const KUBERNETES: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+const KUBERNETES: [&str; 4] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubectl",
+];
 
 /// A machine with the usual utilities and no Kubernetes or conda, and a mirror of the makers' releases on loopback.
 struct Machine {
@@ -55,7 +60,10 @@ impl Machine {
                 .unwrap()
                 .success()
         );
-        Self { mirror: serve_files(root.path().join("mirror")), root }
+        Self {
+            mirror: serve_files(root.path().join("mirror")),
+            root,
+        }
     }
 
     fn tools(&self) -> Output {
@@ -77,9 +85,22 @@ impl Machine {
     /// The content of each program that it names.
     fn programs(&self) -> Vec<String> {
         let output = self.tools();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let read = |line: &str| fs::read_to_string(line.split_once('=').unwrap().1).unwrap().trim().to_owned();
-        String::from_utf8(output.stdout).unwrap().lines().map(read).collect()
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let read = |line: &str| {
+            fs::read_to_string(line.split_once('=').unwrap().1)
+                .unwrap()
+                .trim()
+                .to_owned()
+        };
+        String::from_utf8(output.stdout)
+            .unwrap()
+            .lines()
+            .map(read)
+            .collect()
     }
 
     fn path(&self, relative: &str) -> PathBuf {
@@ -98,10 +119,19 @@ fn serve_files(root: PathBuf) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let file = fs::read(root.join(head[0].split(' ').nth(1).unwrap().trim_start_matches('/')));
-            write!(stream, "HTTP/1.0 {}\r\n\r\n", if file.is_ok() { 200 } else { 404 }).unwrap();
+            let head: Vec<String> = BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let file =
+                fs::read(root.join(head[0].split(' ').nth(1).unwrap().trim_start_matches('/')));
+            write!(
+                stream,
+                "HTTP/1.0 {}\r\n\r\n",
+                if file.is_ok() { 200 } else { 404 }
+            )
+            .unwrap();
             stream.write_all(&file.unwrap_or_default()).unwrap();
         }
     });
@@ -133,21 +163,37 @@ fn programs_come_from_the_assets_then_the_path_then_one_download() {
 
 #[test]
 fn a_download_with_the_wrong_checksum_is_refused_and_not_kept() {
-    for (tampered, program) in
-        [("etcd-*.tar.gz", "etcd"), ("helm-*.tar.gz", "helm"), ("kube-scheduler", "kube-scheduler")]
-    {
+    for (tampered, program) in [
+        ("etcd-*.tar.gz", "etcd"),
+        ("helm-*.tar.gz", "helm"),
+        ("kube-scheduler", "kube-scheduler"),
+    ] {
         let machine = Machine::new();
         let tamper = Command::new("find")
             .arg(machine.path("mirror"))
-            .args(["-name", tampered, "-exec", "truncate", "--size=+1", "{}", "+"])
+            .args([
+                "-name",
+                tampered,
+                "-exec",
+                "truncate",
+                "--size=+1",
+                "{}",
+                "+",
+            ])
             .status();
         assert!(tamper.unwrap().success());
         let output = machine.tools();
         assert!(
-            !output.status.success() && String::from_utf8_lossy(&output.stderr).contains("the checksum of"),
+            !output.status.success()
+                && String::from_utf8_lossy(&output.stderr).contains("the checksum of"),
             "{output:?}"
         );
-        assert!(!machine.path("target/tools/release-1.34.3").join(program).exists());
+        assert!(
+            !machine
+                .path("target/tools/release-1.34.3")
+                .join(program)
+                .exists()
+        );
     }
 }
 
@@ -155,7 +201,10 @@ fn a_download_with_the_wrong_checksum_is_refused_and_not_kept() {
 fn the_sandbox_has_no_route_out() {
     sandbox::test(|| {
         let interfaces = fs::read_to_string("/proc/net/dev").unwrap();
-        assert!(interfaces.contains("lo:") && !interfaces.contains("eth"), "{interfaces}");
+        assert!(
+            interfaces.contains("lo:") && !interfaces.contains("eth"),
+            "{interfaces}"
+        );
         assert_eq!(
             fs::read_to_string("/proc/net/route")
                 .unwrap()
@@ -193,7 +242,11 @@ fn killing_the_outer_process_ends_the_whole_cluster() {
     outer.kill().unwrap();
     outer.wait().unwrap();
     eventually("its processes to end", || {
-        if processes_in(&namespace) == 0 { Ok(()) } else { Err(processes_in(&namespace)) }
+        if processes_in(&namespace) == 0 {
+            Ok(())
+        } else {
+            Err(processes_in(&namespace))
+        }
     });
 }
 
@@ -201,25 +254,40 @@ fn killing_the_outer_process_ends_the_whole_cluster() {
 fn an_older_version_is_emulated_and_restores_lose_what_real_ones_lose() {
     sandbox::test(|| {
         let cluster = Cluster::start_with(&[], &["--emulated-version=1.32"]);
-        assert!(cluster.request("GET", &kind::SERVICE_CIDR.collection_path(""), None).is_err());
+        assert!(
+            cluster
+                .request("GET", &kind::SERVICE_CIDR.collection_path(""), None)
+                .is_err()
+        );
         let node = cluster.create(&Kubelet::node("node")).get();
         let owner = json!({"apiVersion": "v1", "kind": "Node", "name": "node", "uid": node["metadata"]["uid"]});
-        let spec =
-            json!({"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}}});
+        let spec = json!({"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}}});
         let metadata = json!({"name": "job", "ownerReferences": [owner]});
-        let job = cluster.create(&json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}));
+        let job = cluster.create(
+            &json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}),
+        );
         eventually("a pod to be scheduled", || {
-            cluster.list(kind::POD, "default").into_iter().find(|pod| pod["spec"]["nodeName"] == "node").ok_or("none")
+            cluster
+                .list(kind::POD, "default")
+                .into_iter()
+                .find(|pod| pod["spec"]["nodeName"] == "node")
+                .ok_or("none")
         });
         let (original, snapshot) = (job.get(), cluster.snapshot_etcd());
 
         let backup = Backup::take(&cluster, &[kind::JOB, kind::SERVICE], "default");
         job.delete_orphaning();
         job.wait_to_go();
-        let [restored] = backup.restore(&cluster).try_into().expect("the Service exists, and is skipped");
+        let [restored] = backup
+            .restore(&cluster)
+            .try_into()
+            .expect("the Service exists, and is skipped");
         assert_ne!(restored["metadata"]["uid"], original["metadata"]["uid"]);
         assert!(restored["metadata"]["ownerReferences"].is_null());
-        assert_eq!(restored["metadata"]["managedFields"][0]["manager"], "velero");
+        assert_eq!(
+            restored["metadata"]["managedFields"][0]["manager"],
+            "velero"
+        );
 
         cluster.restore_etcd(snapshot);
         assert_eq!(job.get()["metadata"]["uid"], original["metadata"]["uid"]);
@@ -230,6 +298,8 @@ fn processes_in(namespace: &Path) -> usize {
     fs::read_dir("/proc")
         .unwrap()
         .flatten()
-        .filter(|entry| fs::read_link(entry.path().join("ns/pid")).is_ok_and(|link| link == namespace))
+        .filter(|entry| {
+            fs::read_link(entry.path().join("ns/pid")).is_ok_and(|link| link == namespace)
+        })
         .count()
 }

@@ -18,7 +18,10 @@ const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 /// The pause after "no such name", and after no answer.
 const RETRY: Duration = Duration::from_secs(5);
 /// The resolver asks two servers at once, and each up to three times from a new socket.
-const QUERY_COST: Cost = Cost { sockets: 6, bytes: 96 << 10 };
+const QUERY_COST: Cost = Cost {
+    sockets: 6,
+    bytes: 96 << 10,
+};
 /// The resolver's own timeouts, from `resolv.conf`, usually end a query long before this.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 /// The cache only spares queries for a name that many resources share, and one answer can be large.
@@ -52,10 +55,14 @@ impl Observer for Lookup {
         let (name, mut addresses) = (Arc::<str>::from(format!("{}.", self.name)), self.known);
         let ask = |family| {
             let name = name.clone();
-            self.scheduler.run(self.owner, QUERY_COST, QUERY_TIMEOUT, move || query(name.clone(), family))
+            self.scheduler
+                .run(self.owner, QUERY_COST, QUERY_TIMEOUT, move || {
+                    query(name.clone(), family)
+                })
         };
         loop {
-            let (v4, v6) = Box::pin(async { tokio::join!(ask(RecordType::A), ask(RecordType::AAAA)) }).await;
+            let (v4, v6) =
+                Box::pin(async { tokio::join!(ask(RecordType::A), ask(RecordType::AAAA)) }).await;
             let (v4, v6) = (v4.flatten(), v6.flatten());
             // Some servers never answer for a family that a name lacks, which is no reason for alarm.
             let is_missed = |answer: &Option<_>, is_ipv4| {
@@ -66,16 +73,22 @@ impl Observer for Lookup {
 
             let mut next = None::<Instant>;
             for (answer, is_ipv4) in [(v4, true), (v6, false)] {
-                let Some((found, expires)) = answer else { continue };
+                let Some((found, expires)) = answer else {
+                    continue;
+                };
                 addresses.retain(|known| known.is_ipv4() != is_ipv4);
                 addresses.extend(found);
                 next = next.into_iter().chain(expires).min();
             }
             let is_current = has_all || !(has_missed || addresses.is_empty());
-            publisher.publish(Resolved { addresses: addresses.clone(), is_current });
+            publisher.publish(Resolved {
+                addresses: addresses.clone(),
+                is_current,
+            });
 
             let life = next.map_or(RETRY, |next| next.saturating_duration_since(Instant::now()));
-            tokio::time::sleep(if is_current { life } else { life.min(RETRY) }.max(SHORTEST_LIFE)).await;
+            tokio::time::sleep(if is_current { life } else { life.min(RETRY) }.max(SHORTEST_LIFE))
+                .await;
         }
     }
 }
@@ -84,9 +97,15 @@ impl Observer for Lookup {
 async fn query(name: Arc<str>, family: RecordType) -> Option<(Vec<IpAddr>, Option<Instant>)> {
     match resolver()?.lookup(&*name, family).await {
         Ok(lookup) => {
-            let addresses = lookup.answers().iter().filter_map(|record| record.data.ip_addr());
+            let addresses = lookup
+                .answers()
+                .iter()
+                .filter_map(|record| record.data.ip_addr());
             // One more than the limit is enough to have the name refused.
-            Some((addresses.take(limits::BACKENDS + 1).collect(), Some(lookup.valid_until())))
+            Some((
+                addresses.take(limits::BACKENDS + 1).collect(),
+                Some(lookup.valid_until()),
+            ))
         }
         Err(error) if error.is_no_records_found() => Some((Vec::new(), None)),
         Err(error) => {
@@ -105,8 +124,9 @@ fn resolver() -> Option<&'static TokioResolver> {
             builder.options_mut().cache_size = CACHED_ANSWERS;
             builder.build()
         });
-        let resolver =
-            built.inspect_err(|error| tracing::warn!(%error, "cannot set up DNS from /etc/resolv.conf")).ok()?;
+        let resolver = built
+            .inspect_err(|error| tracing::warn!(%error, "cannot set up DNS from /etc/resolv.conf"))
+            .ok()?;
         RESOLVER.get_or_init(|| resolver);
     }
     RESOLVER.get()

@@ -41,7 +41,10 @@ pub fn check(field: &str, count: usize, unit: &str, limit: usize) -> Result<(), 
     if count <= limit {
         return Ok(());
     }
-    Err(Problem::invalid(field, format_args!("{count} {unit} are more than the limit of {limit}")))
+    Err(Problem::invalid(
+        field,
+        format_args!("{count} {unit} are more than the limit of {limit}"),
+    ))
 }
 
 pub fn check_text(field: &str, text: &str, limit: usize) -> Result<(), Problem> {
@@ -50,5 +53,8 @@ pub fn check_text(field: &str, text: &str, limit: usize) -> Result<(), Problem> 
 
 /// The length of all keys and values.
 pub fn bytes_of(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> usize {
-    pairs.into_iter().map(|(key, value)| key.as_ref().len() + value.as_ref().len()).sum()
+    pairs
+        .into_iter()
+        .map(|(key, value)| key.as_ref().len() + value.as_ref().len())
+        .sum()
 }

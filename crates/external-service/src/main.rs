@@ -28,8 +28,15 @@ struct ExternalServiceController {
 type Range = Option<IpNet>;
 
 fn range(text: &str) -> Result<Range, String> {
-    let parse = |text: &str| text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-    match Some(text.trim()).filter(|text| !text.is_empty()).map(parse).transpose() {
+    let parse = |text: &str| {
+        text.parse()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+    };
+    match Some(text.trim())
+        .filter(|text| !text.is_empty())
+        .map(parse)
+        .transpose()
+    {
         // Addresses are checked in their plain form, so this would match nothing.
         Ok(Some(IpNet::V6(range))) if range.addr().to_ipv4_mapped().is_some() => {
             Err("write an IPv4 range without ::ffff:".to_owned())
@@ -47,13 +54,19 @@ impl Controller for ExternalServiceController {
     }
 
     fn planners(self, flags: &mut Flags) -> anyhow::Result<Vec<Registered>> {
-        flags.default_namespaces("WATCH_NAMESPACE", &std::env::var("WATCH_NAMESPACE").unwrap_or_default())?;
+        flags.default_namespaces(
+            "WATCH_NAMESPACE",
+            &std::env::var("WATCH_NAMESPACE").unwrap_or_default(),
+        )?;
         scheduler::allow_many_sockets();
         let rules = plan::Rules {
             allow: self.allow_cidr.into_iter().flatten().collect(),
             deny: self.deny_cidr.into_iter().flatten().collect(),
         };
-        Ok(vec![Registered::new(plan::ExternalServicePlanner { rules, scheduler: scheduler::Scheduler::new()? })])
+        Ok(vec![Registered::new(plan::ExternalServicePlanner {
+            rules,
+            scheduler: scheduler::Scheduler::new()?,
+        })])
     }
 }
 
@@ -64,7 +77,8 @@ fn main() -> ExitCode {
 #[test]
 fn a_range_that_could_match_nothing_is_refused() {
     assert_eq!(
-        ["192.0.2.1", " 2001:db8::/32", "::ffff:192.0.2.1/128", "lan"].map(|text| range(text).is_ok()),
+        ["192.0.2.1", " 2001:db8::/32", "::ffff:192.0.2.1/128", "lan"]
+            .map(|text| range(text).is_ok()),
         [true, true, false, false]
     );
 }

@@ -34,11 +34,19 @@ pub fn has_nfd_labels(node: &Object) -> bool {
 /// NFD names a PCI device by the fields that it is set to use: perhaps the class, then the vendor, then perhaps more.
 pub fn has_gpu_hardware(node: &Object) -> bool {
     let is_gpu = |device: &str| {
-        let mut fields = device.split('_').skip_while(|field| ["0300", "0302"].contains(field));
+        let mut fields = device
+            .split('_')
+            .skip_while(|field| ["0300", "0302"].contains(field));
         fields.next() == Some("10de")
     };
     let devices = node.labels().filter(|(_, value)| *value == "true");
-    devices.filter_map(|(key, _)| key.strip_prefix(NFD)?.strip_prefix("pci-")?.strip_suffix(".present")).any(is_gpu)
+    devices
+        .filter_map(|(key, _)| {
+            key.strip_prefix(NFD)?
+                .strip_prefix("pci-")?
+                .strip_suffix(".present")
+        })
+        .any(is_gpu)
 }
 
 pub fn is_gpu_node(node: &Object) -> bool {
@@ -62,8 +70,11 @@ pub fn accepts(node: &Object, deploy_label: &str) -> bool {
 
 /// The container runtime that our toolkit is to set up on a GPU node, if it is to.
 pub fn runtime_to_set_up(node: &Object, spec: &Spec) -> Option<Runtime> {
-    let has_toolkit = spec.toolkit.operand.enabled != Some(false) && Workload::of(node, spec) == Workload::Container;
-    (has_toolkit && accepts(node, DEPLOY_TOOLKIT)).then(|| Runtime::of(node)).flatten()
+    let has_toolkit = spec.toolkit.operand.enabled != Some(false)
+        && Workload::of(node, spec) == Workload::Container;
+    (has_toolkit && accepts(node, DEPLOY_TOOLKIT))
+        .then(|| Runtime::of(node))
+        .flatten()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,18 +93,34 @@ impl Workload {
             _ => None,
         };
         let sandbox = &spec.sandbox_workloads;
-        let chosen = node.label("nvidia.com/gpu.workload.config").and_then(named).or(named(&sandbox.default_workload));
-        chosen.filter(|_| sandbox.enabled).unwrap_or(Self::Container)
+        let chosen = node
+            .label("nvidia.com/gpu.workload.config")
+            .and_then(named)
+            .or(named(&sandbox.default_workload));
+        chosen
+            .filter(|_| sandbox.enabled)
+            .unwrap_or(Self::Container)
     }
 }
 
 pub fn is_mig_capable(node: &Object) -> bool {
-    if node.label("nvidia.com/vgpu.host-driver-version").is_some_and(|version| !version.is_empty()) {
+    if node
+        .label("nvidia.com/vgpu.host-driver-version")
+        .is_some_and(|version| !version.is_empty())
+    {
         return false;
     }
-    let product = node.label("nvidia.com/gpu.product").unwrap_or_default().to_ascii_lowercase();
-    let is_known_model = || ["h100", "a100", "a30"].iter().any(|model| product.contains(model));
-    node.label("nvidia.com/mig.capable").map_or_else(is_known_model, |capable| capable == "true")
+    let product = node
+        .label("nvidia.com/gpu.product")
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    let is_known_model = || {
+        ["h100", "a100", "a30"]
+            .iter()
+            .any(|model| product.contains(model))
+    };
+    node.label("nvidia.com/mig.capable")
+        .map_or_else(is_known_model, |capable| capable == "true")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,8 +133,16 @@ pub struct Os {
 
 pub fn os(node: &Object) -> Option<Os> {
     let (id, version) = (given(node.label(OS_ID)?)?, given(node.label(OS_VERSION)?)?);
-    let built_for = if ["rhel", "rocky", "ol"].contains(&id) { version.split('.').next()? } else { version };
-    Some(Os { id: id.to_owned(), version: version.to_owned(), tag: format!("{id}{built_for}") })
+    let built_for = if ["rhel", "rocky", "ol"].contains(&id) {
+        version.split('.').next()?
+    } else {
+        version
+    };
+    Some(Os {
+        id: id.to_owned(),
+        version: version.to_owned(),
+        tag: format!("{id}{built_for}"),
+    })
 }
 
 /// In the order of preference for a fleet that has several.
@@ -122,7 +157,14 @@ impl Runtime {
     pub const ALL: [Self; 3] = [Self::Containerd, Self::Crio, Self::Docker];
 
     pub fn of(node: &Object) -> Option<Self> {
-        match node.view::<NodeView<'_>>().status.node_info.container_runtime_version.split(':').next()? {
+        match node
+            .view::<NodeView<'_>>()
+            .status
+            .node_info
+            .container_runtime_version
+            .split(':')
+            .next()?
+        {
             "containerd" => Some(Self::Containerd),
             "cri-o" => Some(Self::Crio),
             "docker" => Some(Self::Docker),

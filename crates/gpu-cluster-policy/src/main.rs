@@ -25,7 +25,12 @@ use jiff::SignedDuration;
 #[derive(clap::Args)]
 struct GpuController {
     /// How long a node that has lost its GPU's PCI label keeps its operands
-    #[arg(long, env = "FLOTILLA_GPU_LABEL_GRACE", value_name = "DURATION", default_value = "5m")]
+    #[arg(
+        long,
+        env = "FLOTILLA_GPU_LABEL_GRACE",
+        value_name = "DURATION",
+        default_value = "5m"
+    )]
     gpu_label_grace: SignedDuration,
 }
 
@@ -44,20 +49,38 @@ impl Controller for GpuController {
             flags.namespaces.is_empty() && flags.selector.is_none(),
             "--namespace and --selector cannot be used: a cluster has one active ClusterPolicy"
         );
-        let namespace = std::env::var("OPERATOR_NAMESPACE").ok().filter(|name| !name.is_empty());
+        let namespace = std::env::var("OPERATOR_NAMESPACE")
+            .ok()
+            .filter(|name| !name.is_empty());
         let namespace = namespace
             .or(flags.is_offline.then(|| "gpu-operator".to_owned()))
             .context("set OPERATOR_NAMESPACE to the namespace that the operands are to run in")?;
-        ensure!(names::is_label(&namespace), "OPERATOR_NAMESPACE: {namespace:?} is not a namespace's name");
-        flags.leader_elect_namespace.get_or_insert_with(|| namespace.clone());
+        ensure!(
+            names::is_label(&namespace),
+            "OPERATOR_NAMESPACE: {namespace:?} is not a namespace's name"
+        );
+        flags
+            .leader_elect_namespace
+            .get_or_insert_with(|| namespace.clone());
 
         let images = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok().filter(|name| name.ends_with("_IMAGE"))?, value.into_string().ok()?))
+            Some((
+                name.into_string()
+                    .ok()
+                    .filter(|name| name.ends_with("_IMAGE"))?,
+                value.into_string().ok()?,
+            ))
         });
         let default_images: BTreeMap<String, String> = images.collect();
         Ok(vec![
-            Registered::new(policy::PolicyPlanner::new(namespace, default_images.clone())?.offline(flags.is_offline)),
-            Registered::new(node::NodePlanner { grace: self.gpu_label_grace, default_images }),
+            Registered::new(
+                policy::PolicyPlanner::new(namespace, default_images.clone())?
+                    .offline(flags.is_offline),
+            ),
+            Registered::new(node::NodePlanner {
+                grace: self.gpu_label_grace,
+                default_images,
+            }),
         ])
     }
 }

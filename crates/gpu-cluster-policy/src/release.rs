@@ -41,8 +41,16 @@ impl Release {
     /// Reads `v25.3.4`, `25.3` or `v24.9.2-ubi9`. Before 22.9 the releases were 1.1 to 1.11, and any other number is
     /// someone's own, such as the `v1.0.0-devel` of a source tree.
     fn parse(text: &str) -> Option<Self> {
-        let numbers = text.strip_prefix('v').unwrap_or(text).split(['-', '+', '_']).next()?;
-        let release = match numbers.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<_>>>()?[..] {
+        let numbers = text
+            .strip_prefix('v')
+            .unwrap_or(text)
+            .split(['-', '+', '_'])
+            .next()?;
+        let release = match numbers
+            .split('.')
+            .map(|number| number.parse().ok())
+            .collect::<Option<Vec<_>>>()?[..]
+        {
             [year, month] => Self(year, month, 0),
             [year, month, patch] => Self(year, month, patch),
             _ => return None,
@@ -68,32 +76,53 @@ impl Detection {
     /// It ignores an annotation that [`check_annotation`] refuses.
     pub fn of(policy: &Object, spec: &Spec, default_images: &BTreeMap<String, String>) -> Self {
         let validator =
-            image::reference(&spec.validator.operand, "VALIDATOR_IMAGE", default_images).unwrap_or_default();
+            image::reference(&spec.validator.operand, "VALIDATOR_IMAGE", default_images)
+                .unwrap_or_default();
         let (name, tag) = image::name_and_tag(&validator);
         let of_chart = |label: Option<&str>| Release::parse(label?.strip_prefix("gpu-operator-")?);
         let signals = [
-            (annotated(policy).and_then(Release::parse), format!("the annotation {ANNOTATION}")),
+            (
+                annotated(policy).and_then(Release::parse),
+                format!("the annotation {ANNOTATION}"),
+            ),
             (
                 of_chart(spec.daemonsets.labels.get(CHART_LABEL).map(String::as_str)),
                 format!("{CHART_LABEL} in spec.daemonsets.labels"),
             ),
-            (of_chart(policy.label(CHART_LABEL)), format!("the policy's label {CHART_LABEL}")),
-            (tag.and_then(Release::parse), "the tag of the validator's image".to_owned()),
+            (
+                of_chart(policy.label(CHART_LABEL)),
+                format!("the policy's label {CHART_LABEL}"),
+            ),
+            (
+                tag.and_then(Release::parse),
+                "the tag of the validator's image".to_owned(),
+            ),
             // It had this name up to 25.3. The older forms work with newer images, but not the other way round.
             (
                 (name == "gpu-operator-validator").then_some(Release::OLDEST),
                 "the name of the validator's image".to_owned(),
             ),
         ];
-        match signals.into_iter().find_map(|(release, signal)| Some((release?, signal))) {
+        match signals
+            .into_iter()
+            .find_map(|(release, signal)| Some((release?, signal)))
+        {
             Some((found, signal)) if found < Release::OLDEST => {
                 let message = format!(
                     "{signal} gives gpu-operator {found}, which is untested, and is treated as {}",
                     Release::OLDEST
                 );
-                Self { release: Release::OLDEST, signal, doubt: Some(("ReleaseTooOld", message)) }
+                Self {
+                    release: Release::OLDEST,
+                    signal,
+                    doubt: Some(("ReleaseTooOld", message)),
+                }
             }
-            Some((release, signal)) => Self { release, signal, doubt: None },
+            Some((release, signal)) => Self {
+                release,
+                signal,
+                doubt: None,
+            },
             None => Self {
                 release: Release::NEWEST,
                 signal: "default, as nothing in the policy names a release".to_owned(),
@@ -112,30 +141,46 @@ impl Detection {
     pub fn report(&self, plan: &mut Plan) {
         plan.set_status("release", self.release.to_string());
         plan.set_status("releaseSignal", self.signal.as_str());
-        self.doubt.iter().for_each(|(reason, message)| plan.warn(reason, message));
+        self.doubt
+            .iter()
+            .for_each(|(reason, message)| plan.warn(reason, message));
     }
 }
 
 impl fmt::Display for Detection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the pods are those for gpu-operator {}, by {}", self.release, self.signal)
+        write!(
+            f,
+            "the pods are those for gpu-operator {}, by {}",
+            self.release, self.signal
+        )
     }
 }
 
 pub fn check_annotation(policy: &Object) -> Result<(), Problem> {
-    annotated(policy).filter(|text| Release::parse(text).is_none()).map_or(Ok(()), |text| {
-        let cause = format_args!("{text:?} is not a release of gpu-operator, such as 25.3.4");
-        Err(Problem::invalid(&format!("metadata.annotations[{ANNOTATION}]"), cause))
-    })
+    annotated(policy)
+        .filter(|text| Release::parse(text).is_none())
+        .map_or(Ok(()), |text| {
+            let cause = format_args!("{text:?} is not a release of gpu-operator, such as 25.3.4");
+            Err(Problem::invalid(
+                &format!("metadata.annotations[{ANNOTATION}]"),
+                cause,
+            ))
+        })
 }
 
 fn annotated(policy: &Object) -> Option<&str> {
-    policy.annotation(ANNOTATION).map(str::trim).filter(|text| !text.is_empty())
+    policy
+        .annotation(ANNOTATION)
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
 }
 
 fn sign_of_age(spec: &Spec) -> Option<&'static str> {
     if image::name_and_tag(&spec.vfio_manager.operand.image).0 == "cuda" {
         return Some("spec.vfioManager.image is cuda");
     }
-    spec.driver.use_open_kernel_modules.then_some("spec.driver.useOpenKernelModules is set")
+    spec.driver
+        .use_open_kernel_modules
+        .then_some("spec.driver.useOpenKernelModules is set")
 }

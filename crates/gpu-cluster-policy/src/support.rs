@@ -7,20 +7,39 @@ use flotilla_core::{Context, Kind, Problem, Watch, reason};
 use crate::api::{Operand, Spec, active_policy};
 use crate::release::{self, Detection, Release};
 
-pub const CLUSTER_VERSION: &Kind =
-    &Kind::custom("config.openshift.io", "v1", "ClusterVersion", "clusterversions").cluster_scoped();
-pub const GPU_CLUSTER: &Kind = &Kind::custom("nvidia.com", "v1alpha1", "GPUCluster", "gpuclusters").cluster_scoped();
+pub const CLUSTER_VERSION: &Kind = &Kind::custom(
+    "config.openshift.io",
+    "v1",
+    "ClusterVersion",
+    "clusterversions",
+)
+.cluster_scoped();
+pub const GPU_CLUSTER: &Kind =
+    &Kind::custom("nvidia.com", "v1alpha1", "GPUCluster", "gpuclusters").cluster_scoped();
 
 pub fn watches() -> [Watch; 2] {
     [CLUSTER_VERSION, GPU_CLUSTER].map(Watch::metadata)
 }
 
 /// `spec` is that of the active policy.
-pub fn check(spec: &Spec, default_images: &BTreeMap<String, String>, context: &Context<'_>) -> Result<(), Problem> {
+pub fn check(
+    spec: &Spec,
+    default_images: &BTreeMap<String, String>,
+    context: &Context<'_>,
+) -> Result<(), Problem> {
     let policy = active_policy(context)?;
-    policy.as_deref().map_or(Ok(()), release::check_annotation)?;
-    let release = policy.map_or(Release::NEWEST, |policy| Detection::of(&policy, spec, default_images).release);
-    let list = |kind| context.optional(|| context.list(kind)).last_known().map(Option::unwrap_or_default);
+    policy
+        .as_deref()
+        .map_or(Ok(()), release::check_annotation)?;
+    let release = policy.map_or(Release::NEWEST, |policy| {
+        Detection::of(&policy, spec, default_images).release
+    });
+    let list = |kind| {
+        context
+            .optional(|| context.list(kind))
+            .last_known()
+            .map(Option::unwrap_or_default)
+    };
     let is_on = |operand: &Operand| spec.sandbox_workloads.enabled && operand.enabled == Some(true);
     let what = if spec.driver.use_nvidia_driver_crd {
         "spec.driver.useNvidiaDriverCRD".to_owned()

@@ -9,10 +9,18 @@ pub fn essence(template: &Value) -> Value {
     let mut spec = template["spec"].clone();
     if let Some(fields) = spec.as_object_mut() {
         // The last is the server's copy of `serviceAccountName`.
-        for field in ["nodeSelector", "tolerations", "schedulingGates", "serviceAccount"] {
+        for field in [
+            "nodeSelector",
+            "tolerations",
+            "schedulingGates",
+            "serviceAccount",
+        ] {
             fields.remove(field);
         }
-        fields.get_mut("affinity").and_then(Value::as_object_mut).map(|affinity| affinity.remove("nodeAffinity"));
+        fields
+            .get_mut("affinity")
+            .and_then(Value::as_object_mut)
+            .map(|affinity| affinity.remove("nodeAffinity"));
     }
     let mut essence = json!({"spec": spec});
     simplify(&mut essence);
@@ -30,7 +38,8 @@ pub fn fingerprint(template: &Value) -> String {
 /// The init containers and the others.
 pub fn containers_mut(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
     let lists = pod.as_object_mut().into_iter().flatten();
-    let lists = lists.filter(|(field, _)| ["initContainers", "containers"].contains(&field.as_str()));
+    let lists =
+        lists.filter(|(field, _)| ["initContainers", "containers"].contains(&field.as_str()));
     lists.filter_map(|(_, list)| list.as_array_mut()).flatten()
 }
 
@@ -39,7 +48,11 @@ fn simplify(value: &mut Value) {
         Value::Array(list) => list.iter_mut().for_each(simplify),
         Value::Object(fields) => fields.retain(|name, field| {
             if name == "requests" || name == "limits" {
-                for amount in field.as_object_mut().into_iter().flat_map(|amounts| amounts.values_mut()) {
+                for amount in field
+                    .as_object_mut()
+                    .into_iter()
+                    .flat_map(|amounts| amounts.values_mut())
+                {
                     *amount = json!(quantity::value_of(amount));
                 }
             }
@@ -86,24 +99,39 @@ mod tests {
     use super::*;
 
     fn template(container: Value, spec: Value) -> Value {
-        let container = merged(json!({"name": "a", "resources": {"limits": {"cpu": "0.5"}}}), &container);
+        let container = merged(
+            json!({"name": "a", "resources": {"limits": {"cpu": "0.5"}}}),
+            &container,
+        );
         json!({"spec": merged(json!({"containers": [container]}), &spec)})
     }
 
     #[test]
     fn placement_defaults_and_spelling_are_no_change() {
         let plain = fingerprint(&template(json!({}), json!({})));
-        let stored = json!({"terminationMessagePolicy": "File", "resources": {"limits": {"cpu": "500m"}}});
-        let placed =
-            json!({"nodeSelector": {"a": "b"}, "affinity": {"nodeAffinity": {"a": 1}}, "tolerations": [{"key": "a"}]});
+        let stored =
+            json!({"terminationMessagePolicy": "File", "resources": {"limits": {"cpu": "500m"}}});
+        let placed = json!({"nodeSelector": {"a": "b"}, "affinity": {"nodeAffinity": {"a": 1}}, "tolerations": [{"key": "a"}]});
         assert_eq!(fingerprint(&template(stored, placed)), plain);
-        assert_ne!(fingerprint(&template(json!({"resources": {"limits": {"cpu": 1}}}), json!({}))), plain);
-        assert_ne!(fingerprint(&template(json!({}), json!({"hostNetwork": true}))), plain);
+        assert_ne!(
+            fingerprint(&template(
+                json!({"resources": {"limits": {"cpu": 1}}}),
+                json!({})
+            )),
+            plain
+        );
+        assert_ne!(
+            fingerprint(&template(json!({}), json!({"hostNetwork": true}))),
+            plain
+        );
     }
 
     /// Another value would have a new release restart the pods that it took over.
     #[test]
     fn the_stored_fingerprint_never_changes() {
-        assert_eq!(fingerprint(&template(json!({}), json!({}))), "6849bbaa55802b8b");
+        assert_eq!(
+            fingerprint(&template(json!({}), json!({}))),
+            "6849bbaa55802b8b"
+        );
     }
 }

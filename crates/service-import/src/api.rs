@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 const GROUP: &str = "networking.kubeslice.io";
-pub const SERVICE_IMPORT: &Kind = &Kind::custom(GROUP, "v1beta1", "ServiceImport", "serviceimports");
+pub const SERVICE_IMPORT: &Kind =
+    &Kind::custom(GROUP, "v1beta1", "ServiceImport", "serviceimports");
 pub const SLICE: &Kind = &Kind::custom(GROUP, "v1beta1", "Slice", "slices");
 
 /// Where KubeSlice keeps its Slices and egress gateways.

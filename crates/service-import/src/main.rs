@@ -30,13 +30,26 @@ impl Controller for ServiceImportController {
 
     fn planners(self, flags: &mut Flags) -> anyhow::Result<Vec<Registered>> {
         flags.default_log_level("LOG_LEVEL");
-        let [cluster, project] =
-            ["CLUSTER_NAME", "HUB_PROJECT_NAMESPACE"].map(|variable| std::env::var(variable).unwrap_or_default());
-        let project = project.strip_prefix("kubeslice_").unwrap_or(&project).to_owned();
+        let [cluster, project] = ["CLUSTER_NAME", "HUB_PROJECT_NAMESPACE"]
+            .map(|variable| std::env::var(variable).unwrap_or_default());
+        let project = project
+            .strip_prefix("kubeslice_")
+            .unwrap_or(&project)
+            .to_owned();
         // Without waits, `render` and `diff` show how a switch ends.
-        let waits = if flags.is_dry_run { Waits::default() } else { self.waits };
+        let waits = if flags.is_dry_run {
+            Waits::default()
+        } else {
+            self.waits
+        };
         let is_scoped = !flags.namespaces.is_empty();
-        Ok(vec![Registered::new(ImportPlanner { routing: self.routing, waits, is_scoped, cluster, project })])
+        Ok(vec![Registered::new(ImportPlanner {
+            routing: self.routing,
+            waits,
+            is_scoped,
+            cluster,
+            project,
+        })])
     }
 }
 

@@ -20,7 +20,12 @@ enum ServedKind {
 #[derive(clap::Args)]
 struct ServingController {
     /// The APIs to serve, each once its CRD is installed
-    #[arg(long, env = "FLOTILLA_KINDS", value_delimiter = ',', default_value = "serving,operation")]
+    #[arg(
+        long,
+        env = "FLOTILLA_KINDS",
+        value_delimiter = ',',
+        default_value = "serving,operation"
+    )]
     kinds: Vec<ServedKind>,
 
     /// Give each service Operation an Istio VirtualService. The route has no login
@@ -28,7 +33,12 @@ struct ServingController {
     operation_routes: bool,
 
     /// How long the deletion of an Operation that has ended waits for Polyaxon to take its last calls
-    #[arg(long, env = "FLOTILLA_POLYAXON_PATIENCE", value_name = "DURATION", default_value = "5m")]
+    #[arg(
+        long,
+        env = "FLOTILLA_POLYAXON_PATIENCE",
+        value_name = "DURATION",
+        default_value = "5m"
+    )]
     polyaxon_patience: jiff::SignedDuration,
 }
 
@@ -37,8 +47,14 @@ impl Controller for ServingController {
     const ABOUT: &'static str = env!("CARGO_PKG_DESCRIPTION");
 
     fn crds(&self) -> Vec<serde_json::Value> {
-        let crds = [(ServedKind::Serving, serving::crd()), (ServedKind::Operation, operation::crd())];
-        crds.into_iter().filter(|(kind, _)| self.kinds.contains(kind)).map(|(_, crd)| crd).collect()
+        let crds = [
+            (ServedKind::Serving, serving::crd()),
+            (ServedKind::Operation, operation::crd()),
+        ];
+        crds.into_iter()
+            .filter(|(kind, _)| self.kinds.contains(kind))
+            .map(|(_, crd)| crd)
+            .collect()
     }
 
     fn planners(self, flags: &mut Flags) -> anyhow::Result<Vec<Registered>> {
@@ -47,7 +63,11 @@ impl Controller for ServingController {
             planners.push(Registered::new(serving::ServingPlanner));
         }
         if self.kinds.contains(&ServedKind::Operation) {
-            let settings = operation::Settings::from_environment(flags, self.operation_routes, self.polyaxon_patience)?;
+            let settings = operation::Settings::from_environment(
+                flags,
+                self.operation_routes,
+                self.polyaxon_patience,
+            )?;
             planners.push(Registered::new(operation::OperationPlanner { settings }));
         }
         Ok(planners)

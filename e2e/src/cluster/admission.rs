@@ -7,7 +7,10 @@ use crate::{Api, Handle, sandbox};
 impl Api {
     /// Denies the requests that match `rule` and fail `validation`, from a moment later until the returned binding is deleted.
     pub fn deny(&self, name: &str, rule: &Value, validation: &Value) -> Handle {
-        let version = format!("admissionregistration.k8s.io/{}", if is_beta() { "v1beta1" } else { "v1" });
+        let version = format!(
+            "admissionregistration.k8s.io/{}",
+            if is_beta() { "v1beta1" } else { "v1" }
+        );
         let create = |kind: &str, spec: Value| {
             self.create(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}))
         };
@@ -15,7 +18,10 @@ impl Api {
             "ValidatingAdmissionPolicy",
             json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}),
         );
-        create("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]}))
+        create(
+            "ValidatingAdmissionPolicyBinding",
+            json!({"policyName": name, "validationActions": ["Deny"]}),
+        )
     }
 }
 

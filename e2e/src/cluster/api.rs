@@ -11,8 +11,13 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::eventually;
 
-pub(crate) static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime"));
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .expect("a runtime")
+});
 
 /// For the few callers that need several requests in flight.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
@@ -28,14 +33,19 @@ pub struct Api {
 impl Api {
     pub(crate) fn connect(kubeconfig: &Path) -> Self {
         let client = RUNTIME.block_on(async {
-            let kubeconfig = Kubeconfig::read_from(kubeconfig).expect("the kubeconfig that we wrote");
-            let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-                .await
-                .expect("a usable kubeconfig");
+            let kubeconfig =
+                Kubeconfig::read_from(kubeconfig).expect("the kubeconfig that we wrote");
+            let mut config =
+                kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+                    .await
+                    .expect("a usable kubeconfig");
             config.proxy_url = None;
             kube::Client::try_from(config).expect("a client")
         });
-        Self { client, manager: "tester" }
+        Self {
+            client,
+            manager: "tester",
+        }
     }
 
     pub fn client(&self) -> kube::Client {
@@ -44,16 +54,29 @@ impl Api {
 
     /// The same client under another name in `managedFields`.
     pub fn named(&self, manager: &'static str) -> Self {
-        Self { manager, ..self.clone() }
+        Self {
+            manager,
+            ..self.clone()
+        }
     }
 
     /// A patch is a merge patch, unless it is a list, which makes it a JSON patch, or has `force=true`, which makes it an apply.
-    pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value, kube::Error> {
+    pub fn request(
+        &self,
+        method: &str,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, kube::Error> {
         let answer = block_on(self.client.request_text(self.prepare(method, path, body)))?;
         Ok(serde_json::from_str(&answer).unwrap_or(Value::String(answer)))
     }
 
-    pub fn prepare(&self, method: &str, path: &str, body: Option<&Value>) -> http::Request<Vec<u8>> {
+    pub fn prepare(
+        &self,
+        method: &str,
+        path: &str,
+        body: Option<&Value>,
+    ) -> http::Request<Vec<u8>> {
         let format = match (method, body) {
             ("PATCH", Some(Value::Array(_))) => "application/json-patch+json",
             ("PATCH", _) if path.ends_with("force=true") => "application/apply-patch+yaml",
@@ -61,9 +84,18 @@ impl Api {
             _ => "application/json",
         };
         let joint = if path.contains('?') { '&' } else { '?' };
-        let uri = if body.is_some() { format!("{path}{joint}fieldManager={}", self.manager) } else { path.to_owned() };
-        let request = http::Request::builder().method(method).uri(uri).header("content-type", format);
-        request.body(body.map(Value::to_string).unwrap_or_default().into_bytes()).expect("a valid request")
+        let uri = if body.is_some() {
+            format!("{path}{joint}fieldManager={}", self.manager)
+        } else {
+            path.to_owned()
+        };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(uri)
+            .header("content-type", format);
+        request
+            .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
+            .expect("a valid request")
     }
 
     #[track_caller]
@@ -75,7 +107,10 @@ impl Api {
     }
 
     pub fn object(&self, kind: &Kind, namespace: &str, name: &str) -> Handle {
-        Handle { api: self.clone(), path: kind.path(namespace, name) }
+        Handle {
+            api: self.clone(),
+            path: kind.path(namespace, name),
+        }
     }
 
     /// Everywhere, if `namespace` is empty.
@@ -85,30 +120,58 @@ impl Api {
 
     /// Those in any namespace whose labels match `selector`.
     pub fn list_selected(&self, kind: &Kind, selector: &str) -> Vec<Value> {
-        self.list_at(kind, &format!("{}?labelSelector={selector}", kind.collection_path("")))
+        self.list_at(
+            kind,
+            &format!("{}?labelSelector={selector}", kind.collection_path("")),
+        )
     }
 
     fn list_at(&self, kind: &Kind, path: &str) -> Vec<Value> {
-        let typed =
-            |item: &Value| crate::merged(item.clone(), &json!({"apiVersion": kind.api_version(), "kind": kind.name}));
-        items(&self.expect("GET", path, None)["items"]).map(typed).collect()
+        let typed = |item: &Value| {
+            crate::merged(
+                item.clone(),
+                &json!({"apiVersion": kind.api_version(), "kind": kind.name}),
+            )
+        };
+        items(&self.expect("GET", path, None)["items"])
+            .map(typed)
+            .collect()
     }
 
     /// The place of the object that `manifest` describes.
     pub fn place_of(&self, manifest: &Value) -> Handle {
         let version = text(&manifest["apiVersion"]);
-        let group = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
-        let resource = eventually(&format!("{version} {} to be served", manifest["kind"]), || {
-            let served = self.request("GET", &group, None).map_err(|error| error.to_string())?;
-            let found = items(&served["resources"])
-                .find(|resource| resource["kind"] == manifest["kind"] && !text(&resource["name"]).contains('/'));
-            found.cloned().ok_or("other kinds only".to_owned())
-        });
-        let namespace = manifest["metadata"]["namespace"].as_str().unwrap_or("default");
-        let scope = if resource["namespaced"] == true { format!("/namespaces/{namespace}") } else { String::new() };
+        let group = format!(
+            "/{}/{version}",
+            if version.contains('/') { "apis" } else { "api" }
+        );
+        let resource = eventually(
+            &format!("{version} {} to be served", manifest["kind"]),
+            || {
+                let served = self
+                    .request("GET", &group, None)
+                    .map_err(|error| error.to_string())?;
+                let found = items(&served["resources"]).find(|resource| {
+                    resource["kind"] == manifest["kind"] && !text(&resource["name"]).contains('/')
+                });
+                found.cloned().ok_or("other kinds only".to_owned())
+            },
+        );
+        let namespace = manifest["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or("default");
+        let scope = if resource["namespaced"] == true {
+            format!("/namespaces/{namespace}")
+        } else {
+            String::new()
+        };
         Handle {
             api: self.clone(),
-            path: format!("{group}{scope}/{}/{}", text(&resource["name"]), text(&manifest["metadata"]["name"])),
+            path: format!(
+                "{group}{scope}/{}/{}",
+                text(&resource["name"]),
+                text(&manifest["metadata"]["name"])
+            ),
         }
     }
 
@@ -117,7 +180,8 @@ impl Api {
     pub fn create(&self, manifest: &Value) -> Handle {
         let object = self.place_of(manifest);
         let created = self.expect("POST", object.collection(), Some(manifest));
-        let is_dropped = created["status"].is_null() || created["status"] == json!({"observedGeneration": -1});
+        let is_dropped =
+            created["status"].is_null() || created["status"] == json!({"observedGeneration": -1});
         if manifest["status"].is_object() && is_dropped {
             object.set_status(manifest["status"].clone());
         }
@@ -132,7 +196,9 @@ impl Api {
     /// Creates a namespace unless it exists.
     pub fn namespace(&self, name: &str) {
         if self.object(kind::NAMESPACE, "", name).find().is_none() {
-            self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+            self.create(
+                &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+            );
         }
     }
 
@@ -146,7 +212,9 @@ impl Api {
             text(&spec["versions"][0]["name"]),
             text(&spec["names"]["plural"])
         );
-        eventually(&format!("{path} to be served"), || self.request("GET", &path, None));
+        eventually(&format!("{path} to be served"), || {
+            self.request("GET", &path, None)
+        });
         handle
     }
 }
@@ -166,7 +234,9 @@ impl Handle {
     pub fn find(&self) -> Option<Value> {
         match self.api.request("GET", &self.path, None) {
             Err(kube::Error::Api(status)) if status.code == 404 => None,
-            found => Some(found.unwrap_or_else(|error| panic!("GET {} failed: {error}", self.path))),
+            found => {
+                Some(found.unwrap_or_else(|error| panic!("GET {} failed: {error}", self.path)))
+            }
         }
     }
 
@@ -182,7 +252,11 @@ impl Handle {
 
     #[track_caller]
     pub fn set_status(&self, status: Value) -> Value {
-        self.api.expect("PATCH", &format!("{}/status", self.path), Some(&json!({"status": status})))
+        self.api.expect(
+            "PATCH",
+            &format!("{}/status", self.path),
+            Some(&json!({"status": status})),
+        )
     }
 
     #[track_caller]
@@ -193,7 +267,11 @@ impl Handle {
     /// As `kubectl delete --cascade=orphan`, but it does not wait for the object to go.
     #[track_caller]
     pub fn delete_orphaning(&self) {
-        self.api.expect("DELETE", &format!("{}?propagationPolicy=Orphan", self.path), None);
+        self.api.expect(
+            "DELETE",
+            &format!("{}?propagationPolicy=Orphan", self.path),
+            None,
+        );
     }
 
     /// For an object that the garbage collector may get to first.
@@ -208,7 +286,10 @@ impl Handle {
     pub fn wait(&self, what: &str, wanted: impl Fn(&Value) -> bool) -> Value {
         eventually(&format!("{} {what}", self.path), || match self.find() {
             Some(object) if wanted(&object) => Ok(object),
-            seen => Err(crate::merged(seen.unwrap_or_default(), &json!({"metadata": {"managedFields": null}}))),
+            seen => Err(crate::merged(
+                seen.unwrap_or_default(),
+                &json!({"metadata": {"managedFields": null}}),
+            )),
         })
     }
 
@@ -219,7 +300,9 @@ impl Handle {
 
     #[track_caller]
     pub fn wait_to_go(&self) {
-        eventually(&format!("{} to go", self.path), || self.find().map_or(Ok(()), Err));
+        eventually(&format!("{} to go", self.path), || {
+            self.find().map_or(Ok(()), Err)
+        });
     }
 
     /// Waits until one of its conditions has this status, and returns that condition.
@@ -230,28 +313,45 @@ impl Handle {
                 .filter(|found| found["status"] == status)
                 .cloned()
         };
-        find(&self.wait(&format!("to have {kind}={status}"), |object| find(object).is_some())).unwrap_or_default()
+        find(&self.wait(&format!("to have {kind}={status}"), |object| {
+            find(object).is_some()
+        }))
+        .unwrap_or_default()
     }
 
     /// The Events about it, each as `Type Reason: message`.
     pub fn events(&self) -> Vec<String> {
         let uid = self.get()["metadata"]["uid"].take();
-        let events = self.api.list(kind::EVENT, "").into_iter().filter(|event| event["involvedObject"]["uid"] == uid);
+        let events = self
+            .api
+            .list(kind::EVENT, "")
+            .into_iter()
+            .filter(|event| event["involvedObject"]["uid"] == uid);
         events
-            .map(|event| format!("{} {}: {}", text(&event["type"]), text(&event["reason"]), text(&event["message"])))
+            .map(|event| {
+                format!(
+                    "{} {}: {}",
+                    text(&event["type"]),
+                    text(&event["reason"]),
+                    text(&event["message"])
+                )
+            })
             .collect()
     }
 
     /// Waits for an Event that contains each of `phrases`.
     #[track_caller]
     pub fn wait_for_event(&self, phrases: &[&str]) {
-        eventually(&format!("an Event on {} with {phrases:?}", self.path), || {
-            let events = self.events();
-            events
-                .iter()
-                .any(|event| phrases.iter().all(|phrase| event.contains(phrase)))
-                .then_some(())
-                .ok_or(format!("{events:#?}"))
-        });
+        eventually(
+            &format!("an Event on {} with {phrases:?}", self.path),
+            || {
+                let events = self.events();
+                events
+                    .iter()
+                    .any(|event| phrases.iter().all(|phrase| event.contains(phrase)))
+                    .then_some(())
+                    .ok_or(format!("{events:#?}"))
+            },
+        );
     }
 }

@@ -27,19 +27,39 @@ impl History {
         let watch = |kind: &&Kind| {
             let path = kind.collection_path("");
             let listed = api.request("GET", &path, None).expect("a list");
-            let path = format!("{path}?watch=true&resourceVersion={}", text(&listed["metadata"]["resourceVersion"]));
+            let path = format!(
+                "{path}?watch=true&resourceVersion={}",
+                text(&listed["metadata"]["resourceVersion"])
+            );
             let (client, events) = (api.client(), events.clone());
             RUNTIME.spawn(async move {
-                let request = http::Request::get(path).body(Vec::new()).expect("a valid request");
-                let mut lines = Box::pin(client.request_stream(request).await.expect("a watch").lines());
+                let request = http::Request::get(path)
+                    .body(Vec::new())
+                    .expect("a valid request");
+                let mut lines = Box::pin(
+                    client
+                        .request_stream(request)
+                        .await
+                        .expect("a watch")
+                        .lines(),
+                );
                 while let Ok(Some(line)) = lines.try_next().await {
-                    events.lock().expect("no panic").push(serde_json::from_str(&line).expect("an event"));
+                    events
+                        .lock()
+                        .expect("no panic")
+                        .push(serde_json::from_str(&line).expect("an event"));
                 }
             })
         };
         let watches = kinds.iter().map(watch).collect();
         let start = kinds.iter().flat_map(|kind| api.list(kind, "")).collect();
-        Self { api: api.clone(), kinds: kinds.to_vec(), start, events, watches }
+        Self {
+            api: api.clone(),
+            kinds: kinds.to_vec(),
+            start,
+            events,
+            watches,
+        }
     }
 
     /// Calls `check` with all objects as they were after each change so far, in the order of `resourceVersion`.
@@ -48,10 +68,21 @@ impl History {
         let events = eventually("the watches to catch up", || {
             let mut events = self.events.lock().expect("no panic").clone();
             events.sort_by_key(|event| version(&event["object"]));
-            let live: Vec<Value> = self.kinds.iter().flat_map(|kind| self.api.list(kind, "")).collect();
+            let live: Vec<Value> = self
+                .kinds
+                .iter()
+                .flat_map(|kind| self.api.list(kind, ""))
+                .collect();
             let versions = |state: State<'_>| state.into_values().map(version).collect::<Vec<_>>();
-            let (seen, live) = (versions(self.play(&events, |_, _| ())), versions(state_of(&live)));
-            if seen == live { Ok(events) } else { Err(format!("{seen:?}, not {live:?}")) }
+            let (seen, live) = (
+                versions(self.play(&events, |_, _| ())),
+                versions(state_of(&live)),
+            );
+            if seen == live {
+                Ok(events)
+            } else {
+                Err(format!("{seen:?}, not {live:?}"))
+            }
         });
         assert!(!events.is_empty(), "nothing happened");
         self.play(&events, |event, state| {
@@ -65,7 +96,11 @@ impl History {
         });
     }
 
-    fn play<'a>(&'a self, events: &'a [Value], mut each: impl FnMut(&Value, &State<'_>)) -> State<'a> {
+    fn play<'a>(
+        &'a self,
+        events: &'a [Value],
+        mut each: impl FnMut(&Value, &State<'_>),
+    ) -> State<'a> {
         let mut state = state_of(&self.start);
         for event in events {
             let object = &event["object"];
@@ -97,5 +132,7 @@ fn uid(object: &Value) -> &str {
 }
 
 fn version(object: &Value) -> u64 {
-    text(&object["metadata"]["resourceVersion"]).parse().unwrap_or_default()
+    text(&object["metadata"]["resourceVersion"])
+        .parse()
+        .unwrap_or_default()
 }

@@ -14,7 +14,12 @@ pub fn path(user: &str) -> PathBuf {
 }
 
 /// `server` is a proxy to go through.
-pub fn write_kubeconfig(user: &str, credentials: &Value, namespace: &str, server: Option<&str>) -> PathBuf {
+pub fn write_kubeconfig(
+    user: &str,
+    credentials: &Value,
+    namespace: &str,
+    server: Option<&str>,
+) -> PathBuf {
     let server = server.map_or(format!("https://{ADDRESS}:6443"), str::to_owned);
     let kubeconfig = json!({
         "apiVersion": "v1",

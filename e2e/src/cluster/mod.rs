@@ -53,10 +53,18 @@ impl Cluster {
     /// With further flags for the API server. `--emulated-version=1.N` goes to the whole control plane, and is left out
     /// if that is no newer.
     pub fn start_with(crds: &[Value], flags: &[&str]) -> Self {
-        assert!(sandbox::is_inside(), "a cluster can only start inside the sandbox");
+        assert!(
+            sandbox::is_inside(),
+            "a cluster can only start inside the sandbox"
+        );
         write_credentials();
-        let is_needless = |flag: &str| emulated_minor(flag).is_some_and(|minor| sandbox::predates(minor + 1));
-        let flags: Vec<String> = flags.iter().filter(|flag| !is_needless(flag)).map(|&flag| flag.to_owned()).collect();
+        let is_needless =
+            |flag: &str| emulated_minor(flag).is_some_and(|minor| sandbox::predates(minor + 1));
+        let flags: Vec<String> = flags
+            .iter()
+            .filter(|flag| !is_needless(flag))
+            .map(|&flag| flag.to_owned())
+            .collect();
         let mut processes = vec![start_etcd(), start_api_server(&flags)];
         let api = Api::connect(&Self::kubeconfig("admin"));
         await_api_server(&mut processes, &api);
@@ -65,16 +73,30 @@ impl Cluster {
         }
         processes.extend(start_controllers(&flags));
         await_start(&mut processes, "the controller manager", || {
-            api.object(kind::SERVICE_ACCOUNT, "default", "default").find().is_some()
+            api.object(kind::SERVICE_ACCOUNT, "default", "default")
+                .find()
+                .is_some()
         });
-        Self { api, flags, launched: AtomicU16::new(0), processes: Mutex::new(processes) }
+        Self {
+            api,
+            flags,
+            launched: AtomicU16::new(0),
+            processes: Mutex::new(processes),
+        }
     }
 
     /// Kills it, and waits until another is up.
     pub fn restart_api_server(&self) {
         let mut processes = self.processes.lock().expect("no panic");
-        let server = processes.iter_mut().find(|(program, _)| *program == API_SERVER).expect("it was started");
-        server.1.kill().and_then(|()| server.1.wait()).expect("our own child");
+        let server = processes
+            .iter_mut()
+            .find(|(program, _)| *program == API_SERVER)
+            .expect("it was started");
+        server
+            .1
+            .kill()
+            .and_then(|()| server.1.wait())
+            .expect("our own child");
         *server = start_api_server(&self.flags);
         await_api_server(&mut processes, self);
     }
@@ -82,11 +104,23 @@ impl Cluster {
     /// etcd is frozen while its files are copied, so the copy is what a crash would have left.
     pub fn snapshot_etcd(&self) -> Snapshot {
         let processes = self.processes.lock().expect("no panic");
-        let etcd = Pid::from_child(&processes.iter().find(|(program, _)| *program == ETCD).expect("it was started").1);
-        let copy = sandbox::scratch_dir().join(format!("etcd-{}", jiff::Timestamp::now().as_nanosecond()));
+        let etcd = Pid::from_child(
+            &processes
+                .iter()
+                .find(|(program, _)| *program == ETCD)
+                .expect("it was started")
+                .1,
+        );
+        let copy =
+            sandbox::scratch_dir().join(format!("etcd-{}", jiff::Timestamp::now().as_nanosecond()));
         kill_process(etcd, Signal::STOP).expect("our own child");
         waitpid(Some(etcd), WaitOptions::UNTRACED).expect("our own child");
-        output_of(Command::new("cp").arg("-a").arg(sandbox::scratch_dir().join(ETCD)).arg(&copy));
+        output_of(
+            Command::new("cp")
+                .arg("-a")
+                .arg(sandbox::scratch_dir().join(ETCD))
+                .arg(&copy),
+        );
         kill_process(etcd, Signal::CONT).expect("our own child");
         Snapshot(copy)
     }
@@ -95,10 +129,15 @@ impl Cluster {
     pub fn restore_etcd(&self, snapshot: Snapshot) {
         let mut processes = self.processes.lock().expect("no panic");
         for (_, mut process) in processes.drain(..).rev() {
-            process.kill().and_then(|()| process.wait()).expect("our own child");
+            process
+                .kill()
+                .and_then(|()| process.wait())
+                .expect("our own child");
         }
         let data = sandbox::scratch_dir().join(ETCD);
-        fs::remove_dir_all(&data).and_then(|()| fs::rename(snapshot.0, data)).expect("the sandbox is writable");
+        fs::remove_dir_all(&data)
+            .and_then(|()| fs::rename(snapshot.0, data))
+            .expect("the sandbox is writable");
         processes.extend([start_etcd(), start_api_server(&self.flags)]);
         await_api_server(&mut processes, self);
         processes.extend(start_controllers(&self.flags));
@@ -108,7 +147,10 @@ impl Cluster {
     pub fn undisturbed<T>(&self, work: impl FnOnce() -> T) -> T {
         let signal = |signal| {
             let processes = self.processes.lock().expect("no panic");
-            for (_, process) in processes.iter().filter(|(program, _)| ![ETCD, API_SERVER].contains(program)) {
+            for (_, process) in processes
+                .iter()
+                .filter(|(program, _)| ![ETCD, API_SERVER].contains(program))
+            {
                 kill_process(Pid::from_child(process), signal).expect("our own child");
             }
         };
@@ -120,7 +162,11 @@ impl Cluster {
 
     /// Prepares to run one of our binaries against this cluster.
     pub fn launch(&self, binary: impl Into<PathBuf>) -> Launch {
-        Launch::new(self.api.clone(), binary.into(), self.launched.fetch_add(1, Ordering::SeqCst))
+        Launch::new(
+            self.api.clone(),
+            binary.into(),
+            self.launched.fetch_add(1, Ordering::SeqCst),
+        )
     }
 
     /// `admin` may do anything, and is left out of the audit log.
@@ -156,13 +202,22 @@ fn start_etcd() -> Process {
 
 /// Unless they emulate the same version, they wait for ever for kinds that the API server does not serve.
 fn start_controllers(server_flags: &[String]) -> [Process; 2] {
-    let version = server_flags.iter().find(|flag| emulated_minor(flag).is_some()).map_or("", String::as_str);
+    let version = server_flags
+        .iter()
+        .find(|flag| emulated_minor(flag).is_some())
+        .map_or("", String::as_str);
     let client = format!(
         "--kubeconfig admin.conf --leader-elect=false --secure-port 0 --kube-api-qps 500 --kube-api-burst 1000 {version}"
     );
     // No kubelet sends heartbeats, so the node lifecycle controller would evict every pod.
     let controllers = "--controllers *,-node-lifecycle-controller --service-account-private-key-file accounts.key --root-ca-file ca.crt";
-    [start("kube-controller-manager", &format!("{client} {controllers}")), start("kube-scheduler", &client)]
+    [
+        start(
+            "kube-controller-manager",
+            &format!("{client} {controllers}"),
+        ),
+        start("kube-scheduler", &client),
+    ]
 }
 
 fn start_api_server(flags: &[String]) -> Process {
@@ -182,21 +237,34 @@ fn start_api_server(flags: &[String]) -> Process {
 }
 
 fn start(program: &'static str, arguments: &str) -> Process {
-    let log = File::create(sandbox::scratch_dir().join(format!("{program}.log"))).expect("a log file");
+    let log =
+        File::create(sandbox::scratch_dir().join(format!("{program}.log"))).expect("a log file");
     let mut command = isolated(sandbox::tool(program));
-    command.args(arguments.split_whitespace()).current_dir(sandbox::scratch_dir()).stdout(Stdio::null()).stderr(log);
-    (program, command.spawn().unwrap_or_else(|error| panic!("cannot start {program}: {error}")))
+    command
+        .args(arguments.split_whitespace())
+        .current_dir(sandbox::scratch_dir())
+        .stdout(Stdio::null())
+        .stderr(log);
+    (
+        program,
+        command
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {program}: {error}")),
+    )
 }
 
 fn await_api_server(processes: &mut [Process], api: &Api) {
-    await_start(processes, "the API server", || api.request("GET", "/readyz", None).is_ok());
+    await_start(processes, "the API server", || {
+        api.request("GET", "/readyz", None).is_ok()
+    });
 }
 
 fn await_start(processes: &mut [Process], what: &str, is_up: impl Fn() -> bool) {
     eventually(what, || {
         for (program, process) in &mut *processes {
             if let Ok(Some(status)) = process.try_wait() {
-                let log = fs::read_to_string(sandbox::scratch_dir().join(format!("{program}.log"))).unwrap_or_default();
+                let log = fs::read_to_string(sandbox::scratch_dir().join(format!("{program}.log")))
+                    .unwrap_or_default();
                 panic!("{program} ended with {status}:\n{log}");
             }
         }
@@ -211,7 +279,9 @@ fn write_credentials() {
     let key = || KeyPair::generate().expect("a key");
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "test authority");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "test authority");
     let authority = CertifiedIssuer::self_signed(authority, key()).expect("an authority");
     let server_key = key();
     let names = [ADDRESS, "10.96.0.1", "kubernetes.default.svc"].map(str::to_owned);
@@ -226,9 +296,13 @@ fn write_credentials() {
     write("accounts.pub", accounts_key.public_key_pem());
 
     // Nothing outside the sandbox can reach the server, so the token need not be secret.
-    write("tokens.csv", "admin,admin,admin,system:masters\n".to_owned());
+    write(
+        "tokens.csv",
+        "admin,admin,admin,system:masters\n".to_owned(),
+    );
     write_kubeconfig("admin", &json!({"token": "admin"}), "default", None);
-    let rules = json!([{"level": "None", "users": ["admin", "system:apiserver"]}, {"level": "Metadata"}]);
+    let rules =
+        json!([{"level": "None", "users": ["admin", "system:apiserver"]}, {"level": "Metadata"}]);
     write(
         "audit.json",
         json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules})

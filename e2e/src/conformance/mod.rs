@@ -78,7 +78,11 @@ impl Subject {
     pub fn stage_under(&self, mut own_crds: Vec<Value>) -> Stage {
         own_crds.extend(self.needs.iter().map(|kind| crds::third_party(kind)));
         let cluster = Cluster::start(&own_crds);
-        Stage { _kubelet: Kubelet::start(&cluster), _prepared: (self.prepare)(&cluster), cluster }
+        Stage {
+            _kubelet: Kubelet::start(&cluster),
+            _prepared: (self.prepare)(&cluster),
+            cluster,
+        }
     }
 
     pub fn start(&self, cluster: &Cluster) -> Controller {
@@ -87,7 +91,10 @@ impl Subject {
 
     /// Creates the resource under `name`, changed by a merge patch.
     pub fn create(&self, cluster: &Cluster, name: &str, patch: &Value) -> Handle {
-        cluster.create(&merged(merged(self.resource.clone(), patch), &json!({"metadata": {"name": name}})))
+        cluster.create(&merged(
+            merged(self.resource.clone(), patch),
+            &json!({"metadata": {"name": name}}),
+        ))
     }
 
     /// Goes by the metrics, which unlike the status are the same for every kind and under every CRD.
@@ -104,24 +111,36 @@ impl Subject {
         let Stage { cluster, .. } = &self.stage();
         let controller = self.start(cluster);
         self.create(cluster, NAME, &json!({}));
-        let marks =
-            json!({"metadata": {"labels": {"example.com/team": "a"}, "annotations": {"example.com/note": "b"}}});
+        let marks = json!({"metadata": {"labels": {"example.com/team": "a"}, "annotations": {"example.com/note": "b"}}});
 
-        for Edit { kind, namespace, name, patch } in &self.children {
+        for Edit {
+            kind,
+            namespace,
+            name,
+            patch,
+        } in &self.children
+        {
             self.wait_until_ready(&controller, 1.0);
             let child = cluster.named("editor").object(kind, namespace, name);
             let original = content(child.patch(marks.clone()));
             let is_restored = |now: &Value| content(now.clone()) == original;
 
-            assert!(!is_restored(&child.patch(patch.clone())), "the edit of {kind} {name} changes nothing");
+            assert!(
+                !is_restored(&child.patch(patch.clone())),
+                "the edit of {kind} {name} changes nothing"
+            );
             child.wait("to be restored, with the other writer's marks", is_restored);
             child.patch(json!({"metadata": {"labels": {"flotilla.dev/controller": null}}}));
             let restored = child.wait("to get its label back", is_restored);
 
             child.delete();
-            child.wait("to be made again", |now| now["metadata"]["uid"] != restored["metadata"]["uid"]);
+            child.wait("to be made again", |now| {
+                now["metadata"]["uid"] != restored["metadata"]["uid"]
+            });
             let kind = format!("kind=\"{}\"", kind.name);
-            controller.wait_for_metric("flotilla_drift_repairs_total", &[&kind], |repairs| repairs >= 3.0);
+            controller.wait_for_metric("flotilla_drift_repairs_total", &[&kind], |repairs| {
+                repairs >= 3.0
+            });
         }
         self.wait_until_ready(&controller, 1.0);
     }
@@ -141,9 +160,12 @@ impl Subject {
         );
         // The other children roll out regardless, and their news reaches the status, some of it seconds later.
         for kind in [DEPLOYMENT, DAEMON_SET] {
-            let is_ours = |it: &Value| it["metadata"]["labels"]["flotilla.dev/controller"].is_string();
+            let is_ours =
+                |it: &Value| it["metadata"]["labels"]["flotilla.dev/controller"].is_string();
             for workload in cluster.list(kind, "").into_iter().filter(is_ours) {
-                cluster.place_of(&workload).wait("to roll out", has_rolled_out);
+                cluster
+                    .place_of(&workload)
+                    .wait("to roll out", has_rolled_out);
             }
         }
         audit::once_quiet(audit::PACED, || controller.requests());
@@ -151,7 +173,9 @@ impl Subject {
         assert_eq!(stranger.get(), before);
 
         stranger.delete();
-        stranger.wait("to become ours", |now| now["metadata"]["labels"]["flotilla.dev/controller"].is_string());
+        stranger.wait("to become ours", |now| {
+            now["metadata"]["labels"]["flotilla.dev/controller"].is_string()
+        });
         self.wait_until_ready(&controller, 1.0);
         resource.wait_for_event(&["Normal"]);
     }
@@ -163,7 +187,12 @@ impl Subject {
             .spoilers
             .iter()
             .enumerate()
-            .map(|(index, (patch, cause))| (self.create(cluster, &format!("spoilt-{index}"), patch), cause));
+            .map(|(index, (patch, cause))| {
+                (
+                    self.create(cluster, &format!("spoilt-{index}"), patch),
+                    cause,
+                )
+            });
         let spoilt: Vec<_> = spoilt.collect();
         let controller = self.start(cluster);
         for (resource, cause) in &spoilt {
@@ -172,9 +201,12 @@ impl Subject {
         self.wait_until_ready(&controller, 1.0);
 
         let children = || {
-            self.children
-                .iter()
-                .map(|child| cluster.object(child.kind, child.namespace, child.name).get()["metadata"]["uid"].take())
+            self.children.iter().map(|child| {
+                cluster
+                    .object(child.kind, child.namespace, child.name)
+                    .get()["metadata"]["uid"]
+                    .take()
+            })
         };
         let before: Vec<Value> = children().collect();
         let (patch, cause) = &self.spoilers[0];
@@ -188,7 +220,11 @@ impl Subject {
             .map(|(field, _)| json!({"op": "replace", "path": format!("/{field}"), "value": good[field]}));
         neighbour.patch(fields.collect());
         self.wait_until_ready(&controller, 1.0);
-        assert_eq!(children().collect::<Vec<_>>(), before, "a bad edit must replace no child");
+        assert_eq!(
+            children().collect::<Vec<_>>(),
+            before,
+            "a bad edit must replace no child"
+        );
     }
 
     pub fn nothing_is_asked_at_rest_or_written_after_a_restart(&self) {
@@ -197,8 +233,9 @@ impl Subject {
 
     pub fn upstreams_crd_is_covered_by_ours_and_causes_no_loop(&self) {
         let theirs = crds::real(self.kind);
-        let ours =
-            crds::ours(self.binary).into_iter().find(|crd| crd["metadata"]["name"] == theirs["metadata"]["name"]);
+        let ours = crds::ours(self.binary)
+            .into_iter()
+            .find(|crd| crd["metadata"]["name"] == theirs["metadata"]["name"]);
         crds::assert_superset(&ours.expect("we ship this CRD"), &theirs);
         self.rest_and_restart(&self.stage_under(vec![theirs]));
     }
@@ -208,7 +245,10 @@ impl Subject {
         let resource = self.create(cluster, NAME, &json!({}));
         self.wait_until_ready(&first, 1.0);
         self.assert_at_rest(&first, &resource);
-        assert!(!first.writes().is_empty(), "the audit log must show this controller's writes");
+        assert!(
+            !first.writes().is_empty(),
+            "the audit log must show this controller's writes"
+        );
         first.stop();
 
         let second = self.start(cluster);
@@ -223,14 +263,18 @@ impl Subject {
         let passes = controller.metric("flotilla_reconcile_total", &[]);
         resource.patch(json!({"metadata": {"annotations": {"flotilla.dev/touched": resource.get()["metadata"]["resourceVersion"]}}}));
         controller.wait_for_metric("flotilla_reconcile_total", &[], |now| now > passes);
-        holds_for(OBSERVATION, || assert_eq!(controller.requests()[requests.len()..], []));
+        holds_for(OBSERVATION, || {
+            assert_eq!(controller.requests()[requests.len()..], [])
+        });
     }
 
     #[track_caller]
     fn wait_for_report(&self, resource: &Handle, cause: &str) {
         resource.wait_for_event(&["Warning", cause]);
         if self.explains_in_status {
-            resource.wait(&format!("to name {cause:?} in its status"), |now| now["status"].to_string().contains(cause));
+            resource.wait(&format!("to name {cause:?} in its status"), |now| {
+                now["status"].to_string().contains(cause)
+            });
         }
     }
 }
@@ -245,8 +289,7 @@ fn has_rolled_out(workload: &Value) -> bool {
 /// An object without what changes by itself.
 fn content(mut object: Value) -> Value {
     let mut metadata = object["metadata"].take();
-    let kept =
-        json!({"uid": metadata["uid"], "labels": metadata["labels"], "annotations": metadata["annotations"].take()});
+    let kept = json!({"uid": metadata["uid"], "labels": metadata["labels"], "annotations": metadata["annotations"].take()});
     object["metadata"] = merged(
         kept,
         &json!({"annotations": {"deployment.kubernetes.io/revision": null, "deprecated.daemonset.template.generation": null}}),

@@ -19,8 +19,15 @@ pub struct Account {
 impl Account {
     /// `objects` are one ServiceAccount and its rights.
     pub(crate) fn create(api: &Api, mut objects: Vec<Value>) -> Self {
-        let place = objects.iter().position(|object| object["kind"] == "ServiceAccount").expect("an account");
-        let account = Self { api: api.clone(), manifest: objects.remove(place), rights: objects };
+        let place = objects
+            .iter()
+            .position(|object| object["kind"] == "ServiceAccount")
+            .expect("an account");
+        let account = Self {
+            api: api.clone(),
+            manifest: objects.remove(place),
+            rights: objects,
+        };
         api.namespace(account.namespace());
         api.create(&account.manifest);
         account.issue_token();
@@ -30,7 +37,11 @@ impl Account {
 
     /// One that exists, with whatever rights it has.
     pub(crate) fn existing(api: &Api, manifest: Value) -> Self {
-        let account = Self { api: api.clone(), manifest, rights: Vec::new() };
+        let account = Self {
+            api: api.clone(),
+            manifest,
+            rights: Vec::new(),
+        };
         account.issue_token();
         account
     }
@@ -46,7 +57,12 @@ impl Account {
 
     /// As in a pod, the token is in a file of its own.
     pub(crate) fn kubeconfig(&self, proxy: Option<&str>) -> PathBuf {
-        write_kubeconfig(self.name(), &json!({"tokenFile": self.token_file()}), self.namespace(), proxy)
+        write_kubeconfig(
+            self.name(),
+            &json!({"tokenFile": self.token_file()}),
+            self.namespace(),
+            proxy,
+        )
     }
 
     /// Puts a new token in the file, and waits until the old one is refused.
@@ -56,31 +72,52 @@ impl Account {
         self.api.create(&self.manifest);
         self.issue_token();
         eventually("the old token to be refused", || {
-            let review = self.api.request("POST", "/apis/authentication.k8s.io/v1/tokenreviews", Some(&old));
-            (review.expect("a review")["status"]["authenticated"] != true).then_some(()).ok_or("it is accepted")
+            let review = self.api.request(
+                "POST",
+                "/apis/authentication.k8s.io/v1/tokenreviews",
+                Some(&old),
+            );
+            (review.expect("a review")["status"]["authenticated"] != true)
+                .then_some(())
+                .ok_or("it is accepted")
         });
     }
 
     pub fn grant_rights(&self) {
-        self.rights.iter().for_each(|object| drop(self.api.create(object)));
+        self.rights
+            .iter()
+            .for_each(|object| drop(self.api.create(object)));
         self.await_authoriser(true);
     }
 
     pub fn withdraw_rights(&self) {
-        self.rights.iter().for_each(|object| self.api.place_of(object).delete());
+        self.rights
+            .iter()
+            .for_each(|object| self.api.place_of(object).delete());
         self.await_authoriser(false);
     }
 
     fn issue_token(&self) {
         let path = kind::SERVICE_ACCOUNT.path(self.namespace(), self.name()) + "/token";
-        let issued = self.api.request("POST", &path, Some(&json!({"spec": {"expirationSeconds": 86_400}})));
-        std::fs::write(self.token_file(), text(&issued.expect("a token")["status"]["token"]))
-            .expect("a writable sandbox");
+        let issued = self.api.request(
+            "POST",
+            &path,
+            Some(&json!({"spec": {"expirationSeconds": 86_400}})),
+        );
+        std::fs::write(
+            self.token_file(),
+            text(&issued.expect("a token")["status"]["token"]),
+        )
+        .expect("a writable sandbox");
     }
 
     /// It learns of a binding a moment after that is written.
     fn await_authoriser(&self, is_allowed: bool) {
-        for role in self.rights.iter().filter(|object| object["rules"].is_array()) {
+        for role in self
+            .rights
+            .iter()
+            .filter(|object| object["rules"].is_array())
+        {
             let rule = &role["rules"][0];
             let attributes = json!({
                 "namespace": role["metadata"]["namespace"],
@@ -92,8 +129,13 @@ impl Account {
             let review = json!({"spec": {"user": self.user(), "resourceAttributes": attributes}});
             eventually(&format!("the rights of {} to change", self.user()), || {
                 let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-                let answer = self.api.request("POST", path, Some(&review)).expect("a review");
-                (answer["status"]["allowed"] == is_allowed).then_some(()).ok_or(answer)
+                let answer = self
+                    .api
+                    .request("POST", path, Some(&review))
+                    .expect("a review");
+                (answer["status"]["allowed"] == is_allowed)
+                    .then_some(())
+                    .ok_or(answer)
             });
         }
     }

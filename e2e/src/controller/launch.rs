@@ -23,7 +23,14 @@ pub struct Launch {
 
 impl Launch {
     pub(crate) fn new(api: Api, binary: PathBuf, number: u16) -> Self {
-        Self { api, command: isolated(binary), number, role: None, account: None, server: None }
+        Self {
+            api,
+            command: isolated(binary),
+            number,
+            role: None,
+            account: None,
+            server: None,
+        }
     }
 
     /// With `--namespace`, it gets the chart's rights for those namespaces alone.
@@ -39,16 +46,29 @@ impl Launch {
 
     /// Gives it only these rules, by the Role `controller-N` in `default`.
     pub fn with_role(self, rules: Value) -> Self {
-        Self { role: Some(rules), ..self }
+        Self {
+            role: Some(rules),
+            ..self
+        }
     }
 
     /// Runs it as a ServiceAccount that exists, such as one that Helm has installed.
     pub fn as_account(self, namespace: &str, name: &str) -> Self {
-        Self { account: Some(self.api.object(kind::SERVICE_ACCOUNT, namespace, name).get()), ..self }
+        Self {
+            account: Some(
+                self.api
+                    .object(kind::SERVICE_ACCOUNT, namespace, name)
+                    .get(),
+            ),
+            ..self
+        }
     }
 
     pub fn through(self, proxy: &Proxy) -> Self {
-        Self { server: Some(proxy.url.clone()), ..self }
+        Self {
+            server: Some(proxy.url.clone()),
+            ..self
+        }
     }
 
     /// Sends its log elsewhere than to our own standard error.
@@ -61,7 +81,9 @@ impl Launch {
     pub fn start(self) -> Controller {
         let controller = self.spawn();
         eventually("/readyz", || {
-            controller.http("/readyz").and_then(|(status, body)| if status == 200 { Ok(()) } else { Err(body) })
+            controller
+                .http("/readyz")
+                .and_then(|(status, body)| if status == 200 { Ok(()) } else { Err(body) })
         });
         controller
     }
@@ -103,19 +125,28 @@ impl Launch {
             Some(manifest) => Account::existing(&self.api, manifest),
             None => Account::create(&self.api, self.rights()),
         };
-        self.command.arg("--kubeconfig").arg(account.kubeconfig(self.server.as_deref()));
+        self.command
+            .arg("--kubeconfig")
+            .arg(account.kubeconfig(self.server.as_deref()));
         account
     }
 
     fn rights(&self) -> Vec<Value> {
         let release = format!("controller-{}", self.number);
         let program = PathBuf::from(self.command.get_program());
-        match (&self.role, program.file_name().and_then(|name| name.to_str()?.strip_prefix("flotilla-"))) {
+        match (
+            &self.role,
+            program
+                .file_name()
+                .and_then(|name| name.to_str()?.strip_prefix("flotilla-")),
+        ) {
             (None, Some(name)) => self.rights_from_chart(&release, name),
             (Some(rules), _) => account_with("Role", &release, rules.clone()),
-            (None, None) => {
-                account_with("ClusterRole", &release, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]))
-            }
+            (None, None) => account_with(
+                "ClusterRole",
+                &release,
+                json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+            ),
         }
     }
 
@@ -130,12 +161,12 @@ impl Launch {
         if name == "serving" {
             values["kinds"] = json!(["serving", "operation"]);
         }
-        let operands = self
-            .command
-            .get_envs()
-            .find_map(|(variable, value)| value.filter(|_| variable == "OPERATOR_NAMESPACE")?.to_str());
+        let operands = self.command.get_envs().find_map(|(variable, value)| {
+            value.filter(|_| variable == "OPERATOR_NAMESPACE")?.to_str()
+        });
         let values = json!({chart::key_of(name): values, "crds": {"install": false}});
-        let mut objects = chart::template(release, operands.unwrap_or("flotilla"), &values).expect("the chart renders");
+        let mut objects = chart::template(release, operands.unwrap_or("flotilla"), &values)
+            .expect("the chart renders");
         objects.retain(|object| object["kind"] == "ServiceAccount" || object["apiVersion"] == RBAC);
         objects
     }
@@ -143,7 +174,10 @@ impl Launch {
 
 fn account_with(role: &str, name: &str, rules: Value) -> Vec<Value> {
     let object = |version: &str, kind: &str, body: Value| {
-        merged(json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "default"}}), &body)
+        merged(
+            json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "default"}}),
+            &body,
+        )
     };
     let subject = json!({"kind": "ServiceAccount", "name": name, "namespace": "default"});
     vec![

@@ -31,7 +31,9 @@ impl Controller {
     /// The sum of the series of this name that have all these labels, each written as `name="value"`.
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
         let (_, metrics) = self.http("/metrics").expect("/metrics answers");
-        let series = metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+        let series = metrics
+            .lines()
+            .filter(|line| line.split(['{', ' ']).next() == Some(name));
         series
             .filter(|line| labels.iter().all(|label| line.contains(label)))
             .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
@@ -52,7 +54,10 @@ impl Controller {
     }
 
     pub fn writes(&self) -> Vec<Request> {
-        self.requests().into_iter().filter(Request::is_write).collect()
+        self.requests()
+            .into_iter()
+            .filter(Request::is_write)
+            .collect()
     }
 
     /// Waits until no pass is due or running.
@@ -75,7 +80,10 @@ impl Controller {
     pub fn stop(mut self) {
         self.signal(Signal::TERM);
         let status = self.wait_for_exit();
-        assert!(status.success(), "after SIGTERM the controller ended with {status}");
+        assert!(
+            status.success(),
+            "after SIGTERM the controller ended with {status}"
+        );
     }
 
     /// `meanwhile` runs while no process does.
@@ -86,13 +94,24 @@ impl Controller {
     }
 
     pub fn kill(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).expect("our own child");
+        self.process
+            .kill()
+            .and_then(|()| self.process.wait())
+            .expect("our own child");
     }
 
     /// Lets it open no file or socket numbered `limit` or above.
     pub fn limit_descriptors(&self, limit: u64) {
-        let limits = Rlimit { current: Some(limit), ..getrlimit(Resource::Nofile) };
-        prlimit(Some(Pid::from_child(&self.process)), Resource::Nofile, limits).expect("our own child");
+        let limits = Rlimit {
+            current: Some(limit),
+            ..getrlimit(Resource::Nofile)
+        };
+        prlimit(
+            Some(Pid::from_child(&self.process)),
+            Resource::Nofile,
+            limits,
+        )
+        .expect("our own child");
     }
 
     pub fn process_id(&self) -> u32 {
@@ -109,7 +128,12 @@ impl Controller {
 
     #[track_caller]
     pub fn wait_for_exit(&mut self) -> ExitStatus {
-        eventually("the controller to exit", || self.process.try_wait().expect("our own child").ok_or("still running"))
+        eventually("the controller to exit", || {
+            self.process
+                .try_wait()
+                .expect("our own child")
+                .ok_or("still running")
+        })
     }
 
     fn signal(&self, signal: Signal) {

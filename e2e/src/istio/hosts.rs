@@ -2,5 +2,7 @@
 
 /// Whether a host, which may begin with a wildcard, stands for `host`.
 pub fn covers(pattern: &str, host: &str) -> bool {
-    pattern.strip_prefix('*').map_or(pattern == host, |suffix| host.ends_with(suffix))
+    pattern
+        .strip_prefix('*')
+        .map_or(pattern == host, |suffix| host.ends_with(suffix))
 }

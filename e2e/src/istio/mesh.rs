@@ -31,7 +31,9 @@ impl<'a> Proxy<'a> {
         let mut gateways = items(&route["spec"]["gateways"]).map(text);
         match self {
             Self::Sidecar(_) => gateways.len() == 0 || gateways.any(|gateway| gateway == "mesh"),
-            Self::Gateway(wanted) => gateways.any(|it| it == wanted || format!("{}/{it}", namespace(route)) == wanted),
+            Self::Gateway(wanted) => {
+                gateways.any(|it| it == wanted || format!("{}/{it}", namespace(route)) == wanted)
+            }
         }
     }
 }
@@ -50,15 +52,28 @@ impl Mesh {
         let mut objects: Vec<Value> = objects.into_iter().cloned().collect();
         objects.sort_by_key(|object| {
             let created = object["metadata"]["creationTimestamp"].as_str();
-            created.map(|at| (at.to_owned(), format!("{}.{}", text(&object["metadata"]["name"]), namespace(object))))
+            created.map(|at| {
+                (
+                    at.to_owned(),
+                    format!(
+                        "{}.{}",
+                        text(&object["metadata"]["name"]),
+                        namespace(object)
+                    ),
+                )
+            })
         });
-        Self { objects, gateways: BTreeMap::new() }
+        Self {
+            objects,
+            gateways: BTreeMap::new(),
+        }
     }
 
     /// Puts the Gateway `NAMESPACE/NAME` behind the Service of that name, so that a route to the Service goes on there.
     pub fn with_gateway(mut self, reference: &str) -> Self {
         let (namespace, name) = reference.split_once('/').unwrap();
-        self.gateways.insert(full_host(name, namespace), reference.to_owned());
+        self.gateways
+            .insert(full_host(name, namespace), reference.to_owned());
         self
     }
 
@@ -74,7 +89,9 @@ impl Mesh {
 
     fn at_sidecar(&self, sidecar: Proxy<'_>, request: &Request) -> Result<Outcome, Outcome> {
         let (from, services) = (sidecar.namespace(), self.services(sidecar, request.port));
-        let dialled = services.iter().find(|service| service.is_dialled_as(&request.target, from));
+        let dialled = services
+            .iter()
+            .find(|service| service.is_dialled_as(&request.target, from));
         match dialled.map(|service| (service, service.protocol)) {
             Some((service, Protocol::Tcp)) => {
                 let route = self.sidecar_route(sidecar, &service.host);
@@ -84,23 +101,38 @@ impl Mesh {
                 };
             }
             Some((_, Protocol::Other)) => return Err(failed("the port is taken for TLS or UDP")),
-            Some((_, Protocol::Sniffed)) if !request.is_http => return Err(failed("the port is sniffed")),
+            Some((_, Protocol::Sniffed)) if !request.is_http => {
+                return Err(failed("the port is sniffed"));
+            }
             _ if !request.is_http => return Ok(Outcome::PassedThrough),
             _ => {}
         }
         // HTTP is told apart by its Host header alone.
         let (host, mut services) = (request.host(), services);
-        services.retain(|service| service.protocol == Protocol::Http || service.is_dialled_as(&request.target, from));
-        let named = services.iter().find(|service| service.host == host || service.is_dialled_as(&host, from));
+        services.retain(|service| {
+            service.protocol == Protocol::Http || service.is_dialled_as(&request.target, from)
+        });
+        let named = services
+            .iter()
+            .find(|service| service.host == host || service.is_dialled_as(&host, from));
         // A host that is no service gets the HTTP ports of the services in the same VirtualService, or else port 80.
         let has_port = |route: &&Value| {
             let routed = hosts(route);
-            request.port == 80 || services.iter().any(|service| routed.iter().any(|it| covers(it, &service.host)))
+            request.port == 80
+                || services
+                    .iter()
+                    .any(|service| routed.iter().any(|it| covers(it, &service.host)))
         };
-        match (self.sidecar_route(sidecar, named.map_or(&host, |service| &service.host)).filter(has_port), named) {
-            (Some(route), _) if rules::any_for_port(route, request.port) => {
-                self.follow(sidecar, &rules::select(&[route], true, request).ok_or(Outcome::NotFound)?, request)
-            }
+        match (
+            self.sidecar_route(sidecar, named.map_or(&host, |service| &service.host))
+                .filter(has_port),
+            named,
+        ) {
+            (Some(route), _) if rules::any_for_port(route, request.port) => self.follow(
+                sidecar,
+                &rules::select(&[route], true, request).ok_or(Outcome::NotFound)?,
+                request,
+            ),
             (_, Some(service)) => self.deliver(sidecar, &service.host, request),
             (_, None) => Ok(Outcome::PassedThrough),
         }
@@ -108,67 +140,123 @@ impl Mesh {
 
     /// Sidecars merge nothing: one VirtualService has the host, and their own namespace's comes first.
     fn sidecar_route(&self, sidecar: Proxy<'_>, host: &str) -> Option<&Value> {
-        self.routes(sidecar, host).into_iter().min_by_key(|route| namespace(route) != sidecar.namespace())
+        self.routes(sidecar, host)
+            .into_iter()
+            .min_by_key(|route| namespace(route) != sidecar.namespace())
     }
 
     fn at_gateway(&self, gateway: Proxy<'_>, request: &Request) -> Result<Outcome, Outcome> {
         let (Proxy::Gateway(name) | Proxy::Sidecar(name)) = gateway;
-        let request = &Request { gateway: name.to_owned(), ..request.clone() };
+        let request = &Request {
+            gateway: name.to_owned(),
+            ..request.clone()
+        };
         // Only port 80 of a gateway behind a Service is HTTP. On any other, the port alone picks the rule.
-        let is_behind_service =
-            matches!(gateway, Proxy::Gateway(it) if self.gateways.values().any(|known| known == it));
+        let is_behind_service = matches!(gateway, Proxy::Gateway(it) if self.gateways.values().any(|known| known == it));
         let rule = if request.port == 80 || !is_behind_service {
-            let routes = if request.is_http { self.routes(gateway, &request.host()) } else { Vec::new() };
+            let routes = if request.is_http {
+                self.routes(gateway, &request.host())
+            } else {
+                Vec::new()
+            };
             rules::select(&routes, true, request).ok_or(Outcome::NotFound)?
         } else {
             let routes: Vec<&Value> = self.bound_routes(gateway).collect();
-            rules::select(&routes, false, request).ok_or_else(|| failed("the gateway has no rule for the port"))?
+            rules::select(&routes, false, request)
+                .ok_or_else(|| failed("the gateway has no rule for the port"))?
         };
         self.follow(gateway, &rule, request)
     }
 
     fn bound_routes(&self, proxy: Proxy<'_>) -> impl Iterator<Item = &Value> {
-        let routes = self.objects.iter().filter(|object| object["kind"] == "VirtualService");
+        let routes = self
+            .objects
+            .iter()
+            .filter(|object| object["kind"] == "VirtualService");
         routes.filter(move |route| proxy.is_bound_to(route) && is_visible(route, proxy.namespace()))
     }
 
     /// The VirtualServices that name `host` most exactly. They shadow those with a wider wildcard.
     fn routes(&self, proxy: Proxy<'_>, host: &str) -> Vec<&Value> {
         let exactness = |route: &Value| {
-            hosts(route).iter().filter(|it| covers(it, host)).map(|it| (!it.starts_with('*'), it.len())).max()
+            hosts(route)
+                .iter()
+                .filter(|it| covers(it, host))
+                .map(|it| (!it.starts_with('*'), it.len()))
+                .max()
         };
         let best = self.bound_routes(proxy).filter_map(exactness).max();
-        self.bound_routes(proxy).filter(|route| best.is_some() && exactness(route) == best).collect()
+        self.bound_routes(proxy)
+            .filter(|route| best.is_some() && exactness(route) == best)
+            .collect()
     }
 
     /// Services come before the entries of the same host or address.
     fn services(&self, proxy: Proxy<'_>, port: u16) -> Vec<ServicePort<'_>> {
-        let visible = self.objects.iter().filter(|object| is_visible(object, proxy.namespace()));
-        let mut services: Vec<_> = visible.flat_map(|object| registry::ports_of(object, port)).collect();
+        let visible = self
+            .objects
+            .iter()
+            .filter(|object| is_visible(object, proxy.namespace()));
+        let mut services: Vec<_> = visible
+            .flat_map(|object| registry::ports_of(object, port))
+            .collect();
         services.sort_by_key(ServicePort::is_entry);
         services
     }
 
-    fn follow(&self, proxy: Proxy<'_>, rule: &Rule<'_>, request: &Request) -> Result<Outcome, Outcome> {
+    fn follow(
+        &self,
+        proxy: Proxy<'_>,
+        rule: &Rule<'_>,
+        request: &Request,
+    ) -> Result<Outcome, Outcome> {
         if let Some(uri) = rule.body["redirect"]["uri"].as_str() {
             return Ok(Outcome::Redirected(uri.to_owned()));
         }
         let targets = || items(&rule.body["route"]);
-        let weight = |target: &Value| if targets().len() == 1 { 1.0 } else { count(&target["weight"]) as f64 };
+        let weight = |target: &Value| {
+            if targets().len() == 1 {
+                1.0
+            } else {
+                count(&target["weight"]) as f64
+            }
+        };
         let total: f64 = targets().map(weight).sum();
         let (mut all, mut seen) = (BTreeMap::new(), (String::new(), String::new()));
         for target in targets().filter(|target| weight(target) > 0.0) {
-            let host = full_host(text(&target["destination"]["host"]), namespace(rule.virtual_service));
-            let port =
-                target["destination"]["port"]["number"].as_u64().map_or(request.port, |it| it.try_into().unwrap());
-            let outcome = self.deliver(proxy, &host, &Request { port, ..rule.rewritten(request) })?;
-            let Outcome::Delivered { shares, authority, path } = outcome else { return Ok(outcome) };
+            let host = full_host(
+                text(&target["destination"]["host"]),
+                namespace(rule.virtual_service),
+            );
+            let port = target["destination"]["port"]["number"]
+                .as_u64()
+                .map_or(request.port, |it| it.try_into().unwrap());
+            let outcome = self.deliver(
+                proxy,
+                &host,
+                &Request {
+                    port,
+                    ..rule.rewritten(request)
+                },
+            )?;
+            let Outcome::Delivered {
+                shares,
+                authority,
+                path,
+            } = outcome
+            else {
+                return Ok(outcome);
+            };
             for (backend, share) in shares {
                 *all.entry(backend).or_default() += share * weight(target) / total;
             }
             seen = (authority, path);
         }
-        Ok(Outcome::Delivered { shares: all, authority: seen.0, path: seen.1 })
+        Ok(Outcome::Delivered {
+            shares: all,
+            authority: seen.0,
+            path: seen.1,
+        })
     }
 
     /// A local Service that is not among the objects is taken to exist.
@@ -176,9 +264,11 @@ impl Mesh {
         let mut services = self.services(proxy, request.port);
         services.retain(|service| service.host == host);
         let is_listed = |object: &Value| {
-            object["kind"] == "Service" && full_host(text(&object["metadata"]["name"]), namespace(object)) == host
+            object["kind"] == "Service"
+                && full_host(text(&object["metadata"]["name"]), namespace(object)) == host
         };
-        let is_assumed = host.ends_with(".svc.cluster.local") && !self.objects.iter().any(is_listed);
+        let is_assumed =
+            host.ends_with(".svc.cluster.local") && !self.objects.iter().any(is_listed);
         let backends: Vec<String> = match is_assumed {
             true => vec![format!("{host}:{}", request.port)],
             false => services.iter().flat_map(ServicePort::backends).collect(),
@@ -193,7 +283,11 @@ impl Mesh {
         for backend in &backends {
             *shares.entry(backend.clone()).or_default() += 100.0 / backends.len() as f64;
         }
-        Ok(Outcome::Delivered { shares, authority: request.authority.clone(), path: request.path.clone() })
+        Ok(Outcome::Delivered {
+            shares,
+            authority: request.authority.clone(),
+            path: request.path.clone(),
+        })
     }
 }
 

@@ -24,20 +24,47 @@ pub struct ServicePort<'a> {
 /// The ports with this number that a Service or ServiceEntry declares.
 pub fn ports_of(object: &Value, number: u16) -> Vec<ServicePort<'_>> {
     let (hosts, field) = match text(&object["kind"]) {
-        "Service" => (vec![full_host(text(&object["metadata"]["name"]), namespace(object))], "port"),
+        "Service" => (
+            vec![full_host(
+                text(&object["metadata"]["name"]),
+                namespace(object),
+            )],
+            "port",
+        ),
         "ServiceEntry" => (hosts(object), "number"),
         _ => return Vec::new(),
     };
-    let is_proxied = |port: &&Value| port[field] == number && !["UDP", "SCTP"].contains(&text(&port["protocol"]));
-    let Some(port) = items(&object["spec"]["ports"]).find(is_proxied) else { return Vec::new() };
-    let declared = if field == "number" { &port["protocol"] } else { port.get("appProtocol").unwrap_or(&port["name"]) };
-    let protocol = match text(declared).to_ascii_lowercase().split('-').next().unwrap_or_default() {
+    let is_proxied = |port: &&Value| {
+        port[field] == number && !["UDP", "SCTP"].contains(&text(&port["protocol"]))
+    };
+    let Some(port) = items(&object["spec"]["ports"]).find(is_proxied) else {
+        return Vec::new();
+    };
+    let declared = if field == "number" {
+        &port["protocol"]
+    } else {
+        port.get("appProtocol").unwrap_or(&port["name"])
+    };
+    let protocol = match text(declared)
+        .to_ascii_lowercase()
+        .split('-')
+        .next()
+        .unwrap_or_default()
+    {
         "http" | "http2" | "grpc" | "kubernetes.io/h2c" => Protocol::Http,
         "tcp" | "mongo" | "mysql" | "redis" => Protocol::Tcp,
         "https" | "tls" | "udp" => Protocol::Other,
         _ => Protocol::Sniffed,
     };
-    hosts.into_iter().map(|host| ServicePort { host, protocol, object, port }).collect()
+    hosts
+        .into_iter()
+        .map(|host| ServicePort {
+            host,
+            protocol,
+            object,
+            port,
+        })
+        .collect()
 }
 
 impl ServicePort<'_> {
@@ -47,9 +74,18 @@ impl ServicePort<'_> {
         if self.object["kind"] == "ServiceEntry" {
             return items(&spec["addresses"]).any(|address| address == target);
         }
-        let (name, home) = (text(&self.object["metadata"]["name"]), namespace(self.object));
+        let (name, home) = (
+            text(&self.object["metadata"]["name"]),
+            namespace(self.object),
+        );
         (target == name && from == home)
-            || [format!("{name}.{home}"), format!("{name}.{home}.svc"), self.host.clone()].iter().any(|it| it == target)
+            || [
+                format!("{name}.{home}"),
+                format!("{name}.{home}.svc"),
+                self.host.clone(),
+            ]
+            .iter()
+            .any(|it| it == target)
             || spec["clusterIP"] == target
     }
 
@@ -61,12 +97,17 @@ impl ServicePort<'_> {
         if !self.is_entry() {
             return vec![format!("{}:{}", self.host, self.port["port"])];
         }
-        let (spec, target) = (&self.object["spec"], self.port.get("targetPort").unwrap_or(&self.port["number"]));
+        let (spec, target) = (
+            &self.object["spec"],
+            self.port.get("targetPort").unwrap_or(&self.port["number"]),
+        );
         if spec["resolution"] == "DNS" && spec["endpoints"].is_null() {
             return vec![format!("{}:{target}", self.host)];
         }
         let backend = |endpoint: &Value| {
-            let port = endpoint["ports"].get(text(&self.port["name"])).unwrap_or(target);
+            let port = endpoint["ports"]
+                .get(text(&self.port["name"]))
+                .unwrap_or(target);
             format!("{}:{port}", text(&endpoint["address"]))
         };
         items(&spec["endpoints"]).map(backend).collect()
@@ -80,16 +121,23 @@ pub fn namespace(object: &Value) -> &str {
 /// Whether `exportTo` lets the proxies of a namespace see the object.
 pub fn is_visible(object: &Value, from: &str) -> bool {
     let mut exports = items(&object["spec"]["exportTo"]).map(text);
-    exports.len() == 0 || exports.any(|to| to == "*" || to == from || (to == "." && namespace(object) == from))
+    exports.len() == 0
+        || exports.any(|to| to == "*" || to == from || (to == "." && namespace(object) == from))
 }
 
 /// The hosts of a VirtualService or ServiceEntry, in full.
 pub fn hosts(object: &Value) -> Vec<String> {
-    items(&object["spec"]["hosts"]).map(|host| full_host(text(host), namespace(object))).collect()
+    items(&object["spec"]["hosts"])
+        .map(|host| full_host(text(host), namespace(object)))
+        .collect()
 }
 
 /// Istio takes a host without a dot for a Service beside the object that names it.
 pub fn full_host(host: &str, namespace: &str) -> String {
     let host = host.to_ascii_lowercase();
-    if host == "*" || host.contains('.') { host } else { format!("{host}.{namespace}.svc.cluster.local") }
+    if host == "*" || host.contains('.') {
+        host
+    } else {
+        format!("{host}.{namespace}.svc.cluster.local")
+    }
 }

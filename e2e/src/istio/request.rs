@@ -25,19 +25,29 @@ impl Request {
             target: url.host().unwrap().to_owned(),
             port: url.port_u16().unwrap_or(80),
             authority: url.authority().unwrap().to_string(),
-            path: url.path_and_query().map_or("/", |path| path.as_str()).to_owned(),
+            path: url
+                .path_and_query()
+                .map_or("/", |path| path.as_str())
+                .to_owned(),
             gateway: "mesh".to_owned(),
         }
     }
 
     /// Sets the Host header, which is otherwise as in the URL.
     pub fn with_host(self, authority: &str) -> Self {
-        Self { authority: authority.to_owned(), ..self }
+        Self {
+            authority: authority.to_owned(),
+            ..self
+        }
     }
 
     /// The Host header without its port, which the proxies ignore when they pick a virtual host.
     pub(super) fn host(&self) -> String {
-        self.authority.split(':').next().unwrap_or_default().to_ascii_lowercase()
+        self.authority
+            .split(':')
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
     }
 }
 

@@ -11,17 +11,32 @@ impl Daemon {
     /// It runs in the scratch directory, with the administrator's kubeconfig.
     pub fn start(tool: &str, arguments: &[&str]) -> Self {
         let mut command = isolated(sandbox::tool(tool));
-        command.args(arguments).current_dir(sandbox::scratch_dir()).env("KUBECONFIG", Cluster::kubeconfig("admin"));
-        Self(command.stdout(Stdio::null()).spawn().unwrap_or_else(|error| panic!("cannot start {tool}: {error}")))
+        command
+            .args(arguments)
+            .current_dir(sandbox::scratch_dir())
+            .env("KUBECONFIG", Cluster::kubeconfig("admin"));
+        Self(
+            command
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap_or_else(|error| panic!("cannot start {tool}: {error}")),
+        )
     }
 
     /// CoreDNS with these plugins, as the one name server of everything in the sandbox.
     pub fn dns(plugins: &str) -> Self {
         let write = |name: &str, content: String| {
-            std::fs::write(sandbox::scratch_dir().join(name), content).expect("the sandbox is writable")
+            std::fs::write(sandbox::scratch_dir().join(name), content)
+                .expect("the sandbox is writable")
         };
-        write("Corefile", format!(". {{\nbind 10.77.0.53\n{plugins}\n}}\n"));
-        write("resolv.conf", "nameserver 10.77.0.53\noptions timeout:1 attempts:1\n".to_owned());
+        write(
+            "Corefile",
+            format!(". {{\nbind 10.77.0.53\n{plugins}\n}}\n"),
+        );
+        write(
+            "resolv.conf",
+            "nameserver 10.77.0.53\noptions timeout:1 attempts:1\n".to_owned(),
+        );
         sandbox::administer(r#"mount --bind "$0/resolv.conf" /etc/resolv.conf"#);
         Self::start("coredns", &["-conf", "Corefile"])
     }

@@ -24,12 +24,16 @@ pub struct HangingWebhook {
 impl HangingWebhook {
     /// For every write in `namespace`, those of a status or an Event too. It is in force when this returns.
     pub fn start(api: &Api, namespace: &str) -> Self {
-        Self::matching(api, &format!("has(request.namespace) && request.namespace == '{namespace}'"))
+        Self::matching(
+            api,
+            &format!("has(request.namespace) && request.namespace == '{namespace}'"),
+        )
     }
 
     /// For the writes of which the CEL expression `condition` holds.
     pub fn matching(api: &Api, condition: &str) -> Self {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
+        let identity =
+            rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
         let server = Backend::https_as(ADDRESS, &identity.cert, &identity.signing_key);
         let (released, held) = (Arc::new(OnceLock::new()), Arc::new(AtomicUsize::new(0)));
         let (release, count) = (released.clone(), held.clone());
@@ -59,7 +63,12 @@ impl HangingWebhook {
                 other => Err(format!("{other:?}")),
             }
         });
-        Self { configuration, released, held, _server: server }
+        Self {
+            configuration,
+            released,
+            held,
+            _server: server,
+        }
     }
 
     /// How many writes it has made to hang.

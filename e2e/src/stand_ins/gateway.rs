@@ -29,20 +29,36 @@ impl Gateway {
         let thread = thread::spawn(move || {
             while !stopped.load(Ordering::SeqCst) {
                 // A test may restart the API server, and a route may go at any moment, so a failed request is no error.
-                let routes = api.request("GET", &kind::HTTP_ROUTE.collection_path(""), None).unwrap_or_default();
-                for route in items(&routes["items"]).filter(|route| !is_answered(route) && accepts(route)) {
+                let routes = api
+                    .request("GET", &kind::HTTP_ROUTE.collection_path(""), None)
+                    .unwrap_or_default();
+                for route in
+                    items(&routes["items"]).filter(|route| !is_answered(route) && accepts(route))
+                {
                     let path = format!("{}/status", crate::path_of(kind::HTTP_ROUTE, route));
-                    api.request("PATCH", &path, Some(&json!({"status": Self::answer(route, true)}))).ok();
+                    api.request(
+                        "PATCH",
+                        &path,
+                        Some(&json!({"status": Self::answer(route, true)})),
+                    )
+                    .ok();
                 }
                 thread::sleep(Duration::from_millis(150));
             }
         });
-        Self { stop, thread: Some(thread) }
+        Self {
+            stop,
+            thread: Some(thread),
+        }
     }
 
     /// The status in which all the parents of a route accept its present generation, or refuse it.
     pub fn answer(route: &Value, is_accepted: bool) -> Value {
-        let (status, reason) = if is_accepted { ("True", "Accepted") } else { ("False", "NotAllowedByListeners") };
+        let (status, reason) = if is_accepted {
+            ("True", "Accepted")
+        } else {
+            ("False", "NotAllowedByListeners")
+        };
         let condition = json!({
             "type": "Accepted",
             "status": status,
@@ -51,8 +67,7 @@ impl Gateway {
             "observedGeneration": route["metadata"]["generation"],
             "lastTransitionTime": "2020-01-01T00:00:00Z",
         });
-        let answer =
-            |parent| json!({"parentRef": parent, "controllerName": "example.com/gateway", "conditions": [condition]});
+        let answer = |parent| json!({"parentRef": parent, "controllerName": "example.com/gateway", "conditions": [condition]});
         json!({"parents": items(&route["spec"]["parentRefs"]).map(answer).collect::<Value>()})
     }
 }
@@ -65,5 +80,6 @@ impl Drop for Gateway {
 }
 
 fn is_answered(route: &Value) -> bool {
-    route["status"]["parents"][0]["conditions"][0]["observedGeneration"] == route["metadata"]["generation"]
+    route["status"]["parents"][0]["conditions"][0]["observedGeneration"]
+        == route["metadata"]["generation"]
 }

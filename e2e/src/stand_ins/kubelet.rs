@@ -24,7 +24,9 @@ impl Kubelet {
 
     /// As [`Self::start`], but a pod stays pending for as long as `admit` refuses it.
     pub fn admitting(api: &Api, admit: impl Fn(&Value) -> bool + Send + 'static) -> Self {
-        Self::tending(api, move |pod| pod["metadata"]["deletionTimestamp"].is_string() || admit(pod))
+        Self::tending(api, move |pod| {
+            pod["metadata"]["deletionTimestamp"].is_string() || admit(pod)
+        })
     }
 
     /// As [`Self::start`], but a pod neither starts nor ends for as long as `admit` refuses it.
@@ -34,14 +36,19 @@ impl Kubelet {
         let thread = thread::spawn(move || {
             while !stopped.load(Ordering::SeqCst) {
                 // A test may restart the API server.
-                let pods = api.request("GET", &kind::POD.collection_path(""), None).unwrap_or_default();
+                let pods = api
+                    .request("GET", &kind::POD.collection_path(""), None)
+                    .unwrap_or_default();
                 items(&pods["items"])
                     .filter(|pod| pod["spec"]["nodeName"].is_string())
                     .for_each(|pod| tend(&api, pod, &admit));
                 thread::sleep(Duration::from_millis(150));
             }
         });
-        Self { stop, thread: Some(thread) }
+        Self {
+            stop,
+            thread: Some(thread),
+        }
     }
 
     /// The patch to a pod's status that reports it as running and ready.
@@ -93,9 +100,15 @@ fn tend(api: &Api, pod: &Value, admit: impl Fn(&Value) -> bool) {
     let path = crate::path_of(kind::POD, pod);
     if pod["metadata"]["deletionTimestamp"].is_string() {
         if admit(pod) {
-            api.request("DELETE", &format!("{path}?gracePeriodSeconds=0"), None).ok();
+            api.request("DELETE", &format!("{path}?gracePeriodSeconds=0"), None)
+                .ok();
         }
     } else if pod["status"]["phase"] == "Pending" && admit(pod) {
-        api.request("PATCH", &format!("{path}/status"), Some(&Kubelet::running(pod))).ok();
+        api.request(
+            "PATCH",
+            &format!("{path}/status"),
+            Some(&Kubelet::running(pod)),
+        )
+        .ok();
     }
 }

@@ -20,13 +20,16 @@ const SAMPLE: usize = 30;
 /// Who answers at `address`. A failure counts as an answer, so that a dead backend which still gets traffic shows.
 fn answers(address: &str) -> BTreeSet<String> {
     let fetch = || {
-        let mut stream = TcpStream::connect_timeout(&address.parse().unwrap(), Duration::from_millis(200))?;
+        let mut stream =
+            TcpStream::connect_timeout(&address.parse().unwrap(), Duration::from_millis(200))?;
         stream.write_all(b"GET / HTTP/1.0\r\nhost: shop.example.com\r\n\r\n")?;
         let mut answer = String::new();
         stream.read_to_string(&mut answer)?;
         std::io::Result::Ok(answer.rsplit("\r\n").next().unwrap_or_default().to_owned())
     };
-    (0..SAMPLE).map(|_| fetch().unwrap_or_else(|error| error.to_string())).collect()
+    (0..SAMPLE)
+        .map(|_| fetch().unwrap_or_else(|error| error.to_string()))
+        .collect()
 }
 
 fn resolve() -> BTreeSet<String> {
@@ -42,7 +45,11 @@ fn resolve() -> BTreeSet<String> {
 fn coredns_kube_proxy_and_traefik_follow_backends_that_stop_and_return() {
     sandbox::test(|| {
         let cluster = cluster(&[]);
-        helm_install(&cluster, &json!({"externalService": {"enabled": true}}), &[]);
+        helm_install(
+            &cluster,
+            &json!({"externalService": {"enabled": true}}),
+            &[],
+        );
         let _dns = Daemon::dns("kubernetes cluster.local {\nkubeconfig admin.conf test\n}");
         let _traefik = traefik::start(&["--providers.kubernetesingress"]);
 
@@ -50,8 +57,13 @@ fn coredns_kube_proxy_and_traefik_follow_backends_that_stop_and_return() {
         let headless = example("external-service").remove(0);
         let mapped = json!({"port": null, "ports": [{"port": 80, "targetPort": 8080}], "service": {"type": "ClusterIP"}, "hosts": null});
         cluster.create(&headless);
-        cluster.create(&merged(headless, &json!({"metadata": {"name": "mapped"}, "spec": mapped})));
-        let service = cluster.object(kind::SERVICE, "default", "mapped").wait_to_exist();
+        cluster.create(&merged(
+            headless,
+            &json!({"metadata": {"name": "mapped"}, "spec": mapped}),
+        ));
+        let service = cluster
+            .object(kind::SERVICE, "default", "mapped")
+            .wait_to_exist();
         let cluster_ip = format!("{}:80", text(&service["spec"]["clusterIP"]));
 
         let wait_for_all = |expected: &[&str]| {
@@ -63,7 +75,11 @@ fn coredns_kube_proxy_and_traefik_follow_backends_that_stop_and_return() {
             for (client, reached) in clients {
                 eventually(&format!("{client} to reach {expected:?}"), || {
                     let seen = reached();
-                    if seen.iter().eq(expected) { Ok(()) } else { Err(format!("{seen:?}")) }
+                    if seen.iter().eq(expected) {
+                        Ok(())
+                    } else {
+                        Err(format!("{seen:?}"))
+                    }
                 });
             }
         };

@@ -11,7 +11,8 @@ use crate::{NAMESPACE, VERSION, all_enabled, cluster, example, helm_install, mod
 #[test]
 fn all_four_come_up_serve_real_traffic_and_are_scraped() {
     sandbox::test(|| {
-        let cluster = cluster(&[kind::SERVICE_MONITOR, monitoring::PROMETHEUS_RULE].map(crds::third_party));
+        let cluster =
+            cluster(&[kind::SERVICE_MONITOR, monitoring::PROMETHEUS_RULE].map(crds::third_party));
         let monitored = json!({"monitoring": {"serviceMonitor": {"enabled": true}, "prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}}});
         helm_install(&cluster, &merged(all_enabled(), &monitored), &[]);
         assert_eq!(
@@ -38,16 +39,19 @@ fn all_four_come_up_serve_real_traffic_and_are_scraped() {
 
         // The probe has to cross from the controller's pod to the node.
         let _backend = Backend::http("10.77.1.10:8080");
-        cluster.create(&example("external-service")[0]).wait_for_condition("Ready", "True");
+        cluster
+            .create(&example("external-service")[0])
+            .wait_for_condition("Ready", "True");
         cluster
             .create(&example("service-import")[1])
             .wait_for_event(&["KindMissing", "slices.networking.kubeslice.io"]);
-        cluster
-            .object(kind::NODE, "", "node")
-            .patch(json!({"metadata": {"labels": Kubelet::gpu_node("node")["metadata"]["labels"]}}));
+        cluster.object(kind::NODE, "", "node").patch(
+            json!({"metadata": {"labels": Kubelet::gpu_node("node")["metadata"]["labels"]}}),
+        );
         let policy = cluster.create(&example("gpu-cluster-policy")[0]);
         policy.wait("to blame Pod Security", |now| {
-            text(&now["status"]["conditions"][1]["message"]).contains("violates PodSecurity \"restricted")
+            text(&now["status"]["conditions"][1]["message"])
+                .contains("violates PodSecurity \"restricted")
         });
 
         service.delete();
@@ -58,12 +62,20 @@ fn all_four_come_up_serve_real_traffic_and_are_scraped() {
 
 #[test]
 fn the_unpacked_archive_has_working_binaries() {
-    let (dist, elsewhere) = (sandbox::target_dir().join("dist"), tempfile::tempdir().unwrap());
+    let (dist, elsewhere) = (
+        sandbox::target_dir().join("dist"),
+        tempfile::tempdir().unwrap(),
+    );
     let unpack = r#"sha256sum --check --strict SHA256SUMS && tar -xzf flotilla-*.tar.gz --strip-components 1 -C "$0""#;
     assert_eq!(
-        output_of(Command::new("sh").args(["-c", unpack]).arg(elsewhere.path()).current_dir(dist))
-            .matches(": OK")
-            .count(),
+        output_of(
+            Command::new("sh")
+                .args(["-c", unpack])
+                .arg(elsewhere.path())
+                .current_dir(dist)
+        )
+        .matches(": OK")
+        .count(),
         2
     );
     for name in NAMES {
@@ -76,6 +88,9 @@ fn the_unpacked_archive_has_working_binaries() {
             )
         };
         assert_eq!(run(&["--version"]), format!("flotilla-{name} {VERSION}\n"));
-        assert!(!documents(&run(&["render", "-f", "examples"])).is_empty(), "{name}");
+        assert!(
+            !documents(&run(&["render", "-f", "examples"])).is_empty(),
+            "{name}"
+        );
     }
 }

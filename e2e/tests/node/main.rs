@@ -25,10 +25,16 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 fn cluster(crds: &[Value]) -> Cluster {
     let cluster = Cluster::start(crds);
     let mut node = Command::new("bash");
-    node.arg(sandbox::repository().join("e2e/tests/node/node.sh")).current_dir(sandbox::scratch_dir());
+    node.arg(sandbox::repository().join("e2e/tests/node/node.sh"))
+        .current_dir(sandbox::scratch_dir());
     node.args(NAMES.map(|name| sandbox::target_dir().join(format!("images/flotilla-{name}.tar"))));
-    output_of(node.env("KUBELET", sandbox::tool("kubelet")).env("KUBE_PROXY", sandbox::tool("kube-proxy")));
-    cluster.object(kind::NODE, "", "node").wait_for_condition("Ready", "True");
+    output_of(
+        node.env("KUBELET", sandbox::tool("kubelet"))
+            .env("KUBE_PROXY", sandbox::tool("kube-proxy")),
+    );
+    cluster
+        .object(kind::NODE, "", "node")
+        .wait_for_condition("Ready", "True");
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     cluster
         .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
@@ -39,18 +45,34 @@ fn cluster(crds: &[Value]) -> Cluster {
 fn helm_install(cluster: &Cluster, values: &Value, flags: &[&str]) {
     let archive = sandbox::target_dir().join(format!("dist/flotilla-{VERSION}.tgz"));
     let mut helm = cluster.helm();
-    helm.args(["upgrade", "--install", RELEASE, "--namespace", NAMESPACE, "--wait", "--timeout", "3m"]);
+    helm.args([
+        "upgrade",
+        "--install",
+        RELEASE,
+        "--namespace",
+        NAMESPACE,
+        "--wait",
+        "--timeout",
+        "3m",
+    ]);
     output_of(helm.arg(archive).args(flags).args(chart::set(values)));
 }
 
 fn all_enabled() -> Value {
-    let values = NAMES.iter().map(|name| (chart::key_of(name), json!({"enabled": true}))).collect();
-    merged(values, &json!({"serving": {"kinds": ["serving", "operation"]}}))
+    let values = NAMES
+        .iter()
+        .map(|name| (chart::key_of(name), json!({"enabled": true})))
+        .collect();
+    merged(
+        values,
+        &json!({"serving": {"kinds": ["serving", "operation"]}}),
+    )
 }
 
 fn example(name: &str) -> Vec<Value> {
     flotilla_e2e::documents(
-        &std::fs::read_to_string(flotilla_e2e::fleet::examples().join(format!("{name}.yaml"))).unwrap(),
+        &std::fs::read_to_string(flotilla_e2e::fleet::examples().join(format!("{name}.yaml")))
+            .unwrap(),
     )
 }
 
@@ -68,5 +90,8 @@ fn web_server() -> Value {
 }
 
 fn model() -> Value {
-    merged(example("serving").remove(0), &json!({"spec": {"template": web_server()}}))
+    merged(
+        example("serving").remove(0),
+        &json!({"spec": {"template": web_server()}}),
+    )
 }

@@ -13,7 +13,12 @@ use serde_json::{Value, json};
 
 use crate::{NAMESPACE, RELEASE};
 
-pub const PROMETHEUS_RULE: &Kind = &Kind::custom("monitoring.coreos.com", "v1", "PrometheusRule", "prometheusrules");
+pub const PROMETHEUS_RULE: &Kind = &Kind::custom(
+    "monitoring.coreos.com",
+    "v1",
+    "PrometheusRule",
+    "prometheusrules",
+);
 const ADDRESS: &str = "127.0.0.1:9090";
 
 /// The cluster must have had a repair, and a resource that is not ready.
@@ -25,7 +30,11 @@ pub fn assert_that_prometheus_sees_everything(cluster: &Cluster) {
         "scrape_configs": [scrape_config(cluster, &cluster.object(kind::SERVICE_MONITOR, NAMESPACE, RELEASE).get()["spec"])],
     });
     fs::write(sandbox::scratch_dir().join("rules.json"), rules.to_string()).unwrap();
-    fs::write(sandbox::scratch_dir().join("prometheus.json"), config.to_string()).unwrap();
+    fs::write(
+        sandbox::scratch_dir().join("prometheus.json"),
+        config.to_string(),
+    )
+    .unwrap();
     let mut prometheus = Command::new("prometheus");
     prometheus.args([
         "--config.file=prometheus.json",
@@ -33,15 +42,23 @@ pub fn assert_that_prometheus_sees_everything(cluster: &Cluster) {
         "--log.level=warn",
         &format!("--web.listen-address={ADDRESS}"),
     ]);
-    let mut prometheus = prometheus.current_dir(sandbox::scratch_dir()).stdin(Stdio::null()).spawn().unwrap();
+    let mut prometheus = prometheus
+        .current_dir(sandbox::scratch_dir())
+        .stdin(Stdio::null())
+        .spawn()
+        .unwrap();
 
     for name in NAMES {
-        wait_for_result(&format!("up{{job=\"{RELEASE}-{name}\"}} == 1 and on (job) flotilla_leader == 1"));
+        wait_for_result(&format!(
+            "up{{job=\"{RELEASE}-{name}\"}} == 1 and on (job) flotilla_leader == 1"
+        ));
     }
     // It is the resource's namespace that has to survive the scrape.
     wait_for_result(r#"flotilla_resource_unready{namespace="default", name="ledger"}"#);
 
-    let dashboard = cluster.object(kind::CONFIG_MAP, NAMESPACE, &format!("{RELEASE}-dashboard")).get();
+    let dashboard = cluster
+        .object(kind::CONFIG_MAP, NAMESPACE, &format!("{RELEASE}-dashboard"))
+        .get();
     let dashboard: Value = serde_json::from_str(text(&dashboard["data"]["flotilla.json"])).unwrap();
     let queries: Vec<&str> = items(&dashboard["panels"])
         .flat_map(|panel| items(&panel["targets"]))
@@ -49,24 +66,40 @@ pub fn assert_that_prometheus_sees_everything(cluster: &Cluster) {
         .collect();
     assert!(queries.len() >= items(&dashboard["panels"]).len() && !queries.is_empty());
     for query in queries {
-        wait_for_result(&query.replace("$job", ".+").replace("$__rate_interval", "1m"));
+        wait_for_result(
+            &query
+                .replace("$job", ".+")
+                .replace("$__rate_interval", "1m"),
+        );
     }
 
-    let exported: BTreeSet<String> = serde_json::from_value(api("label/__name__/values").unwrap()).unwrap();
+    let exported: BTreeSet<String> =
+        serde_json::from_value(api("label/__name__/values").unwrap()).unwrap();
     let groups = eventually("every rule to be evaluated", || {
         let groups = api("rules")?["groups"].take();
-        if items(&groups).flat_map(|group| items(&group["rules"])).all(|rule| rule["health"] == "ok") {
+        if items(&groups)
+            .flat_map(|group| items(&group["rules"]))
+            .all(|rule| rule["health"] == "ok")
+        {
             Ok(groups)
         } else {
             Err(groups.to_string())
         }
     });
-    let alerts: Vec<&Value> = items(&groups).flat_map(|group| items(&group["rules"])).collect();
+    let alerts: Vec<&Value> = items(&groups)
+        .flat_map(|group| items(&group["rules"]))
+        .collect();
     assert_eq!(alerts.len(), 5 * NAMES.len() + 1);
     for query in alerts.iter().map(|alert| text(&alert["query"])) {
-        let series: Vec<&str> =
-            query.rsplit('{').skip(1).filter_map(|before| before.rsplit(['(', ' ']).next()).collect();
-        assert!(!series.is_empty() && series.iter().all(|name| exported.contains(*name)), "{query}");
+        let series: Vec<&str> = query
+            .rsplit('{')
+            .skip(1)
+            .filter_map(|before| before.rsplit(['(', ' ']).next())
+            .collect();
+        assert!(
+            !series.is_empty() && series.iter().all(|name| exported.contains(*name)),
+            "{query}"
+        );
     }
     prometheus.kill().unwrap();
     prometheus.wait().unwrap();
@@ -76,16 +109,28 @@ pub fn assert_that_prometheus_sees_everything(cluster: &Cluster) {
 fn scrape_config(cluster: &Cluster, monitor: &Value) -> Value {
     let endpoint = &monitor["endpoints"][0];
     let is_selected = |endpoints: &&Value| {
-        check_subset(&monitor["selector"]["matchLabels"], &endpoints["metadata"]["labels"]).is_ok()
+        check_subset(
+            &monitor["selector"]["matchLabels"],
+            &endpoints["metadata"]["labels"],
+        )
+        .is_ok()
     };
     let targets = |endpoints: &Value| {
         let subset = &endpoints["subsets"][0];
-        let port = &items(&subset["ports"]).find(|port| port["name"] == endpoint["port"]).unwrap()["port"];
-        let targets: Vec<String> =
-            items(&subset["addresses"]).map(|address| format!("{}:{port}", text(&address["ip"]))).collect();
+        let port = &items(&subset["ports"])
+            .find(|port| port["name"] == endpoint["port"])
+            .unwrap()["port"];
+        let targets: Vec<String> = items(&subset["addresses"])
+            .map(|address| format!("{}:{port}", text(&address["ip"])))
+            .collect();
         json!({"targets": targets, "labels": {"job": endpoints["metadata"]["name"], "namespace": NAMESPACE}})
     };
-    let groups: Vec<Value> = cluster.list(kind::ENDPOINTS, NAMESPACE).iter().filter(is_selected).map(targets).collect();
+    let groups: Vec<Value> = cluster
+        .list(kind::ENDPOINTS, NAMESPACE)
+        .iter()
+        .filter(is_selected)
+        .map(targets)
+        .collect();
     json!({"job_name": "flotilla", "honor_labels": endpoint["honorLabels"], "static_configs": groups})
 }
 
@@ -100,7 +145,10 @@ fn api(path: &str) -> Result<Value, String> {
 fn wait_for_result(query: &str) {
     let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
     eventually(query, || {
-        items(&api(&format!("query?query={encoded}"))?["result"]).next().map(drop).ok_or("no series".to_owned())
+        items(&api(&format!("query?query={encoded}"))?["result"])
+            .next()
+            .map(drop)
+            .ok_or("no series".to_owned())
     });
 }
 
@@ -111,12 +159,24 @@ fn each_alert_fires_and_stays_quiet_when_it_should() {
     let directory = tempfile::tempdir().unwrap();
     fs::write(
         directory.path().join("rules.json"),
-        objects.iter().find(|object| object["kind"] == "PrometheusRule").unwrap()["spec"].to_string(),
+        objects
+            .iter()
+            .find(|object| object["kind"] == "PrometheusRule")
+            .unwrap()["spec"]
+            .to_string(),
     )
     .unwrap();
-    fs::write(directory.path().join("alerts.yaml"), include_str!("alerts.yaml")).unwrap();
+    fs::write(
+        directory.path().join("alerts.yaml"),
+        include_str!("alerts.yaml"),
+    )
+    .unwrap();
     assert!(
-        output_of(Command::new("promtool").args(["test", "rules", "alerts.yaml"]).current_dir(&directory))
-            .contains("SUCCESS")
+        output_of(
+            Command::new("promtool")
+                .args(["test", "rules", "alerts.yaml"])
+                .current_dir(&directory)
+        )
+        .contains("SUCCESS")
     );
 }

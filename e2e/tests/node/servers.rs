@@ -11,7 +11,8 @@ pub fn container(script: &str) -> Value {
 
 /// It answers with its version, and drops everything when it is told to stop.
 pub fn server(version: &str) -> Value {
-    let script = format!("trap 'exit 0' TERM; echo -n {version} >/index.html; httpd -f -p 8080 -h / & wait");
+    let script =
+        format!("trap 'exit 0' TERM; echo -n {version} >/index.html; httpd -f -p 8080 -h / & wait");
     json!({"containers": [merged(container(&script), &json!({"readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1}}))]})
 }
 

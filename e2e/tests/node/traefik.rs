@@ -21,9 +21,23 @@ const PAUSE: Duration = Duration::from_millis(20);
 
 /// Its timing is left as it ships, so it takes up to 2 s to follow a change.
 pub fn start(providers: &[&str]) -> Daemon {
-    let entry_points = [format!("--entrypoints.web.address={HTTP}"), format!("--entrypoints.tls.address={HTTPS}")];
-    let offline = ["--global.checknewversion=false", "--global.sendanonymoususage=false"];
-    Daemon::start("traefik", &[providers, &entry_points.each_ref().map(String::as_str), &offline].concat())
+    let entry_points = [
+        format!("--entrypoints.web.address={HTTP}"),
+        format!("--entrypoints.tls.address={HTTPS}"),
+    ];
+    let offline = [
+        "--global.checknewversion=false",
+        "--global.sendanonymoususage=false",
+    ];
+    Daemon::start(
+        "traefik",
+        &[
+            providers,
+            &entry_points.each_ref().map(String::as_str),
+            &offline,
+        ]
+        .concat(),
+    )
 }
 
 /// The kinds of the Gateway API that Traefik watches.
@@ -37,7 +51,9 @@ pub fn gateway_crds() -> Vec<Value> {
         "referencegrants",
         "tlsroutes",
     ];
-    plurals.map(|plural| crds::real(&Kind::custom(GROUP, "v1", "", plural))).into()
+    plurals
+        .map(|plural| crds::real(&Kind::custom(GROUP, "v1", "", plural)))
+        .into()
 }
 
 pub fn start_as_gateway(cluster: &Cluster) -> Daemon {
@@ -48,7 +64,9 @@ pub fn start_as_gateway(cluster: &Cluster) -> Daemon {
         "metadata": {"name": "traefik"},
         "spec": {"controllerName": "traefik.io/gateway-controller"},
     });
-    cluster.create(&class).wait_for_condition("Accepted", "True");
+    cluster
+        .create(&class)
+        .wait_for_condition("Accepted", "True");
     traefik
 }
 
@@ -73,12 +91,20 @@ pub struct Client {
 
 impl Client {
     pub fn of(name: &str) -> Self {
-        Self { host: format!("{name}.example.com"), answers: Mutex::default() }
+        Self {
+            host: format!("{name}.example.com"),
+            answers: Mutex::default(),
+        }
     }
 
     pub fn ask(&self) -> String {
         let answer = self.exchange().unwrap_or_else(|error| error.to_string());
-        *self.answers.lock().unwrap().entry(answer.clone()).or_default() += 1;
+        *self
+            .answers
+            .lock()
+            .unwrap()
+            .entry(answer.clone())
+            .or_default() += 1;
         answer
     }
 
@@ -87,13 +113,17 @@ impl Client {
     pub fn wait_for_split(&self, answer: &str, percent: usize, other: &str) {
         // Traefik takes turns by weight, but `keep_asking` uses up some of the turns.
         let tolerance = if percent == 100 { 0 } else { 4 };
-        eventually(&format!("{} to answer {answer} to {percent}%", self.host), || {
-            let mut sample = Answers::new();
-            (0..SAMPLE).for_each(|_| *sample.entry(self.ask()).or_default() += 1);
-            let count = |answer| sample.get(answer).copied().unwrap_or_default();
-            let is_split = count(answer).abs_diff(percent) <= tolerance && count(answer) + count(other) == SAMPLE;
-            is_split.then_some(()).ok_or(format!("{sample:?}"))
-        });
+        eventually(
+            &format!("{} to answer {answer} to {percent}%", self.host),
+            || {
+                let mut sample = Answers::new();
+                (0..SAMPLE).for_each(|_| *sample.entry(self.ask()).or_default() += 1);
+                let count = |answer| sample.get(answer).copied().unwrap_or_default();
+                let is_split = count(answer).abs_diff(percent) <= tolerance
+                    && count(answer) + count(other) == SAMPLE;
+                is_split.then_some(()).ok_or(format!("{sample:?}"))
+            },
+        );
     }
 
     #[track_caller]
@@ -121,7 +151,11 @@ impl Client {
         let mut answer = String::new();
         stream.read_to_string(&mut answer)?;
         let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_default();
-        let status = head.lines().next().and_then(|line| line.split_once(' ')).map_or("no status", |(_, rest)| rest);
+        let status = head
+            .lines()
+            .next()
+            .and_then(|line| line.split_once(' '))
+            .map_or("no status", |(_, rest)| rest);
         Ok(if status == "200 OK" { body } else { status }.to_owned())
     }
 }

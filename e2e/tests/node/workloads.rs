@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use flotilla_core::kind;
 use flotilla_core::shapes::json::{items, text};
-use flotilla_e2e::{Cluster, Handle, History, crds, eventually, http_get, merged, output_of, sandbox};
+use flotilla_e2e::{
+    Cluster, Handle, History, crds, eventually, http_get, merged, output_of, sandbox,
+};
 use serde_json::{Value, json};
 
 use crate::servers::{container, server, serving};
@@ -18,8 +20,16 @@ const MAX_REQUESTS: usize = 5000;
 fn updates_lose_no_request_and_failures_are_named() {
     sandbox::test(|| {
         let cluster = cluster(&[crds::third_party(kind::HTTP_ROUTE)]);
-        helm_install(&cluster, &json!({"serving": {"enabled": true, "kinds": ["serving", "operation"]}}), &[]);
-        let model = serving(&cluster, "model", json!({"spec": {"replicas": 2, "template": server("old")}}));
+        helm_install(
+            &cluster,
+            &json!({"serving": {"enabled": true, "kinds": ["serving", "operation"]}}),
+            &[],
+        );
+        let model = serving(
+            &cluster,
+            "model",
+            json!({"spec": {"replicas": 2, "template": server("old")}}),
+        );
         an_update_loses_no_request(&cluster, &model);
         let history = History::record(&cluster, &[kind::HTTP_ROUTE]);
         let canary = json!({"progressDeadlineSeconds": 10, "route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": [{"weight": 50}]}});
@@ -30,18 +40,31 @@ fn updates_lose_no_request_and_failures_are_named() {
         each_fault_of_a_serving_is_named(&cluster);
         jobs_end_in_each_way(&cluster);
 
-        assert_eq!(model.wait_for_condition("Stalled", "True")["reason"], "CanaryRolledBack");
-        cluster.object(kind::DEPLOYMENT, "default", "model-canary").wait_to_go();
+        assert_eq!(
+            model.wait_for_condition("Stalled", "True")["reason"],
+            "CanaryRolledBack"
+        );
+        cluster
+            .object(kind::DEPLOYMENT, "default", "model-canary")
+            .wait_to_go();
         history.replay(|routes| {
             let backends = &routes[0]["spec"]["rules"][0]["backendRefs"];
-            items(backends).all(|backend| backend["name"] == "model").then_some(()).ok_or(backends.to_string())
+            items(backends)
+                .all(|backend| backend["name"] == "model")
+                .then_some(())
+                .ok_or(backends.to_string())
         });
     });
 }
 
 fn an_update_loses_no_request(cluster: &Cluster, model: &Handle) {
-    model.wait("to have both pods", |now| now["status"]["readyReplicas"] == 2);
-    let address = format!("{}:80", text(&cluster.object(kind::SERVICE, "default", "model").get()["spec"]["clusterIP"]));
+    model.wait("to have both pods", |now| {
+        now["status"]["readyReplicas"] == 2
+    });
+    let address = format!(
+        "{}:80",
+        text(&cluster.object(kind::SERVICE, "default", "model").get()["spec"]["clusterIP"])
+    );
     let ask = || http_get(&address, "/").map_or_else(|error| error, |(_, body)| body);
     // A connection that starts before kube-proxy has its rule is never translated, and would hang for minutes.
     eventually("kube-proxy to know the Service", || {
@@ -65,22 +88,40 @@ fn an_update_loses_no_request(cluster: &Cluster, model: &Handle) {
             std::thread::sleep(Duration::from_millis(10));
         }
     });
-    assert_eq!(Vec::from_iter(answers.keys()), ["new", "old"], "{answers:?}");
+    assert_eq!(
+        Vec::from_iter(answers.keys()),
+        ["new", "old"],
+        "{answers:?}"
+    );
 }
 
 fn each_fault_of_a_serving_is_named(cluster: &Cluster) {
     cluster.namespace("full");
     let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none", "namespace": "full"}, "spec": {"hard": {"pods": "0"}}});
-    cluster.create(&quota).wait("to be counted", |now| now["status"]["used"].is_object());
-    cluster.object(kind::SERVICE_ACCOUNT, "full", "default").wait_to_exist();
+    cluster
+        .create(&quota)
+        .wait("to be counted", |now| now["status"]["used"].is_object());
+    cluster
+        .object(kind::SERVICE_ACCOUNT, "full", "default")
+        .wait_to_exist();
 
     let with = |fields: Value| json!({"containers": [merged(container("sleep 1000"), &fields)]});
     let secret = json!({"volumes": [{"name": "key", "secret": {"secretName": "absent"}}]});
     let mut crashing = server("");
     crashing["containers"][0]["command"][2] = "exit 3".into();
     let cases = [
-        ("default", "crash", crashing, &["CrashLoopBackOff", "container main", "exit code 3"][..]),
-        ("default", "image", with(json!({"image": "localhost/absent:1"})), &["ImagePullBackOff", "localhost/absent:1"]),
+        (
+            "default",
+            "crash",
+            crashing,
+            &["CrashLoopBackOff", "container main", "exit code 3"][..],
+        ),
+        (
+            "default",
+            "image",
+            with(json!({"image": "localhost/absent:1"})),
+            &["ImagePullBackOff", "localhost/absent:1"],
+        ),
         (
             "default",
             "init",
@@ -93,7 +134,10 @@ fn each_fault_of_a_serving_is_named(cluster: &Cluster) {
         (
             "default",
             "secret",
-            merged(with(json!({"volumeMounts": [{"name": "key", "mountPath": "/key"}]})), &secret),
+            merged(
+                with(json!({"volumeMounts": [{"name": "key", "mountPath": "/key"}]})),
+                &secret,
+            ),
             &["FailedMount", "\"absent\" not found"],
         ),
         (
@@ -102,14 +146,29 @@ fn each_fault_of_a_serving_is_named(cluster: &Cluster) {
             with(json!({"resources": {"limits": {"nvidia.com/gpu": 1}}})),
             &["Unschedulable", "Insufficient nvidia.com/gpu"],
         ),
-        ("full", "quota", with(json!({})), &["ReplicaFailure", "exceeded quota: none"]),
+        (
+            "full",
+            "quota",
+            with(json!({})),
+            &["ReplicaFailure", "exceeded quota: none"],
+        ),
     ];
     for (namespace, name, template, _) in &cases {
-        serving(cluster, name, json!({"metadata": {"namespace": namespace}, "spec": {"template": template}}));
+        serving(
+            cluster,
+            name,
+            json!({"metadata": {"namespace": namespace}, "spec": {"template": template}}),
+        );
     }
     for (namespace, name, _, phrases) in cases {
         eventually(&format!("kubectl get to show {phrases:?}"), || {
-            let shown = output_of(cluster.kubectl().args(["get", "servings", "--namespace", namespace, name]));
+            let shown = output_of(cluster.kubectl().args([
+                "get",
+                "servings",
+                "--namespace",
+                namespace,
+                name,
+            ]));
             (shown.contains("Unknown") && phrases.iter().all(|phrase| shown.contains(phrase)))
                 .then_some(())
                 .ok_or(shown)
@@ -120,8 +179,18 @@ fn each_fault_of_a_serving_is_named(cluster: &Cluster) {
 fn jobs_end_in_each_way(cluster: &Cluster) {
     let cases = [
         ("succeeds", "exit 0", None, &["Succeeded"][..]),
-        ("fails", "echo -n no data >/dev/termination-log; exit 7", None, &["Failed", "exit code 7 (Error): no data"]),
-        ("overruns", "sleep 1000", Some(5), &["Failed", "DeadlineExceeded"]),
+        (
+            "fails",
+            "echo -n no data >/dev/termination-log; exit 7",
+            None,
+            &["Failed", "exit code 7 (Error): no data"],
+        ),
+        (
+            "overruns",
+            "sleep 1000",
+            Some(5),
+            &["Failed", "DeadlineExceeded"],
+        ),
     ];
     for (name, script, deadline, _) in cases {
         cluster.create(&json!({
@@ -135,11 +204,16 @@ fn jobs_end_in_each_way(cluster: &Cluster) {
     for (name, .., phrases) in cases {
         eventually(&format!("kubectl get to show {phrases:?}"), || {
             let shown = output_of(cluster.kubectl().args(["get", "operations", name]));
-            phrases.iter().all(|phrase| shown.contains(phrase)).then_some(()).ok_or(shown)
+            phrases
+                .iter()
+                .all(|phrase| shown.contains(phrase))
+                .then_some(())
+                .ok_or(shown)
         });
     }
     eventually("the pod that overran to go", || {
         let mut pods = cluster.list(kind::POD, "default").into_iter();
-        pods.find(|pod| text(&pod["metadata"]["name"]).starts_with("overruns")).map_or(Ok(()), Err)
+        pods.find(|pod| text(&pod["metadata"]["name"]).starts_with("overruns"))
+            .map_or(Ok(()), Err)
     });
 }

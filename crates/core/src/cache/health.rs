@@ -9,27 +9,43 @@ use crate::k8s::Kind;
 
 /// Whether the controller is ready without `kind`, as it is without any other project's.
 pub(crate) fn is_optional(cache: &Cache, kind: &'static Kind) -> bool {
-    (kind.custom && !cache.planned.contains(&kind)) || cache.declared(kind).is_some_and(|store| store.watch.is_optional)
+    (kind.custom && !cache.planned.contains(&kind))
+        || cache
+            .declared(kind)
+            .is_some_and(|store| store.watch.is_optional)
 }
 
 /// Lists why the controller as a whole cannot work. With `needs_crd`, one of its own CRDs must be installed.
 pub(crate) fn obstacles(cache: &Cache, needs_crd: bool) -> Vec<String> {
-    let is_absent = |kind| cache.declared(kind).is_some_and(|store| *store.state(|_| true) == SyncState::Absent);
-    let lacks_crd = needs_crd && cache.planned.iter().filter(|kind| kind.custom).all(|kind| is_absent(kind));
+    let is_absent = |kind| {
+        cache
+            .declared(kind)
+            .is_some_and(|store| *store.state(|_| true) == SyncState::Absent)
+    };
+    let lacks_crd = needs_crd
+        && cache
+            .planned
+            .iter()
+            .filter(|kind| kind.custom)
+            .all(|kind| is_absent(kind));
     let mut obstacles: Vec<String> = (cache.stores.iter())
         .filter_map(|(id, store)| {
             let kind = store.watch.kind;
             match store.state(|_| true) {
-                SyncState::Interrupted(problem) if store.informers.values().any(|informer| informer.is_silent) => {
+                SyncState::Interrupted(problem)
+                    if store.informers.values().any(|informer| informer.is_silent) =>
+                {
                     Some(problem.message.clone())
                 }
                 _ if matches!(id, StoreId::Narrow(_)) => None,
                 SyncState::Starting => Some(format!("{} are not synced yet", kind.resource_name())),
                 _ if is_optional(cache, kind) => None,
-                SyncState::Interrupted(problem) | SyncState::Failed(problem) | SyncState::Forbidden(problem) => {
-                    Some(problem.message.clone())
+                SyncState::Interrupted(problem)
+                | SyncState::Failed(problem)
+                | SyncState::Forbidden(problem) => Some(problem.message.clone()),
+                SyncState::Absent if lacks_crd => {
+                    Some(format!("the CRD {} is not installed", kind.resource_name()))
                 }
-                SyncState::Absent if lacks_crd => Some(format!("the CRD {} is not installed", kind.resource_name())),
                 _ => None,
             }
         })
@@ -43,7 +59,11 @@ pub(crate) fn obstacles(cache: &Cache, needs_crd: bool) -> Vec<String> {
 pub(crate) fn silences(cache: &Cache) -> BTreeMap<&'static str, Duration> {
     let mut silences = BTreeMap::new();
     for store in cache.stores.values() {
-        for contact in store.informers.values().filter_map(|informer| informer.last_contact) {
+        for contact in store
+            .informers
+            .values()
+            .filter_map(|informer| informer.last_contact)
+        {
             let longest: &mut Duration = silences.entry(store.watch.kind.name).or_default();
             *longest = contact.elapsed().max(*longest);
         }

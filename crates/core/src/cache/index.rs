@@ -18,12 +18,23 @@ pub(crate) struct Index {
 
 impl Index {
     pub(super) fn keys(&self, term: Term) -> impl Iterator<Item = &Key> {
-        self.entries.range((term, Key::new("", ""))..).take_while(move |(of, _)| *of == term).map(|(_, key)| key)
+        self.entries
+            .range((term, Key::new("", ""))..)
+            .take_while(move |(of, _)| *of == term)
+            .map(|(_, key)| key)
     }
 
     /// Follows a change to one object, and returns the terms that it concerns.
-    pub(super) fn replace(&mut self, watch: &Watch, old: Option<&Object>, new: Option<&Object>) -> BTreeSet<Term> {
-        let [old, new] = [old, new].map(|side| side.map(|object| self.entries_of(watch, object)).unwrap_or_default());
+    pub(super) fn replace(
+        &mut self,
+        watch: &Watch,
+        old: Option<&Object>,
+        new: Option<&Object>,
+    ) -> BTreeSet<Term> {
+        let [old, new] = [old, new].map(|side| {
+            side.map(|object| self.entries_of(watch, object))
+                .unwrap_or_default()
+        });
         let concerned = old.iter().chain(&new).map(|(term, _)| *term).collect();
         for entry in &old {
             self.entries.remove(entry);
@@ -33,9 +44,16 @@ impl Index {
     }
 
     fn entries_of(&self, watch: &Watch, object: &Object) -> Vec<(Term, Key)> {
-        let terms = self.terms.iter().flat_map(|terms| terms(object)).map(|text| names::hash(&text));
+        let terms = self
+            .terms
+            .iter()
+            .flat_map(|terms| terms(object))
+            .map(|text| names::hash(&text));
         let group = group_of(watch, object).map(|group| group_term(object.namespace(), &group));
-        terms.chain(group).map(|term| (term, object.key.clone())).collect()
+        terms
+            .chain(group)
+            .map(|term| (term, object.key.clone()))
+            .collect()
     }
 }
 
@@ -46,8 +64,10 @@ pub(super) fn group_term(namespace: &str, group: &str) -> Term {
 fn group_of(watch: &Watch, object: &Object) -> Option<String> {
     match watch.grouping.as_ref()? {
         Grouping::Label(key) => object.label(key).map(Into::into),
-        Grouping::Field(path) => {
-            path.split('.').fold(&object.body(), |parent, step| &parent[step]).as_str().map(Into::into)
-        }
+        Grouping::Field(path) => path
+            .split('.')
+            .fold(&object.body(), |parent, step| &parent[step])
+            .as_str()
+            .map(Into::into),
     }
 }

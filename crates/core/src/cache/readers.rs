@@ -32,7 +32,10 @@ impl Readers {
         match interests.iter_mut().find(|(known, _)| *known == interest) {
             Some((_, renewed)) => *renewed = true,
             None => {
-                self.by_interest.entry(interest.clone()).or_default().insert(reader.clone());
+                self.by_interest
+                    .entry(interest.clone())
+                    .or_default()
+                    .insert(reader.clone());
                 interests.push((interest, true));
             }
         }
@@ -44,7 +47,9 @@ impl Readers {
 
     /// Forgets what `reader` did not read in the pass that has just ended.
     pub fn end_pass(&mut self, reader: &Id) {
-        let Some(interests) = self.by_reader.get_mut(reader) else { return };
+        let Some(interests) = self.by_reader.get_mut(reader) else {
+            return;
+        };
         interests.retain_mut(|(interest, renewed)| {
             if !*renewed && let Some(readers) = self.by_interest.get_mut(interest) {
                 readers.remove(reader);

@@ -23,7 +23,9 @@ impl Scope {
         let namespaces = match &watch.namespaces {
             Namespaces::Only(namespace) if watch.kind.namespaced => vec![namespace.clone()],
             _ if !watch.kind.namespaced || self.namespaces.is_empty() => vec![String::new()],
-            Namespaces::ServedAnd(extra) => self.namespaces.iter().chain([extra]).cloned().collect(),
+            Namespaces::ServedAnd(extra) => {
+                self.namespaces.iter().chain([extra]).cloned().collect()
+            }
             _ => self.namespaces.iter().cloned().collect(),
         };
         Store::new(watch, namespaces)

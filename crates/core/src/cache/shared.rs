@@ -19,7 +19,11 @@ pub(crate) struct SharedCache {
 impl SharedCache {
     /// `wake` is called with the resources that each change concerns.
     pub fn new(cache: Cache, wake: impl Fn(Vec<Id>) + Send + Sync + 'static) -> Self {
-        Self { controller: cache.controller, cache: Mutex::new(cache), wake: Box::new(wake) }
+        Self {
+            controller: cache.controller,
+            cache: Mutex::new(cache),
+            wake: Box::new(wake),
+        }
     }
 
     /// Runs `work` under the lock, and then wakes the resources that its changes concern.
@@ -45,7 +49,9 @@ impl SharedCache {
 
     /// Drops an object that is known to be gone, without waiting for its watch to say so.
     pub fn forget(&self, object: &Object) {
-        self.with(|cache| cache.remove(&StoreId::Declared(object.kind), &object.key, object.version));
+        self.with(|cache| {
+            cache.remove(&StoreId::Declared(object.kind), &object.key, object.version)
+        });
     }
 
     /// The label selector for the objects that our watches of children do not see.

@@ -49,9 +49,12 @@ impl SyncState {
             Self::Synced | Self::Interrupted(_) => None,
             Self::Starting => Some(being_listed(kind)),
             Self::Absent => {
-                let versions = Vec::from_iter(kind.versions().map(|it| it.api_version())).join(" or ");
-                let message =
-                    format!("the cluster does not serve {kind} ({versions}): install the CRD {}", kind.resource_name());
+                let versions =
+                    Vec::from_iter(kind.versions().map(|it| it.api_version())).join(" or ");
+                let message = format!(
+                    "the cluster does not serve {kind} ({versions}): install the CRD {}",
+                    kind.resource_name()
+                );
                 Some(Problem::waiting(reason::KIND_MISSING, message))
             }
             Self::Failed(problem) | Self::Forbidden(problem) => Some(problem),
@@ -60,7 +63,11 @@ impl SyncState {
 }
 
 pub(crate) fn being_listed(kind: &Kind) -> Problem {
-    Problem::new(Class::Stale, reason::PROGRESSING, format!("{} are being listed", kind.resource_name()))
+    Problem::new(
+        Class::Stale,
+        reason::PROGRESSING,
+        format!("{} are being listed", kind.resource_name()),
+    )
 }
 
 /// The status of one informer, which lists and watches one namespace or all of them.
@@ -103,7 +110,10 @@ impl Store {
         };
         Self {
             watch: Arc::new(watch),
-            informers: namespaces.into_iter().map(|namespace| (namespace, informer())).collect(),
+            informers: namespaces
+                .into_iter()
+                .map(|namespace| (namespace, informer()))
+                .collect(),
             objects: BTreeMap::new(),
             index: Index::default(),
             tombstones: HashMap::new(),
@@ -113,25 +123,43 @@ impl Store {
 
     /// The worst state among the informers whose namespace `concerns` picks.
     pub fn state(&self, concerns: impl Fn(&str) -> bool) -> &SyncState {
-        worst(self.informers.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, informer)| &informer.state))
+        worst(
+            self.informers
+                .iter()
+                .filter(|(namespace, _)| concerns(namespace))
+                .map(|(_, informer)| &informer.state),
+        )
     }
 
     /// As [`Self::state`], for a plan, which must also wait for the children that are still to be taken over.
     pub fn state_for_plans(&self, concerns: impl Fn(&str) -> bool) -> &SyncState {
-        worst(self.informers.iter().filter(|(namespace, _)| concerns(namespace)).map(|(_, informer)| {
-            match informer.state {
-                SyncState::Synced | SyncState::Interrupted(_) if informer.scan != SyncState::Synced => &informer.scan,
-                _ => &informer.state,
-            }
-        }))
+        worst(
+            self.informers
+                .iter()
+                .filter(|(namespace, _)| concerns(namespace))
+                .map(|(_, informer)| match informer.state {
+                    SyncState::Synced | SyncState::Interrupted(_)
+                        if informer.scan != SyncState::Synced =>
+                    {
+                        &informer.scan
+                    }
+                    _ => &informer.state,
+                }),
+        )
     }
 
     pub fn known_version(&self, key: &Key) -> Option<u64> {
-        self.objects.get(key).map(|object| object.version).or(self.tombstones.get(key).copied())
+        self.objects
+            .get(key)
+            .map(|object| object.version)
+            .or(self.tombstones.get(key).copied())
     }
 
     pub fn put(&mut self, object: Arc<Object>) -> Option<Change> {
-        if self.known_version(&object.key).is_some_and(|version| version >= object.version) {
+        if self
+            .known_version(&object.key)
+            .is_some_and(|version| version >= object.version)
+        {
             return None;
         }
         self.confirm(&object.key);
@@ -149,38 +177,59 @@ impl Store {
 
     fn insert(&mut self, object: Arc<Object>) -> Option<Change> {
         let old = self.objects.insert(object.key.clone(), object.clone());
-        (!old.as_ref().is_some_and(|old| old.reads_like(&object))).then_some(Change { old, new: Some(object) })
+        (!old.as_ref().is_some_and(|old| old.reads_like(&object))).then_some(Change {
+            old,
+            new: Some(object),
+        })
     }
 
     /// Returns whether what we knew of `key` was from before the list that is running.
     fn confirm(&mut self, key: &Key) -> bool {
-        self.informers.values_mut().any(|informer| informer.unconfirmed.remove(key))
+        self.informers
+            .values_mut()
+            .any(|informer| informer.unconfirmed.remove(key))
     }
 
     /// Records that the object was gone at `version`.
     pub fn remove(&mut self, key: &Key, version: u64) -> Option<Change> {
-        if self.objects.get(key).is_some_and(|newer| newer.version > version) {
+        if self
+            .objects
+            .get(key)
+            .is_some_and(|newer| newer.version > version)
+        {
             return None;
         }
         self.confirm(key);
         let now = Instant::now();
-        while let Some((_, key, version)) =
-            self.tombstones_by_age.pop_front_if(|(time, ..)| now - *time > TOMBSTONE_LIFE)
+        while let Some((_, key, version)) = self
+            .tombstones_by_age
+            .pop_front_if(|(time, ..)| now - *time > TOMBSTONE_LIFE)
         {
             if self.tombstones.get(&key) == Some(&version) {
                 self.tombstones.remove(&key);
             }
         }
-        if self.tombstones.get(key).is_none_or(|older| *older < version) {
+        if self
+            .tombstones
+            .get(key)
+            .is_none_or(|older| *older < version)
+        {
             self.tombstones.insert(key.clone(), version);
-            self.tombstones_by_age.push_back((now, key.clone(), version));
+            self.tombstones_by_age
+                .push_back((now, key.clone(), version));
         }
-        self.objects.remove(key).map(|old| Change { old: Some(old), new: None })
+        self.objects.remove(key).map(|old| Change {
+            old: Some(old),
+            new: None,
+        })
     }
 
     pub fn begin_list(&mut self, namespace: &str) {
         let known = self.objects.keys().chain(self.tombstones.keys());
-        let unconfirmed = known.filter(|key| namespace.is_empty() || *key.namespace == *namespace).cloned().collect();
+        let unconfirmed = known
+            .filter(|key| namespace.is_empty() || *key.namespace == *namespace)
+            .cloned()
+            .collect();
         if let Some(informer) = self.informers.get_mut(namespace) {
             informer.unconfirmed = unconfirmed;
         }
@@ -194,9 +243,15 @@ impl Store {
             .get_mut(namespace)
             .map(|informer| std::mem::take(&mut informer.unconfirmed))
             .unwrap_or_default();
-        self.tombstones.retain(|key, deleted_at| *deleted_at <= version || !unlisted.contains(key));
+        self.tombstones
+            .retain(|key, deleted_at| *deleted_at <= version || !unlisted.contains(key));
         let vanished = unlisted.iter().filter_map(|key| self.objects.remove(key));
-        vanished.map(|old| Change { old: Some(old), new: None }).collect()
+        vanished
+            .map(|old| Change {
+                old: Some(old),
+                new: None,
+            })
+            .collect()
     }
 }
 
@@ -220,7 +275,10 @@ mod tests {
     use crate::k8s::kind::CONFIG_MAP;
 
     fn store() -> Store {
-        Store::new(Watch::fields(CONFIG_MAP, &["data.read"]), vec![String::new()])
+        Store::new(
+            Watch::fields(CONFIG_MAP, &["data.read"]),
+            vec![String::new()],
+        )
     }
 
     fn object(store: &Store, name: &str, version: u64, read: &str) -> Arc<Object> {
@@ -240,7 +298,11 @@ mod tests {
     }
 
     fn versions(store: &Store) -> Vec<(&str, u64)> {
-        store.objects.values().map(|object| (object.name(), object.version)).collect()
+        store
+            .objects
+            .values()
+            .map(|object| (object.name(), object.version))
+            .collect()
     }
 
     #[test]

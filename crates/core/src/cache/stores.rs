@@ -42,11 +42,18 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub fn new(controller: &'static str, scope: Scope, sources: Vec<Source>) -> Self {
-        let planned = sources.iter().filter(|source| source.is_planned).map(|source| source.watch.kind).collect();
+        let planned = sources
+            .iter()
+            .filter(|source| source.is_planned)
+            .map(|source| source.watch.kind)
+            .collect();
         let mut by_kind = HashMap::<&Kind, Source>::new();
         for source in sources {
             let widen = |first: &mut Source| first.watch.also_keep(&source.watch.keep);
-            by_kind.entry(source.watch.kind).and_modify(widen).or_insert(source);
+            by_kind
+                .entry(source.watch.kind)
+                .and_modify(widen)
+                .or_insert(source);
         }
         let store = |(kind, source): (_, Source)| {
             let mut store = scope.store(source.watch);
@@ -86,16 +93,30 @@ impl Cache {
     /// Every object that names `owner` as its controller, whatever the UID.
     pub fn claimed_by<'a>(&'a self, owner: &'a Id) -> impl Iterator<Item = Arc<Object>> + 'a {
         const FIRST: &Kind = &Kind::custom("", "", "", "");
-        let start = (owner.clone(), Id { kind: FIRST, key: Key::new("", "") });
-        self.children.range(start..).take_while(move |(of, _)| of == owner).filter_map(|(_, child)| self.get(child))
+        let start = (
+            owner.clone(),
+            Id {
+                kind: FIRST,
+                key: Key::new("", ""),
+            },
+        );
+        self.children
+            .range(start..)
+            .take_while(move |(of, _)| of == owner)
+            .filter_map(|(_, child)| self.get(child))
     }
 
     pub fn children(&self, resource: &Object, kind: &Kind) -> Vec<Arc<Object>> {
-        self.claimed_by(&resource.id()).filter(|child| child.kind == kind && child.is_owned_by(resource)).collect()
+        self.claimed_by(&resource.id())
+            .filter(|child| child.kind == kind && child.is_owned_by(resource))
+            .collect()
     }
 
     pub fn read_one(&mut self, reader: &Id, id: StoreId, key: &Key) -> Option<Arc<Object>> {
-        let found = self.stores.get(&id).and_then(|store| store.objects.get(key).cloned());
+        let found = self
+            .stores
+            .get(&id)
+            .and_then(|store| store.objects.get(key).cloned());
         self.readers.add(reader, Interest::One(id, key.clone()));
         found
     }
@@ -111,7 +132,11 @@ impl Cache {
     }
 
     fn objects(&self, id: &StoreId) -> Vec<Arc<Object>> {
-        self.stores.get(id).into_iter().flat_map(|store| store.objects.values().cloned()).collect()
+        self.stores
+            .get(id)
+            .into_iter()
+            .flat_map(|store| store.objects.values().cloned())
+            .collect()
     }
 
     pub fn read_indexed(&mut self, reader: &Id, id: StoreId, text: &str) -> Vec<Arc<Object>> {
@@ -119,8 +144,16 @@ impl Cache {
     }
 
     pub fn read_group(&mut self, reader: &Id, id: StoreId, group: &str) -> Vec<Arc<Object>> {
-        let named = self.stores.get(&id).and_then(|store| store.watch.named_namespace());
-        let term = index::group_term(named.filter(|_| !reader.kind.namespaced).unwrap_or(&reader.key.namespace), group);
+        let named = self
+            .stores
+            .get(&id)
+            .and_then(|store| store.watch.named_namespace());
+        let term = index::group_term(
+            named
+                .filter(|_| !reader.kind.namespaced)
+                .unwrap_or(&reader.key.namespace),
+            group,
+        );
         self.read_term(reader, id, term)
     }
 
@@ -129,7 +162,12 @@ impl Cache {
         self.readers.add(reader, Interest::Term(id, term));
         store
             .iter()
-            .flat_map(|store| store.index.keys(term).filter_map(|key| store.objects.get(key).cloned()))
+            .flat_map(|store| {
+                store
+                    .index
+                    .keys(term)
+                    .filter_map(|key| store.objects.get(key).cloned())
+            })
             .collect()
     }
 
@@ -137,7 +175,9 @@ impl Cache {
     pub fn open_narrow(&mut self, reader: &Id, watch: Watch) -> StoreId {
         let id = StoreId::Narrow(Arc::new(watch.clone()));
         self.readers.add(reader, Interest::Store(id.clone()));
-        self.stores.entry(id.clone()).or_insert_with(|| self.scope.store(watch));
+        self.stores
+            .entry(id.clone())
+            .or_insert_with(|| self.scope.store(watch));
         id
     }
 
@@ -145,9 +185,17 @@ impl Cache {
     pub fn end_pass(&mut self, reader: &Id) -> Vec<StoreId> {
         self.readers.end_pass(reader);
         let is_unread = |id: &StoreId| {
-            matches!(id, StoreId::Narrow(_)) && self.readers.of(&Interest::Store(id.clone())).next().is_none()
+            matches!(id, StoreId::Narrow(_))
+                && self
+                    .readers
+                    .of(&Interest::Store(id.clone()))
+                    .next()
+                    .is_none()
         };
-        self.stores.extract_if(|id, _| is_unread(id)).map(|(id, _)| id).collect()
+        self.stores
+            .extract_if(|id, _| is_unread(id))
+            .map(|(id, _)| id)
+            .collect()
     }
 
     /// Stores an object from the API, and returns it as the store would hold it.
@@ -161,7 +209,10 @@ impl Cache {
 
     /// Stores an object that is already in the cache's form.
     pub fn put_cached(&mut self, id: &StoreId, object: Object) {
-        let change = self.stores.get_mut(id).and_then(|store| store.put(Arc::new(object)));
+        let change = self
+            .stores
+            .get_mut(id)
+            .and_then(|store| store.put(Arc::new(object)));
         self.changed(id, change);
     }
 
@@ -173,7 +224,9 @@ impl Cache {
     ) -> Option<Arc<Object>> {
         let store = self.stores.get_mut(id)?;
         let mut object = Object::new(&store.watch, object);
-        object.internable_texts().for_each(|text| self.interner.intern(text));
+        object
+            .internable_texts()
+            .for_each(|text| self.interner.intern(text));
         let object = Arc::new(object);
         let change = put(store, object.clone());
         self.changed(id, change);
@@ -182,9 +235,15 @@ impl Cache {
 
     /// Updates `object` in every store that holds it, and returns it as its declared store does.
     pub fn refresh(&mut self, object: &Object, latest: Value) -> Option<Arc<Object>> {
-        let holds = |store: &Store| store.watch.kind == object.kind && store.objects.contains_key(&object.key);
-        let holders: Vec<StoreId> =
-            self.stores.iter().filter(|(_, store)| holds(store)).map(|(id, _)| id.clone()).collect();
+        let holds = |store: &Store| {
+            store.watch.kind == object.kind && store.objects.contains_key(&object.key)
+        };
+        let holders: Vec<StoreId> = self
+            .stores
+            .iter()
+            .filter(|(_, store)| holds(store))
+            .map(|(id, _)| id.clone())
+            .collect();
         let mut declared = None;
         for id in holders {
             let stored = self.put(&id, latest.clone());
@@ -195,21 +254,37 @@ impl Cache {
 
     /// The owners of remote children, whether or not they still exist.
     pub fn remote_owners(&self) -> impl Iterator<Item = Id> {
-        let is_remote = |child: &Id| self.get(child).is_some_and(|child| child.has_remote_owner());
-        self.children.iter().filter(move |(_, child)| is_remote(child)).map(|(owner, _)| owner.clone())
+        let is_remote = |child: &Id| {
+            self.get(child)
+                .is_some_and(|child| child.has_remote_owner())
+        };
+        self.children
+            .iter()
+            .filter(move |(_, child)| is_remote(child))
+            .map(|(owner, _)| owner.clone())
     }
 
     pub fn remove(&mut self, id: &StoreId, key: &Key, version: u64) {
-        let change = self.stores.get_mut(id).and_then(|store| store.remove(key, version));
+        let change = self
+            .stores
+            .get_mut(id)
+            .and_then(|store| store.remove(key, version));
         self.changed(id, change);
     }
 
     pub fn begin_list(&mut self, id: &StoreId, namespace: &str) {
-        self.stores.get_mut(id).into_iter().for_each(|store| store.begin_list(namespace));
+        self.stores
+            .get_mut(id)
+            .into_iter()
+            .for_each(|store| store.begin_list(namespace));
     }
 
     pub fn end_list(&mut self, id: &StoreId, namespace: &str, version: u64) {
-        let vanished = self.stores.get_mut(id).map(|store| store.end_list(namespace, version)).unwrap_or_default();
+        let vanished = self
+            .stores
+            .get_mut(id)
+            .map(|store| store.end_list(namespace, version))
+            .unwrap_or_default();
         self.changed(id, vanished);
     }
 
@@ -222,14 +297,20 @@ impl Cache {
         let concerns = |namespace: &str| match &store.watch.namespaces {
             Namespaces::Only(_) => true,
             Namespaces::ServedAnd(extra) if extra == namespace => true,
-            _ => namespace.is_empty() || !reader.kind.namespaced || namespace == &*reader.key.namespace,
+            _ => {
+                namespace.is_empty()
+                    || !reader.kind.namespaced
+                    || namespace == &*reader.key.namespace
+            }
         };
         store.state_for_plans(concerns).clone()
     }
 
     /// Fails unless what `reader` can see of a store is complete, and then notes that `reader` waits for it.
     pub fn require_store(&mut self, reader: &Id, id: &StoreId) -> Result<(), Problem> {
-        let Some(problem) = self.state(reader, id).problem(id.kind()) else { return Ok(()) };
+        let Some(problem) = self.state(reader, id).problem(id.kind()) else {
+            return Ok(());
+        };
         self.readers.add(reader, Interest::Waiting(id.clone()));
         Err(problem)
     }
@@ -240,7 +321,10 @@ impl Cache {
 
     /// Whether some resource cannot be planned without this store.
     pub fn is_needed(&self, store: &StoreId) -> bool {
-        self.readers.of(&Interest::Waiting(store.clone())).next().is_some()
+        self.readers
+            .of(&Interest::Waiting(store.clone()))
+            .next()
+            .is_some()
     }
 
     pub fn informer(&self, id: &StoreId, namespace: &str) -> Option<&InformerStatus> {
@@ -252,7 +336,10 @@ impl Cache {
     }
 
     pub fn set_state(&mut self, id: &StoreId, namespace: &str, state: SyncState) {
-        let Some(informer) = self.informer_mut(id, namespace).filter(|informer| informer.state != state) else {
+        let Some(informer) = self
+            .informer_mut(id, namespace)
+            .filter(|informer| informer.state != state)
+        else {
             return;
         };
         informer.state = state;
@@ -261,7 +348,12 @@ impl Cache {
 
     pub fn set_scan(&mut self, kind: &'static Kind, namespace: &str, scan: SyncState) {
         let id = StoreId::Declared(kind);
-        let Some(informer) = self.informer_mut(&id, namespace).filter(|informer| informer.scan != scan) else { return };
+        let Some(informer) = self
+            .informer_mut(&id, namespace)
+            .filter(|informer| informer.scan != scan)
+        else {
+            return;
+        };
         informer.scan = scan;
         self.wake_readers(&id);
     }
@@ -270,7 +362,11 @@ impl Cache {
     fn wake_readers(&mut self, id: &StoreId) {
         let concerned: Vec<Id> = match id {
             StoreId::Declared(_) => self.resources().collect(),
-            StoreId::Narrow(_) => self.readers.of(&Interest::Store(id.clone())).cloned().collect(),
+            StoreId::Narrow(_) => self
+                .readers
+                .of(&Interest::Store(id.clone()))
+                .cloned()
+                .collect(),
         };
         self.woken.extend(concerned);
     }
@@ -281,23 +377,40 @@ impl Cache {
 
     fn changed(&mut self, store: &StoreId, changes: impl IntoIterator<Item = Change>) {
         for Change { old, new } in changes {
-            let Some(object) = new.as_ref().or(old.as_ref()) else { continue };
-            if !old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.differs_only_in_status(new)) {
-                self.woken.extend(self.readers.of(&Interest::Specs(store.clone())).cloned());
+            let Some(object) = new.as_ref().or(old.as_ref()) else {
+                continue;
+            };
+            if !old
+                .as_ref()
+                .zip(new.as_ref())
+                .is_some_and(|(old, new)| old.differs_only_in_status(new))
+            {
+                self.woken
+                    .extend(self.readers.of(&Interest::Specs(store.clone())).cloned());
             }
-            for interest in [Interest::Everything(store.clone()), Interest::One(store.clone(), object.key.clone())] {
+            for interest in [
+                Interest::Everything(store.clone()),
+                Interest::One(store.clone(), object.key.clone()),
+            ] {
                 self.woken.extend(self.readers.of(&interest).cloned());
             }
             if let Some(Store { index, watch, .. }) = self.stores.get_mut(store) {
                 for term in index.replace(watch, old.as_deref(), new.as_deref()) {
-                    self.woken.extend(self.readers.of(&Interest::Term(store.clone(), term)).cloned());
+                    self.woken.extend(
+                        self.readers
+                            .of(&Interest::Term(store.clone(), term))
+                            .cloned(),
+                    );
                 }
             }
-            let StoreId::Declared(kind) = store else { continue };
+            let StoreId::Declared(kind) = store else {
+                continue;
+            };
             if self.planned.contains(kind) {
                 self.woken.push(object.id());
             }
-            let owner_of = |side: &Option<Arc<Object>>| side.as_ref()?.owner.as_ref()?.id_among(&self.planned);
+            let owner_of =
+                |side: &Option<Arc<Object>>| side.as_ref()?.owner.as_ref()?.id_among(&self.planned);
             if let Some(owner) = owner_of(&old) {
                 self.children.remove(&(owner.clone(), object.id()));
                 self.woken.push(owner);

@@ -36,15 +36,31 @@ pub(crate) async fn run(
     planners: &[Registered],
 ) -> anyhow::Result<ExitCode> {
     let client = connect(&flags.target(), controller, Arc::new(Metrics::new()?)).await?;
-    let manifests =
-        load(files, crds, planners, flags.namespaces.first().map_or(client.default_namespace(), String::as_str))?;
+    let manifests = load(
+        files,
+        crds,
+        planners,
+        flags
+            .namespaces
+            .first()
+            .map_or(client.default_namespace(), String::as_str),
+    )?;
     if !files.is_empty() && manifests.is_empty() {
         return print(&summary(&[])).map(|()| ExitCode::SUCCESS);
     }
     // A command cannot wait to learn whether a refusal will last.
-    let cluster = Cluster::start(controller, client, flags.scope(), planners, Duration::ZERO, drop);
+    let cluster = Cluster::start(
+        controller,
+        client,
+        flags.scope(),
+        planners,
+        Duration::ZERO,
+        drop,
+    );
     let api = &cluster.shared.api;
-    api.get::<Value>("/api").await.map_err(|error| anyhow::anyhow!("cannot reach the API server: {error}"))?;
+    api.get::<Value>("/api")
+        .await
+        .map_err(|error| anyhow::anyhow!("cannot reach the API server: {error}"))?;
     let cache = tokio::time::timeout(SYNC_DEADLINE, cluster.snapshot(planners))
         .await
         .context("the cluster was not read in time")??;
@@ -52,12 +68,24 @@ pub(crate) async fn run(
     let obstacles = health::obstacles(&cache, !manifests.iter().any(|manifest| manifest.is_served));
     ensure!(obstacles.is_empty(), obstacles.join("\nerror: "));
 
-    let mut forecasts = Simulation::of_cluster(planners, cache, api).run(&manifests).await;
+    let mut forecasts = Simulation::of_cluster(planners, cache, api)
+        .run(&manifests)
+        .await;
     let mut changes = Vec::new();
     for forecast in &mut forecasts {
-        let batch: Vec<_> = forecast.children.iter().filter(|it| !it.is_current).map(|it| &it.desired).collect();
-        let applies = batch.iter().map(|desired| dry_run::apply(api, desired, &batch));
-        let mut results: Vec<_> = stream::iter(applies).buffered(DRY_RUNS_AT_ONCE).collect().await;
+        let batch: Vec<_> = forecast
+            .children
+            .iter()
+            .filter(|it| !it.is_current)
+            .map(|it| &it.desired)
+            .collect();
+        let applies = batch
+            .iter()
+            .map(|desired| dry_run::apply(api, desired, &batch));
+        let mut results: Vec<_> = stream::iter(applies)
+            .buffered(DRY_RUNS_AT_ONCE)
+            .collect()
+            .await;
         for child in &forecast.removed {
             results.push(dry_run::delete(api, child).await);
         }
@@ -70,11 +98,18 @@ pub(crate) async fn run(
         }
     }
 
-    let changes: Vec<Change> = changes.into_iter().map(tidied).filter(|change| change.before != change.after).collect();
-    let is_coloured =
-        std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let changes: Vec<Change> = changes
+        .into_iter()
+        .map(tidied)
+        .filter(|change| change.before != change.after)
+        .collect();
+    let is_coloured = std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     print(
-        &(changes.iter().map(|change| unified(change, is_coloured)).collect::<anyhow::Result<String>>()?
+        &(changes
+            .iter()
+            .map(|change| unified(change, is_coloured))
+            .collect::<anyhow::Result<String>>()?
             + &forecasts.iter().map(notes).collect::<String>()
             + &summary(&changes)),
     )?;
@@ -95,7 +130,10 @@ pub(crate) async fn run(
 fn tidied(mut change: Change) -> Change {
     let annotations = json!({marks::HASH: null, "deprecated.daemonset.template.generation": null});
     let metadata = json!({"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null, "managedFields": null, "annotations": annotations});
-    for object in [&mut change.before, &mut change.after].into_iter().flatten() {
+    for object in [&mut change.before, &mut change.after]
+        .into_iter()
+        .flatten()
+    {
         json_patch::merge(object, &json!({"metadata": metadata, "status": null}));
         if object["metadata"]["annotations"] == json!({}) {
             json_patch::merge(object, &json!({"metadata": {"annotations": null}}));
@@ -105,7 +143,10 @@ fn tidied(mut change: Change) -> Change {
         && change.id.kind == kind::SERVICE
         && created["spec"]["clusterIP"] != "None"
     {
-        json_patch::merge(created, &json!({"spec": {"clusterIP": null, "clusterIPs": null}}));
+        json_patch::merge(
+            created,
+            &json!({"spec": {"clusterIP": null, "clusterIPs": null}}),
+        );
     }
     change
 }
@@ -115,9 +156,17 @@ fn unified(change: &Change, is_coloured: bool) -> anyhow::Result<String> {
         Some(object) => yaml(object).map(|text| (text, format!("{} ({label})", change.id))),
         None => Ok((String::new(), "/dev/null".to_owned())),
     };
-    let ((before, from), (after, to)) = (side(&change.before, "live")?, side(&change.after, "planned")?);
+    let ((before, from), (after, to)) = (
+        side(&change.before, "live")?,
+        side(&change.after, "planned")?,
+    );
     let mut output = String::new();
-    for line in TextDiff::from_lines(&before, &after).unified_diff().header(&from, &to).to_string().lines() {
+    for line in TextDiff::from_lines(&before, &after)
+        .unified_diff()
+        .header(&from, &to)
+        .to_string()
+        .lines()
+    {
         let colour = [("--- ", 1), ("+++ ", 1), ("@@", 36), ("-", 31), ("+", 32)]
             .into_iter()
             .find(|(start, _)| line.starts_with(start));
@@ -130,8 +179,12 @@ fn unified(change: &Change, is_coloured: bool) -> anyhow::Result<String> {
 }
 
 fn summary(changes: &[Change]) -> String {
-    let count =
-        |sides| changes.iter().filter(|change| (change.before.is_some(), change.after.is_some()) == sides).count();
+    let count = |sides| {
+        changes
+            .iter()
+            .filter(|change| (change.before.is_some(), change.after.is_some()) == sides)
+            .count()
+    };
     format!(
         "{} to create, {} to change, {} to delete\n",
         count((false, true)),

@@ -44,9 +44,15 @@ pub fn main<C: Controller>() -> ExitCode {
         .version(VERSION)
         .about(about)
         .long_about(None);
-    let matches = parser.mut_args(|flag| without_empty_variable(flag).global(true)).get_matches();
+    let matches = parser
+        .mut_args(|flag| without_empty_variable(flag).global(true))
+        .get_matches();
     let cli = Cli::<C>::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let failure = if cli.command.is_some() { ExitCode::from(ERROR) } else { ExitCode::FAILURE };
+    let failure = if cli.command.is_some() {
+        ExitCode::from(ERROR)
+    } else {
+        ExitCode::FAILURE
+    };
     dispatch(cli).unwrap_or_else(|error| {
         if tracing::enabled!(tracing::Level::ERROR) {
             tracing::error!("{error:#}");
@@ -57,9 +63,19 @@ pub fn main<C: Controller>() -> ExitCode {
     })
 }
 
-fn dispatch<C: Controller>(Cli { command, mut flags, controller }: Cli<C>) -> anyhow::Result<ExitCode> {
+fn dispatch<C: Controller>(
+    Cli {
+        command,
+        mut flags,
+        controller,
+    }: Cli<C>,
+) -> anyhow::Result<ExitCode> {
     // Running needs no schema, and would keep the memory that building one took.
-    let crds = if command.is_some() { controller.crds() } else { Vec::new() };
+    let crds = if command.is_some() {
+        controller.crds()
+    } else {
+        Vec::new()
+    };
     if matches!(command, Some(Command::Crds)) {
         return print_crds(&crds).map(|()| ExitCode::SUCCESS);
     }
@@ -70,14 +86,22 @@ fn dispatch<C: Controller>(Cli { command, mut flags, controller }: Cli<C>) -> an
     flags.drop_empty_values();
 
     // The work is waiting on sockets, and each further thread would cost memory.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     match command {
-        Some(Command::Render { files }) => runtime.block_on(render::run(C::NAME, &files, &flags, &crds, &planners)),
-        Some(Command::Diff { files }) => runtime.block_on(diff::run(C::NAME, &files, &flags, &crds, &planners)),
+        Some(Command::Render { files }) => {
+            runtime.block_on(render::run(C::NAME, &files, &flags, &crds, &planners))
+        }
+        Some(Command::Diff { files }) => {
+            runtime.block_on(diff::run(C::NAME, &files, &flags, &crds, &planners))
+        }
         _ => {
             let (level, format) = flags.logging();
             init_logging(level, format);
-            runtime.block_on(run_controller(flags.config(C::NAME, C::LEASE), planners)).map(|()| ExitCode::SUCCESS)
+            runtime
+                .block_on(run_controller(flags.config(C::NAME, C::LEASE), planners))
+                .map(|()| ExitCode::SUCCESS)
         }
     }
 }

@@ -127,14 +127,22 @@ impl Flags {
     /// Logs at the level in one of upstream's variables, unless `--log-level` was given. Upstream ignores a level that
     /// it does not know, and so do we.
     pub fn default_log_level(&mut self, variable: &str) {
-        let level = std::env::var(variable).ok().filter(|level| !level.is_empty());
-        self.log_level = self.log_level.or(level.and_then(|level| level.parse().ok()));
+        let level = std::env::var(variable)
+            .ok()
+            .filter(|level| !level.is_empty());
+        self.log_level = self
+            .log_level
+            .or(level.and_then(|level| level.parse().ok()));
     }
 
     /// An empty value means the same as none.
     pub(crate) fn drop_empty_values(&mut self) {
         self.namespaces.retain(|namespace| !namespace.is_empty());
-        for value in [&mut self.context, &mut self.selector, &mut self.leader_elect_namespace] {
+        for value in [
+            &mut self.context,
+            &mut self.selector,
+            &mut self.leader_elect_namespace,
+        ] {
             value.take_if(|text| text.trim().is_empty());
         }
     }
@@ -148,22 +156,39 @@ impl Flags {
             "error" | "panic" => LevelFilter::ERROR,
             _ => LevelFilter::DEBUG,
         });
-        let level =
-            self.log_level.or(zap_level).unwrap_or(if is_development { LevelFilter::DEBUG } else { LevelFilter::INFO });
-        let is_console = zap.zap_encoder.as_deref().map_or(is_development, |encoder| encoder == "console");
-        let format = self.log_format.unwrap_or(if is_console { LogFormat::Text } else { LogFormat::Json });
+        let level = self.log_level.or(zap_level).unwrap_or(if is_development {
+            LevelFilter::DEBUG
+        } else {
+            LevelFilter::INFO
+        });
+        let is_console = zap
+            .zap_encoder
+            .as_deref()
+            .map_or(is_development, |encoder| encoder == "console");
+        let format = self.log_format.unwrap_or(if is_console {
+            LogFormat::Text
+        } else {
+            LogFormat::Json
+        });
         (level, format)
     }
 
     pub(crate) fn target(&self) -> Target {
-        Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+        Target {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+        }
     }
 
     /// `shared_lease` is the lease of the operator that this controller replaces, if it is to share that.
     pub(crate) fn config(&self, name: &'static str, shared_lease: Option<&str>) -> Config {
         let lease = (self.leader_elect == Some(true)).then(|| LeaseConfig {
             namespace: self.leader_elect_namespace.clone(),
-            name: self.leader_elect_name.as_deref().or(shared_lease).map(str::to_owned),
+            name: self
+                .leader_elect_name
+                .as_deref()
+                .or(shared_lease)
+                .map(str::to_owned),
             renew_deadline: self.leader_lease_renew_deadline,
         });
         Config {
@@ -177,13 +202,19 @@ impl Flags {
     }
 
     pub(crate) fn scope(&self) -> Scope {
-        Scope { namespaces: self.namespaces.iter().cloned().collect(), selector: self.selector.clone() }
+        Scope {
+            namespaces: self.namespaces.iter().cloned().collect(),
+            selector: self.selector.clone(),
+        }
     }
 }
 
 /// An empty variable, as an unset Helm value leaves, means the same as none.
 pub(super) fn without_empty_variable(flag: clap::Arg) -> clap::Arg {
-    let is_empty = flag.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    let is_empty = flag
+        .get_env()
+        .and_then(std::env::var_os)
+        .is_some_and(|value| value.is_empty());
     if is_empty { flag.env(None) } else { flag }
 }
 
@@ -195,21 +226,36 @@ fn namespace(text: &str) -> Result<String, String> {
 }
 
 fn lease_name(text: &str) -> Result<String, String> {
-    names::is_subdomain(text).then(|| text.to_owned()).ok_or_else(|| format!("{text:?} cannot name a Lease"))
+    names::is_subdomain(text)
+        .then(|| text.to_owned())
+        .ok_or_else(|| format!("{text:?} cannot name a Lease"))
 }
 
 fn bind_address(text: &str) -> Result<BindAddress, String> {
     let address = match text.strip_prefix(':') {
         _ if text.is_empty() || text == "0" => return Ok(BindAddress(None)),
-        Some(port) => port.parse().ok().map(|port: u16| SocketAddr::from((Ipv6Addr::UNSPECIFIED, port))),
-        None => text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next()),
+        Some(port) => port
+            .parse()
+            .ok()
+            .map(|port: u16| SocketAddr::from((Ipv6Addr::UNSPECIFIED, port))),
+        None => text
+            .to_socket_addrs()
+            .ok()
+            .and_then(|mut addresses| addresses.next()),
     };
-    address.map(|address| BindAddress(Some(address))).ok_or_else(|| "expected :PORT, HOST:PORT or 0".to_owned())
+    address
+        .map(|address| BindAddress(Some(address)))
+        .ok_or_else(|| "expected :PORT, HOST:PORT or 0".to_owned())
 }
 
 fn renew_deadline(text: &str) -> Result<Duration, String> {
-    let deadline = text.parse::<SignedDuration>().ok().filter(|deadline| (3..=3600).contains(&deadline.as_secs()));
-    deadline.map(|deadline| deadline.unsigned_abs()).ok_or_else(|| "expected a duration from 3s to 1h".to_owned())
+    let deadline = text
+        .parse::<SignedDuration>()
+        .ok()
+        .filter(|deadline| (3..=3600).contains(&deadline.as_secs()));
+    deadline
+        .map(|deadline| deadline.unsigned_abs())
+        .ok_or_else(|| "expected a duration from 3s to 1h".to_owned())
 }
 
 #[cfg(test)]
@@ -228,8 +274,14 @@ mod tests {
         let flags =
             parse("--leader-elect --zap-time-encoding=epoch --zap-log-level=info --zap-devel --metrics-bind-address 0")
                 .unwrap();
-        assert_eq!((flags.leader_elect, flags.metrics_bind_address), (Some(true), BindAddress(None)));
-        assert_eq!(parse("--leader-elect=false").unwrap().leader_elect, Some(false));
+        assert_eq!(
+            (flags.leader_elect, flags.metrics_bind_address),
+            (Some(true), BindAddress(None))
+        );
+        assert_eq!(
+            parse("--leader-elect=false").unwrap().leader_elect,
+            Some(false)
+        );
     }
 
     #[test]
@@ -241,10 +293,17 @@ mod tests {
 
     #[test]
     fn bad_values_name_their_flag() {
-        for (flag, value) in
-            [("--namespace", "a/b"), ("--metrics-bind-address", ":http"), ("--leader-lease-renew-deadline", "1s")]
-        {
-            assert!(parse(&format!("{flag} {value}")).unwrap_err().to_string().contains(flag));
+        for (flag, value) in [
+            ("--namespace", "a/b"),
+            ("--metrics-bind-address", ":http"),
+            ("--leader-lease-renew-deadline", "1s"),
+        ] {
+            assert!(
+                parse(&format!("{flag} {value}"))
+                    .unwrap_err()
+                    .to_string()
+                    .contains(flag)
+            );
         }
     }
 }

@@ -14,25 +14,43 @@ use crate::simulate::{Forecast, Manifest};
 pub(crate) const ERROR: u8 = 2;
 
 pub(crate) fn print_crds(crds: &[Value]) -> anyhow::Result<()> {
-    let documents = crds.iter().map(|crd| Ok(format!("---\n{}", yaml(&crd::published(crd))?)));
+    let documents = crds
+        .iter()
+        .map(|crd| Ok(format!("---\n{}", yaml(&crd::published(crd))?)));
     print(&documents.collect::<anyhow::Result<String>>()?)
 }
 
 /// The plan's notes, as comments.
 pub(super) fn notes(forecast: &Forecast) -> String {
-    forecast.notes.iter().map(|note| format!("# {}: {}\n", forecast.resource, one_line(note))).collect()
+    forecast
+        .notes
+        .iter()
+        .map(|note| format!("# {}: {}\n", forecast.resource, one_line(note)))
+        .collect()
 }
 
 /// Tells what stands in each resource's way. Returns whether any of it is an error.
 pub(super) fn report_problems(forecasts: &[Forecast], manifests: &[Manifest]) -> bool {
-    let sources: HashMap<_, _> = manifests.iter().map(|manifest| (&manifest.id, &manifest.source)).collect();
+    let sources: HashMap<_, _> = manifests
+        .iter()
+        .map(|manifest| (&manifest.id, &manifest.source))
+        .collect();
     let mut failed = false;
-    for Forecast { resource, problems, .. } in forecasts {
-        let source = sources.get(resource).map(|source| format!("{source}: ")).unwrap_or_default();
+    for Forecast {
+        resource, problems, ..
+    } in forecasts
+    {
+        let source = sources
+            .get(resource)
+            .map(|source| format!("{source}: "))
+            .unwrap_or_default();
         for problem in problems {
             let is_error = problem.class >= Class::Transient;
             failed |= is_error;
-            say(if is_error { "error" } else { "warning" }, &format!("{source}{resource}: {}", problem.message));
+            say(
+                if is_error { "error" } else { "warning" },
+                &format!("{source}{resource}: {}", problem.message),
+            );
         }
     }
     failed
@@ -54,7 +72,9 @@ pub(super) fn yaml(document: &Value) -> anyhow::Result<String> {
     impl Serialize for Headed<'_> {
         fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
             let mut fields: Vec<_> = self.0.as_object().into_iter().flatten().collect();
-            fields.sort_by_key(|(name, _)| !["apiVersion", "kind", "metadata"].contains(&name.as_str()));
+            fields.sort_by_key(|(name, _)| {
+                !["apiVersion", "kind", "metadata"].contains(&name.as_str())
+            });
             serializer.collect_map(fields)
         }
     }

@@ -21,8 +21,15 @@ pub(crate) async fn run(
     crds: &[Value],
     planners: &[Registered],
 ) -> anyhow::Result<ExitCode> {
-    let manifests = load(files, crds, planners, flags.namespaces.first().map_or("default", String::as_str))?;
-    let forecasts = Simulation::offline(controller, planners).run(&manifests).await;
+    let manifests = load(
+        files,
+        crds,
+        planners,
+        flags.namespaces.first().map_or("default", String::as_str),
+    )?;
+    let forecasts = Simulation::offline(controller, planners)
+        .run(&manifests)
+        .await;
     // Half an answer must not reach a pipe into kubectl.
     if report_problems(&forecasts, &manifests) {
         return Ok(ExitCode::from(ERROR));
@@ -30,11 +37,20 @@ pub(crate) async fn run(
     for forecast in forecasts {
         let mut output = notes(&forecast);
         if !forecast.summary.is_empty() {
-            writeln!(output, "# {}: {}", forecast.resource, one_line(&forecast.summary))?;
+            writeln!(
+                output,
+                "# {}: {}",
+                forecast.resource,
+                one_line(&forecast.summary)
+            )?;
         }
         // Comments, as a Node is not ours to print, and applying part of one would do harm.
         for edit in &forecast.edits {
-            writeln!(output, "# {}", one_line(&format!("{} would be patched: {}", edit.id, edit.patch)))?;
+            writeln!(
+                output,
+                "# {}",
+                one_line(&format!("{} would be patched: {}", edit.id, edit.patch))
+            )?;
         }
         for child in forecast.children {
             write!(
@@ -52,14 +68,16 @@ pub(crate) async fn run(
 /// A resource in a file has no UID yet, and the hash depends on one.
 fn without_made_up_fields(mut child: Value) -> Value {
     let metadata = &mut child["metadata"];
-    if let Some(owner) =
-        metadata.pointer_mut("/ownerReferences/0").filter(|owner| text(&owner["uid"]).starts_with(PLACEHOLDER_UID))
+    if let Some(owner) = metadata
+        .pointer_mut("/ownerReferences/0")
+        .filter(|owner| text(&owner["uid"]).starts_with(PLACEHOLDER_UID))
     {
         json_patch::merge(owner, &json!({"uid": null}));
     }
     if let Some(annotations) = metadata["annotations"].as_object_mut() {
-        annotations
-            .retain(|key, value| key != marks::HASH && !(key == marks::OWNER && text(value).contains(PLACEHOLDER_UID)));
+        annotations.retain(|key, value| {
+            key != marks::HASH && !(key == marks::OWNER && text(value).contains(PLACEHOLDER_UID))
+        });
         if annotations.is_empty() {
             json_patch::merge(metadata, &json!({"annotations": null}));
         }

@@ -21,11 +21,21 @@ impl Planner for Editor {
     fn plan(&self, _: &IgnoredAny, context: &Context<'_>) -> Result<Plan, Problem> {
         let (mut plan, name) = (Plan::default(), context.resource().name());
         // Each has a watch of its own, and only the second sees the data.
-        let watch =
-            if name == "a" { Watch::metadata(kind::CONFIG_MAP) } else { Watch::fields(kind::CONFIG_MAP, &["data"]) };
+        let watch = if name == "a" {
+            Watch::metadata(kind::CONFIG_MAP)
+        } else {
+            Watch::fields(kind::CONFIG_MAP, &["data"])
+        };
         for shared in context.watch(watch.field_selector("metadata.name=shared"))? {
-            let step = if shared.label(name).is_none() { "started" } else { "done" };
-            plan.patch(&shared, &json!({"metadata": {"labels": {name: step, "old": null}}}));
+            let step = if shared.label(name).is_none() {
+                "started"
+            } else {
+                "done"
+            };
+            plan.patch(
+                &shared,
+                &json!({"metadata": {"labels": {name: step, "old": null}}}),
+            );
             if name == "b" {
                 plan.patch(&shared, &json!({"data": {"stale": null}}));
             }
@@ -51,10 +61,16 @@ async fn the_edits_of_one_object_are_one_change_whatever_the_round_and_the_resou
     let shared = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"stale": "yes"}});
     let forecasts = simulate(&[editor("a"), editor("b"), shared]).await.unwrap();
 
-    let edits: Vec<_> = forecasts.iter().flat_map(|forecast| &forecast.edits).collect();
+    let edits: Vec<_> = forecasts
+        .iter()
+        .flat_map(|forecast| &forecast.edits)
+        .collect();
     let patches: Vec<_> = edits.iter().map(|edit| &edit.patch).collect();
     let labels = json!({"a": "done", "b": "done", "old": null});
-    assert_eq!(patches, [&json!({"metadata": {"labels": labels}, "data": {"stale": null}})]);
+    assert_eq!(
+        patches,
+        [&json!({"metadata": {"labels": labels}, "data": {"stale": null}})]
+    );
     assert_eq!(edits[0].before["metadata"]["labels"], json!({"old": "yes"}));
 }
 
@@ -62,19 +78,37 @@ async fn the_edits_of_one_object_are_one_change_whatever_the_round_and_the_resou
 async fn each_bad_object_is_named_up_to_a_hundred() {
     let mut deep = editor("deep");
     deep["spec"] = (0..130).fold(json!(1), |inner, _| json!({"a": inner}));
-    let objects: Vec<Value> = [deep, editor("good")].into_iter().chain((0..150).map(|_| editor("Bad"))).collect();
+    let objects: Vec<Value> = [deep, editor("good")]
+        .into_iter()
+        .chain((0..150).map(|_| editor("Bad")))
+        .collect();
     let error = simulate(&objects).await.err().unwrap().to_string();
 
     let lines: Vec<_> = error.lines().collect();
-    assert!(lines[0].contains(r#"Editor "deep": spec.a.a."#) && lines[0].ends_with("limit of 127 levels"), "{error}");
-    assert!(lines[1].contains(r#"Editor "Bad": metadata.name"#), "{error}");
+    assert!(
+        lines[0].contains(r#"Editor "deep": spec.a.a."#)
+            && lines[0].ends_with("limit of 127 levels"),
+        "{error}"
+    );
+    assert!(
+        lines[1].contains(r#"Editor "Bad": metadata.name"#),
+        "{error}"
+    );
     assert_eq!(lines[100..], ["error: and 51 more"]);
 }
 
 #[tokio::test]
 async fn an_object_with_more_maps_than_the_controller_would_hold_is_refused() {
-    let with_maps = |count| flotilla_e2e::merged(editor("a"), &json!({"spec": vec![json!({"a": 1}); count]}));
+    let with_maps =
+        |count| flotilla_e2e::merged(editor("a"), &json!({"spec": vec![json!({"a": 1}); count]}));
     assert_eq!(simulate(&[with_maps(40_000)]).await.unwrap().len(), 1);
-    let error = simulate(&[with_maps(50_000)]).await.err().unwrap().to_string();
-    assert!(error.contains(r#"Editor "a": spec: "#) && error.contains("limit of 32 MiB"), "{error}");
+    let error = simulate(&[with_maps(50_000)])
+        .await
+        .err()
+        .unwrap()
+        .to_string();
+    assert!(
+        error.contains(r#"Editor "a": spec: "#) && error.contains("limit of 32 MiB"),
+        "{error}"
+    );
 }

@@ -61,11 +61,14 @@ impl Api {
     /// Reads a document that is not a user's object, such as a CRD. `T` can skip the bulk of it.
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
         let text = found(self.send(Method::GET, path, JSON, None).await)?;
-        text.map(|text| serde_json::from_str(&text).map_err(unreadable)).transpose()
+        text.map(|text| serde_json::from_str(&text).map_err(unreadable))
+            .transpose()
     }
 
     pub async fn get_object(&self, id: &Id) -> Result<Option<Value>, ApiError> {
-        found(self.send(Method::GET, &self.path(id), JSON, None).await)?.map(|text| parse(text.as_bytes())).transpose()
+        found(self.send(Method::GET, &self.path(id), JSON, None).await)?
+            .map(|text| parse(text.as_bytes()))
+            .transpose()
     }
 
     pub async fn get_metadata(&self, id: &Id) -> Result<Option<Value>, ApiError> {
@@ -76,7 +79,12 @@ impl Api {
 
     /// Hands over the JSON of each object that `watch` selects, and returns the `resourceVersion` of the list. It tries
     /// the kind's versions in order, and later requests use the one that answered.
-    pub async fn list(&self, watch: &Watch, namespace: &str, mut each: impl FnMut(&[u8])) -> Result<String, ApiError> {
+    pub async fn list(
+        &self,
+        watch: &Watch,
+        namespace: &str,
+        mut each: impl FnMut(&[u8]),
+    ) -> Result<String, ApiError> {
         let mut versions = watch.kind.versions().peekable();
         loop {
             let kind = versions.next().unwrap_or(*watch.kind);
@@ -91,7 +99,10 @@ impl Api {
     pub async fn look_for_better_version(&self, kind: &'static Kind, namespace: &str) {
         let current = self.served.of(kind).version;
         for better in kind.versions().take_while(|it| it.version != current) {
-            if let Ok(Some(IgnoredAny)) = self.get(&(better.collection_path(namespace) + "?limit=1")).await {
+            if let Ok(Some(IgnoredAny)) = self
+                .get(&(better.collection_path(namespace) + "?limit=1"))
+                .await
+            {
                 return self.served.set(kind, better.version);
             }
         }
@@ -109,10 +120,17 @@ impl Api {
             field_selector: watch.fields.clone(),
             ..ListParams::default().limit(PAGE_SIZE)
         };
-        let accept = if watch.keep == Keep::Metadata { METADATA_LIST } else { JSON };
+        let accept = if watch.keep == Keep::Metadata {
+            METADATA_LIST
+        } else {
+            JSON
+        };
         loop {
             let request = kube::core::Request::new(kind.collection_path(namespace)).list(&params);
-            let mut body = pin!(self.within(REQUEST_TIMEOUT, self.open(request, accept)).await?);
+            let mut body = pin!(
+                self.within(REQUEST_TIMEOUT, self.open(request, accept))
+                    .await?
+            );
             let mut splitter = ListSplitter::default();
             loop {
                 let next = async { body.fill_buf().await.map_err(ApiError::unanswered) };
@@ -145,8 +163,17 @@ impl Api {
             ..WatchParams::default().timeout(seconds)
         };
         let request =
-            kube::core::Request::new(self.served.of(watch.kind).collection_path(namespace)).watch(&params, version);
-        self.open(request, if watch.keep == Keep::Metadata { METADATA } else { JSON }).await
+            kube::core::Request::new(self.served.of(watch.kind).collection_path(namespace))
+                .watch(&params, version);
+        self.open(
+            request,
+            if watch.keep == Keep::Metadata {
+                METADATA
+            } else {
+                JSON
+            },
+        )
+        .await
     }
 
     /// Fails if `work` takes longer than `limit`, and then makes later requests use new connections.
@@ -161,46 +188,104 @@ impl Api {
         })
     }
 
-    pub async fn create(&self, collection_path: &str, object: impl Display) -> Result<Value, ApiError> {
-        self.write(Method::POST, collection_path, "", JSON, object.to_string()).await
+    pub async fn create(
+        &self,
+        collection_path: &str,
+        object: impl Display,
+    ) -> Result<Value, ApiError> {
+        self.write(Method::POST, collection_path, "", JSON, object.to_string())
+            .await
     }
 
-    pub async fn try_create(&self, collection_path: &str, object: impl Display) -> Result<Value, ApiError> {
-        self.write(Method::POST, collection_path, "&dryRun=All&fieldValidation=Strict", JSON, object.to_string()).await
+    pub async fn try_create(
+        &self,
+        collection_path: &str,
+        object: impl Display,
+    ) -> Result<Value, ApiError> {
+        self.write(
+            Method::POST,
+            collection_path,
+            "&dryRun=All&fieldValidation=Strict",
+            JSON,
+            object.to_string(),
+        )
+        .await
     }
 
     /// Creates an object, and fails for a field that the server would drop.
-    pub async fn create_strictly(&self, collection_path: &str, object: impl Display) -> Result<Value, ApiError> {
-        self.write(Method::POST, collection_path, "&fieldValidation=Strict", JSON, object.to_string()).await
+    pub async fn create_strictly(
+        &self,
+        collection_path: &str,
+        object: impl Display,
+    ) -> Result<Value, ApiError> {
+        self.write(
+            Method::POST,
+            collection_path,
+            "&fieldValidation=Strict",
+            JSON,
+            object.to_string(),
+        )
+        .await
     }
 
     pub async fn replace(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
-        self.write(Method::PUT, path, "", JSON, object.to_string()).await
+        self.write(Method::PUT, path, "", JSON, object.to_string())
+            .await
     }
 
     pub async fn apply(&self, path: &str, object: String) -> Result<Value, ApiError> {
-        self.write(Method::PATCH, path, "&force=true", APPLY, object).await
+        self.write(Method::PATCH, path, "&force=true", APPLY, object)
+            .await
     }
 
     pub async fn try_apply(&self, path: &str, object: String) -> Result<Value, ApiError> {
-        self.write(Method::PATCH, path, "&force=true&dryRun=All", APPLY, object).await
+        self.write(Method::PATCH, path, "&force=true&dryRun=All", APPLY, object)
+            .await
     }
 
     pub async fn try_patch(&self, id: &Id, patch: &Value) -> Result<Value, ApiError> {
-        self.write(Method::PATCH, &self.path(id), "&dryRun=All", MERGE, patch.to_string()).await
+        self.write(
+            Method::PATCH,
+            &self.path(id),
+            "&dryRun=All",
+            MERGE,
+            patch.to_string(),
+        )
+        .await
     }
 
     /// A merge patch that holds only if `object` is still as we saw it.
-    pub async fn patch(&self, object: &Object, subresource: &str, mut patch: Value) -> Result<Value, ApiError> {
+    pub async fn patch(
+        &self,
+        object: &Object,
+        subresource: &str,
+        mut patch: Value,
+    ) -> Result<Value, ApiError> {
         patch["metadata"]["resourceVersion"] = object.version.to_string().into();
         let patch = std::mem::take(&mut patch).to_string();
-        self.write(Method::PATCH, &(self.path(&object.id()) + subresource), "", MERGE, patch).await
+        self.write(
+            Method::PATCH,
+            &(self.path(&object.id()) + subresource),
+            "",
+            MERGE,
+            patch,
+        )
+        .await
     }
 
     /// Deletes the object with this UID, and succeeds too if that is gone already.
     pub async fn delete(&self, object: &Object) -> Result<(), ApiError> {
-        let options = json!({"preconditions": {"uid": object.uid}, "propagationPolicy": "Background"});
-        done_or_gone(self.send(Method::DELETE, &self.path(&object.id()), JSON, Some((JSON, options.to_string()))).await)
+        let options =
+            json!({"preconditions": {"uid": object.uid}, "propagationPolicy": "Background"});
+        done_or_gone(
+            self.send(
+                Method::DELETE,
+                &self.path(&object.id()),
+                JSON,
+                Some((JSON, options.to_string())),
+            )
+            .await,
+        )
     }
 
     pub async fn evict(&self, pod: &Object) -> Result<(), ApiError> {
@@ -210,11 +295,16 @@ impl Api {
             "metadata": {"name": pod.name()},
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         });
-        done_or_gone(self.create(&(self.path(&pod.id()) + "/eviction"), &eviction).await)
+        done_or_gone(
+            self.create(&(self.path(&pod.id()) + "/eviction"), &eviction)
+                .await,
+        )
     }
 
     fn path(&self, id: &Id) -> String {
-        self.served.of(id.kind).path(&id.key.namespace, &id.key.name)
+        self.served
+            .of(id.kind)
+            .path(&id.key.namespace, &id.key.name)
     }
 
     async fn write(
@@ -226,7 +316,11 @@ impl Api {
         body: String,
     ) -> Result<Value, ApiError> {
         let path = format!("{path}?fieldManager={}{query}", marks::FIELD_MANAGER);
-        parse(self.send(method, &path, JSON, Some((format, body))).await?.as_bytes())
+        parse(
+            self.send(method, &path, JSON, Some((format, body)))
+                .await?
+                .as_bytes(),
+        )
     }
 
     async fn send(
@@ -236,16 +330,29 @@ impl Api {
         accept: &str,
         body: Option<(&str, String)>,
     ) -> Result<String, ApiError> {
-        if method != Method::GET && self.leads_until.lock().is_some_and(|deadline| Instant::now() >= deadline) {
+        if method != Method::GET
+            && self
+                .leads_until
+                .lock()
+                .is_some_and(|deadline| Instant::now() >= deadline)
+        {
             return Err(ApiError::unanswered("this replica is no longer the leader"));
         }
-        let request = Request::builder().method(method).uri(path).header(header::ACCEPT, accept);
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::ACCEPT, accept);
         let request = match body {
-            Some((format, body)) => request.header(header::CONTENT_TYPE, format).body(body.into_bytes()),
+            Some((format, body)) => request
+                .header(header::CONTENT_TYPE, format)
+                .body(body.into_bytes()),
             None => request.body(Vec::new()),
         };
         let request = self.routed(request.map_err(ApiError::unanswered)?);
-        self.within(REQUEST_TIMEOUT, async { Ok(self.client.request_text(request).await?) }).await
+        self.within(REQUEST_TIMEOUT, async {
+            Ok(self.client.request_text(request).await?)
+        })
+        .await
     }
 
     async fn open(
@@ -254,7 +361,9 @@ impl Api {
         accept: &'static str,
     ) -> Result<impl AsyncBufRead + use<>, ApiError> {
         let mut request = self.routed(request.map_err(ApiError::unanswered)?);
-        request.headers_mut().insert(header::ACCEPT, header::HeaderValue::from_static(accept));
+        request
+            .headers_mut()
+            .insert(header::ACCEPT, header::HeaderValue::from_static(accept));
         Ok(self.client.request_stream(request).await?)
     }
 
@@ -272,11 +381,22 @@ impl Reader for Api {
     }
 
     fn object<'a>(&'a self, id: &'a Id) -> Pending<'a, Option<Value>> {
-        async move { self.get_object(id).await.map_err(|error| error.problem(format_args!("read {id}"))) }.boxed()
+        async move {
+            self.get_object(id)
+                .await
+                .map_err(|error| error.problem(format_args!("read {id}")))
+        }
+        .boxed()
     }
 
     fn metadata<'a>(&'a self, id: &'a Id) -> Pending<'a, Option<Object>, ApiError> {
-        async move { Ok(self.get_metadata(id).await?.map(|found| Object::from_metadata(id.kind, found))) }.boxed()
+        async move {
+            Ok(self
+                .get_metadata(id)
+                .await?
+                .map(|found| Object::from_metadata(id.kind, found)))
+        }
+        .boxed()
     }
 
     fn list_each<'a>(
@@ -285,8 +405,14 @@ impl Reader for Api {
         namespace: &'a str,
         each: &'a mut (dyn FnMut(Value) + Send),
     ) -> Pending<'a, (), ApiError> {
-        async move { self.list(watch, namespace, |json| parse(json).into_iter().for_each(&mut *each)).await.map(drop) }
-            .boxed()
+        async move {
+            self.list(watch, namespace, |json| {
+                parse(json).into_iter().for_each(&mut *each)
+            })
+            .await
+            .map(drop)
+        }
+        .boxed()
     }
 }
 

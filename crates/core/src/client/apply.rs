@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::{lost_fields, unknown_fields};
 use crate::cache::SharedCache;
-use crate::k8s::{ApiError, Class, Id, Object, Problem, field_set, is_restore_remainder, is_rollback, marks, reason};
+use crate::k8s::{
+    ApiError, Class, Id, Object, Problem, field_set, is_restore_remainder, is_rollback, marks,
+    reason,
+};
 use crate::reconcile::{Desired, Hints, obstacle};
 
 /// No existing object has this version, so an apply that names it can create but never update. POST will not do: its
@@ -31,7 +34,9 @@ impl Applier<'_> {
     ) -> Result<Arc<Object>, Problem> {
         match self.write_whole(desired, cached.clone(), hints).await {
             Err(problem) if problem.reason == reason::CHILD_INVALID => {
-                let pruned = unknown_fields::pruned(self.api, desired).await?.ok_or(problem)?;
+                let pruned = unknown_fields::pruned(self.api, desired)
+                    .await?
+                    .ok_or(problem)?;
                 self.write_whole(&pruned, cached, hints).await
             }
             written => written,
@@ -44,11 +49,16 @@ impl Applier<'_> {
         cached: Option<Arc<Object>>,
         hints: Hints,
     ) -> Result<Arc<Object>, Problem> {
-        let failed = |verb: &str, error: ApiError| error.problem(format_args!("{verb} {}", desired.id));
+        let failed =
+            |verb: &str, error: ApiError| error.problem(format_args!("{verb} {}", desired.id));
         let live = match cached {
             Some(live) => live,
             None => {
-                let mut found = if hints.look_first { self.look_up(desired).await? } else { None };
+                let mut found = if hints.look_first {
+                    self.look_up(desired).await?
+                } else {
+                    None
+                };
                 if found.is_none() {
                     match self.create(desired).await {
                         // It may be our own with the label removed, which took it out of the cache.
@@ -67,8 +77,14 @@ impl Applier<'_> {
         if desired.once {
             // It is ours, and was not in the cache only for want of our label or of the answer to its creation.
             let label = json!({"metadata": {"labels": {marks::CONTROLLER: self.cache.controller}}});
-            let found = self.api.patch(&live, "", label).await.map_err(|error| failed("label", error))?;
-            return self.remember(desired, found).map_err(|error| failed("label", error));
+            let found = self
+                .api
+                .patch(&live, "", label)
+                .await
+                .map_err(|error| failed("label", error))?;
+            return self
+                .remember(desired, found)
+                .map_err(|error| failed("label", error));
         }
         if desired.replaces(&live.uid) {
             return self.replace(desired, &live).await;
@@ -85,16 +101,29 @@ impl Applier<'_> {
     }
 
     /// Takes over the fields that others hold in our stead, as an apply can remove only what we alone own.
-    async fn claim_fields(&self, desired: &Desired, live: &Object, is_drift: bool) -> Result<(), Problem> {
+    async fn claim_fields(
+        &self,
+        desired: &Desired,
+        live: &Object,
+        is_drift: bool,
+    ) -> Result<(), Problem> {
         let mut has_restored_template = live.managed.has_restored_template;
         if live.managed.applied.is_none() && live.annotation(marks::HASH).is_none() {
-            self.take_fields(desired, live, |managed| field_set::take_from_maker(managed, &self.resource.uid)).await?;
+            self.take_fields(desired, live, |managed| {
+                field_set::take_from_maker(managed, &self.resource.uid)
+            })
+            .await?;
         } else if live.managed.applied.is_none() && live.label(marks::CONTROLLER).is_some() {
-            let applied = self.api.try_apply(&desired.path(), desired.provided("uid", &live.uid)).await;
+            let applied = self
+                .api
+                .try_apply(&desired.path(), desired.provided("uid", &live.uid))
+                .await;
             match applied.map(|mut applied| applied["metadata"]["managedFields"].take()) {
                 Ok(applied) => {
                     has_restored_template |= self
-                        .take_fields(desired, live, |managed| field_set::take_from_restorer(managed, &applied))
+                        .take_fields(desired, live, |managed| {
+                            field_set::take_from_restorer(managed, &applied)
+                        })
                         .await?;
                 }
                 // The real apply will be refused alike, and that is dealt with there.
@@ -106,11 +135,15 @@ impl Applier<'_> {
             self.reclaim_lost_fields(desired, live).await?;
         }
         // To remove a field from a pod template restarts its pods, so that waits until they are to restart anyway.
-        let restarts =
-            (has_restored_template || live.managed.is_rolled_back) && self.changes_template(desired, live).await?;
+        let restarts = (has_restored_template || live.managed.is_rolled_back)
+            && self.changes_template(desired, live).await?;
         if restarts || (live.managed.is_rolled_back && is_drift) {
-            let is_stale = |entry: &Value| is_rollback(entry) || (restarts && is_restore_remainder(entry));
-            self.take_fields(desired, live, |managed| field_set::take_template(managed, is_stale)).await?;
+            let is_stale =
+                |entry: &Value| is_rollback(entry) || (restarts && is_restore_remainder(entry));
+            self.take_fields(desired, live, |managed| {
+                field_set::take_template(managed, is_stale)
+            })
+            .await?;
         }
         Ok(())
     }
@@ -118,28 +151,50 @@ impl Applier<'_> {
     async fn reclaim_lost_fields(&self, desired: &Desired, live: &Object) -> Result<(), Problem> {
         let (api, id) = (self.api, &desired.id);
         let failed = |error: ApiError| error.problem(format_args!("take back the fields of {id}"));
-        let now = api.get_object(id).await.map_err(failed)?.filter(|now| now["metadata"]["uid"] == *live.uid);
+        let now = api
+            .get_object(id)
+            .await
+            .map_err(failed)?
+            .filter(|now| now["metadata"]["uid"] == *live.uid);
         let Some(now) = now else {
             self.cache.forget(live);
             return Err(changed_meanwhile(desired));
         };
-        let Some(managed) = lost_fields::reclaimed(desired, &now) else { return Ok(()) };
+        let Some(managed) = lost_fields::reclaimed(desired, &now) else {
+            return Ok(());
+        };
         let now = Object::from_metadata(id.kind, now);
-        api.patch(&now, "", json!({"metadata": {"managedFields": managed}})).await.map(drop).map_err(failed)
+        api.patch(&now, "", json!({"metadata": {"managedFields": managed}}))
+            .await
+            .map(drop)
+            .map_err(failed)
     }
 
     /// Whether an apply would give `live` another pod template. Its fingerprint also tells of a field that we no longer
     /// set and that someone else holds, but not every workload has one.
     async fn changes_template(&self, desired: &Desired, live: &Object) -> Result<bool, Problem> {
-        if desired.object()["metadata"]["annotations"][marks::TEMPLATE].as_str() != live.annotation(marks::TEMPLATE) {
+        if desired.object()["metadata"]["annotations"][marks::TEMPLATE].as_str()
+            != live.annotation(marks::TEMPLATE)
+        {
             return Ok(true);
         }
-        let (api, failed) = (self.api, |error: ApiError| error.problem(format_args!("update {}", desired.id)));
-        let before = api.get_object(&desired.id).await.map_err(failed)?.ok_or_else(|| changed_meanwhile(desired))?;
-        match api.try_apply(&desired.path(), desired.provided("uid", &live.uid)).await {
+        let (api, failed) = (self.api, |error: ApiError| {
+            error.problem(format_args!("update {}", desired.id))
+        });
+        let before = api
+            .get_object(&desired.id)
+            .await
+            .map_err(failed)?
+            .ok_or_else(|| changed_meanwhile(desired))?;
+        match api
+            .try_apply(&desired.path(), desired.provided("uid", &live.uid))
+            .await
+        {
             Ok(after) => Ok(after["spec"]["template"] != before["spec"]["template"]),
             // Our fields and the leftovers do not fit together, so ours have changed.
-            Err(refusal) if refusal.code == 422 && refusal.is_invalid() => Ok(!refusal.is_immutable()),
+            Err(refusal) if refusal.code == 422 && refusal.is_invalid() => {
+                Ok(!refusal.is_immutable())
+            }
             Err(error) => Err(failed(error)),
         }
     }
@@ -156,9 +211,15 @@ impl Applier<'_> {
         if refusal.is_immutable() && id.kind.replaceable {
             return self.replace(desired, live).await;
         }
-        match self.api.try_create(&desired.collection_path(), &desired.json).await {
+        match self
+            .api
+            .try_create(&desired.collection_path(), &desired.json)
+            .await
+        {
             Err(error) if error.is_invalid() || error.code == 400 => return Err(failed(refusal)),
-            Err(error) if error.code == 0 || error.code == 429 || error.code >= 500 => return Err(failed(&error)),
+            Err(error) if error.code == 0 || error.code == 429 || error.code >= 500 => {
+                return Err(failed(&error));
+            }
             // A quota or a port in use refuses a second copy, and says nothing about this one.
             _ => {}
         }
@@ -166,28 +227,40 @@ impl Applier<'_> {
             return Err(immutable_field(id, refusal));
         }
         // Apply never removes what others added, and an edited port number, say, leaves two ports with one name.
-        if !self.take_fields(desired, live, field_set::take_from_editors).await? {
+        if !self
+            .take_fields(desired, live, field_set::take_from_editors)
+            .await?
+        {
             return Err(failed(refusal));
         }
-        self.update(desired, live).await.map_err(|error| failed(&error))
+        self.update(desired, live)
+            .await
+            .map_err(|error| failed(&error))
     }
 
     async fn replace(&self, desired: &Desired, live: &Object) -> Result<Arc<Object>, Problem> {
         check_replacement(self.api, desired).await?;
         delete_object(self.api, self.cache, live).await?;
-        self.create(desired).await.map_err(|error| error.problem(format_args!("create {}", desired.id)))
+        self.create(desired)
+            .await
+            .map_err(|error| error.problem(format_args!("create {}", desired.id)))
     }
 
     async fn create(&self, desired: &Desired) -> Result<Arc<Object>, ApiError> {
         if desired.is_posted() {
             let collection = desired.collection_path();
-            return self.remember(desired, self.api.create_strictly(&collection, &desired.json).await?);
+            return self.remember(
+                desired,
+                self.api.create_strictly(&collection, &desired.json).await?,
+            );
         }
-        self.apply(desired, desired.provided("resourceVersion", ONLY_IF_ABSENT)).await
+        self.apply(desired, desired.provided("resourceVersion", ONLY_IF_ABSENT))
+            .await
     }
 
     async fn update(&self, desired: &Desired, live: &Object) -> Result<Arc<Object>, ApiError> {
-        self.apply(desired, desired.provided("uid", &live.uid)).await
+        self.apply(desired, desired.provided("uid", &live.uid))
+            .await
     }
 
     async fn apply(&self, desired: &Desired, object: String) -> Result<Arc<Object>, ApiError> {
@@ -195,7 +268,9 @@ impl Applier<'_> {
     }
 
     fn remember(&self, desired: &Desired, response: Value) -> Result<Arc<Object>, ApiError> {
-        self.cache.remember(desired.id.kind, response).ok_or_else(|| ApiError::unanswered("its kind is not declared"))
+        self.cache
+            .remember(desired.id.kind, response)
+            .ok_or_else(|| ApiError::unanswered("its kind is not declared"))
     }
 
     /// Reads the object that is in the child's place now, and its `managedFields`.
@@ -218,20 +293,34 @@ impl Applier<'_> {
         live: &Object,
         take: impl Fn(&Value) -> Option<Value>,
     ) -> Result<bool, Problem> {
-        let is_same = |(now, _): &(Object, Value)| now.uid == live.uid && now.is_owned_by(self.resource);
+        let is_same =
+            |(now, _): &(Object, Value)| now.uid == live.uid && now.is_owned_by(self.resource);
         let Some((now, managed)) = self.look_up(desired).await?.filter(is_same) else {
             self.cache.forget(live);
             return Err(changed_meanwhile(desired));
         };
-        let Some(managed) = take(&managed) else { return Ok(false) };
-        let patched = self.api.patch(&now, "", json!({"metadata": {"managedFields": managed}})).await;
-        patched.map(|_| true).map_err(|error| error.problem(format_args!("take over the fields of {}", desired.id)))
+        let Some(managed) = take(&managed) else {
+            return Ok(false);
+        };
+        let patched = self
+            .api
+            .patch(&now, "", json!({"metadata": {"managedFields": managed}}))
+            .await;
+        patched
+            .map(|_| true)
+            .map_err(|error| error.problem(format_args!("take over the fields of {}", desired.id)))
     }
 }
 
 /// Deletes this very object, and drops it from the cache.
-pub(crate) async fn delete_object(api: &Api, cache: &SharedCache, object: &Object) -> Result<(), Problem> {
-    api.delete(object).await.map_err(|error| error.problem(format_args!("delete {}", object.id())))?;
+pub(crate) async fn delete_object(
+    api: &Api,
+    cache: &SharedCache,
+    object: &Object,
+) -> Result<(), Problem> {
+    api.delete(object)
+        .await
+        .map_err(|error| error.problem(format_args!("delete {}", object.id())))?;
     tracing::info!(object = %object.id(), "deleted");
     cache.forget(object);
     Ok(())
@@ -241,7 +330,10 @@ pub(crate) async fn delete_object(api: &Api, cache: &SharedCache, object: &Objec
 /// admission before it is found to exist, so no other refusal will do. A full quota is one, as it frees too late.
 pub(super) async fn check_replacement(api: &Api, desired: &Desired) -> Result<(), Problem> {
     let id = &desired.id;
-    match api.try_create(&desired.collection_path(), &desired.json).await {
+    match api
+        .try_create(&desired.collection_path(), &desired.json)
+        .await
+    {
         Err(error) if !error.is_already_exists() => {
             Err(error.problem(format_args!("replace {id}, so the old one stays")))
         }
@@ -257,5 +349,9 @@ pub(super) fn immutable_field(id: &Id, refusal: &ApiError) -> Problem {
 }
 
 fn changed_meanwhile(desired: &Desired) -> Problem {
-    Problem::new(Class::Stale, reason::PROGRESSING, format!("{} changed while it was being written", desired.id))
+    Problem::new(
+        Class::Stale,
+        reason::PROGRESSING,
+        format!("{} changed while it was being written", desired.id),
+    )
 }

@@ -30,23 +30,39 @@ pub(crate) struct Target {
 }
 
 /// Makes a client that counts its requests, and waits when it is told to.
-pub(crate) async fn connect(target: &Target, controller: &str, metrics: Arc<Metrics>) -> anyhow::Result<Client> {
-    let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
+pub(crate) async fn connect(
+    target: &Target,
+    controller: &str,
+    metrics: Arc<Metrics>,
+) -> anyhow::Result<Client> {
+    let options = KubeConfigOptions {
+        context: target.context.clone(),
+        ..KubeConfigOptions::default()
+    };
     let mut config = match (&target.kubeconfig, &target.context) {
         (Some(path), _) => {
-            let kubeconfig = Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
-            config_from(kubeconfig, &options).await.with_context(|| format!("cannot use {}", path.display()))?
+            let kubeconfig = Kubeconfig::read_from(path)
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            config_from(kubeconfig, &options)
+                .await
+                .with_context(|| format!("cannot use {}", path.display()))?
         }
         (None, context) => match async { config_from(Kubeconfig::read()?, &options).await }.await {
             Ok(config) => config,
-            Err(error) if context.is_some() => return Err(error.context("cannot use the kubeconfig")),
-            Err(error) => Config::incluster()
-                .with_context(|| format!("no cluster to talk to: run in a pod, or give --kubeconfig: {error}"))?,
+            Err(error) if context.is_some() => {
+                return Err(error.context("cannot use the kubeconfig"));
+            }
+            Err(error) => Config::incluster().with_context(|| {
+                format!("no cluster to talk to: run in a pod, or give --kubeconfig: {error}")
+            })?,
         },
     };
     // The built-in retry can hold one call for minutes. Ours is per child, and shows in the status.
     config.default_retry = false;
-    config.headers.push((header::USER_AGENT, HeaderValue::from_str(&format!("flotilla-{controller}/{VERSION}"))?));
+    config.headers.push((
+        header::USER_AGENT,
+        HeaderValue::from_str(&format!("flotilla-{controller}/{VERSION}"))?,
+    ));
 
     let namespace = config.default_namespace.clone();
     let mut inner = api_client(config.clone()).context("cannot set up the API client")?;
@@ -63,10 +79,17 @@ pub(crate) async fn connect(target: &Target, controller: &str, metrics: Arc<Metr
         let is_eviction = request.uri().path().ends_with("/eviction");
         async move {
             let response = inner.send(request).await;
-            let code = response.as_ref().map_or("error".to_owned(), |response| response.status().as_str().to_owned());
+            let code = response.as_ref().map_or("error".to_owned(), |response| {
+                response.status().as_str().to_owned()
+            });
             metrics.api_requests.with_label_values(&[verb, &code]).inc();
             // Holding the answer back also holds its pass's place, so an overloaded server gets fewer of all.
-            if let Some(delay) = response.as_ref().ok().and_then(retry_after).filter(|_| !is_eviction) {
+            if let Some(delay) = response
+                .as_ref()
+                .ok()
+                .and_then(retry_after)
+                .filter(|_| !is_eviction)
+            {
                 tokio::time::sleep(delay).await;
             }
             response
@@ -76,14 +99,24 @@ pub(crate) async fn connect(target: &Target, controller: &str, metrics: Arc<Metr
 }
 
 fn retry_after(response: &Response<Body>) -> Option<Duration> {
-    let seconds = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
-    (response.status() == StatusCode::TOO_MANY_REQUESTS).then(|| Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
+    let seconds = response
+        .headers()
+        .get(header::RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
+    (response.status() == StatusCode::TOO_MANY_REQUESTS)
+        .then(|| Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
 }
 
 /// The verb as RBAC and the audit log know it. A running controller's lists are all paged, so a limit tells them from gets.
 fn verb(request: &Request<Body>) -> &'static str {
     let has = |parameter: &str| {
-        request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with(parameter)))
+        request
+            .uri()
+            .query()
+            .is_some_and(|query| query.split('&').any(|pair| pair.starts_with(parameter)))
     };
     match *request.method() {
         Method::GET if has("watch=") => "watch",

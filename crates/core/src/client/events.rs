@@ -30,7 +30,10 @@ impl RateLimiter {
     /// When the next token comes, if none is left.
     fn exhausted_until(&self, bucket: u64, now: Instant) -> Option<Instant> {
         let until_full = self.0.get(&bucket)?.saturating_duration_since(now);
-        until_full.checked_sub(REFILL * (BURST - 1)).filter(|wait| !wait.is_zero()).map(|wait| now + wait)
+        until_full
+            .checked_sub(REFILL * (BURST - 1))
+            .filter(|wait| !wait.is_zero())
+            .map(|wait| now + wait)
     }
 
     fn spend(&mut self, bucket: u64, now: Instant) {
@@ -49,11 +52,19 @@ pub(crate) struct EventRecorder {
 
 impl EventRecorder {
     pub fn new(controller: &str) -> Self {
-        Self { component: format!("flotilla-{controller}"), limiter: Mutex::default() }
+        Self {
+            component: format!("flotilla-{controller}"),
+            limiter: Mutex::default(),
+        }
     }
 
     /// Returns when to try again, if the rate limit or a passing failure kept it back. It fails no pass.
-    pub async fn publish(&self, api: &Api, event: &NewEvent<'_>, backoff: &mut Backoff) -> Option<Instant> {
+    pub async fn publish(
+        &self,
+        api: &Api,
+        event: &NewEvent<'_>,
+        backoff: &mut Backoff,
+    ) -> Option<Instant> {
         let bucket = names::hash(&format!("{}/{}", event.object.uid, event.is_warning));
         if let Some(later) = self.limiter.lock().exhausted_until(bucket, Instant::now()) {
             return Some(later);
@@ -61,7 +72,11 @@ impl EventRecorder {
         if let Err(error) = self.record(api, event).await {
             tracing::warn!(resource = %event.resource, %error, "cannot publish an Event");
             let is_denied = error.is_forbidden() && backoff.failures() >= REFUSALS_BEFORE_DENIAL;
-            let delay = if is_denied { RARE_RETRY } else { backoff.next_delay() };
+            let delay = if is_denied {
+                RARE_RETRY
+            } else {
+                backoff.next_delay()
+            };
             return (!error.is_invalid()).then(|| Instant::now() + delay);
         }
         self.limiter.lock().spend(bucket, Instant::now());
@@ -72,28 +87,49 @@ impl EventRecorder {
     /// An Event's name follows from what it says. So a repeat is counted on it, and after a restart we can tell that it
     /// has been published.
     async fn record(&self, api: &Api, event: &NewEvent<'_>) -> Result<(), ApiError> {
-        let NewEvent { object, reason, message, .. } = event;
-        let namespace = if object.kind.namespaced { object.namespace() } else { "default" };
+        let NewEvent {
+            object,
+            reason,
+            message,
+            ..
+        } = event;
+        let namespace = if object.kind.namespaced {
+            object.namespace()
+        } else {
+            "default"
+        };
         let name = names::hashed(object.name(), &format!("{}/{reason}/{message}", object.uid));
-        let id = Id { kind: kind::EVENT, key: Key::new(namespace, &name) };
+        let id = Id {
+            kind: kind::EVENT,
+            key: Key::new(namespace, &name),
+        };
         if event.unless_published && api.get_metadata(&id).await?.is_some() {
             return Ok(());
         }
         let now = Time(Timestamp::now());
         let first = json!(self.first_occurrence(event, name, &now));
-        let conflict = match api.create(&kind::EVENT.collection_path(namespace), first).await {
+        let conflict = match api
+            .create(&kind::EVENT.collection_path(namespace), first)
+            .await
+        {
             Err(error) if error.is_already_exists() => error,
             created => return created.map(drop),
         };
         let existing = api.get_object(&id).await?.ok_or(conflict)?;
-        let repeat = json!({"count": count(&existing["count"]).saturating_add(1), "lastTimestamp": now});
-        api.patch(&Object::from_metadata(kind::EVENT, existing), "", repeat).await.map(drop)
+        let repeat =
+            json!({"count": count(&existing["count"]).saturating_add(1), "lastTimestamp": now});
+        api.patch(&Object::from_metadata(kind::EVENT, existing), "", repeat)
+            .await
+            .map(drop)
     }
 
     fn first_occurrence(&self, event: &NewEvent<'_>, name: String, now: &Time) -> Event {
         let object = event.object;
         Event {
-            metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(name),
+                ..ObjectMeta::default()
+            },
             involved_object: ObjectReference {
                 api_version: Some(object.kind.api_version()),
                 kind: Some(object.kind.name.to_owned()),
@@ -102,13 +138,23 @@ impl EventRecorder {
                 uid: Some(object.uid.to_string()),
                 ..ObjectReference::default()
             },
-            type_: Some(if event.is_warning { "Warning" } else { "Normal" }.to_owned()),
+            type_: Some(
+                if event.is_warning {
+                    "Warning"
+                } else {
+                    "Normal"
+                }
+                .to_owned(),
+            ),
             reason: Some(event.reason.to_owned()),
             message: Some(event.message.to_owned()),
             count: Some(1),
             first_timestamp: Some(now.clone()),
             last_timestamp: Some(now.clone()),
-            source: Some(EventSource { component: Some(self.component.clone()), host: None }),
+            source: Some(EventSource {
+                component: Some(self.component.clone()),
+                host: None,
+            }),
             reporting_component: Some(self.component.clone()),
             ..Event::default()
         }
@@ -123,7 +169,10 @@ fn a_burst_of_events_is_followed_by_one_for_each_refill() {
         limiter.spend(1, now);
     }
     let later = now + REFILL;
-    assert_eq!([1, 2].map(|bucket| limiter.exhausted_until(bucket, now)), [Some(later), None]);
+    assert_eq!(
+        [1, 2].map(|bucket| limiter.exhausted_until(bucket, now)),
+        [Some(later), None]
+    );
     assert_eq!(limiter.exhausted_until(1, later), None);
     limiter.spend(1, later);
     assert_eq!(limiter.exhausted_until(1, later), Some(later + REFILL));

@@ -21,28 +21,41 @@ fn droppable(kind: &Kind) -> &'static [&'static str] {
 
 /// Whether `live` was last written as an older version, by us or by the operator that we replace.
 pub(super) fn are_possible(desired: &Desired, live: &Object) -> bool {
-    !droppable(desired.id.kind).is_empty() && (live.managed.applied.is_none() || live.managed.is_applied_as_fallback)
+    !droppable(desired.id.kind).is_empty()
+        && (live.managed.applied.is_none() || live.managed.is_applied_as_fallback)
 }
 
 /// The lists that `live` has, `desired` lacks, and nobody else owns.
 fn stale(desired: &Desired, live: &Value) -> Vec<&'static str> {
     let wanted = desired.object();
     let is_foreign = |list: &str| {
-        let mut others = items(&live["metadata"]["managedFields"]).filter(|entry| !is_our_apply(entry));
-        others.any(|entry| entry["fieldsV1"]["f:spec"].get(format!("f:{list}")).is_some())
+        let mut others =
+            items(&live["metadata"]["managedFields"]).filter(|entry| !is_our_apply(entry));
+        others.any(|entry| {
+            entry["fieldsV1"]["f:spec"]
+                .get(format!("f:{list}"))
+                .is_some()
+        })
     };
-    let is_stale = |list: &&str| live["spec"][list].is_array() && wanted["spec"][list].is_null() && !is_foreign(list);
-    droppable(desired.id.kind).iter().copied().filter(is_stale).collect()
+    let is_stale = |list: &&str| {
+        live["spec"][list].is_array() && wanted["spec"][list].is_null() && !is_foreign(list)
+    };
+    droppable(desired.id.kind)
+        .iter()
+        .copied()
+        .filter(is_stale)
+        .collect()
 }
 
 /// `managedFields` in which we own the stale lists, so that our next apply removes them. `None` if there are none.
 pub(super) fn reclaimed(desired: &Desired, live: &Value) -> Option<Value> {
     let stale = Some(stale(desired, live)).filter(|stale| !stale.is_empty())?;
-    let (mut ours, others): (Vec<Value>, Vec<Value>) =
-        items(&live["metadata"]["managedFields"]).cloned().partition(is_our_apply);
-    let mut ours = ours
-        .pop()
-        .unwrap_or_else(|| json!({"manager": marks::FIELD_MANAGER, "operation": "Apply", "fieldsType": "FieldsV1"}));
+    let (mut ours, others): (Vec<Value>, Vec<Value>) = items(&live["metadata"]["managedFields"])
+        .cloned()
+        .partition(is_our_apply);
+    let mut ours = ours.pop().unwrap_or_else(
+        || json!({"manager": marks::FIELD_MANAGER, "operation": "Apply", "fieldsType": "FieldsV1"}),
+    );
     // Under its old version the entry could lose them again before the apply.
     ours["apiVersion"] = desired.id.kind.at(desired.version).api_version().into();
     for list in stale {

@@ -14,7 +14,10 @@ pub(crate) struct ServedVersions(watch::Sender<Versions>);
 
 impl ServedVersions {
     pub fn of(&self, kind: &Kind) -> Kind {
-        self.0.borrow().get(kind).map_or(*kind, |version| kind.at(version))
+        self.0
+            .borrow()
+            .get(kind)
+            .map_or(*kind, |version| kind.at(version))
     }
 
     pub fn set(&self, kind: &'static Kind, version: &'static str) {

@@ -22,11 +22,15 @@ pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desire
     };
     let (mut pruned, mut dropped) = (desired.clone(), BTreeSet::new());
     for _ in 0..MAX_ROUNDS {
-        let answer = api.try_create(&desired.collection_path(), &pruned.json).await;
+        let answer = api
+            .try_create(&desired.collection_path(), &pruned.json)
+            .await;
         let refusal = match answer {
             Err(refusal) if refusal.code == 400 => refusal,
             // Without an answer we cannot say that the child is invalid for good.
-            Err(error) if matches!(error.code, 0 | 401 | 403 | 429 | 500..) && dropped.is_empty() => {
+            Err(error)
+                if matches!(error.code, 0 | 401 | 403 | 429 | 500..) && dropped.is_empty() =>
+            {
                 return Err(error.problem(format_args!("check the pod fields of {}", desired.id)));
             }
             _ => break,
@@ -37,7 +41,8 @@ pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desire
             break;
         }
         dropped.extend(removed);
-        object["metadata"]["annotations"][marks::DROPPED] = serde_json::json!(dropped).to_string().into();
+        object["metadata"]["annotations"][marks::DROPPED] =
+            serde_json::json!(dropped).to_string().into();
         pruned.json = object.to_string();
     }
     Ok((!dropped.is_empty()).then_some(pruned))
@@ -45,18 +50,30 @@ pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desire
 
 /// Strict decoding gives no causes, only a message with each path in quotes.
 fn named_in(message: &str, within: &str) -> BTreeSet<String> {
-    let quoted = |rest| serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok();
-    message.split("unknown field ").skip(1).filter_map(quoted).filter(|path| path.starts_with(within)).collect()
+    let quoted = |rest| {
+        serde_json::Deserializer::from_str(rest)
+            .into_iter::<String>()
+            .next()?
+            .ok()
+    };
+    message
+        .split("unknown field ")
+        .skip(1)
+        .filter_map(quoted)
+        .filter(|path| path.starts_with(within))
+        .collect()
 }
 
 #[test]
 fn only_the_named_fields_of_the_template_go() {
     use serde_json::{Value, json};
 
-    let message =
-        r#"strict decoding error: unknown field "spec.template.spec.containers[1].a.\"b", unknown field "spec.x""#;
+    let message = r#"strict decoding error: unknown field "spec.template.spec.containers[1].a.\"b", unknown field "spec.x""#;
     let with = |second: Value| json!({"spec": {"x": 1, "template": {"spec": {"containers": [{"a.\"b": 1}, second]}}}});
     let mut object = with(json!({"a.\"b": 1, "name": "n"}));
-    assert_eq!(dropped_fields::remove(&mut object, &named_in(message, TEMPLATE)).len(), 1);
+    assert_eq!(
+        dropped_fields::remove(&mut object, &named_in(message, TEMPLATE)).len(),
+        1
+    );
     assert_eq!(object, with(json!({"name": "n"})));
 }

@@ -69,13 +69,28 @@ impl Informer {
         }
         let is_contact = event.is_contact();
         match event {
-            Event::ListStarted => self.shared.cache.with(|cache| cache.begin_list(store, namespace)),
-            Event::Listed(object) => self.shared.cache.with(|cache| cache.put_listed(store, object)),
-            Event::ListEnded(version) => self.shared.cache.with(|cache| cache.end_list(store, namespace, version)),
-            Event::Applied(object) => drop(self.shared.cache.with(|cache| cache.put(store, object))),
+            Event::ListStarted => self
+                .shared
+                .cache
+                .with(|cache| cache.begin_list(store, namespace)),
+            Event::Listed(object) => self
+                .shared
+                .cache
+                .with(|cache| cache.put_listed(store, object)),
+            Event::ListEnded(version) => self
+                .shared
+                .cache
+                .with(|cache| cache.end_list(store, namespace, version)),
+            Event::Applied(object) => {
+                drop(self.shared.cache.with(|cache| cache.put(store, object)))
+            }
             Event::Deleted(object) => {
-                let version = text(&object["metadata"]["resourceVersion"]).parse().unwrap_or(u64::MAX);
-                self.shared.cache.with(|cache| cache.remove(store, &Key::of(&object["metadata"]), version));
+                let version = text(&object["metadata"]["resourceVersion"])
+                    .parse()
+                    .unwrap_or(u64::MAX);
+                self.shared
+                    .cache
+                    .with(|cache| cache.remove(store, &Key::of(&object["metadata"]), version));
             }
             Event::Synced if self.state() == SyncState::Synced => retry.succeeded(Instant::now()),
             Event::Synced => {
@@ -117,7 +132,11 @@ impl Informer {
         if !error.is_forbidden() || state != self.state() {
             tracing::warn!(%kind, namespace = self.namespace, %error, "cannot watch");
         }
-        let is_optional = self.watch.is_optional || self.shared.cache.with(|cache| health::is_optional(cache, kind));
+        let is_optional = self.watch.is_optional
+            || self
+                .shared
+                .cache
+                .with(|cache| health::is_optional(cache, kind));
         let is_dispensable = retry.is_denied() && is_optional;
         self.update_status(|status| {
             status.is_silent = error.is_timeout();
@@ -126,7 +145,11 @@ impl Informer {
             }
         });
         self.set_state(state);
-        if is_dispensable { Resume::Rarely } else { Resume::AfterBackoff }
+        if is_dispensable {
+            Resume::Rarely
+        } else {
+            Resume::AfterBackoff
+        }
     }
 
     /// Authorisation comes before routing, so without the right an absent kind answers 403 too.
@@ -139,8 +162,12 @@ impl Informer {
             return false;
         }
         for version in kind.versions() {
-            let Ok(group) = self.shared.api.get::<Value>(&version.group_path()).await else { return false };
-            if items(&group.unwrap_or_default()["resources"]).any(|served| served["name"] == kind.plural) {
+            let Ok(group) = self.shared.api.get::<Value>(&version.group_path()).await else {
+                return false;
+            };
+            if items(&group.unwrap_or_default()["resources"])
+                .any(|served| served["name"] == kind.plural)
+            {
                 return false;
             }
         }
@@ -149,8 +176,11 @@ impl Informer {
 
     /// Marks the kind as absent, unless what it would tell can be learnt in another way.
     async fn do_without(&self) -> Result<(), ApiError> {
-        let substitute =
-            if self.watch.kind == kind::SERVICE_CIDR { service_range::discover(&self.shared).await? } else { None };
+        let substitute = if self.watch.kind == kind::SERVICE_CIDR {
+            service_range::discover(&self.shared).await?
+        } else {
+            None
+        };
         match substitute {
             Some(object) => self.replace_contents(Some(object), SyncState::Synced),
             None => self.mark_absent(),
@@ -197,7 +227,10 @@ impl Informer {
     fn mark_absent(&self) {
         if self.state() != SyncState::Absent {
             let kind = self.watch.kind.resource_name();
-            tracing::info!(kind, "the cluster does not serve this kind, so we do without");
+            tracing::info!(
+                kind,
+                "the cluster does not serve this kind, so we do without"
+            );
         }
         self.replace_contents(None, SyncState::Absent);
     }
@@ -206,7 +239,9 @@ impl Informer {
         let (store, namespace) = (&self.store, self.namespace.as_str());
         self.shared.cache.with(|cache| {
             cache.begin_list(store, namespace);
-            object.into_iter().for_each(|object| cache.put_listed(store, object));
+            object
+                .into_iter()
+                .for_each(|object| cache.put_listed(store, object));
             cache.end_list(store, namespace, u64::MAX);
         });
         self.update_status(|status| status.last_contact = None);
@@ -218,17 +253,24 @@ impl Informer {
     }
 
     fn update_status(&self, update: impl FnOnce(&mut InformerStatus)) {
-        self.shared.cache.with(|cache| cache.informer_mut(&self.store, &self.namespace).map(update));
+        self.shared
+            .cache
+            .with(|cache| cache.informer_mut(&self.store, &self.namespace).map(update));
     }
 
     fn set_state(&self, state: SyncState) {
-        self.shared.cache.with(|cache| cache.set_state(&self.store, &self.namespace, state));
+        self.shared
+            .cache
+            .with(|cache| cache.set_state(&self.store, &self.namespace, state));
         self.shared.sync_changed.notify_waiters();
     }
 }
 
 /// Never returns if the crd_state can no longer change, as for a built-in kind.
-async fn wait_for(crd_state: &mut watch::Receiver<CrdState>, wanted: impl FnMut(&CrdState) -> bool) {
+async fn wait_for(
+    crd_state: &mut watch::Receiver<CrdState>,
+    wanted: impl FnMut(&CrdState) -> bool,
+) {
     if crd_state.wait_for(wanted).await.is_err() {
         std::future::pending::<()>().await;
     }

@@ -39,22 +39,41 @@ impl Cluster {
     ) -> Self {
         let declarations = || planners.iter().map(|planner| &planner.declaration);
         let cache = cache_for(controller, scope, declarations());
-        let custom_kinds = cache.stores.values().map(|store| store.watch.kind).filter(|kind| kind.custom);
-        let senders: Vec<_> = custom_kinds.map(|kind| (kind, watch::Sender::new(CrdState::Unknown))).collect();
+        let custom_kinds = cache
+            .stores
+            .values()
+            .map(|store| store.watch.kind)
+            .filter(|kind| kind.custom);
+        let senders: Vec<_> = custom_kinds
+            .map(|kind| (kind, watch::Sender::new(CrdState::Unknown)))
+            .collect();
         let shared = Arc::new(Shared {
             api: Api::new(client),
             cache: SharedCache::new(cache, wake),
-            own_kinds: declarations().filter(|it| it.reports_status).map(|it| it.kind()).collect(),
+            own_kinds: declarations()
+                .filter(|it| it.reports_status)
+                .map(|it| it.kind())
+                .collect(),
             forbidden_after,
             reconnections: watch::Sender::new(0),
             sync_changed: Notify::new(),
-            crds: senders.iter().map(|(kind, sender)| (*kind, sender.subscribe())).collect(),
+            crds: senders
+                .iter()
+                .map(|(kind, sender)| (*kind, sender.subscribe()))
+                .collect(),
             crd_contacts: Mutex::default(),
         });
-        let cluster = Self { shared, supervisor: Supervisor::default(), informers: Mutex::default() };
+        let cluster = Self {
+            shared,
+            supervisor: Supervisor::default(),
+            informers: Mutex::default(),
+        };
         for (kind, sender) in senders {
             let name = format!("the watch of the CRD {}", kind.resource_name());
-            cluster.supervisor.spawn(name, crd_watch::follow(cluster.shared.clone(), kind, sender));
+            cluster.supervisor.spawn(
+                name,
+                crd_watch::follow(cluster.shared.clone(), kind, sender),
+            );
         }
         cluster.start_informers();
         cluster
@@ -62,11 +81,19 @@ impl Cluster {
 
     /// Waits until every watch is synced, or known to be out of reach for now.
     pub async fn wait_for_sync(&self) {
-        let is_starting =
-            |store: &Store| store.informers.values().any(|informer| informer.state == SyncState::Starting);
+        let is_starting = |store: &Store| {
+            store
+                .informers
+                .values()
+                .any(|informer| informer.state == SyncState::Starting)
+        };
         loop {
             let changed = self.shared.sync_changed.notified();
-            if !self.shared.cache.with(|cache| cache.stores.values().any(is_starting)) {
+            if !self
+                .shared
+                .cache
+                .with(|cache| cache.stores.values().any(is_starting))
+            {
                 return;
             }
             changed.await;
@@ -94,23 +121,41 @@ impl Cluster {
         self.prepare(planners).await;
         overlay_unlabelled(api, cache, planners).await?;
         self.informers.lock().clear();
-        Ok(cache.with(|cache| std::mem::replace(cache, Cache::new(cache.controller, Scope::default(), Vec::new()))))
+        Ok(cache.with(|cache| {
+            std::mem::replace(
+                cache,
+                Cache::new(cache.controller, Scope::default(), Vec::new()),
+            )
+        }))
     }
 
     /// For each kind that is watched, the longest that one of its watches has shown no sign of life.
     pub fn silences(&self) -> BTreeMap<&'static str, Duration> {
         let mut silences = self.shared.cache.with(|cache| health::silences(cache));
-        let longest = self.shared.crd_contacts.lock().values().map(|contact| contact.time.elapsed()).max();
+        let longest = self
+            .shared
+            .crd_contacts
+            .lock()
+            .values()
+            .map(|contact| contact.time.elapsed())
+            .max();
         silences.extend(longest.map(|silence| (kind::CRD.name, silence)));
         silences
     }
 
     /// Lists why this replica could not do its job if it led.
     pub fn obstacles(&self) -> Vec<String> {
-        let mut obstacles = self.shared.cache.with(|cache| health::obstacles(cache, true));
+        let mut obstacles = self
+            .shared
+            .cache
+            .with(|cache| health::obstacles(cache, true));
         let contacts = self.shared.crd_contacts.lock();
         let silent = contacts.iter().filter(|(_, contact)| contact.is_silent);
-        obstacles.extend(silent.map(|(kind, _)| format!("the watch of the CRD {} is silent", kind.resource_name())));
+        obstacles.extend(
+            silent.map(|(kind, _)| {
+                format!("the watch of the CRD {} is silent", kind.resource_name())
+            }),
+        );
         obstacles
     }
 
@@ -132,7 +177,9 @@ impl Cluster {
                     let name = format!("the watch of {}", store.watch.kind.resource_name());
                     AbortOnDropHandle::new(self.supervisor.spawn(name, informer.run()))
                 };
-                running.entry(id.clone()).or_insert_with(|| store.informers.keys().map(start).collect());
+                running
+                    .entry(id.clone())
+                    .or_insert_with(|| store.informers.keys().map(start).collect());
             }
         });
     }

@@ -43,7 +43,10 @@ pub(super) enum Event {
 impl Event {
     /// Whether it shows that the watch works, which a list does not.
     pub fn is_contact(&self) -> bool {
-        !matches!(self, Self::ListStarted | Self::Listed(_) | Self::ListEnded(_))
+        !matches!(
+            self,
+            Self::ListStarted | Self::Listed(_) | Self::ListEnded(_)
+        )
     }
 }
 
@@ -64,7 +67,12 @@ pub(super) struct ListWatch<'a> {
 
 impl<'a> ListWatch<'a> {
     pub fn new(api: &'a Api, watch: &'a Watch, namespace: &'a str) -> Self {
-        Self { api, watch, namespace, is_suspect: false }
+        Self {
+            api,
+            watch,
+            namespace,
+            is_suspect: false,
+        }
     }
 
     /// Runs until a watch fails. Only one that ended cleanly is resumed: after any other, etcd may have been restored,
@@ -75,7 +83,10 @@ impl<'a> ListWatch<'a> {
         error
     }
 
-    async fn follow(&mut self, handle: &mut impl FnMut(Event)) -> Result<std::convert::Infallible, ApiError> {
+    async fn follow(
+        &mut self,
+        handle: &mut impl FnMut(Event),
+    ) -> Result<std::convert::Infallible, ApiError> {
         handle(Event::ListStarted);
         let mut failure = None;
         let each = |json: &[u8]| match parse(json) {
@@ -92,15 +103,25 @@ impl<'a> ListWatch<'a> {
             // The server ends a kind's watches when its CRD changes, which tells even those who may not watch CRDs.
             let ended_early = started.elapsed().as_secs() < u64::from(*WATCH_SECONDS.start());
             if ended_early || versions_tried.elapsed() >= RARE_RETRY {
-                self.api.look_for_better_version(self.watch.kind, self.namespace).await;
+                self.api
+                    .look_for_better_version(self.watch.kind, self.namespace)
+                    .await;
                 versions_tried = Instant::now();
             }
             sleep_until(started + SHORTEST_ROUND).await;
         }
     }
 
-    async fn watch_once(&mut self, version: &mut String, handle: &mut impl FnMut(Event)) -> Result<(), ApiError> {
-        let seconds = if self.is_suspect { TRIAL_SECONDS } else { fastrand::u32(WATCH_SECONDS) };
+    async fn watch_once(
+        &mut self,
+        version: &mut String,
+        handle: &mut impl FnMut(Event),
+    ) -> Result<(), ApiError> {
+        let seconds = if self.is_suspect {
+            TRIAL_SECONDS
+        } else {
+            fastrand::u32(WATCH_SECONDS)
+        };
         let end = Instant::now() + Duration::from_secs(seconds.into());
         // While events keep coming it is alive, however late it is.
         let time_left = || end.saturating_duration_since(Instant::now()) + GRACE;
@@ -111,9 +132,18 @@ impl<'a> ListWatch<'a> {
         }
         loop {
             let mut line = Vec::new();
-            let next = async { lines.read_until(b'\n', &mut line).await.map_err(ApiError::unanswered) };
+            let next = async {
+                lines
+                    .read_until(b'\n', &mut line)
+                    .await
+                    .map_err(ApiError::unanswered)
+            };
             let has_ended = self.api.within(time_left(), next).await? == 0;
-            let event = if has_ended { Event::Contact } else { decode(&line, version)? };
+            let event = if has_ended {
+                Event::Contact
+            } else {
+                decode(&line, version)?
+            };
             handle(event);
             if std::mem::take(&mut self.is_suspect) {
                 handle(Event::Synced);
@@ -129,7 +159,9 @@ impl<'a> ListWatch<'a> {
 fn decode(line: &[u8], version: &mut String) -> Result<Event, ApiError> {
     let WatchEvent { r#type, object } = serde_json::from_slice(line).map_err(unreadable)?;
     if r#type == "ERROR" {
-        return Err(serde_json::from_str::<Status>(object.get()).map_or_else(unreadable, ApiError::from));
+        return Err(
+            serde_json::from_str::<Status>(object.get()).map_or_else(unreadable, ApiError::from)
+        );
     }
     let object = parse(object.get().as_bytes())?;
     text(&object["metadata"]["resourceVersion"]).clone_into(version);

@@ -29,22 +29,39 @@ pub(super) struct Retry {
 impl Retry {
     pub fn new(forbidden_after: Duration) -> Self {
         let (backoff, synced_at, failing_since, refused_since, is_denied) = Default::default();
-        Self { forbidden_after, backoff, synced_at, failing_since, refused_since, is_denied }
+        Self {
+            forbidden_after,
+            backoff,
+            synced_at,
+            failing_since,
+            refused_since,
+            is_denied,
+        }
     }
 
     pub fn succeeded(&mut self, now: Instant) {
         let synced_at = self.synced_at.or(Some(now));
-        *self = Self { backoff: self.backoff, synced_at, ..Self::new(self.forbidden_after) };
+        *self = Self {
+            backoff: self.backoff,
+            synced_at,
+            ..Self::new(self.forbidden_after)
+        };
     }
 
     pub fn failed(&mut self, error: &ApiError, own_kind_is_listed: bool, now: Instant) {
-        if self.synced_at.take().is_some_and(|since| now - since > STABLE) {
+        if self
+            .synced_at
+            .take()
+            .is_some_and(|since| now - since > STABLE)
+        {
             self.backoff = Backoff::default();
         }
         self.failing_since.get_or_insert(now);
         let counts = error.is_forbidden() && (own_kind_is_listed || self.forbidden_after.is_zero());
         self.refused_since = counts.then(|| self.refused_since.unwrap_or(now));
-        self.is_denied |= self.refused_since.is_some_and(|since| now - since >= self.forbidden_after);
+        self.is_denied |= self
+            .refused_since
+            .is_some_and(|since| now - since >= self.forbidden_after);
     }
 
     /// Once true, it stays so until a try succeeds.
@@ -59,7 +76,11 @@ impl Retry {
     pub fn next_delay(&mut self, now: Instant) -> Duration {
         let is_early = self.failing_since.is_none_or(|since| now - since < EARLY);
         let delay = self.backoff.next_delay();
-        if is_early { delay.min(EARLY_DELAY.mul_f64(1.0 - fastrand::f64() / 4.0)) } else { delay }
+        if is_early {
+            delay.min(EARLY_DELAY.mul_f64(1.0 - fastrand::f64() / 4.0))
+        } else {
+            delay
+        }
     }
 }
 
@@ -74,7 +95,11 @@ mod tests {
             let now = start + Duration::from_secs(second);
             match code {
                 200 => retry.succeeded(now),
-                _ => retry.failed(&kube::core::Status::default().with_code(code).into(), own_kind_is_listed, now),
+                _ => retry.failed(
+                    &kube::core::Status::default().with_code(code).into(),
+                    own_kind_is_listed,
+                    now,
+                ),
             }
         }
         retry.is_denied()
@@ -84,14 +109,26 @@ mod tests {
     fn only_thirty_seconds_of_refusals_beside_a_working_list_are_a_denial() {
         assert!(is_denied_after(&[(0, 403, true), (30, 403, true)]));
         assert!(!is_denied_after(&[(0, 403, true), (29, 403, true)]));
-        assert!(!is_denied_after(&[(0, 403, false), (100, 403, false), (101, 403, true)]));
-        assert!(!is_denied_after(&[(0, 403, true), (15, 500, true), (30, 403, true)]));
+        assert!(!is_denied_after(&[
+            (0, 403, false),
+            (100, 403, false),
+            (101, 403, true)
+        ]));
+        assert!(!is_denied_after(&[
+            (0, 403, true),
+            (15, 500, true),
+            (30, 403, true)
+        ]));
     }
 
     #[test]
     fn a_denial_outlasts_an_outage_and_ends_with_a_success() {
         let denied = [(0, 403, true), (30, 403, true)];
-        assert!(is_denied_after(&[&denied[..], &[(330, 500, false)]].concat()));
-        assert!(!is_denied_after(&[&denied[..], &[(330, 200, true), (360, 403, true)]].concat()));
+        assert!(is_denied_after(
+            &[&denied[..], &[(330, 500, false)]].concat()
+        ));
+        assert!(!is_denied_after(
+            &[&denied[..], &[(330, 200, true), (360, 403, true)]].concat()
+        ));
     }
 }

@@ -13,17 +13,26 @@ const BEFORE_RANGE: &str = "The range of valid IPs is ";
 
 /// The ServiceCIDR that a newer cluster would have, or `None` if the server does not name its range.
 pub(super) async fn discover(shared: &Shared) -> Result<Option<Value>, ApiError> {
-    let served = shared.cache.with(|cache| cache.scope.namespaces.first().cloned());
+    let served = shared
+        .cache
+        .with(|cache| cache.scope.namespaces.first().cloned());
     let namespace = served.as_deref().unwrap_or(shared.api.default_namespace());
     let mut ranges = Vec::new();
     for family in CANDIDATES {
         for address in family {
             let spec = json!({"clusterIP": address, "ports": [{"port": 443}]});
             let service = json!({"metadata": {"generateName": "flotilla-range-"}, "spec": spec});
-            match shared.api.try_create(&SERVICE.collection_path(namespace), &service).await {
+            match shared
+                .api
+                .try_create(&SERVICE.collection_path(namespace), &service)
+                .await
+            {
                 Ok(_) => {}
                 Err(refusal) if matches!(refusal.code, 400 | 422) => {
-                    let named = refusal.causes.iter().find_map(|cause| cause.message.rsplit_once(BEFORE_RANGE));
+                    let named = refusal
+                        .causes
+                        .iter()
+                        .find_map(|cause| cause.message.rsplit_once(BEFORE_RANGE));
                     ranges.extend(named.map(|(_, range)| range.to_owned()));
                     break;
                 }
@@ -36,5 +45,7 @@ pub(super) async fn discover(shared: &Shared) -> Result<Option<Value>, ApiError>
         return Ok(None);
     }
     tracing::info!(?ranges, "learnt the Service range from a dry run");
-    Ok(Some(json!({"metadata": {"name": "kubernetes"}, "spec": {"cidrs": ranges}})))
+    Ok(Some(
+        json!({"metadata": {"name": "kubernetes"}, "spec": {"cidrs": ranges}}),
+    ))
 }

@@ -39,11 +39,16 @@ const ALWAYS_SERVED: CrdState = CrdState::Present(String::new(), None);
 
 impl Shared {
     pub(super) fn crd_state(&self, kind: &Kind) -> CrdState {
-        self.crds.get(kind).map_or(ALWAYS_SERVED, |crd| crd.borrow().clone())
+        self.crds
+            .get(kind)
+            .map_or(ALWAYS_SERVED, |crd| crd.borrow().clone())
     }
 
     pub(super) fn crd_changes(&self, kind: &Kind) -> watch::Receiver<CrdState> {
-        self.crds.get(kind).cloned().unwrap_or_else(|| watch::channel(ALWAYS_SERVED).1)
+        self.crds
+            .get(kind)
+            .cloned()
+            .unwrap_or_else(|| watch::channel(ALWAYS_SERVED).1)
     }
 
     pub(super) fn is_own_kind(&self, kind: &Kind) -> bool {
@@ -53,12 +58,24 @@ impl Shared {
     /// Whether the API server knows our rights, as one that is restarting does not.
     pub(super) fn own_kind_is_listed(&self) -> bool {
         self.cache.with(|cache| {
-            let mut own = cache.stores.values().filter(|store| self.is_own_kind(store.watch.kind));
-            own.any(|store| store.informers.values().any(|informer| informer.state == SyncState::Synced))
+            let mut own = cache
+                .stores
+                .values()
+                .filter(|store| self.is_own_kind(store.watch.kind));
+            own.any(|store| {
+                store
+                    .informers
+                    .values()
+                    .any(|informer| informer.state == SyncState::Synced)
+            })
         })
     }
 
     pub(super) fn sync_state(&self, store: &StoreId, namespace: &str) -> SyncState {
-        self.cache.with(|cache| cache.informer(store, namespace).map_or(SyncState::Starting, |it| it.state.clone()))
+        self.cache.with(|cache| {
+            cache
+                .informer(store, namespace)
+                .map_or(SyncState::Starting, |it| it.state.clone())
+        })
     }
 }

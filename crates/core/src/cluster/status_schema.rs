@@ -60,22 +60,37 @@ impl StatusSchemas {
     pub async fn get(&self, shared: &Shared, kind: &'static Kind) -> Result<Arc<Value>, ApiError> {
         let mut schemas = self.0.lock().await;
         let crd_state = shared.crd_state(kind);
-        if let Some((_, schema)) = schemas.get(kind).filter(|(read_at, _)| *read_at == crd_state) {
+        if let Some((_, schema)) = schemas
+            .get(kind)
+            .filter(|(read_at, _)| *read_at == crd_state)
+        {
             return Ok(schema.clone());
         }
-        let root = match shared.api.get::<Crd>(&kind::CRD.path("", &kind.resource_name())).await {
+        let root = match shared
+            .api
+            .get::<Crd>(&kind::CRD.path("", &kind.resource_name()))
+            .await
+        {
             // Everyone may read the OpenAPI document, but it lags behind the CRD.
             Err(error) if error.is_forbidden() => {
-                let document = shared.api.get::<OpenApi>(&format!("/openapi/v3{}", kind.group_path())).await?;
-                let mut roots = document.into_iter().flat_map(|document| document.components.schemas.into_values());
+                let document = shared
+                    .api
+                    .get::<OpenApi>(&format!("/openapi/v3{}", kind.group_path()))
+                    .await?;
+                let mut roots = document
+                    .into_iter()
+                    .flat_map(|document| document.components.schemas.into_values());
                 roots.find(|root| items(&root.kinds).any(|served| served["kind"] == kind.name))
             }
             crd => (crd?.into_iter().flat_map(|crd| crd.spec.versions))
                 .find(|version| version.name == kind.version)
                 .and_then(|mut version| version.schema.remove("openAPIV3Schema")),
         };
-        let schema =
-            Arc::new(root.ok_or_else(|| ApiError::unanswered("its schema is not published yet"))?.properties.status);
+        let schema = Arc::new(
+            root.ok_or_else(|| ApiError::unanswered("its schema is not published yet"))?
+                .properties
+                .status,
+        );
         schemas.insert(kind, (crd_state, schema.clone()));
         Ok(schema)
     }

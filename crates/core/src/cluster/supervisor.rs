@@ -22,8 +22,17 @@ impl Supervisor {
 
     /// Returns once a task has ended or panicked.
     pub async fn failure(&self) -> anyhow::Error {
-        let name = self.0.subscribe().wait_for(Option::is_some).await.ok().and_then(|name| name.clone());
-        anyhow::anyhow!("{} has ended, and the controller cannot work without it", name.unwrap_or_default())
+        let name = self
+            .0
+            .subscribe()
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|name| name.clone());
+        anyhow::anyhow!(
+            "{} has ended, and the controller cannot work without it",
+            name.unwrap_or_default()
+        )
     }
 }
 
@@ -34,5 +43,11 @@ async fn a_task_that_panics_is_a_failure_and_one_that_is_aborted_is_not() {
     aborted.abort();
     assert!(aborted.await.is_err() && supervisor.failure().now_or_never().is_none());
     supervisor.spawn("the second".into(), async { panic!("on purpose") });
-    assert!(supervisor.failure().await.to_string().starts_with("the second has ended"));
+    assert!(
+        supervisor
+            .failure()
+            .await
+            .to_string()
+            .starts_with("the second has ended")
+    );
 }

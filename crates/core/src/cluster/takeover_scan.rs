@@ -46,15 +46,30 @@ struct ScannedAnnotations {
 }
 
 /// Scans the kinds that can be listed now, and returns the scans of the others.
-pub(super) async fn scan_listed_kinds<'a>(shared: &'a Shared, planners: &'a [Registered]) -> Vec<Scan<'a>> {
-    let kinds = planners.iter().flat_map(|planner| &planner.declaration.children).map(|watch| watch.kind);
+pub(super) async fn scan_listed_kinds<'a>(
+    shared: &'a Shared,
+    planners: &'a [Registered],
+) -> Vec<Scan<'a>> {
+    let kinds = planners
+        .iter()
+        .flat_map(|planner| &planner.declaration.children)
+        .map(|watch| watch.kind);
     let mut late = Vec::new();
     for kind in kinds.collect::<BTreeSet<_>>() {
-        let namespaces: Vec<String> = shared
-            .cache
-            .with(|cache| cache.declared(kind).iter().flat_map(|it| it.informers.keys().cloned()).collect());
+        let namespaces: Vec<String> = shared.cache.with(|cache| {
+            cache
+                .declared(kind)
+                .iter()
+                .flat_map(|it| it.informers.keys().cloned())
+                .collect()
+        });
         for namespace in namespaces {
-            let scan = Scan { shared, planners, kind, namespace };
+            let scan = Scan {
+                shared,
+                planners,
+                kind,
+                namespace,
+            };
             scan.set_state(SyncState::Starting);
             if !scan.is_listed() || !scan.try_once().await {
                 late.push(scan);
@@ -81,11 +96,15 @@ impl Scan<'_> {
     }
 
     fn is_listed(&self) -> bool {
-        self.shared.sync_state(&StoreId::Declared(self.kind), &self.namespace) == SyncState::Synced
+        self.shared
+            .sync_state(&StoreId::Declared(self.kind), &self.namespace)
+            == SyncState::Synced
     }
 
     fn set_state(&self, state: SyncState) {
-        self.shared.cache.with(|cache| cache.set_scan(self.kind, &self.namespace, state));
+        self.shared
+            .cache
+            .with(|cache| cache.set_scan(self.kind, &self.namespace, state));
     }
 
     async fn try_once(&self) -> bool {
@@ -95,37 +114,69 @@ impl Scan<'_> {
         };
         let kind = self.kind;
         tracing::warn!(%kind, %error, "cannot look for children to take over");
-        self.set_state(SyncState::Failed(
-            error.problem(format_args!("look for {} to take over", kind.resource_name())),
-        ));
+        self.set_state(SyncState::Failed(error.problem(format_args!(
+            "look for {} to take over",
+            kind.resource_name()
+        ))));
         false
     }
 
     async fn list(&self) -> Result<(), ApiError> {
-        let (Shared { api, cache, .. }, kind, namespace) = (self.shared, self.kind, self.namespace.as_str());
+        let (Shared { api, cache, .. }, kind, namespace) =
+            (self.shared, self.kind, self.namespace.as_str());
         let note = |owner: Id, child: Key| {
-            cache.with(|cache| cache.unlabelled.entry(owner).or_default().insert(Id { kind, key: child }));
+            cache.with(|cache| {
+                cache
+                    .unlabelled
+                    .entry(owner)
+                    .or_default()
+                    .insert(Id { kind, key: child })
+            });
         };
         let planned = cache.with(|cache| cache.planned.clone());
         let by_reference = |json: &[u8]| {
-            let metadata = serde_json::from_slice(json).map(|it: Scanned| json!(it.metadata)).unwrap_or_default();
-            if let Some(owner) = Owner::from_metadata(&metadata).and_then(|owner| owner.id_among(&planned)) {
+            let metadata = serde_json::from_slice(json)
+                .map(|it: Scanned| json!(it.metadata))
+                .unwrap_or_default();
+            if let Some(owner) =
+                Owner::from_metadata(&metadata).and_then(|owner| owner.id_among(&planned))
+            {
                 note(owner, Key::of(&metadata));
             }
         };
-        api.list(&Watch::metadata(kind).label_selector(cache.without_our_label()), namespace, by_reference).await?;
+        api.list(
+            &Watch::metadata(kind).label_selector(cache.without_our_label()),
+            namespace,
+            by_reference,
+        )
+        .await?;
 
         for Registered { declaration, .. } in self.planners {
             let watch = declaration.children.iter().find(|watch| watch.kind == kind);
-            let remote = watch.and_then(Watch::named_namespace).filter(|it| [*it, ""].contains(&namespace));
-            let (Some(remote), Some(legacy_owner)) = (remote, declaration.legacy_owner) else { continue };
+            let remote = watch
+                .and_then(Watch::named_namespace)
+                .filter(|it| [*it, ""].contains(&namespace));
+            let (Some(remote), Some(legacy_owner)) = (remote, declaration.legacy_owner) else {
+                continue;
+            };
             let by_shape = |json: &[u8]| {
                 let object = parse(json).unwrap_or_default();
                 if let Some(key) = legacy_owner(kind, &object) {
-                    note(Id { kind: declaration.kind(), key }, Key::of(&object["metadata"]));
+                    note(
+                        Id {
+                            kind: declaration.kind(),
+                            key,
+                        },
+                        Key::of(&object["metadata"]),
+                    );
                 }
             };
-            api.list(&Watch::whole(kind).label_selector(cache.without_our_label()), remote, by_shape).await?;
+            api.list(
+                &Watch::whole(kind).label_selector(cache.without_our_label()),
+                remote,
+                by_shape,
+            )
+            .await?;
         }
         Ok(())
     }

@@ -24,7 +24,9 @@ pub(super) async fn learn(shared: &Shared) {
         }
         sleep(retry.next_delay(Instant::now())).await;
     };
-    shared.cache.with(|cache| cache.minor_version = answer.and_then(|answer| minor(text(&answer["gitVersion"]))));
+    shared.cache.with(|cache| {
+        cache.minor_version = answer.and_then(|answer| minor(text(&answer["gitVersion"])))
+    });
 }
 
 fn minor(version: &str) -> Option<u32> {
@@ -33,5 +35,8 @@ fn minor(version: &str) -> Option<u32> {
 
 #[test]
 fn a_distributions_suffix_does_not_matter() {
-    assert_eq!(["v1.34.3", "v1.29.15-eks-b707fbb", "v2.0.0", ""].map(minor), [Some(34), Some(29), None, None]);
+    assert_eq!(
+        ["v1.34.3", "v1.29.15-eks-b707fbb", "v2.0.0", ""].map(minor),
+        [Some(34), Some(29), None, None]
+    );
 }

@@ -14,8 +14,8 @@ use crate::cache::{SharedCache, StoreId};
 use crate::client::{Applier, EventRecorder, delete_object};
 use crate::k8s::{ApiError, Id, Kind, Object, Watch};
 use crate::reconcile::{
-    Backoff, ChildWrite, Clients, Holder, NewEvent, Pending, Reader, ServerState, StatusWriter, Writer, adopt_orphans,
-    obstacle,
+    Backoff, ChildWrite, Clients, Holder, NewEvent, Pending, Reader, ServerState, StatusWriter,
+    Writer, adopt_orphans, obstacle,
 };
 use crate::telemetry::Metrics;
 
@@ -42,7 +42,11 @@ impl LiveWriter {
     }
 
     pub fn clients(&self) -> Clients<'_> {
-        Clients { reader: &self.shared.api, writer: self, status: self }
+        Clients {
+            reader: &self.shared.api,
+            writer: self,
+            status: self,
+        }
     }
 }
 
@@ -60,7 +64,10 @@ impl Writer for LiveWriter {
     }
 
     fn server_state(&self, kind: &Kind) -> ServerState {
-        ServerState { crd: self.shared.crd_state(kind), reconnections: *self.shared.reconnections.borrow() }
+        ServerState {
+            crd: self.shared.crd_state(kind),
+            reconnections: *self.shared.reconnections.borrow(),
+        }
     }
 
     fn spare_requests(&self) -> Option<&Semaphore> {
@@ -77,25 +84,45 @@ impl Writer for LiveWriter {
         let holder = self.cache().with(|cache| {
             cache.read_one(&reader, StoreId::Declared(place.kind), &place.key);
             let others = cache.open_narrow(&reader, others);
-            cache.require_store(&reader, &others).map(|()| cache.read_one(&reader, others, &place.key))
+            cache
+                .require_store(&reader, &others)
+                .map(|()| cache.read_one(&reader, others, &place.key))
         });
         match holder {
-            Ok(holder) => holder.and_then(|holder| obstacle(resource, &holder)).map_or(Holder::Gone, Holder::Present),
+            Ok(holder) => holder
+                .and_then(|holder| obstacle(resource, &holder))
+                .map_or(Holder::Gone, Holder::Present),
             Err(_) => Holder::Unknown,
         }
     }
 
     fn apply<'a>(
         &'a self,
-        ChildWrite { resource, desired, cached, hints }: ChildWrite<'a>,
+        ChildWrite {
+            resource,
+            desired,
+            cached,
+            hints,
+        }: ChildWrite<'a>,
     ) -> Pending<'a, Arc<Object>> {
         Box::pin(async move {
-            let applier = Applier { api: &self.shared.api, cache: self.cache(), resource };
+            let applier = Applier {
+                api: &self.shared.api,
+                cache: self.cache(),
+                resource,
+            };
             let written = applier.write(desired, cached, hints).await?;
             if hints.is_drift {
-                self.metrics.drift_repairs.with_label_values(&[desired.id.kind.name]).inc();
+                self.metrics
+                    .drift_repairs
+                    .with_label_values(&[desired.id.kind.name])
+                    .inc();
             }
-            let verb = if hints.is_drift { "repaired" } else { "applied" };
+            let verb = if hints.is_drift {
+                "repaired"
+            } else {
+                "applied"
+            };
             tracing::info!(resource = %resource.id(), child = %desired.id, "{verb}");
             Ok(written)
         })
@@ -124,11 +151,19 @@ impl Writer for LiveWriter {
 
     fn evict<'a>(&'a self, pod: &'a Object) -> Pending<'a, ()> {
         Box::pin(async move {
-            self.shared.api.evict(pod).await.map_err(|error| error.problem(format_args!("evict {}", pod.id())))
+            self.shared
+                .api
+                .evict(pod)
+                .await
+                .map_err(|error| error.problem(format_args!("evict {}", pod.id())))
         })
     }
 
-    fn publish<'a>(&'a self, event: NewEvent<'a>, backoff: &'a mut Backoff) -> BoxFuture<'a, Option<Instant>> {
+    fn publish<'a>(
+        &'a self,
+        event: NewEvent<'a>,
+        backoff: &'a mut Backoff,
+    ) -> BoxFuture<'a, Option<Instant>> {
         Box::pin(async move { self.events.publish(&self.shared.api, &event, backoff).await })
     }
 }
@@ -142,7 +177,11 @@ impl StatusWriter for LiveWriter {
         self.status_schemas.forget(kind).boxed()
     }
 
-    fn patch_status<'a>(&'a self, resource: &'a Object, patch: Value) -> Pending<'a, Value, ApiError> {
+    fn patch_status<'a>(
+        &'a self,
+        resource: &'a Object,
+        patch: Value,
+    ) -> Pending<'a, Value, ApiError> {
         self.shared.api.patch(resource, "/status", patch).boxed()
     }
 }

@@ -10,8 +10,12 @@ use kube::core::response::{Status, StatusCause, reason as status_reason};
 use super::problem::{Class, Problem, reason};
 
 /// How the server ends a cause that forbids a change to a field.
-const IMMUTABLE: [&str; 4] =
-    ["is immutable", "is immutable when `immutable` is set", "may not change once set", "cannot change roleRef"];
+const IMMUTABLE: [&str; 4] = [
+    "is immutable",
+    "is immutable when `immutable` is set",
+    "may not change once set",
+    "cannot change roleRef",
+];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ApiError {
@@ -24,11 +28,17 @@ pub(crate) struct ApiError {
 
 impl ApiError {
     pub fn unanswered(cause: impl fmt::Display) -> Self {
-        Self { message: cause.to_string(), ..Self::default() }
+        Self {
+            message: cause.to_string(),
+            ..Self::default()
+        }
     }
 
     pub fn timeout(message: &str) -> Self {
-        Self { reason: status_reason::TIMEOUT.into(), ..Self::unanswered(message) }
+        Self {
+            reason: status_reason::TIMEOUT.into(),
+            ..Self::unanswered(message)
+        }
     }
 
     /// Whether we gave up waiting on a connection that seemed to be open.
@@ -59,7 +69,8 @@ impl ApiError {
 
     /// Whether the object in that place is not the one whose UID we named.
     pub fn is_uid_mismatch(&self) -> bool {
-        self.field_causes().any(|cause| cause.field == "metadata.uid")
+        self.field_causes()
+            .any(|cause| cause.field == "metadata.uid")
     }
 
     /// Whether the same object will be refused until the server or the CRD changes. A policy and a port that is in use
@@ -74,7 +85,8 @@ impl ApiError {
     }
 
     pub fn is_immutable(&self) -> bool {
-        let forbids_change = |cause: &StatusCause| IMMUTABLE.iter().any(|end| cause.message.ends_with(end));
+        let forbids_change =
+            |cause: &StatusCause| IMMUTABLE.iter().any(|end| cause.message.ends_with(end));
         self.is_invalid() && self.field_causes().any(forbids_change)
     }
 
@@ -93,7 +105,9 @@ impl ApiError {
 
     /// The causes that the server's own validation found. Those of an admission policy have no type.
     fn field_causes(&self) -> impl Iterator<Item = &StatusCause> {
-        self.causes.iter().filter(|cause| !cause.reason.is_empty() && !self.is_from_webhook())
+        self.causes
+            .iter()
+            .filter(|cause| !cause.reason.is_empty() && !self.is_from_webhook())
     }
 
     /// A webhook chooses its own code and causes, and the server marks them only by this start.
@@ -104,18 +118,37 @@ impl ApiError {
     /// An object that cannot be decoded is refused without any cause.
     fn misfits_schema(&self) -> bool {
         match self.code {
-            400 => self.message.split_once(' ').is_some_and(|(_kind, rest)| rest.starts_with("in version \"")),
-            500 => ["failed to create typed patch object", "failed to convert new object"]
-                .iter()
-                .any(|start| self.message.starts_with(start)),
+            400 => self
+                .message
+                .split_once(' ')
+                .is_some_and(|(_kind, rest)| rest.starts_with("in version \"")),
+            500 => [
+                "failed to create typed patch object",
+                "failed to convert new object",
+            ]
+            .iter()
+            .any(|start| self.message.starts_with(start)),
             _ => false,
         }
     }
 }
 
 impl From<Status> for ApiError {
-    fn from(Status { code, message, reason, details, .. }: Status) -> Self {
-        Self { code, message, reason, causes: details.map(|details| details.causes).unwrap_or_default() }
+    fn from(
+        Status {
+            code,
+            message,
+            reason,
+            details,
+            ..
+        }: Status,
+    ) -> Self {
+        Self {
+            code,
+            message,
+            reason,
+            causes: details.map(|details| details.causes).unwrap_or_default(),
+        }
     }
 }
 
@@ -141,7 +174,10 @@ mod tests {
     use super::*;
 
     fn error(code: u16, message: &str, causes: &[(&str, &str)]) -> ApiError {
-        let causes: Vec<_> = causes.iter().map(|(reason, text)| json!({"reason": reason, "message": text})).collect();
+        let causes: Vec<_> = causes
+            .iter()
+            .map(|(reason, text)| json!({"reason": reason, "message": text}))
+            .collect();
         let status = json!({"code": code, "message": message, "details": {"causes": causes}});
         serde_json::from_value::<Status>(status).unwrap().into()
     }
@@ -149,17 +185,52 @@ mod tests {
     #[test]
     fn only_a_refusal_that_cannot_heal_is_terminal() {
         let required = [("FieldValueRequired", "Required value")];
-        let port = [("FieldValueInvalid", "Invalid value: 30000: provided port is already allocated")];
+        let port = [(
+            "FieldValueInvalid",
+            "Invalid value: 30000: provided port is already allocated",
+        )];
         for (error, class) in [
-            (error(422, "Service \"a\" is invalid", &required), Class::Terminal),
-            (error(500, "failed to create typed patch object: .spec.x: not declared", &[]), Class::Terminal),
-            (error(400, "Job in version \"v1\" cannot be handled as a Job", &[]), Class::Terminal),
-            (error(422, "services \"a\" is forbidden", &[("", "a policy denied the request")]), Class::Transient),
-            (error(422, "admission webhook \"w\" denied the request", &required), Class::Transient),
-            (error(409, "admission webhook \"w\" denied the request", &[]), Class::Transient),
-            (error(422, "Service \"a\" is invalid", &port), Class::Transient),
+            (
+                error(422, "Service \"a\" is invalid", &required),
+                Class::Terminal,
+            ),
+            (
+                error(
+                    500,
+                    "failed to create typed patch object: .spec.x: not declared",
+                    &[],
+                ),
+                Class::Terminal,
+            ),
+            (
+                error(400, "Job in version \"v1\" cannot be handled as a Job", &[]),
+                Class::Terminal,
+            ),
+            (
+                error(
+                    422,
+                    "services \"a\" is forbidden",
+                    &[("", "a policy denied the request")],
+                ),
+                Class::Transient,
+            ),
+            (
+                error(422, "admission webhook \"w\" denied the request", &required),
+                Class::Transient,
+            ),
+            (
+                error(409, "admission webhook \"w\" denied the request", &[]),
+                Class::Transient,
+            ),
+            (
+                error(422, "Service \"a\" is invalid", &port),
+                Class::Transient,
+            ),
             (error(403, "exceeded quota", &[]), Class::Transient),
-            (error(409, "the object has been modified", &[]), Class::Stale),
+            (
+                error(409, "the object has been modified", &[]),
+                Class::Stale,
+            ),
             (ApiError::unanswered("connection refused"), Class::Transient),
         ] {
             assert_eq!(error.problem("write").class, class, "{error}");
@@ -168,12 +239,33 @@ mod tests {
 
     #[test]
     fn a_name_or_a_value_cannot_pass_for_a_cause() {
-        for words in ["field is immutable", "admission webhook", "is already allocated", "metadata.uid"] {
+        for words in [
+            "field is immutable",
+            "admission webhook",
+            "is already allocated",
+            "metadata.uid",
+        ] {
             let cause = format!("Duplicate value: {words:?}");
-            let error =
-                error(422, &format!("Service {words:?} is invalid: {cause}"), &[("FieldValueDuplicate", &cause)]);
-            assert!(error.is_invalid() && !error.is_immutable() && !error.is_uid_mismatch(), "{words}");
+            let error = error(
+                422,
+                &format!("Service {words:?} is invalid: {cause}"),
+                &[("FieldValueDuplicate", &cause)],
+            );
+            assert!(
+                error.is_invalid() && !error.is_immutable() && !error.is_uid_mismatch(),
+                "{words}"
+            );
         }
-        assert!(error(422, "", &[("FieldValueInvalid", "Invalid value: \"a\": field is immutable")]).is_immutable());
+        assert!(
+            error(
+                422,
+                "",
+                &[(
+                    "FieldValueInvalid",
+                    "Invalid value: \"a\": field is immutable"
+                )]
+            )
+            .is_immutable()
+        );
     }
 }

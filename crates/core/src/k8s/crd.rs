@@ -24,16 +24,31 @@ pub struct Column {
 
 impl Column {
     pub const READY: Self = Self::text("Ready", r#".status.conditions[?(@.type=="Ready")].status"#);
-    pub const REASON: Self = Self::text("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#);
-    pub const MESSAGE: Self = Self::text("Message", r#".status.conditions[?(@.type=="Ready")].message"#);
-    const AGE: Self = Self { kind: "date", ..Self::text("Age", ".metadata.creationTimestamp") };
+    pub const REASON: Self =
+        Self::text("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#);
+    pub const MESSAGE: Self = Self::text(
+        "Message",
+        r#".status.conditions[?(@.type=="Ready")].message"#,
+    );
+    const AGE: Self = Self {
+        kind: "date",
+        ..Self::text("Age", ".metadata.creationTimestamp")
+    };
 
     pub const fn text(name: &'static str, path: &'static str) -> Self {
-        Self { name, kind: "string", path, wide: false }
+        Self {
+            name,
+            kind: "string",
+            path,
+            wide: false,
+        }
     }
 
     pub const fn number(name: &'static str, path: &'static str) -> Self {
-        Self { kind: "integer", ..Self::text(name, path) }
+        Self {
+            kind: "integer",
+            ..Self::text(name, path)
+        }
     }
 
     pub const fn wide(self) -> Self {
@@ -93,7 +108,10 @@ fn schema<T: JsonSchema>() -> Value {
     schema["properties"]["kind"] = json!({"type": "string"});
     schema["properties"]["metadata"] = json!({"type": "object"});
     // kstatus takes a resource without any status for done.
-    if let Some(unseen) = schema.pointer("/properties/status/properties/observedGeneration/default").cloned() {
+    if let Some(unseen) = schema
+        .pointer("/properties/status/properties/observedGeneration/default")
+        .cloned()
+    {
         schema["properties"]["status"]["default"] = json!({"observedGeneration": unseen});
     }
     schema
@@ -104,8 +122,12 @@ fn schema<T: JsonSchema>() -> Value {
 fn drop_rust_artefacts(schema: &mut Schema) {
     schema.remove("nullable");
     schema.remove("title");
-    let is_zero = |default: &Value| [json!(null), json!(false), json!(0), json!("")].contains(default);
-    if schema.get("default").is_some_and(|default| default.is_object() || default.is_array() || is_zero(default)) {
+    let is_zero =
+        |default: &Value| [json!(null), json!(false), json!(0), json!("")].contains(default);
+    if schema
+        .get("default")
+        .is_some_and(|default| default.is_object() || default.is_array() || is_zero(default))
+    {
         schema.remove("default");
     }
 }
@@ -116,9 +138,11 @@ pub(crate) const SHAPE: &str = "x-flotilla-shape";
 /// The CRD as it is installed.
 pub(crate) fn published(crd: &Value) -> Value {
     match crd {
-        Value::Object(fields) => {
-            fields.iter().filter(|(key, _)| *key != SHAPE).map(|(key, field)| (key.clone(), published(field))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(key, _)| *key != SHAPE)
+            .map(|(key, field)| (key.clone(), published(field)))
+            .collect(),
         Value::Array(list) => list.iter().map(published).collect(),
         leaf => leaf.clone(),
     }
@@ -136,7 +160,9 @@ impl<Shape: JsonSchema> JsonSchema for Untyped<Shape> {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+        let generator = SchemaSettings::default()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator();
         json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, SHAPE: generator.into_root_schema_for::<Shape>()})
     }
 }

@@ -26,7 +26,10 @@ pub(crate) fn object(json: &[u8]) -> serde_json::Result<Value> {
         return Ok(object);
     }
     let (mut body, mut object, mut room) = (fields(json)?, json!({}), MAX_WEIGHT);
-    let metadata = body.remove("metadata").map(|raw| fields(raw.get().as_bytes())).transpose()?;
+    let metadata = body
+        .remove("metadata")
+        .map(|raw| fields(raw.get().as_bytes()))
+        .transpose()?;
     // The status goes first, as we have to report in it.
     for (name, field) in body.remove_entry("status").into_iter().chain(body) {
         match parse_within(field, &mut room) {
@@ -36,7 +39,11 @@ pub(crate) fn object(json: &[u8]) -> serde_json::Result<Value> {
     }
     // `managedFields` is as deep and as large as what it describes, and we can do without it. The rest is small.
     for (name, field) in metadata.into_iter().flatten() {
-        let mut room = if name == "managedFields" { room } else { MAX_WEIGHT };
+        let mut room = if name == "managedFields" {
+            room
+        } else {
+            MAX_WEIGHT
+        };
         object["metadata"][name] = parse_within(field, &mut room).unwrap_or_default();
     }
     Ok(object)
@@ -47,11 +54,17 @@ fn fields(json: &[u8]) -> serde_json::Result<BTreeMap<String, &RawValue>> {
 }
 
 fn parse_within(field: &RawValue, room: &mut usize) -> Result<Value, String> {
-    let left = room.checked_sub(weight(field.get().as_bytes())).ok_or_else(|| {
-        format!("has more maps and items than fit the limit of {} MiB of memory for one object", MAX_WEIGHT >> 20)
-    })?;
+    let left = room
+        .checked_sub(weight(field.get().as_bytes()))
+        .ok_or_else(|| {
+            format!(
+                "has more maps and items than fit the limit of {} MiB of memory for one object",
+                MAX_WEIGHT >> 20
+            )
+        })?;
     // One level down, where it will be when the cache's text is parsed again.
-    let [field] = serde_json::from_str::<[Value; 1]>(&format!("[{field}]")).map_err(|error| cause(&error))?;
+    let [field] =
+        serde_json::from_str::<[Value; 1]>(&format!("[{field}]")).map_err(|error| cause(&error))?;
     *room = left;
     Ok(field)
 }
@@ -70,7 +83,10 @@ fn weight(json: &[u8]) -> usize {
     let (mut strings, mut previous) = (Strings::default(), 0);
     let weigh = |&byte: &u8| {
         let is_syntax = strings.is_outside(byte);
-        match (std::mem::replace(&mut previous, if is_syntax { byte } else { 0 }), byte) {
+        match (
+            std::mem::replace(&mut previous, if is_syntax { byte } else { 0 }),
+            byte,
+        ) {
             (b'{', b'"') => MAP_WEIGHT + ITEM_WEIGHT,
             (_, b',' | b'[') if is_syntax => ITEM_WEIGHT,
             _ => 0,
@@ -153,14 +169,29 @@ mod tests {
     fn a_field_that_cannot_be_parsed_is_named_and_the_rest_is_kept() {
         let deep = |depth: usize| format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
         let maps = |count: usize| json!(vec![json!({"a": 1}); count]).to_string();
-        for spec in [deep(127), deep(10_000), maps(50_000), r#""\ud800""#.to_owned()] {
-            let text = format!(r#"{{"metadata":{{"name":"a","managedFields":[{spec}]}},"spec":{spec},"status":1}}"#);
+        for spec in [
+            deep(127),
+            deep(10_000),
+            maps(50_000),
+            r#""\ud800""#.to_owned(),
+        ] {
+            let text = format!(
+                r#"{{"metadata":{{"name":"a","managedFields":[{spec}]}},"spec":{spec},"status":1}}"#
+            );
             let object = object(text.as_bytes()).unwrap();
-            assert_eq!((&object["metadata"]["name"], &object["status"]), (&json!("a"), &json!(1)));
+            assert_eq!(
+                (&object["metadata"]["name"], &object["status"]),
+                (&json!("a"), &json!(1))
+            );
             assert!(object[UNREADABLE]["spec"].is_string() && object["spec"].is_null());
         }
         for spec in [deep(126), maps(40_000), json!(maps(100_000)).to_string()] {
-            assert!(object(format!(r#"{{"spec":{spec}}}"#).as_bytes()).unwrap().get(UNREADABLE).is_none());
+            assert!(
+                object(format!(r#"{{"spec":{spec}}}"#).as_bytes())
+                    .unwrap()
+                    .get(UNREADABLE)
+                    .is_none()
+            );
         }
     }
 

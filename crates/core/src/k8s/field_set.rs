@@ -23,7 +23,9 @@ pub(crate) fn covers_object(owned: &Value, object: &Value) -> bool {
 fn covers_field(owned: &Value, name: &str, value: &Value) -> bool {
     // An empty keyed list leaves no trace in a field set.
     value.as_array().is_some_and(Vec::is_empty)
-        || owned.get(format!("f:{name}")).is_some_and(|owned| covers(owned, value))
+        || owned
+            .get(format!("f:{name}"))
+            .is_some_and(|owned| covers(owned, value))
 }
 
 fn covers(owned: &Value, value: &Value) -> bool {
@@ -32,10 +34,12 @@ fn covers(owned: &Value, value: &Value) -> bool {
         return true;
     }
     match value {
-        Value::Object(wanted) => wanted.iter().all(|(name, value)| covers_field(owned, name, value)),
-        Value::Array(wanted) => {
-            wanted.iter().all(|item| fields(owned).any(|(path, owned)| selects(path, item) && covers(owned, item)))
-        }
+        Value::Object(wanted) => wanted
+            .iter()
+            .all(|(name, value)| covers_field(owned, name, value)),
+        Value::Array(wanted) => wanted.iter().all(|item| {
+            fields(owned).any(|(path, owned)| selects(path, item) && covers(owned, item))
+        }),
         _ => true,
     }
 }
@@ -45,7 +49,9 @@ fn covers(owned: &Value, value: &Value) -> bool {
 fn selects(path: &str, item: &Value) -> bool {
     let parse = |json: &str| serde_json::from_str::<Value>(json).unwrap_or_default();
     match path.split_once(':') {
-        Some(("k", key)) => fields(&parse(key)).all(|(name, value)| item.get(name).is_none_or(|ours| ours == value)),
+        Some(("k", key)) => {
+            fields(&parse(key)).all(|(name, value)| item.get(name).is_none_or(|ours| ours == value))
+        }
         Some(("v", value)) => parse(value) == *item,
         _ => false,
     }
@@ -54,7 +60,11 @@ fn selects(path: &str, item: &Value) -> bool {
 /// Approximates the `managedFields` that an apply of `object` would leave: each list counts as one field.
 pub(crate) fn as_if_applied(object: &Value) -> Value {
     fn set_of(value: &Value) -> Value {
-        Value::Object(fields(value).map(|(name, field)| (format!("f:{name}"), set_of(field))).collect())
+        Value::Object(
+            fields(value)
+                .map(|(name, field)| (format!("f:{name}"), set_of(field)))
+                .collect(),
+        )
     }
     json!([{"manager": marks::FIELD_MANAGER, "operation": "Apply", "fieldsV1": set_of(object)}])
 }
@@ -73,13 +83,17 @@ pub(crate) fn is_maker(entry: &Value, owner_uid: &str) -> bool {
 
 /// `managedFields` with all that the child's maker wrote moved to us, so that our next apply can remove it too.
 pub(crate) fn take_from_maker(managed: &Value, owner_uid: &str) -> Option<Value> {
-    transfer(managed, |entry| is_maker(entry, owner_uid).then(|| std::mem::replace(&mut entry["fieldsV1"], json!({}))))
+    transfer(managed, |entry| {
+        is_maker(entry, owner_uid).then(|| std::mem::replace(&mut entry["fieldsV1"], json!({})))
+    })
 }
 
 /// `managedFields` of a restored child in which we alone own what we apply, as we did before the backup. `applied` are
 /// those that our apply would leave. The restore's other fields may be a Reloader's or a webhook's, so they stay.
 pub(crate) fn take_from_restorer(managed: &Value, applied: &Value) -> Option<Value> {
-    let ours = items(applied).find(|entry| is_our_apply(entry)).filter(|_| !items(managed).any(is_our_apply))?;
+    let ours = items(applied)
+        .find(|entry| is_our_apply(entry))
+        .filter(|_| !items(managed).any(is_our_apply))?;
     let mut entries: Vec<Value> = items(managed).cloned().collect();
     if let Some(restorer) = entries.iter_mut().find(|entry| is_copy(entry)) {
         subtract(&mut restorer["fieldsV1"], &ours["fieldsV1"]);
@@ -92,7 +106,9 @@ pub(crate) fn take_from_restorer(managed: &Value, applied: &Value) -> Option<Val
 /// `managedFields` with the pod template and our own annotations moved to us from the entries that `from` picks.
 pub(crate) fn take_template(managed: &Value, from: impl Fn(&Value) -> bool) -> Option<Value> {
     transfer(managed, |entry| {
-        let template = entry["fieldsV1"]["f:spec"].get("f:template").filter(|_| from(entry))?;
+        let template = entry["fieldsV1"]["f:spec"]
+            .get("f:template")
+            .filter(|_| from(entry))?;
         let mut taken = json!({"f:spec": {"f:template": template}});
         for (key, leaf) in fields(&entry["fieldsV1"]["f:metadata"]["f:annotations"]) {
             if key.starts_with("f:flotilla.dev/") {
@@ -106,9 +122,13 @@ pub(crate) fn take_template(managed: &Value, from: impl Fn(&Value) -> bool) -> O
 
 /// Removes the members of one field set from another.
 fn subtract(set: &mut Value, other: &Value) {
-    let Some(set) = set.as_object_mut() else { return };
+    let Some(set) = set.as_object_mut() else {
+        return;
+    };
     set.retain(|path, subset| {
-        let Some(other) = other.get(path) else { return true };
+        let Some(other) = other.get(path) else {
+            return true;
+        };
         subtract(subset, other);
         fields(subset).any(|(path, _)| path != ".")
     });
@@ -120,11 +140,13 @@ pub(crate) fn drop_applied_marks(metadata: &mut Value) {
     let managed = metadata["managedFields"].take();
     let is_applier = |entry: &&Value| {
         let manager = text(&entry["manager"]);
-        let has_spec = fields(&entry["fieldsV1"]).any(|(path, _)| path != "f:metadata" && path != "f:status");
+        let has_spec =
+            fields(&entry["fieldsV1"]).any(|(path, _)| path != "f:metadata" && path != "f:status");
         has_spec && (manager == "kubectl-client-side-apply" || !manager.starts_with("kubectl-"))
     };
-    for (entry, marks) in
-        items(&managed).filter(is_applier).flat_map(|entry| [(entry, "labels"), (entry, "annotations")])
+    for (entry, marks) in items(&managed)
+        .filter(is_applier)
+        .flat_map(|entry| [(entry, "labels"), (entry, "annotations")])
     {
         let owned = &entry["fieldsV1"]["f:metadata"][format!("f:{marks}")];
         metadata[marks]
@@ -138,16 +160,19 @@ pub(crate) fn drop_applied_marks(metadata: &mut Value) {
 pub(crate) fn remove_sole(value: &mut Value, owned: &Value, others: &[&Value]) {
     for (path, owned) in fields(owned) {
         let shared: Vec<&Value> = others.iter().filter_map(|other| other.get(path)).collect();
-        let is_sole = shared.is_empty() && (owned.get(".").is_some() || fields(owned).next().is_none());
+        let is_sole =
+            shared.is_empty() && (owned.get(".").is_some() || fields(owned).next().is_none());
         match (&mut *value, path.strip_prefix("f:")) {
             (Value::Object(fields), Some(name)) if is_sole => drop(fields.remove(name)),
-            (Value::Object(fields), Some(name)) => {
-                fields.get_mut(name).into_iter().for_each(|field| remove_sole(field, owned, &shared))
-            }
+            (Value::Object(fields), Some(name)) => fields
+                .get_mut(name)
+                .into_iter()
+                .for_each(|field| remove_sole(field, owned, &shared)),
             (Value::Array(list), None) if is_sole => list.retain(|item| !selects(path, item)),
-            (Value::Array(list), None) => {
-                list.iter_mut().filter(|item| selects(path, item)).for_each(|item| remove_sole(item, owned, &shared))
-            }
+            (Value::Array(list), None) => list
+                .iter_mut()
+                .filter(|item| selects(path, item))
+                .for_each(|item| remove_sole(item, owned, &shared)),
             _ => {}
         }
     }
@@ -158,18 +183,27 @@ pub(crate) fn take_from_editors(managed: &Value) -> Option<Value> {
     transfer(managed, |entry| {
         let owned = entry["fieldsV1"].as_object_mut()?;
         let metadata = owned.remove("f:metadata");
-        let taken =
-            std::mem::replace(owned, metadata.into_iter().map(|fields| ("f:metadata".to_owned(), fields)).collect());
+        let taken = std::mem::replace(
+            owned,
+            metadata
+                .into_iter()
+                .map(|fields| ("f:metadata".to_owned(), fields))
+                .collect(),
+        );
         (!taken.is_empty()).then_some(Value::Object(taken))
     })
 }
 
 /// Moves into our entry what `take` removes from the others. `None` if it takes nothing.
 fn transfer(managed: &Value, take: impl Fn(&mut Value) -> Option<Value>) -> Option<Value> {
-    let (ours, mut others): (Vec<Value>, Vec<Value>) = items(managed).cloned().partition(is_our_apply);
+    let (ours, mut others): (Vec<Value>, Vec<Value>) =
+        items(managed).cloned().partition(is_our_apply);
     let mut ours = ours.into_iter().next();
     let mut took = false;
-    for entry in others.iter_mut().filter(|entry| text(&entry["subresource"]).is_empty()) {
+    for entry in others
+        .iter_mut()
+        .filter(|entry| text(&entry["subresource"]).is_empty())
+    {
         let Some(taken) = take(entry) else { continue };
         let ours = ours.get_or_insert_with(|| {
             json!({"manager": marks::FIELD_MANAGER, "operation": "Apply", "apiVersion": entry["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": {}})
@@ -182,7 +216,9 @@ fn transfer(managed: &Value, take: impl Fn(&mut Value) -> Option<Value>) -> Opti
 }
 
 fn unite(set: &mut Value, other: Value) {
-    let (Some(set), Value::Object(other)) = (set.as_object_mut(), other) else { return };
+    let (Some(set), Value::Object(other)) = (set.as_object_mut(), other) else {
+        return;
+    };
     for (path, subset) in other {
         unite(set.entry(path).or_insert_with(|| json!({})), subset);
     }
@@ -226,10 +262,8 @@ mod tests {
     #[test]
     fn only_the_maker_loses_its_fields_at_takeover() {
         let made = json!({"f:metadata": {"f:ownerReferences": {r#"k:{"uid":"u"}"#: {}}}, "f:spec": {"f:type": {}}});
-        let bystander =
-            json!({"manager": "kubectl", "operation": "Update", "fieldsV1": {"f:spec": {"f:externalIPs": {}}}});
-        let managed =
-            json!([{"manager": "manager", "operation": "Update", "apiVersion": "v1", "fieldsV1": made}, bystander]);
+        let bystander = json!({"manager": "kubectl", "operation": "Update", "fieldsV1": {"f:spec": {"f:externalIPs": {}}}});
+        let managed = json!([{"manager": "manager", "operation": "Update", "apiVersion": "v1", "fieldsV1": made}, bystander]);
         let moved = take_from_maker(&managed, "u").unwrap();
         assert_eq!(moved[0], bystander);
         assert!(is_our_apply(&moved[1]) && moved[1]["fieldsV1"] == made);
@@ -240,8 +274,7 @@ mod tests {
     fn an_editor_keeps_labels_and_an_autoscaler_keeps_replicas() {
         let labels = json!({"f:labels": {"f:team": {}}});
         let scaler = json!({"manager": "hpa", "subresource": "scale", "fieldsV1": {"f:spec": {"f:replicas": {}}}});
-        let managed =
-            json!([{"manager": "kubectl", "fieldsV1": {"f:metadata": labels, "f:spec": {"f:type": {}}}}, scaler]);
+        let managed = json!([{"manager": "kubectl", "fieldsV1": {"f:metadata": labels, "f:spec": {"f:type": {}}}}, scaler]);
         let moved = take_from_editors(&managed).unwrap();
         assert_eq!(moved[0]["fieldsV1"], json!({"f:metadata": labels}));
         assert_eq!(moved[1], scaler);

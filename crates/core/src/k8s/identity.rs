@@ -18,7 +18,10 @@ pub struct Key {
 
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub fn of(metadata: &Value) -> Self {
@@ -61,17 +64,27 @@ pub(crate) struct Owner {
 
 impl Owner {
     pub fn from_metadata(metadata: &Value) -> Option<Self> {
-        if let Some(reference) = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true) {
+        if let Some(reference) =
+            items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true)
+        {
             return Some(Self {
-                group: text(&reference["apiVersion"]).rsplit_once('/').map_or("", |(group, _)| group).into(),
+                group: text(&reference["apiVersion"])
+                    .rsplit_once('/')
+                    .map_or("", |(group, _)| group)
+                    .into(),
                 kind: text(&reference["kind"]).into(),
                 key: Key::new(text(&metadata["namespace"]), text(&reference["name"])),
                 uid: text(&reference["uid"]).into(),
                 remote: false,
             });
         }
-        let parts: Vec<&str> = metadata["annotations"][marks::OWNER].as_str()?.split('/').collect();
-        let [group, kind, namespace, name, uid] = parts[..] else { return None };
+        let parts: Vec<&str> = metadata["annotations"][marks::OWNER]
+            .as_str()?
+            .split('/')
+            .collect();
+        let [group, kind, namespace, name, uid] = parts[..] else {
+            return None;
+        };
         // The key ends up in a request's path, and anyone who can write the object chose it.
         (names::is_label(namespace) && names::is_subdomain(name)).then(|| Self {
             group: group.into(),
@@ -84,7 +97,16 @@ impl Owner {
 
     /// Where the owner is, if it is of one of these kinds.
     pub fn id_among(&self, kinds: &[&'static Kind]) -> Option<Id> {
-        let kind = *kinds.iter().find(|kind| kind.group == &*self.group && kind.name == &*self.kind)?;
-        Some(Id { kind, key: if kind.namespaced { self.key.clone() } else { Key::new("", &self.key.name) } })
+        let kind = *kinds
+            .iter()
+            .find(|kind| kind.group == &*self.group && kind.name == &*self.kind)?;
+        Some(Id {
+            kind,
+            key: if kind.namespaced {
+                self.key.clone()
+            } else {
+                Key::new("", &self.key.name)
+            },
+        })
     }
 }

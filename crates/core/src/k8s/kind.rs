@@ -19,21 +19,49 @@ pub struct Kind {
 }
 
 impl Kind {
-    const fn builtin(group: &'static str, version: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self { group, version, name, plural, namespaced: true, custom: false, replaceable: false, fallbacks: &[] }
+    const fn builtin(
+        group: &'static str,
+        version: &'static str,
+        name: &'static str,
+        plural: &'static str,
+    ) -> Self {
+        Self {
+            group,
+            version,
+            name,
+            plural,
+            namespaced: true,
+            custom: false,
+            replaceable: false,
+            fallbacks: &[],
+        }
     }
 
     /// A namespaced kind that a CRD defines.
-    pub const fn custom(group: &'static str, version: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self { custom: true, ..Self::builtin(group, version, name, plural) }
+    pub const fn custom(
+        group: &'static str,
+        version: &'static str,
+        name: &'static str,
+        plural: &'static str,
+    ) -> Self {
+        Self {
+            custom: true,
+            ..Self::builtin(group, version, name, plural)
+        }
     }
 
     pub const fn cluster_scoped(self) -> Self {
-        Self { namespaced: false, ..self }
+        Self {
+            namespaced: false,
+            ..self
+        }
     }
 
     const fn replaceable(self) -> Self {
-        Self { replaceable: true, ..self }
+        Self {
+            replaceable: true,
+            ..self
+        }
     }
 
     /// This kind at one of its versions, for the paths of a request. Caches and messages go by the kind itself.
@@ -79,7 +107,11 @@ impl Kind {
     /// The path of its objects in `namespace`, or everywhere if that is empty.
     pub fn collection_path(&self, namespace: &str) -> String {
         if self.namespaced && !namespace.is_empty() {
-            format!("{}/namespaces/{namespace}/{}", self.group_path(), self.plural)
+            format!(
+                "{}/namespaces/{namespace}/{}",
+                self.group_path(),
+                self.plural
+            )
         } else {
             format!("{}/{}", self.group_path(), self.plural)
         }
@@ -93,7 +125,11 @@ impl Kind {
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Knative's kind is also called Service, and a message must tell the two apart.
-        f.write_str(if self == KNATIVE_SERVICE { "Knative Service" } else { self.name })
+        f.write_str(if self == KNATIVE_SERVICE {
+            "Knative Service"
+        } else {
+            self.name
+        })
     }
 }
 
@@ -101,7 +137,10 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// Istio serves `v1` from 1.22 on.
 const fn istio(name: &'static str, plural: &'static str) -> Kind {
-    Kind { fallbacks: &["v1beta1"], ..Kind::custom("networking.istio.io", "v1", name, plural) }
+    Kind {
+        fallbacks: &["v1beta1"],
+        ..Kind::custom("networking.istio.io", "v1", name, plural)
+    }
 }
 
 pub const CONFIG_MAP: &Kind = &Kind::builtin("", "v1", "ConfigMap", "configmaps").replaceable();
@@ -114,35 +153,63 @@ pub const SECRET: &Kind = &Kind::builtin("", "v1", "Secret", "secrets");
 pub const SERVICE: &Kind = &Kind::builtin("", "v1", "Service", "services").replaceable();
 pub const SERVICE_ACCOUNT: &Kind = &Kind::builtin("", "v1", "ServiceAccount", "serviceaccounts");
 
-pub const CONTROLLER_REVISION: &Kind = &Kind::builtin("apps", "v1", "ControllerRevision", "controllerrevisions");
+pub const CONTROLLER_REVISION: &Kind =
+    &Kind::builtin("apps", "v1", "ControllerRevision", "controllerrevisions");
 pub const DAEMON_SET: &Kind = &Kind::builtin("apps", "v1", "DaemonSet", "daemonsets");
 pub const DEPLOYMENT: &Kind = &Kind::builtin("apps", "v1", "Deployment", "deployments");
 pub const JOB: &Kind = &Kind::builtin("batch", "v1", "Job", "jobs");
-pub const AUTOSCALER: &Kind =
-    &Kind::builtin("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
+pub const AUTOSCALER: &Kind = &Kind::builtin(
+    "autoscaling",
+    "v2",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+);
 pub const ENDPOINT_SLICE: &Kind =
     &Kind::builtin("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices").replaceable();
 pub const INGRESS: &Kind = &Kind::builtin("networking.k8s.io", "v1", "Ingress", "ingresses");
 pub const SERVICE_CIDR: &Kind =
     &Kind::builtin("networking.k8s.io", "v1", "ServiceCIDR", "servicecidrs").cluster_scoped();
 pub const LEASE: &Kind = &Kind::builtin("coordination.k8s.io", "v1", "Lease", "leases");
-pub const DISRUPTION_BUDGET: &Kind = &Kind::builtin("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
-pub const RESOURCE_CLAIM: &Kind = &Kind::builtin("resource.k8s.io", "v1", "ResourceClaim", "resourceclaims");
+pub const DISRUPTION_BUDGET: &Kind = &Kind::builtin(
+    "policy",
+    "v1",
+    "PodDisruptionBudget",
+    "poddisruptionbudgets",
+);
+pub const RESOURCE_CLAIM: &Kind =
+    &Kind::builtin("resource.k8s.io", "v1", "ResourceClaim", "resourceclaims");
 pub const RUNTIME_CLASS: &Kind =
-    &Kind::builtin("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses").cluster_scoped().replaceable();
-pub const CRD: &Kind =
-    &Kind::builtin("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions")
-        .cluster_scoped();
+    &Kind::builtin("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses")
+        .cluster_scoped()
+        .replaceable();
+pub const CRD: &Kind = &Kind::builtin(
+    "apiextensions.k8s.io",
+    "v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+)
+.cluster_scoped();
 
 pub const ROLE: &Kind = &Kind::builtin(RBAC, "v1", "Role", "roles");
-pub const ROLE_BINDING: &Kind = &Kind::builtin(RBAC, "v1", "RoleBinding", "rolebindings").replaceable();
-pub const CLUSTER_ROLE: &Kind = &Kind::builtin(RBAC, "v1", "ClusterRole", "clusterroles").cluster_scoped();
+pub const ROLE_BINDING: &Kind =
+    &Kind::builtin(RBAC, "v1", "RoleBinding", "rolebindings").replaceable();
+pub const CLUSTER_ROLE: &Kind =
+    &Kind::builtin(RBAC, "v1", "ClusterRole", "clusterroles").cluster_scoped();
 pub const CLUSTER_ROLE_BINDING: &Kind =
-    &Kind::builtin(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings").cluster_scoped().replaceable();
+    &Kind::builtin(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings")
+        .cluster_scoped()
+        .replaceable();
 
 pub const DESTINATION_RULE: &Kind = &istio("DestinationRule", "destinationrules");
-pub const HTTP_ROUTE: &Kind = &Kind::custom("gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes");
-pub const KNATIVE_SERVICE: &Kind = &Kind::custom("serving.knative.dev", "v1", "Service", "services");
+pub const HTTP_ROUTE: &Kind =
+    &Kind::custom("gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes");
+pub const KNATIVE_SERVICE: &Kind =
+    &Kind::custom("serving.knative.dev", "v1", "Service", "services");
 pub const SERVICE_ENTRY: &Kind = &istio("ServiceEntry", "serviceentries");
 pub const VIRTUAL_SERVICE: &Kind = &istio("VirtualService", "virtualservices");
-pub const SERVICE_MONITOR: &Kind = &Kind::custom("monitoring.coreos.com", "v1", "ServiceMonitor", "servicemonitors");
+pub const SERVICE_MONITOR: &Kind = &Kind::custom(
+    "monitoring.coreos.com",
+    "v1",
+    "ServiceMonitor",
+    "servicemonitors",
+);

@@ -30,7 +30,8 @@ pub(crate) struct Managed {
 
 impl Managed {
     pub fn of(kind: &Kind, metadata: &Value, owner_uid: &str) -> Self {
-        let entries = || items(&metadata["managedFields"]).filter(|entry| entry["subresource"] != "status");
+        let entries =
+            || items(&metadata["managedFields"]).filter(|entry| entry["subresource"] != "status");
         let owner_key = format!(r#"\"uid\":\"{owner_uid}\""#);
         let applied = entries().find(|entry| is_our_apply(entry));
         let time = |value: &Value| text(value).parse::<Timestamp>().ok();
@@ -39,16 +40,23 @@ impl Managed {
             times.is_some_and(|(written, created)| created.duration_since(written) > ADMISSION_TIME)
         };
         Self {
-            applied: applied.map(|entry| entry["fieldsV1"].to_string().replace(&owner_key, "").into()),
+            applied: applied
+                .map(|entry| entry["fieldsV1"].to_string().replace(&owner_key, "").into()),
             is_applied_as_fallback: !kind.fallbacks.is_empty()
                 && applied.is_some_and(|entry| entry["apiVersion"] != kind.api_version()),
             last_writer: entries()
-                .filter(|entry| ![marks::FIELD_MANAGER, marks::RESTORED_MANAGER].contains(&text(&entry["manager"])))
+                .filter(|entry| {
+                    ![marks::FIELD_MANAGER, marks::RESTORED_MANAGER]
+                        .contains(&text(&entry["manager"]))
+                })
                 .max_by_key(|entry| text(&entry["time"]))
                 .map(|entry| text(&entry["manager"]).into()),
-            is_restored: entries().filter(|entry| entry["manager"] == marks::FIELD_MANAGER).all(predates_object),
+            is_restored: entries()
+                .filter(|entry| entry["manager"] == marks::FIELD_MANAGER)
+                .all(predates_object),
             is_rolled_back: applied.is_some() && entries().any(is_rollback),
-            has_restored_template: entries().any(|entry| is_restore_remainder(entry) && has_template(entry)),
+            has_restored_template: entries()
+                .any(|entry| is_restore_remainder(entry) && has_template(entry)),
         }
     }
 }
@@ -60,12 +68,16 @@ pub(crate) fn is_our_apply(entry: &Value) -> bool {
 /// Whether someone else wrote our hash, which only a tool that writes a stored copy of the object does.
 pub(crate) fn is_copy(entry: &Value) -> bool {
     entry["manager"] != marks::FIELD_MANAGER
-        && entry["fieldsV1"]["f:metadata"]["f:annotations"].get(format!("f:{}", marks::HASH)).is_some()
+        && entry["fieldsV1"]["f:metadata"]["f:annotations"]
+            .get(format!("f:{}", marks::HASH))
+            .is_some()
 }
 
 /// `rollout undo` is the one command that updates under kubectl's bare name. The others add their own to it.
 pub(crate) fn is_rollback(entry: &Value) -> bool {
-    entry["operation"] == "Update" && has_template(entry) && (entry["manager"] == "kubectl" || is_copy(entry))
+    entry["operation"] == "Update"
+        && has_template(entry)
+        && (entry["manager"] == "kubectl" || is_copy(entry))
 }
 
 pub(crate) fn is_restore_remainder(entry: &Value) -> bool {

@@ -31,14 +31,26 @@ pub const PAUSED: &str = "flotilla.dev/paused";
 /// Whether an annotation records which tool manages an object. Copied to a child, it would make that tool claim
 /// the child, and then prune it.
 pub fn is_bookkeeping(key: &str) -> bool {
-    const DOMAINS: [&str; 6] =
-        ["argocd.argoproj.io", "helm.sh", "fluxcd.io", "config.k8s.io", "config.kubernetes.io", "flotilla.dev"];
+    const DOMAINS: [&str; 6] = [
+        "argocd.argoproj.io",
+        "helm.sh",
+        "fluxcd.io",
+        "config.k8s.io",
+        "config.kubernetes.io",
+        "flotilla.dev",
+    ];
     // The rest of kubectl's domain, such as `default-container`, is meant for pods.
     if let Some(name) = key.strip_prefix("kubectl.kubernetes.io/") {
         return name == "last-applied-configuration";
     }
-    let Some((domain, _)) = key.split_once('/') else { return false };
-    DOMAINS.iter().any(|tool| domain.strip_suffix(tool).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')))
+    let Some((domain, _)) = key.split_once('/') else {
+        return false;
+    };
+    DOMAINS.iter().any(|tool| {
+        domain
+            .strip_suffix(tool)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    })
 }
 
 #[cfg(test)]
@@ -56,9 +68,12 @@ mod tests {
         ] {
             assert!(is_bookkeeping(key), "{key}");
         }
-        for key in
-            ["kubernetes.io/ingress.class", "kubectl.kubernetes.io/default-container", "overwhelm.sh/x", "helm.sh"]
-        {
+        for key in [
+            "kubernetes.io/ingress.class",
+            "kubectl.kubernetes.io/default-container",
+            "overwhelm.sh/x",
+            "helm.sh",
+        ] {
             assert!(!is_bookkeeping(key), "{key}");
         }
     }

@@ -11,7 +11,11 @@ const SUFFIX_DIGITS: usize = 10;
 
 /// A hash that is stored in the cluster, so its algorithm must never change: the first 64 bits of SHA-256.
 pub fn hash(text: &str) -> u64 {
-    digest(&SHA256, text.as_bytes()).as_ref().iter().take(8).fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+    digest(&SHA256, text.as_bytes())
+        .as_ref()
+        .iter()
+        .take(8)
+        .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
 }
 
 /// Tells one document from another. It is stored too, and is valid as a label's value.
@@ -26,7 +30,9 @@ fn is_word(text: &str) -> bool {
     !text.is_empty()
         && !text.starts_with('-')
         && !text.ends_with('-')
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 /// An RFC 1123 label, as namespaces and port names must be.
@@ -59,24 +65,51 @@ pub fn check_service_name(field: &str, name: &str) -> Result<(), Problem> {
     if is_label(name) && name.starts_with(|first: char| first.is_ascii_lowercase()) {
         return Ok(());
     }
-    let rule = format!("use at most {MAX_LABEL} lower-case letters, digits and hyphens, starting with a letter");
-    Err(Problem::invalid(field, format_args!("{name:?} cannot name a Service: {rule}")))
+    let rule = format!(
+        "use at most {MAX_LABEL} lower-case letters, digits and hyphens, starting with a letter"
+    );
+    Err(Problem::invalid(
+        field,
+        format_args!("{name:?} cannot name a Service: {rule}"),
+    ))
 }
 
 /// A valid label that resembles `text` and ends in a hash of `identity`.
 pub fn hashed(text: &str, identity: &str) -> String {
-    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
-    let stem: String = text.chars().map(plain).take(MAX_LABEL - SUFFIX_DIGITS - 1).collect();
+    let plain = |c: char| {
+        if c.is_ascii_alphanumeric() {
+            c.to_ascii_lowercase()
+        } else {
+            '-'
+        }
+    };
+    let stem: String = text
+        .chars()
+        .map(plain)
+        .take(MAX_LABEL - SUFFIX_DIGITS - 1)
+        .collect();
     let suffix = format!("{:016x}", hash(identity));
-    format!("{}-{}", stem.trim_end_matches('-'), &suffix[..SUFFIX_DIGITS]).trim_start_matches('-').to_owned()
+    format!(
+        "{}-{}",
+        stem.trim_end_matches('-'),
+        &suffix[..SUFFIX_DIGITS]
+    )
+    .trim_start_matches('-')
+    .to_owned()
 }
 
 /// Any text as a label value: itself, if it is valid as one.
 pub fn label_value(text: &str) -> String {
     let is_valid = text.len() <= MAX_LABEL
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         && text.trim_matches(['-', '_', '.']) == text;
-    if is_valid { text.to_owned() } else { hashed(text, text) }
+    if is_valid {
+        text.to_owned()
+    } else {
+        hashed(text, text)
+    }
 }
 
 #[cfg(test)]
@@ -95,7 +128,10 @@ mod tests {
     fn service_names_are_stricter_than_subdomains() {
         assert!(check_service_name("", &"a".repeat(63)).is_ok());
         for name in ["1st", "db.prod", &"a".repeat(64)] {
-            assert!(is_subdomain(name) && check_service_name("", name).is_err(), "{name}");
+            assert!(
+                is_subdomain(name) && check_service_name("", name).is_err(),
+                "{name}"
+            );
         }
     }
 
@@ -104,14 +140,27 @@ mod tests {
         for host in ["web", "Web-0.worker.svc.slice.local", "example.com."] {
             assert!(is_host(host), "{host}");
         }
-        for host in ["", "*", "10.0.0.1", "a..b", "a_b.local", &format!("{}.local", "a".repeat(64))] {
+        for host in [
+            "",
+            "*",
+            "10.0.0.1",
+            "a..b",
+            "a_b.local",
+            &format!("{}.local", "a".repeat(64)),
+        ] {
             assert!(!is_host(host), "{host}");
         }
     }
 
     #[test]
     fn a_routes_host_has_one_wildcard_at_most_and_no_final_dot() {
-        let hosts = ["a.example.com", "*.example.com", "*.*.example.com", "a.example.com.", "10.0.0.1"];
+        let hosts = [
+            "a.example.com",
+            "*.example.com",
+            "*.*.example.com",
+            "a.example.com.",
+            "10.0.0.1",
+        ];
         assert_eq!(hosts.map(is_route_host), [true, true, false, false, false]);
     }
 

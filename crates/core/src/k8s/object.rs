@@ -44,7 +44,10 @@ pub struct Object {
 impl Object {
     /// Keeps of `object` what `watch` asks for.
     pub(crate) fn new(watch: &Watch, mut object: Value) -> Self {
-        let metadata = object.as_object_mut().and_then(|fields| fields.remove("metadata")).unwrap_or_default();
+        let metadata = object
+            .as_object_mut()
+            .and_then(|fields| fields.remove("metadata"))
+            .unwrap_or_default();
         let is_child = metadata["labels"][marks::CONTROLLER].is_string();
         let pairs = |map: &Value| -> Pairs {
             fields(map)
@@ -54,7 +57,11 @@ impl Object {
         };
         let owner = Owner::from_metadata(&metadata);
         let owner_uid = owner.as_ref().map_or("", |owner| &owner.uid);
-        let managed = if is_child { Managed::of(watch.kind, &metadata, owner_uid) } else { Managed::default() };
+        let managed = if is_child {
+            Managed::of(watch.kind, &metadata, owner_uid)
+        } else {
+            Managed::default()
+        };
         let body = watch.project(object);
         Self {
             kind: watch.kind,
@@ -63,13 +70,19 @@ impl Object {
             generation: metadata["generation"].as_i64().unwrap_or_default(),
             created: text(&metadata["creationTimestamp"]).parse().ok(),
             deleting: metadata["deletionTimestamp"].is_string(),
-            version: text(&metadata["resourceVersion"]).parse().unwrap_or_default(),
+            version: text(&metadata["resourceVersion"])
+                .parse()
+                .unwrap_or_default(),
             owner,
-            finalizers: items(&metadata["finalizers"]).map(|name| text(name).into()).collect(),
-            has_other_owner: items(&metadata["ownerReferences"]).any(|owner| owner["controller"] != true),
+            finalizers: items(&metadata["finalizers"])
+                .map(|name| text(name).into())
+                .collect(),
+            has_other_owner: items(&metadata["ownerReferences"])
+                .any(|owner| owner["controller"] != true),
             managed,
             is_unreadable: body.get(UNREADABLE).is_some(),
-            was_scaled: items(&metadata["managedFields"]).any(|entry| entry["subresource"] == "scale"),
+            was_scaled: items(&metadata["managedFields"])
+                .any(|entry| entry["subresource"] == "scale"),
             labels: pairs(&metadata["labels"]),
             annotations: pairs(&metadata["annotations"]),
             body: body.to_string().as_str().into(),
@@ -82,11 +95,18 @@ impl Object {
     }
 
     pub(crate) fn internable_texts(&mut self) -> impl Iterator<Item = &mut Arc<str>> {
-        let owner = self
-            .owner
-            .iter_mut()
-            .flat_map(|Owner { group, kind, key, uid, .. }| [group, kind, &mut key.namespace, &mut key.name, uid]);
-        owner.chain([&mut self.key.namespace, &mut self.key.name]).chain(&mut self.managed.applied)
+        let owner = self.owner.iter_mut().flat_map(
+            |Owner {
+                 group,
+                 kind,
+                 key,
+                 uid,
+                 ..
+             }| [group, kind, &mut key.namespace, &mut key.name, uid],
+        );
+        owner
+            .chain([&mut self.key.namespace, &mut self.key.name])
+            .chain(&mut self.managed.applied)
     }
 
     pub fn name(&self) -> &str {
@@ -115,12 +135,19 @@ impl Object {
 
     /// The kind and the name of its controller.
     pub fn controller(&self) -> Option<(&str, &str)> {
-        self.owner.as_ref().map(|owner| (&*owner.kind, &*owner.key.name))
+        self.owner
+            .as_ref()
+            .map(|owner| (&*owner.kind, &*owner.key.name))
     }
 
     /// Whether a child's field, as in `spec.replicas`, is ours. An apply that leaves it out would then remove it.
     pub fn has_applied(&self, path: &str) -> bool {
-        !path.split('.').fold(&self.applied_fields(), |parent, step| &parent[format!("f:{step}")]).is_null()
+        !path
+            .split('.')
+            .fold(&self.applied_fields(), |parent, step| {
+                &parent[format!("f:{step}")]
+            })
+            .is_null()
     }
 
     /// Whether a child was last applied for an earlier owner, and its present one has so far only adopted it.
@@ -128,13 +155,20 @@ impl Object {
         let metadata = &self.applied_fields()["f:metadata"];
         // The cache leaves the present owner's UID out of the key. In a simulation a list has no keys.
         let references = metadata["f:ownerReferences"].as_object();
-        let names_owner = references.is_some_and(|keys| keys.is_empty() || keys.contains_key("k:{}"))
-            || metadata["f:annotations"].get(format!("f:{}", marks::OWNER)).is_some();
+        let names_owner = references
+            .is_some_and(|keys| keys.is_empty() || keys.contains_key("k:{}"))
+            || metadata["f:annotations"]
+                .get(format!("f:{}", marks::OWNER))
+                .is_some();
         self.annotation(marks::HASH).is_some() && !names_owner
     }
 
     fn applied_fields(&self) -> Value {
-        self.managed.applied.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        self.managed
+            .applied
+            .as_ref()
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {
@@ -169,15 +203,22 @@ impl Object {
     /// [`Self::body`] as a type. The error names the field that does not fit.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         self.check_readable()?;
-        let body: Value = serde_json::from_str(&self.body).map_err(|error| Problem::invalid(self.name(), error))?;
+        let body: Value = serde_json::from_str(&self.body)
+            .map_err(|error| Problem::invalid(self.name(), error))?;
         serde_path_to_error::deserialize(body)
             .map_err(|error| Problem::invalid(&error.path().to_string(), error.inner()))
     }
 
     /// Fails if its body lacks a field only because that could not be parsed.
     pub(crate) fn check_readable(&self) -> Result<(), Problem> {
-        let unreadable = if self.is_unreadable { self.body()[UNREADABLE].take() } else { Value::Null };
-        fields(&unreadable).next().map_or(Ok(()), |(field, cause)| Err(Problem::invalid(field, text(cause))))
+        let unreadable = if self.is_unreadable {
+            self.body()[UNREADABLE].take()
+        } else {
+            Value::Null
+        };
+        fields(&unreadable).next().map_or(Ok(()), |(field, cause)| {
+            Err(Problem::invalid(field, text(cause)))
+        })
     }
 
     /// Whether its owner is in another namespace, and so is named by our annotation.
@@ -186,7 +227,10 @@ impl Object {
     }
 
     pub(crate) fn id(&self) -> Id {
-        Id { kind: self.kind, key: self.key.clone() }
+        Id {
+            kind: self.kind,
+            key: self.key.clone(),
+        }
     }
 
     /// The key of the object's controller, whether or not that still exists.
@@ -196,13 +240,26 @@ impl Object {
 
     /// Rebuilds `ownerReferences` from what the cache keeps, which is the controller alone.
     pub(crate) fn owner_references(&self) -> Value {
-        let reference = |Owner { group, kind, key, uid, .. }: &Owner| serde_json::json!({"apiVersion": format!("{group}/"), "kind": **kind, "name": *key.name, "uid": **uid, "controller": true});
-        self.owner.iter().filter(|owner| !owner.remote).map(reference).collect()
+        let reference = |Owner {
+                             group,
+                             kind,
+                             key,
+                             uid,
+                             ..
+                         }: &Owner| serde_json::json!({"apiVersion": format!("{group}/"), "kind": **kind, "name": *key.name, "uid": **uid, "controller": true});
+        self.owner
+            .iter()
+            .filter(|owner| !owner.remote)
+            .map(reference)
+            .collect()
     }
 
     /// The value of the annotation that makes an object in another namespace a child of this one.
     pub(crate) fn as_remote_owner(&self) -> String {
-        format!("{}/{}/{}/{}", self.kind.group, self.kind.name, self.key, self.uid)
+        format!(
+            "{}/{}/{}/{}",
+            self.kind.group, self.kind.name, self.key, self.uid
+        )
     }
 
     /// The value of that annotation once this resource has orphaned the object.
@@ -224,32 +281,46 @@ impl Object {
                 && *owner.uid != *resource.uid
                 && owner.id_among(&[resource.kind]) == Some(resource.id())
         });
-        is_free && !self.has_other_owner && !self.deleting && self.label(marks::CONTROLLER) == Some(controller)
+        is_free
+            && !self.has_other_owner
+            && !self.deleting
+            && self.label(marks::CONTROLLER) == Some(controller)
     }
 
     pub fn is_owned_by(&self, resource: &Object) -> bool {
-        self.owner.as_ref().is_some_and(|owner| *owner.uid == *resource.uid)
+        self.owner
+            .as_ref()
+            .is_some_and(|owner| *owner.uid == *resource.uid)
     }
 
     /// Whether a child may belong to one of these parts of a plan. One that upstream made could belong to any.
     pub(crate) fn is_in_any_of(&self, parts: &BTreeSet<&str>) -> bool {
-        self.annotation(marks::PART).map_or(!parts.is_empty(), |part| parts.contains(part))
+        self.annotation(marks::PART)
+            .map_or(!parts.is_empty(), |part| parts.contains(part))
     }
 
     /// Whether only the version differs, as after a change to a field that is not kept.
     pub(crate) fn reads_like(&self, other: &Self) -> bool {
-        *self == Self { version: self.version, ..other.clone() }
+        *self
+            == Self {
+                version: self.version,
+                ..other.clone()
+            }
     }
 
     pub(crate) fn differs_only_in_status(&self, other: &Self) -> bool {
-        (&self.uid, self.generation, self.deleting) == (&other.uid, other.generation, other.deleting)
+        (&self.uid, self.generation, self.deleting)
+            == (&other.uid, other.generation, other.deleting)
             && (&self.labels, &self.annotations) == (&other.labels, &other.annotations)
     }
 
     /// Returns the cached fields in the shape of the API's object.
     pub(crate) fn to_value(&self) -> Value {
         let map = |pairs: &Pairs| {
-            pairs.iter().map(|(key, value)| (key.to_string(), Value::from(value))).collect::<Map<_, _>>()
+            pairs
+                .iter()
+                .map(|(key, value)| (key.to_string(), Value::from(value)))
+                .collect::<Map<_, _>>()
         };
         let mut value = self.body();
         value["metadata"] = serde_json::json!({

@@ -10,12 +10,16 @@ pub(crate) struct Pairs {
 impl Pairs {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.ends.iter().scan(0, |start, &(key_end, value_end)| {
-            Some((&self.text[std::mem::replace(start, value_end)..key_end], &self.text[key_end..value_end]))
+            Some((
+                &self.text[std::mem::replace(start, value_end)..key_end],
+                &self.text[key_end..value_end],
+            ))
         })
     }
 
     pub fn get(&self, wanted: &str) -> Option<&str> {
-        self.iter().find_map(|(key, value)| (key == wanted).then_some(value))
+        self.iter()
+            .find_map(|(key, value)| (key == wanted).then_some(value))
     }
 }
 
@@ -26,9 +30,15 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Pairs {
             text.push_str(piece);
             text.len()
         };
-        let ends: Vec<_> = pairs.into_iter().map(|(key, value)| (push(key), push(value))).collect();
+        let ends: Vec<_> = pairs
+            .into_iter()
+            .map(|(key, value)| (push(key), push(value)))
+            .collect();
         // Copies of the exact size, as shrinking in place would leave a hole behind each.
-        Self { text: text.as_str().into(), ends: ends.as_slice().into() }
+        Self {
+            text: text.as_str().into(),
+            ends: ends.as_slice().into(),
+        }
     }
 }
 
@@ -36,5 +46,12 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Pairs {
 fn any_text_comes_back_as_it_went_in() {
     let given = [("a", ""), ("", "é\0"), ("b", "a")];
     let pairs: Pairs = given.into_iter().collect();
-    assert_eq!((pairs.iter().collect::<Vec<_>>(), pairs.get("b"), pairs.get("é")), (given.to_vec(), Some("a"), None));
+    assert_eq!(
+        (
+            pairs.iter().collect::<Vec<_>>(),
+            pairs.get("b"),
+            pairs.get("é")
+        ),
+        (given.to_vec(), Some("a"), None)
+    );
 }

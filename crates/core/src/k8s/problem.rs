@@ -56,7 +56,11 @@ impl Problem {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES - ELLIPSIS.len_utf8()));
             message.push(ELLIPSIS);
         }
-        Self { class, reason, message }
+        Self {
+            class,
+            reason,
+            message,
+        }
     }
 
     pub fn progressing(message: impl Into<String>) -> Self {
@@ -93,13 +97,19 @@ impl std::error::Error for Problem {}
 /// The answer to "is it working?".
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
-    Ready { reason: &'static str, message: String },
+    Ready {
+        reason: &'static str,
+        message: String,
+    },
     Unready(Problem),
 }
 
 impl Health {
     pub fn ready(reason: &'static str, message: impl Into<String>) -> Self {
-        Self::Ready { reason, message: message.into() }
+        Self::Ready {
+            reason,
+            message: message.into(),
+        }
     }
 
     pub fn problem(&self) -> Option<&Problem> {

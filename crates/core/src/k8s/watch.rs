@@ -59,15 +59,24 @@ impl Watch {
     /// Also keeps these fields, given as paths like `status.readyReplicas`. A path can lead through each item of a
     /// list, as in `spec.containers[].name`, or through some, as in `status.conditions[type=Ready].status`.
     pub fn fields(kind: &'static Kind, paths: &[&'static str]) -> Self {
-        Self { keep: Keep::Fields(paths.to_vec()), ..Self::metadata(kind) }
+        Self {
+            keep: Keep::Fields(paths.to_vec()),
+            ..Self::metadata(kind)
+        }
     }
 
     pub(crate) fn whole(kind: &'static Kind) -> Self {
-        Self { keep: Keep::Whole, ..Self::metadata(kind) }
+        Self {
+            keep: Keep::Whole,
+            ..Self::metadata(kind)
+        }
     }
 
     pub fn only_in(self, namespace: &str) -> Self {
-        Self { namespaces: Namespaces::Only(namespace.to_owned()), ..self }
+        Self {
+            namespaces: Namespaces::Only(namespace.to_owned()),
+            ..self
+        }
     }
 
     /// Reaches beyond the namespaces that are served, which takes a right that a scoped installation may lack.
@@ -76,35 +85,56 @@ impl Watch {
     }
 
     pub fn also_in(self, namespace: &str) -> Self {
-        Self { namespaces: Namespaces::ServedAnd(namespace.to_owned()), ..self }
+        Self {
+            namespaces: Namespaces::ServedAnd(namespace.to_owned()),
+            ..self
+        }
     }
 
     pub fn label_selector(self, selector: impl Into<String>) -> Self {
-        Self { labels: Some(selector.into()), ..self }
+        Self {
+            labels: Some(selector.into()),
+            ..self
+        }
     }
 
     pub fn field_selector(self, selector: impl Into<String>) -> Self {
-        Self { fields: Some(selector.into()), ..self }
+        Self {
+            fields: Some(selector.into()),
+            ..self
+        }
     }
 
     /// Marks the watch as optional: the controller is ready even if the cluster forbids it or lacks the kind.
     pub fn optional(self) -> Self {
-        Self { is_optional: true, ..self }
+        Self {
+            is_optional: true,
+            ..self
+        }
     }
 
     /// Keeps only the labels and annotations that start with one of these.
     pub fn keys_starting(self, key_prefixes: &'static [&'static str]) -> Self {
-        Self { key_prefixes, ..self }
+        Self {
+            key_prefixes,
+            ..self
+        }
     }
 
     /// Selects the objects that have this label, for [`crate::Context::watch_group`] to pick from by its value.
     pub fn grouped_by_label(self, key: &str) -> Self {
-        Self { grouping: Some(Grouping::Label(key.to_owned())), ..self.label_selector(key) }
+        Self {
+            grouping: Some(Grouping::Label(key.to_owned())),
+            ..self.label_selector(key)
+        }
     }
 
     /// Lets [`crate::Context::watch_group`] pick by the value of a field that is kept.
     pub fn grouped_by_field(self, path: &'static str) -> Self {
-        Self { grouping: Some(Grouping::Field(path)), ..self }
+        Self {
+            grouping: Some(Grouping::Field(path)),
+            ..self
+        }
     }
 
     /// The namespace that this watch names. Children of resources in other namespaces may be there.
@@ -118,7 +148,12 @@ impl Watch {
     pub(crate) fn keeps_key(&self, key: &str) -> bool {
         let groups = matches!(&self.grouping, Some(Grouping::Label(label)) if label == key);
         key != "kubectl.kubernetes.io/last-applied-configuration"
-            && (groups || key == marks::PAUSED || self.key_prefixes.iter().any(|prefix| key.starts_with(prefix)))
+            && (groups
+                || key == marks::PAUSED
+                || self
+                    .key_prefixes
+                    .iter()
+                    .any(|prefix| key.starts_with(prefix)))
     }
 
     pub(crate) fn project(&self, object: Value) -> Value {
@@ -144,11 +179,17 @@ impl Watch {
     pub(crate) fn selects(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];
         let has_labels = |selector: &String| {
-            selector.parse::<Selector>().is_ok_and(|selector| selector.matches(|key| metadata["labels"][key].as_str()))
+            selector
+                .parse::<Selector>()
+                .is_ok_and(|selector| selector.matches(|key| metadata["labels"][key].as_str()))
         };
         let has_field = |term: &str| {
             let (path, wanted) = term.split_once('=').unwrap_or((term, ""));
-            let found = text(path.trim_end_matches('!').split('.').fold(object, |parent, step| &parent[step]));
+            let found = text(
+                path.trim_end_matches('!')
+                    .split('.')
+                    .fold(object, |parent, step| &parent[step]),
+            );
             (found == wanted.trim_start_matches('=')) != path.ends_with('!')
         };
         let is_elsewhere = matches!(&self.namespaces, Namespaces::Only(only) if !only.is_empty() && text(&metadata["namespace"]) != only);
@@ -156,7 +197,11 @@ impl Watch {
             && self.kind.reads(text(&object["apiVersion"]))
             && !(self.kind.namespaced && is_elsewhere)
             && self.labels.iter().all(has_labels)
-            && self.fields.iter().flat_map(|selector| selector.split(',')).all(has_field)
+            && self
+                .fields
+                .iter()
+                .flat_map(|selector| selector.split(','))
+                .all(has_field)
     }
 
     /// Widens what is kept, for two planners that share one watch.
@@ -174,15 +219,23 @@ impl Watch {
 
 fn copy(from: &Value, to: &mut Value, path: &str) {
     let Some((list, rest)) = path.split_once('[') else {
-        if let Some(field) = path.split('.').try_fold(from, |parent, step| parent.get(step)) {
+        if let Some(field) = path
+            .split('.')
+            .try_fold(from, |parent, step| parent.get(step))
+        {
             *path.split('.').fold(to, |parent, step| &mut parent[step]) = field.clone();
         }
         return;
     };
     let (filter, rest) = rest.split_once("].").unwrap_or_default();
-    let is_wanted = |item: &&Value| filter.split_once('=').is_none_or(|(field, value)| item[field] == value);
-    let wanted: Vec<&Value> =
-        items(list.split('.').fold(from, |parent, step| &parent[step])).filter(is_wanted).collect();
+    let is_wanted = |item: &&Value| {
+        filter
+            .split_once('=')
+            .is_none_or(|(field, value)| item[field] == value)
+    };
+    let wanted: Vec<&Value> = items(list.split('.').fold(from, |parent, step| &parent[step]))
+        .filter(is_wanted)
+        .collect();
     if wanted.is_empty() {
         return;
     }
@@ -190,7 +243,10 @@ fn copy(from: &Value, to: &mut Value, path: &str) {
     if kept.is_null() {
         *kept = vec![json!({}); wanted.len()].into();
     }
-    for (item, kept) in wanted.into_iter().zip(kept.as_array_mut().into_iter().flatten()) {
+    for (item, kept) in wanted
+        .into_iter()
+        .zip(kept.as_array_mut().into_iter().flatten())
+    {
         copy(item, kept, rest);
     }
 }
@@ -233,9 +289,11 @@ mod tests {
                 .field_selector("spec.nodeName=n,status.phase!=Failed")
         };
         assert!(watch().selects(&pod()));
-        for other in
-            [watch().only_in("other"), watch().label_selector("app=b"), watch().field_selector("spec.nodeName!=n")]
-        {
+        for other in [
+            watch().only_in("other"),
+            watch().label_selector("app=b"),
+            watch().field_selector("spec.nodeName!=n"),
+        ] {
             assert!(!other.selects(&pod()), "{other:?}");
         }
     }

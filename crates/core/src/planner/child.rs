@@ -23,15 +23,29 @@ impl Child {
     /// The engine adds the type, the owner and its own marks.
     pub fn new(kind: &'static Kind, mut manifest: Value) -> Self {
         drop_nulls(&mut manifest);
-        Self { kind, manifest, part: "", stage: 0, yields: false, is_optional: false, once: false, replaces: None }
+        Self {
+            kind,
+            manifest,
+            part: "",
+            stage: 0,
+            yields: false,
+            is_optional: false,
+            once: false,
+            replaces: None,
+        }
     }
 
     pub(crate) fn id(&self, resource: &Object) -> Id {
         let metadata = &self.manifest["metadata"];
-        let namespace = metadata["namespace"].as_str().unwrap_or(resource.namespace());
+        let namespace = metadata["namespace"]
+            .as_str()
+            .unwrap_or(resource.namespace());
         Id {
             kind: self.kind,
-            key: Key::new(if self.kind.namespaced { namespace } else { "" }, text(&metadata["name"])),
+            key: Key::new(
+                if self.kind.namespaced { namespace } else { "" },
+                text(&metadata["name"]),
+            ),
         }
     }
 
@@ -60,7 +74,10 @@ impl Child {
     /// Deletes `old` and makes this in its place, for a change that the server would accept and then ignore. `old` goes
     /// only once a dry run has shown that this will be accepted.
     pub fn replacing(self, old: &Object) -> Self {
-        Self { replaces: Some(old.uid.clone()), ..self }
+        Self {
+            replaces: Some(old.uid.clone()),
+            ..self
+        }
     }
 
     /// Marks a child that runs once, such as a Job. It is only ever created, without the fields that its CRD does not know.
@@ -71,11 +88,17 @@ impl Child {
 
     /// Lets someone else's object of the same name do the child's job, so that a clash is only a warning.
     pub fn unless_taken(self) -> Self {
-        Self { yields: true, ..self }
+        Self {
+            yields: true,
+            ..self
+        }
     }
 
     /// Marks a child that the resource works without. A failed write is a warning, is retried, and holds nothing back.
     pub fn optional(self) -> Self {
-        Self { is_optional: true, ..self }
+        Self {
+            is_optional: true,
+            ..self
+        }
     }
 }

@@ -71,25 +71,42 @@ impl<'a> Context<'a> {
 
     /// Whether the cluster is older than Kubernetes 1.`minor`. Without a cluster, as in `render`, it is not.
     pub fn predates(&self, minor: u32) -> bool {
-        self.cache.borrow().minor_version.is_some_and(|version| version < minor)
+        self.cache
+            .borrow()
+            .minor_version
+            .is_some_and(|version| version < minor)
     }
 
     /// The resource's own children of a declared kind, by name.
     pub fn children(&self, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        self.read(StoreId::Declared(kind), |cache, _, _| cache.children(self.resource, kind))
+        self.read(StoreId::Declared(kind), |cache, _, _| {
+            cache.children(self.resource, kind)
+        })
     }
 
     /// Reads one child. Naming a child, here or in a plan, also adopts an orphan of that name, such as a restore leaves.
     /// The resource is then planned again, and nothing of this plan is carried out.
     pub fn child(&self, kind: &'static Kind, name: &str) -> Result<Option<Arc<Object>>, Problem> {
-        let named = self.cache.borrow().declared(kind).and_then(|it| it.watch.named_namespace().map(str::to_owned));
+        let named = self
+            .cache
+            .borrow()
+            .declared(kind)
+            .and_then(|it| it.watch.named_namespace().map(str::to_owned));
         let namespace = named.as_deref().filter(|_| !self.resource.kind.namespaced);
         self.child_in(kind, namespace.unwrap_or(self.resource.namespace()), name)
     }
 
     /// Reads a child in `namespace`, as [`Self::child`] does in the resource's own.
-    pub fn child_in(&self, kind: &'static Kind, namespace: &str, name: &str) -> Result<Option<Arc<Object>>, Problem> {
-        let id = Id { kind, key: Key::new(if kind.namespaced { namespace } else { "" }, name) };
+    pub fn child_in(
+        &self,
+        kind: &'static Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<Object>>, Problem> {
+        let id = Id {
+            kind,
+            key: Key::new(if kind.namespaced { namespace } else { "" }, name),
+        };
         let found = self.read(StoreId::Declared(kind), |cache, _, _| cache.get(&id))?;
         self.note_orphan(id);
         Ok(found.filter(|found| found.is_owned_by(self.resource)))
@@ -97,14 +114,23 @@ impl<'a> Context<'a> {
 
     pub(crate) fn note_orphan(&self, id: Id) {
         let cache = self.cache.borrow();
-        let orphan = cache.get(&id).filter(|found| found.is_adoptable_by(self.resource, cache.controller));
-        self.orphans.borrow_mut().extend(orphan.filter(|_| !self.resource.deleting).map(|orphan| (id, orphan)));
+        let orphan = cache
+            .get(&id)
+            .filter(|found| found.is_adoptable_by(self.resource, cache.controller));
+        self.orphans.borrow_mut().extend(
+            orphan
+                .filter(|_| !self.resource.deleting)
+                .map(|orphan| (id, orphan)),
+        );
     }
 
     /// Whether someone else's object was found in the place of a child that a plan asked for. The answer stays
     /// while plans go on asking, so a planner can turn to another name without being sent back.
     pub fn is_taken(&self, kind: &'static Kind, namespace: &str, name: &str) -> bool {
-        let place = Id { kind, key: Key::new(namespace, name) };
+        let place = Id {
+            kind,
+            key: Key::new(namespace, name),
+        };
         let is_taken = self.last_writes.get(&place) == Some(&LastWrite::Taken);
         self.avoided.borrow_mut().extend(is_taken.then_some(place));
         is_taken
@@ -112,17 +138,28 @@ impl<'a> Context<'a> {
 
     /// Whether validation, admission or a missing right stopped the last write to a child. An outage is no refusal.
     pub fn is_refused(&self, kind: &'static Kind, namespace: &str, name: &str) -> bool {
-        self.last_writes.get(&Id { kind, key: Key::new(namespace, name) }) == Some(&LastWrite::Refused)
+        self.last_writes.get(&Id {
+            kind,
+            key: Key::new(namespace, name),
+        }) == Some(&LastWrite::Refused)
     }
 
     /// One object of a declared kind.
-    pub fn get(&self, kind: &'static Kind, namespace: &str, name: &str) -> Result<Option<Arc<Object>>, Problem> {
+    pub fn get(
+        &self,
+        kind: &'static Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<Object>>, Problem> {
         let key = Key::new(namespace, name);
-        let found = self.read(StoreId::Declared(kind), |cache, reader, id| cache.read_one(reader, id, &key))?;
+        let found = self.read(StoreId::Declared(kind), |cache, reader, id| {
+            cache.read_one(reader, id, &key)
+        })?;
         match found.as_ref().map(|found| found.check_readable()) {
-            Some(Err(cause)) => {
-                Err(Problem::waiting(reason::UNREADABLE, format!("cannot read {kind} {key}: {}", cause.message)))
-            }
+            Some(Err(cause)) => Err(Problem::waiting(
+                reason::UNREADABLE,
+                format!("cannot read {kind} {key}: {}", cause.message),
+            )),
             _ => Ok(found),
         }
     }
@@ -140,7 +177,9 @@ impl<'a> Context<'a> {
 
     /// The objects of an indexed kind that have this term. Unlike after [`Self::list`], only changes to those wake us.
     pub fn find(&self, kind: &'static Kind, term: &str) -> Result<Vec<Arc<Object>>, Problem> {
-        self.read(StoreId::Declared(kind), |cache, reader, id| cache.read_indexed(reader, id, term))
+        self.read(StoreId::Declared(kind), |cache, reader, id| {
+            cache.read_indexed(reader, id, term)
+        })
     }
 
     /// The objects of a narrow watch, which runs for as long as some plan goes on asking for it.
@@ -151,7 +190,9 @@ impl<'a> Context<'a> {
     /// Reads one group of a narrow watch, in the resource's namespace, or in the watch's if the resource has none.
     /// Many resources can so share one watch.
     pub fn watch_group(&self, watch: Watch, group: &str) -> Result<Vec<Arc<Object>>, Problem> {
-        self.read(self.open(watch), |cache, reader, id| cache.read_group(reader, id, group))
+        self.read(self.open(watch), |cache, reader, id| {
+            cache.read_group(reader, id, group)
+        })
     }
 
     /// Makes a read that the plan can do without, as in `context.optional(|| context.list(kind::NODE))`. The resource is
@@ -172,7 +213,11 @@ impl<'a> Context<'a> {
             Some(SyncState::Forbidden(_)) => (Availability::Forbidden, false),
             _ => (Availability::Current, true),
         };
-        Optional { value, availability, was_listed }
+        Optional {
+            value,
+            availability,
+            was_listed,
+        }
     }
 
     /// The latest report of a background task, which runs for as long as this resource's plans go on asking for it.
@@ -181,10 +226,16 @@ impl<'a> Context<'a> {
     }
 
     fn open(&self, watch: Watch) -> StoreId {
-        self.cache.borrow_mut().open_narrow(&self.resource.id(), watch)
+        self.cache
+            .borrow_mut()
+            .open_narrow(&self.resource.id(), watch)
     }
 
-    fn read<T>(&self, id: StoreId, read: impl FnOnce(&mut Cache, &Id, StoreId) -> T) -> Result<T, Problem> {
+    fn read<T>(
+        &self,
+        id: StoreId,
+        read: impl FnOnce(&mut Cache, &Id, StoreId) -> T,
+    ) -> Result<T, Problem> {
         let (mut cache, reader) = (self.cache.borrow_mut(), self.resource.id());
         match self.optional.borrow_mut().as_mut() {
             None => cache.require_store(&reader, &id)?,

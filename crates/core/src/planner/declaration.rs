@@ -29,7 +29,10 @@ pub struct Declaration {
 impl Declaration {
     /// A planner for a custom resource that we serve.
     pub fn for_resource(kind: &'static Kind) -> Self {
-        Self { reports_status: true, ..Self::for_foreign(Watch::whole(kind)) }
+        Self {
+            reports_status: true,
+            ..Self::for_foreign(Watch::whole(kind))
+        }
     }
 
     /// A planner for objects that are someone else's, such as Nodes. Their status is not ours to write.
@@ -69,23 +72,35 @@ impl Declaration {
 
     /// Sets the function that finds the resource of a child that upstream left in another namespace, where it names no owner.
     pub fn inheriting(self, legacy_owner: LegacyOwner) -> Self {
-        Self { legacy_owner: Some(legacy_owner), ..self }
+        Self {
+            legacy_owner: Some(legacy_owner),
+            ..self
+        }
     }
 
     /// The finalizer that a resource carries for as long as it has children in another namespace.
     pub fn finalizer(self, name: &'static str) -> Self {
-        Self { finalizer: Some(name), ..self }
+        Self {
+            finalizer: Some(name),
+            ..self
+        }
     }
 
     /// Plans go on while the resource is being deleted, for a planner that edits finalizers itself.
     pub fn through_deletion(self) -> Self {
-        Self { plans_deletion: true, ..self }
+        Self {
+            plans_deletion: true,
+            ..self
+        }
     }
 
     /// Limits how often the status is written during a rollout that is going well. Use it for a status that counts
     /// pods, and that no plan reads.
     pub fn reports_progress_every(self, progress_interval: Duration) -> Self {
-        Self { progress_interval, ..self }
+        Self {
+            progress_interval,
+            ..self
+        }
     }
 
     /// A kind that the planner reads through narrow watches, and that `render` and `diff` are to take from files.
@@ -96,7 +111,10 @@ impl Declaration {
 
     /// The counters and histograms of its observers, which are served with the engine's own.
     pub fn metrics(self, registry: Registry) -> Self {
-        Self { metrics: Some(registry), ..self }
+        Self {
+            metrics: Some(registry),
+            ..self
+        }
     }
 
     pub(crate) fn kind(&self) -> &'static Kind {
@@ -112,18 +130,41 @@ pub(crate) fn cache_for<'a>(
 ) -> Cache {
     let declarations = Vec::from_iter(declarations);
     let source = |watch: Watch, is_planned| {
-        let mut indexes = declarations.iter().flat_map(|declaration| &declaration.indexes);
-        let terms = indexes.find(|(kind, _)| *kind == watch.kind).map(|(_, terms)| *terms);
-        Source { watch, terms, is_planned }
+        let mut indexes = declarations
+            .iter()
+            .flat_map(|declaration| &declaration.indexes);
+        let terms = indexes
+            .find(|(kind, _)| *kind == watch.kind)
+            .map(|(_, terms)| *terms);
+        Source {
+            watch,
+            terms,
+            is_planned,
+        }
     };
-    let resources = declarations.iter().map(|declaration| match &scope.selector {
-        Some(selector) if declaration.reports_status => declaration.resource.clone().label_selector(selector),
-        _ => declaration.resource.clone(),
+    let resources = declarations
+        .iter()
+        .map(|declaration| match &scope.selector {
+            Some(selector) if declaration.reports_status => {
+                declaration.resource.clone().label_selector(selector)
+            }
+            _ => declaration.resource.clone(),
+        });
+    let children = (declarations
+        .iter()
+        .flat_map(|declaration| &declaration.children))
+    .map(|watch| {
+        watch
+            .clone()
+            .label_selector(format!("{}={controller}", marks::CONTROLLER))
     });
-    let children = (declarations.iter().flat_map(|declaration| &declaration.children))
-        .map(|watch| watch.clone().label_selector(format!("{}={controller}", marks::CONTROLLER)));
-    let inputs = declarations.iter().flat_map(|declaration| declaration.inputs.clone());
+    let inputs = declarations
+        .iter()
+        .flat_map(|declaration| declaration.inputs.clone());
     let others = children.chain(inputs).map(|watch| source(watch, false));
-    let sources = resources.map(|watch| source(watch, true)).chain(others).collect();
+    let sources = resources
+        .map(|watch| source(watch, true))
+        .chain(others)
+        .collect();
     Cache::new(controller, scope, sources)
 }

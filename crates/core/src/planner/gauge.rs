@@ -14,11 +14,26 @@ pub struct Gauge {
 
 impl Gauge {
     pub(crate) fn sample(&'static self, values: &[&str], value: impl TryInto<i64>) -> Sample {
-        let given = self.labels.iter().zip(values).filter(|(_, value)| !value.is_empty());
-        let escape = |value: &str| value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-        let mut labels: Vec<String> = given.map(|(name, value)| format!(r#"{name}="{}""#, escape(value))).collect();
+        let given = self
+            .labels
+            .iter()
+            .zip(values)
+            .filter(|(_, value)| !value.is_empty());
+        let escape = |value: &str| {
+            value
+                .replace('\\', r"\\")
+                .replace('"', r#"\""#)
+                .replace('\n', r"\n")
+        };
+        let mut labels: Vec<String> = given
+            .map(|(name, value)| format!(r#"{name}="{}""#, escape(value)))
+            .collect();
         labels.sort();
-        Sample { gauge: self, labels: labels.join(",").into(), value: value.try_into().unwrap_or(i64::MAX) }
+        Sample {
+            gauge: self,
+            labels: labels.join(",").into(),
+            value: value.try_into().unwrap_or(i64::MAX),
+        }
     }
 }
 
@@ -48,9 +63,20 @@ pub(crate) fn expose(mut samples: Vec<&Sample>, text: &mut String) -> std::fmt::
 
 #[test]
 fn a_label_stays_text_and_no_series_comes_twice() {
-    const GAUGE: &Gauge = &Gauge { name: "g", help: "Help.", labels: &["z", "a"] };
-    let samples = [GAUGE.sample(&["\"}\n\\", "b"], 1), GAUGE.sample(&["", ""], 2), GAUGE.sample(&["", ""], 3)];
+    const GAUGE: &Gauge = &Gauge {
+        name: "g",
+        help: "Help.",
+        labels: &["z", "a"],
+    };
+    let samples = [
+        GAUGE.sample(&["\"}\n\\", "b"], 1),
+        GAUGE.sample(&["", ""], 2),
+        GAUGE.sample(&["", ""], 3),
+    ];
     let mut text = String::new();
     expose(samples.iter().collect(), &mut text).unwrap();
-    assert_eq!(text, "# HELP g Help.\n# TYPE g gauge\ng 2\ng{a=\"b\",z=\"\\\"}\\n\\\\\"} 1\n");
+    assert_eq!(
+        text,
+        "# HELP g Help.\n# TYPE g gauge\ng 2\ng{a=\"b\",z=\"\\\"}\\n\\\\\"} 1\n"
+    );
 }

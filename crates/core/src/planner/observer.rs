@@ -65,13 +65,19 @@ impl Observations {
         let mut identity = DefaultHasher::new();
         observer.identity().hash(&mut identity);
         let key = (TypeId::of::<O>(), identity.finish());
-        if self.0.get(&key).is_some_and(|running| running.has_panicked.load(Ordering::Relaxed)) {
+        if self
+            .0
+            .get(&key)
+            .is_some_and(|running| running.has_panicked.load(Ordering::Relaxed))
+        {
             self.0.remove(&key);
         }
         let observation = self.0.entry(key).or_insert_with(|| {
             let latest = Arc::new(Mutex::new(None::<O::Report>));
             let shared = latest.clone();
-            let start = move |wake| -> BoxFuture<'static, ()> { Box::pin(observer.run(Publisher { latest, wake })) };
+            let start = move |wake| -> BoxFuture<'static, ()> {
+                Box::pin(observer.run(Publisher { latest, wake }))
+            };
             Observation {
                 latest: shared,
                 asked_for: true,
@@ -81,15 +87,23 @@ impl Observations {
             }
         });
         observation.asked_for = true;
-        observation.latest.downcast_ref::<Mutex<Option<O::Report>>>()?.lock().clone()
+        observation
+            .latest
+            .downcast_ref::<Mutex<Option<O::Report>>>()?
+            .lock()
+            .clone()
     }
 
     /// Follows a plan that succeeded: starts the observers that it asked for, and stops the rest.
     pub fn commit(&mut self, spawn: impl Fn(ObserverTask) -> AbortOnDropHandle<()>) {
-        self.0.retain(|_, observation| std::mem::take(&mut observation.asked_for));
+        self.0
+            .retain(|_, observation| std::mem::take(&mut observation.asked_for));
         for observation in self.0.values_mut() {
             if let Some(run) = observation.start.take() {
-                observation.task = Some(spawn(ObserverTask { run, has_panicked: observation.has_panicked.clone() }));
+                observation.task = Some(spawn(ObserverTask {
+                    run,
+                    has_panicked: observation.has_panicked.clone(),
+                }));
             }
         }
     }
@@ -97,6 +111,8 @@ impl Observations {
     /// Follows a plan that is thrown away: what it asked for was made from an incomplete view, and must not start.
     pub fn discard(&mut self) {
         self.0.retain(|_, observation| observation.start.is_none());
-        self.0.values_mut().for_each(|observation| observation.asked_for = false);
+        self.0
+            .values_mut()
+            .for_each(|observation| observation.asked_for = false);
     }
 }

@@ -77,7 +77,10 @@ impl Plan {
 
     /// A plan that changes nothing, for a resource that cannot be served or needs no more.
     pub fn unchanged(health: impl Into<Health>) -> Self {
-        Self { keeps_all: true, ..Self::new(health) }
+        Self {
+            keeps_all: true,
+            ..Self::new(health)
+        }
     }
 
     pub fn apply(&mut self, child: Child) {
@@ -116,7 +119,8 @@ impl Plan {
 
     fn push_edit(&mut self, object: &Object, patch: &Value, notice: Option<Notice>) {
         if let Some(changes) = effective_patch(&object.to_value(), patch) {
-            self.actions.push(Action::Edit(Arc::new(object.clone()), changes, notice));
+            self.actions
+                .push(Action::Edit(Arc::new(object.clone()), changes, notice));
         }
     }
 
@@ -161,7 +165,11 @@ impl Plan {
 
     /// The manifests of its children of one kind, as the planner wrote them.
     pub fn manifests(&self, kind: &Kind) -> Vec<&Value> {
-        self.children.iter().filter(|child| child.kind == kind).map(|child| &child.manifest).collect()
+        self.children
+            .iter()
+            .filter(|child| child.kind == kind)
+            .map(|child| &child.manifest)
+            .collect()
     }
 
     /// The whole plan as a document, for people and snapshots to read. What is empty is left out.
@@ -171,13 +179,19 @@ impl Plan {
             json!({"kind": child.kind.to_string(), "part": part, "stage": (child.stage > 0).then_some(child.stage), "manifest": child.manifest})
         });
         let actions = self.actions.iter().map(|action| match action {
-            Action::Edit(object, patch, _) => json!({"edit": object.id().to_string(), "patch": patch.to_string()}),
+            Action::Edit(object, patch, _) => {
+                json!({"edit": object.id().to_string(), "patch": patch.to_string()})
+            }
             Action::Delete(object) => json!({"delete": object.id().to_string()}),
             Action::Evict(pod) => json!({"evict": pod.id().to_string()}),
         });
         let parts = self.kept_parts.iter().map(|part| format!("part {part:?}"));
-        let kept =
-            self.kept.iter().map(Id::to_string).chain(parts).chain(self.keeps_all.then(|| "everything".to_owned()));
+        let kept = self
+            .kept
+            .iter()
+            .map(Id::to_string)
+            .chain(parts)
+            .chain(self.keeps_all.then(|| "everything".to_owned()));
         let non_empty = |list: Vec<Value>| (!list.is_empty()).then_some(list);
         let mut document = json!({
             "ready": self.health.problem().is_none(),

@@ -22,8 +22,19 @@ impl<P: Planner> Untyped for P {
     fn plan(&self, context: &Context<'_>) -> Result<Plan, Problem> {
         let resource = context.resource();
         // A planner that holds finalizers must be able to release them, so it gets the fields that could be parsed.
-        let readable = || resource.deleting.then(|| serde_json::from_value(resource.body()).ok()).flatten();
-        Planner::plan(self, &resource.decode().or_else(|problem| readable().ok_or(problem))?, context)
+        let readable = || {
+            resource
+                .deleting
+                .then(|| serde_json::from_value(resource.body()).ok())
+                .flatten()
+        };
+        Planner::plan(
+            self,
+            &resource
+                .decode()
+                .or_else(|problem| readable().ok_or(problem))?,
+            context,
+        )
     }
 
     fn status(&self, outcome: &Outcome<'_>) -> Value {
@@ -43,14 +54,22 @@ pub struct Registered {
 
 impl Registered {
     pub fn new(planner: impl Planner) -> Self {
-        Self { declaration: planner.declare(), planner: Box::new(planner) }
+        Self {
+            declaration: planner.declare(),
+            planner: Box::new(planner),
+        }
     }
 
     pub(crate) fn plan(&self, context: &Context<'_>) -> Result<Plan, Problem> {
         let plan = guarded(|| self.planner.plan(context))?;
         let plan = context.deferred.take().map_or(plan, Err)?;
-        plan.children.iter().for_each(|child| context.note_orphan(child.id(context.resource())));
-        Ok(Plan { avoided: context.avoided.take(), ..plan })
+        plan.children
+            .iter()
+            .for_each(|child| context.note_orphan(child.id(context.resource())));
+        Ok(Plan {
+            avoided: context.avoided.take(),
+            ..plan
+        })
     }
 
     pub(crate) fn status(&self, outcome: &Outcome<'_>) -> Result<Value, Problem> {
@@ -73,5 +92,7 @@ fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Problem> {
 
 /// Finds the planner of `kind`.
 pub(crate) fn planner_of<'a>(planners: &'a [Registered], kind: &Kind) -> Option<&'a Registered> {
-    planners.iter().find(|planner| planner.declaration.kind() == kind)
+    planners
+        .iter()
+        .find(|planner| planner.declaration.kind() == kind)
 }

@@ -61,7 +61,9 @@ impl Outcome<'_> {
 
     /// `Ready`, and `Reconciling` or `Stalled` while one holds.
     pub fn standard_conditions(&self) -> Vec<Value> {
-        let with = |kind, status| self.condition(kind, status, self.health.reason(), self.health.message());
+        let with = |kind, status| {
+            self.condition(kind, status, self.health.reason(), self.health.message())
+        };
         match self.health.problem().map(|problem| problem.class) {
             None => vec![with("Ready", "True")],
             Some(Class::Terminal) => vec![with("Ready", "False"), with("Stalled", "True")],
@@ -72,10 +74,13 @@ impl Outcome<'_> {
     /// The plan's fields, `observedGeneration` and `conditions`, followed by the conditions that others have added.
     pub fn with_conditions(&self, mut conditions: Vec<Value>) -> Value {
         let is_ours = |kind: &str| {
-            ["Reconciling", "Stalled"].contains(&kind) || conditions.iter().any(|ours| ours["type"] == kind)
+            ["Reconciling", "Stalled"].contains(&kind)
+                || conditions.iter().any(|ours| ours["type"] == kind)
         };
-        let others: Vec<Value> =
-            items(&self.previous["conditions"]).filter(|stored| !is_ours(text(&stored["type"]))).cloned().collect();
+        let others: Vec<Value> = items(&self.previous["conditions"])
+            .filter(|stored| !is_ours(text(&stored["type"])))
+            .cloned()
+            .collect();
         conditions.extend(others);
         let mut status = Value::Object(self.fields.clone());
         status["observedGeneration"] = self.resource.generation.into();

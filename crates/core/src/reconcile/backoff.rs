@@ -18,7 +18,9 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn next_delay(&mut self) -> Duration {
-        let delay = FIRST.saturating_mul(2_u32.saturating_pow(self.failures)).min(LONGEST);
+        let delay = FIRST
+            .saturating_mul(2_u32.saturating_pow(self.failures))
+            .min(LONGEST);
         self.failures = self.failures.saturating_add(1);
         delay.mul_f64(1.0 - fastrand::f64() / 4.0)
     }
@@ -42,6 +44,10 @@ mod tests {
         let mut backoff = Backoff::default();
         let delays: Vec<_> = (0..100).map(|_| backoff.next_delay()).collect();
         assert!(delays[0] <= FIRST && delays[..9].is_sorted());
-        assert!(delays[9..].iter().all(|delay| (LONGEST.mul_f64(0.75)..=LONGEST).contains(delay)));
+        assert!(
+            delays[9..]
+                .iter()
+                .all(|delay| (LONGEST.mul_f64(0.75)..=LONGEST).contains(delay))
+        );
     }
 }

@@ -72,7 +72,10 @@ pub(crate) type ChildMemories = HashMap<Id, ChildMemory>;
 
 /// Collects what plans are told of the children's last writes.
 pub(crate) fn last_writes(memories: &ChildMemories) -> LastWrites {
-    memories.iter().filter_map(|(id, child)| Some((id.clone(), child.last_write?))).collect()
+    memories
+        .iter()
+        .filter_map(|(id, child)| Some((id.clone(), child.last_write?)))
+        .collect()
 }
 
 /// The last time that the child was in place: the hash of what we wanted, and of the fields that we then owned.
@@ -114,27 +117,45 @@ impl Attempt {
     fn new(observed: &Observed<'_>) -> Self {
         // A workload's version moves with every change of its status, which makes no refusal of its spec obsolete.
         let state = |live: &Object| {
-            u64::try_from(live.generation).ok().filter(|generation| *generation > 0).unwrap_or(live.version)
+            u64::try_from(live.generation)
+                .ok()
+                .filter(|generation| *generation > 0)
+                .unwrap_or(live.version)
         };
         let target = observed.live.map(|live| (live.uid.clone(), state(live)));
-        Self { hash: observed.desired.hash, target, server: observed.server.clone() }
+        Self {
+            hash: observed.desired.hash,
+            target,
+            server: observed.server.clone(),
+        }
     }
 }
 
 impl From<LastWrite> for ChildMemory {
     fn from(last_write: LastWrite) -> Self {
-        Self { last_write: Some(last_write), ..Self::default() }
+        Self {
+            last_write: Some(last_write),
+            ..Self::default()
+        }
     }
 }
 
 impl ChildMemory {
     /// Whether the last write found someone else's object in the child's place.
     pub(super) fn has_name_conflict(&self) -> bool {
-        self.refusal.as_ref().is_some_and(|refusal| refusal.problem.reason == reason::NAME_CONFLICT)
+        self.refusal
+            .as_ref()
+            .is_some_and(|refusal| refusal.problem.reason == reason::NAME_CONFLICT)
     }
 
     pub(super) fn decide<'a>(&self, observed: &Observed<'a>, holder: Holder) -> Decision<'a> {
-        let Observed { resource, desired, live, now, .. } = *observed;
+        let Observed {
+            resource,
+            desired,
+            live,
+            now,
+            ..
+        } = *observed;
         if let Some(problem) = live.and_then(|live| obstacle(resource, live)) {
             return Decision::Obstructed(problem);
         }
@@ -148,17 +169,23 @@ impl ChildMemory {
             return Decision::UpToDate(live);
         }
         let still_holds = |refusal: &Refusal| {
-            refusal.attempt == Attempt::new(observed) && refusal.retry_at.is_none_or(|time| now < time)
+            refusal.attempt == Attempt::new(observed)
+                && refusal.retry_at.is_none_or(|time| now < time)
         };
         match (holder, self.refusal.as_deref()) {
             // With a watch on the holder a clash costs no request and ends at once. Without one, we poll.
-            (Holder::Present(problem), _) => Decision::StillFailing { problem, retry_at: None },
-            (Holder::Unknown, Some(refusal)) if still_holds(refusal) => {
-                Decision::StillFailing { problem: refusal.problem.clone(), retry_at: refusal.retry_at }
-            }
+            (Holder::Present(problem), _) => Decision::StillFailing {
+                problem,
+                retry_at: None,
+            },
+            (Holder::Unknown, Some(refusal)) if still_holds(refusal) => Decision::StillFailing {
+                problem: refusal.problem.clone(),
+                retry_at: refusal.retry_at,
+            },
             _ => Decision::Write(Hints {
                 look_first: desired.yields || self.has_name_conflict(),
-                is_drift: applied.is_some() || live.is_some_and(|live| desired.was_applied_to(live)),
+                is_drift: applied.is_some()
+                    || live.is_some_and(|live| desired.was_applied_to(live)),
             }),
         }
     }
@@ -168,37 +195,72 @@ impl ChildMemory {
         if self.refusal.is_some() {
             return None;
         }
-        let other_writer = observed.live.and_then(|live| live.managed.last_writer.as_deref());
-        let retry_at = self.conflict.begin_repair(observed.now, other_writer).err()?;
+        let other_writer = observed
+            .live
+            .and_then(|live| live.managed.last_writer.as_deref());
+        let retry_at = self
+            .conflict
+            .begin_repair(observed.now, other_writer)
+            .err()?;
         let problem = self.conflict_problem(&observed.desired.id);
-        Some(ChildOutcome::Contested { wrote: false, exists: observed.live.is_some(), problem, retry_at })
+        Some(ChildOutcome::Contested {
+            wrote: false,
+            exists: observed.live.is_some(),
+            problem,
+            retry_at,
+        })
     }
 
     /// Records that `live` is as `desired` asks.
-    pub(super) fn succeeded(&mut self, desired: &Desired, live: &Object, wrote: bool, now: Instant) -> ChildOutcome {
+    pub(super) fn succeeded(
+        &mut self,
+        desired: &Desired,
+        live: &Object,
+        wrote: bool,
+        now: Instant,
+    ) -> ChildOutcome {
         (self.applied, self.refusal) = (Some(Applied::new(desired, live)), None);
         match self.conflict.ends_at(now) {
-            Some(retry_at) => {
-                ChildOutcome::Contested { wrote, exists: true, problem: self.conflict_problem(&desired.id), retry_at }
-            }
+            Some(retry_at) => ChildOutcome::Contested {
+                wrote,
+                exists: true,
+                problem: self.conflict_problem(&desired.id),
+                retry_at,
+            },
             None if wrote => ChildOutcome::Written,
             None => ChildOutcome::Unchanged,
         }
     }
 
     /// Records a failed write, and works out when to try it again.
-    pub(super) fn failed(&mut self, observed: &Observed<'_>, problem: Problem, now: Instant) -> ChildOutcome {
-        let mut backoff = self.refusal.take().map(|refusal| refusal.backoff).unwrap_or_default();
+    pub(super) fn failed(
+        &mut self,
+        observed: &Observed<'_>,
+        problem: Problem,
+        now: Instant,
+    ) -> ChildOutcome {
+        let mut backoff = self
+            .refusal
+            .take()
+            .map(|refusal| refusal.backoff)
+            .unwrap_or_default();
         let delay = match &observed.server.crd {
             _ if problem.reason == reason::NAME_CONFLICT || problem.class != Class::Terminal => {
                 Some(backoff.next_delay())
             }
-            CrdState::Present(_, Some(changed)) if now - *changed < CRD_SETTLING => Some(CRD_SETTLING / 4),
+            CrdState::Present(_, Some(changed)) if now - *changed < CRD_SETTLING => {
+                Some(CRD_SETTLING / 4)
+            }
             CrdState::Hidden => Some(RARE_RETRY),
             _ => None,
         };
         let (attempt, retry_at) = (Attempt::new(observed), delay.map(|delay| now + delay));
-        self.refusal = Some(Box::new(Refusal { attempt, problem: problem.clone(), backoff, retry_at }));
+        self.refusal = Some(Box::new(Refusal {
+            attempt,
+            problem: problem.clone(),
+            backoff,
+            retry_at,
+        }));
         ChildOutcome::Failed { problem, retry_at }
     }
 
@@ -207,9 +269,10 @@ impl ChildMemory {
         self.last_write = match outcome {
             ChildOutcome::Failed { problem, .. } => match problem.reason {
                 reason::NAME_CONFLICT if problem.class == Class::Terminal => Some(LastWrite::Taken),
-                reason::CHILD_INVALID | reason::IMMUTABLE_FIELD | reason::FORBIDDEN | reason::REFUSED => {
-                    Some(LastWrite::Refused)
-                }
+                reason::CHILD_INVALID
+                | reason::IMMUTABLE_FIELD
+                | reason::FORBIDDEN
+                | reason::REFUSED => Some(LastWrite::Refused),
                 _ => None,
             },
             _ => None,
@@ -225,7 +288,9 @@ impl ChildMemory {
 
     fn conflict_problem(&self, id: &Id) -> Problem {
         let other = self.conflict.other_writer.as_ref();
-        let other = other.map_or("another writer keeps removing".to_owned(), |name| format!("{name:?} keeps changing"));
+        let other = other.map_or("another writer keeps removing".to_owned(), |name| {
+            format!("{name:?} keeps changing")
+        });
         Problem::waiting(
             reason::FIELD_CONFLICT,
             format!(
@@ -239,16 +304,27 @@ impl ChildMemory {
 pub(crate) fn obstacle(resource: &Object, live: &Object) -> Option<Problem> {
     let id = live.id();
     if live.is_owned_by(resource) {
-        return live
-            .deleting
-            .then(|| Problem::progressing(format!("{id} is being deleted, and will then be made again")));
+        return live.deleting.then(|| {
+            Problem::progressing(format!(
+                "{id} is being deleted, and will then be made again"
+            ))
+        });
     }
-    let owner_id = live.owner.as_ref().and_then(|owner| owner.id_among(&[resource.kind]));
+    let owner_id = live
+        .owner
+        .as_ref()
+        .and_then(|owner| owner.id_among(&[resource.kind]));
     let holder = match &live.owner {
         Some(_) if owner_id.as_ref() == Some(&resource.id()) => {
-            let message =
-                format!("{id} is left from an earlier {} of this name, and is about to be removed", resource.kind);
-            return Some(Problem::new(Class::Progressing, reason::NAME_CONFLICT, message));
+            let message = format!(
+                "{id} is left from an earlier {} of this name, and is about to be removed",
+                resource.kind
+            );
+            return Some(Problem::new(
+                Class::Progressing,
+                reason::NAME_CONFLICT,
+                message,
+            ));
         }
         Some(owner) => format!("belongs to {} {}", owner.kind, owner.key.name),
         None if live.label(marks::CONTROLLER).is_some() => {
@@ -271,11 +347,17 @@ mod tests {
     use crate::planner::Child;
 
     fn resource(uid: &str) -> Object {
-        Object::from_metadata(kind::POD, json!({"metadata": {"namespace": "ns", "name": uid, "uid": uid}}))
+        Object::from_metadata(
+            kind::POD,
+            json!({"metadata": {"namespace": "ns", "name": uid, "uid": uid}}),
+        )
     }
 
     fn desired(resource: &Object, text: &str) -> Desired {
-        let child = Child::new(kind::CONFIG_MAP, json!({"metadata": {"name": "a"}, "data": {"text": text}}));
+        let child = Child::new(
+            kind::CONFIG_MAP,
+            json!({"metadata": {"name": "a"}, "data": {"text": text}}),
+        );
         Desired::new(&child, resource, "test", "v1").unwrap()
     }
 
@@ -287,23 +369,52 @@ mod tests {
         Object::from_metadata(kind::CONFIG_MAP, object)
     }
 
-    fn observed<'a>(resource: &'a Object, desired: &'a Desired, live: Option<&'a Object>) -> Observed<'a> {
-        let server = ServerState { crd: CrdState::Unknown, reconnections: 0 };
-        Observed { resource, desired, live, server, now: Instant::now() }
+    fn observed<'a>(
+        resource: &'a Object,
+        desired: &'a Desired,
+        live: Option<&'a Object>,
+    ) -> Observed<'a> {
+        let server = ServerState {
+            crd: CrdState::Unknown,
+            reconnections: 0,
+        };
+        Observed {
+            resource,
+            desired,
+            live,
+            server,
+            now: Instant::now(),
+        }
     }
 
     #[test]
     fn a_child_is_written_only_if_it_is_ours_and_absent_outdated_or_edited() {
         let (resource, other) = (resource("ours"), resource("other"));
         let wanted = desired(&resource, "new");
-        let decide = |live| ChildMemory::default().decide(&observed(&resource, &wanted, live), Holder::Unknown);
-        let write = |is_drift| Decision::Write(Hints { look_first: false, is_drift });
-        let (current, edited) = (live(&wanted, &json!({})), live(&wanted, &json!({"data": null})));
-        let [outdated, foreign] = [desired(&resource, "old"), desired(&other, "new")].map(|it| live(&it, &json!({})));
+        let decide = |live| {
+            ChildMemory::default().decide(&observed(&resource, &wanted, live), Holder::Unknown)
+        };
+        let write = |is_drift| {
+            Decision::Write(Hints {
+                look_first: false,
+                is_drift,
+            })
+        };
+        let (current, edited) = (
+            live(&wanted, &json!({})),
+            live(&wanted, &json!({"data": null})),
+        );
+        let [outdated, foreign] =
+            [desired(&resource, "old"), desired(&other, "new")].map(|it| live(&it, &json!({})));
 
         assert_eq!(decide(Some(&current)), Decision::UpToDate(&current));
-        assert_eq!([None, Some(&outdated), Some(&edited)].map(decide), [write(false), write(false), write(true)]);
-        assert!(matches!(decide(Some(&foreign)), Decision::Obstructed(it) if it.reason == reason::NAME_CONFLICT));
+        assert_eq!(
+            [None, Some(&outdated), Some(&edited)].map(decide),
+            [write(false), write(false), write(true)]
+        );
+        assert!(
+            matches!(decide(Some(&foreign)), Decision::Obstructed(it) if it.reason == reason::NAME_CONFLICT)
+        );
     }
 
     #[test]
@@ -314,9 +425,21 @@ mod tests {
         let mut same = observed(&resource, &refused, None);
         memory.failed(&same, problem.clone(), same.now);
 
-        assert_eq!(memory.decide(&same, Holder::Unknown), Decision::StillFailing { problem, retry_at: None });
-        assert!(matches!(memory.decide(&observed(&resource, &mended, None), Holder::Unknown), Decision::Write(_)));
+        assert_eq!(
+            memory.decide(&same, Holder::Unknown),
+            Decision::StillFailing {
+                problem,
+                retry_at: None
+            }
+        );
+        assert!(matches!(
+            memory.decide(&observed(&resource, &mended, None), Holder::Unknown),
+            Decision::Write(_)
+        ));
         same.server.reconnections += 1;
-        assert!(matches!(memory.decide(&same, Holder::Unknown), Decision::Write(_)));
+        assert!(matches!(
+            memory.decide(&same, Holder::Unknown),
+            Decision::Write(_)
+        ));
     }
 }

@@ -22,7 +22,8 @@ pub(super) struct ConflictBackoff {
 impl ConflictBackoff {
     /// When the conflict will count as over, if there is one.
     pub fn ends_at(&self, now: Instant) -> Option<Instant> {
-        self.resets_at().filter(|reset| self.repairs > FREE_REPAIRS && now < *reset)
+        self.resets_at()
+            .filter(|reset| self.repairs > FREE_REPAIRS && now < *reset)
     }
 
     pub fn is_building_up(&self, now: Instant) -> bool {
@@ -30,7 +31,11 @@ impl ConflictBackoff {
     }
 
     /// Counts a repair, or says when the next one may be made.
-    pub fn begin_repair(&mut self, now: Instant, other_writer: Option<&str>) -> Result<(), Instant> {
+    pub fn begin_repair(
+        &mut self,
+        now: Instant,
+        other_writer: Option<&str>,
+    ) -> Result<(), Instant> {
         if self.resets_at().is_some_and(|reset| now >= reset) {
             *self = Self::default();
         }
@@ -39,7 +44,11 @@ impl ConflictBackoff {
             return Err(later);
         }
         self.repairs = self.repairs.saturating_add(1);
-        self.next_repair = Some(if self.repairs > FREE_REPAIRS { now + self.backoff.next_delay() } else { now });
+        self.next_repair = Some(if self.repairs > FREE_REPAIRS {
+            now + self.backoff.next_delay()
+        } else {
+            now
+        });
         Ok(())
     }
 
@@ -63,6 +72,12 @@ mod tests {
 
         let reset = backoff.ends_at(now).unwrap();
         assert_eq!(backoff.ends_at(reset), None);
-        assert_eq!([backoff.begin_repair(reset, None), backoff.begin_repair(reset, None)], [Ok(()), Ok(())]);
+        assert_eq!(
+            [
+                backoff.begin_repair(reset, None),
+                backoff.begin_repair(reset, None)
+            ],
+            [Ok(()), Ok(())]
+        );
     }
 }

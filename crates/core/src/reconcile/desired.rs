@@ -28,13 +28,30 @@ pub(crate) struct Desired {
 }
 
 impl Desired {
-    pub fn new(child: &Child, resource: &Object, controller: &str, version: &'static str) -> Result<Self, Problem> {
-        let Child { kind, part, stage, yields, is_optional, once, .. } = *child;
+    pub fn new(
+        child: &Child,
+        resource: &Object,
+        controller: &str,
+        version: &'static str,
+    ) -> Result<Self, Problem> {
+        let Child {
+            kind,
+            part,
+            stage,
+            yields,
+            is_optional,
+            once,
+            ..
+        } = *child;
         let id = child.id(resource);
         // Both become part of a path, so nothing but a name may pass.
-        if !names::is_subdomain(&id.key.name) || (kind.namespaced && !names::is_label(&id.key.namespace)) {
+        if !names::is_subdomain(&id.key.name)
+            || (kind.namespaced && !names::is_label(&id.key.namespace))
+        {
             let name = id.key.to_string();
-            let cause = format!("{name:?} cannot name a {kind}: use lower-case letters, digits, hyphens and dots");
+            let cause = format!(
+                "{name:?} cannot name a {kind}: use lower-case letters, digits, hyphens and dots"
+            );
             return Err(Problem::terminal(reason::CHILD_INVALID, cause));
         }
         let remote = resource.is_remote_from(&id.key.namespace);
@@ -81,11 +98,17 @@ impl Desired {
     }
 
     pub fn path(&self) -> String {
-        self.id.kind.at(self.version).path(&self.id.key.namespace, &self.id.key.name)
+        self.id
+            .kind
+            .at(self.version)
+            .path(&self.id.key.namespace, &self.id.key.name)
     }
 
     pub fn collection_path(&self) -> String {
-        self.id.kind.at(self.version).collection_path(&self.id.key.namespace)
+        self.id
+            .kind
+            .at(self.version)
+            .collection_path(&self.id.key.namespace)
     }
 
     pub fn object(&self) -> Value {
@@ -112,12 +135,18 @@ impl Desired {
 
     /// Whether it was applied, and nobody has taken a field of it since.
     pub fn is_met_by(&self, live: &Object) -> bool {
-        let owned = live.managed.applied.as_deref().filter(|_| self.was_applied_to(live));
-        owned.and_then(|json| serde_json::from_str(json).ok()).is_some_and(|owned| {
-            let mut sent = self.object();
-            dropped_fields::remove(&mut sent, &dropped_fields::dropped_from(live));
-            field_set::covers_object(&owned, &sent)
-        })
+        let owned = live
+            .managed
+            .applied
+            .as_deref()
+            .filter(|_| self.was_applied_to(live));
+        owned
+            .and_then(|json| serde_json::from_str(json).ok())
+            .is_some_and(|owned| {
+                let mut sent = self.object();
+                dropped_fields::remove(&mut sent, &dropped_fields::dropped_from(live));
+                field_set::covers_object(&owned, &sent)
+            })
     }
 
     /// The object with one more field of metadata, as a precondition.

@@ -7,13 +7,20 @@ use serde_json::Value;
 use crate::k8s::{Object, Problem, marks, reason};
 
 pub(super) fn dropped_from(child: &Object) -> BTreeSet<String> {
-    child.annotation(marks::DROPPED).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    child
+        .annotation(marks::DROPPED)
+        .and_then(|json| serde_json::from_str(json).ok())
+        .unwrap_or_default()
 }
 
 pub(super) fn note(child: &Object) -> Option<Problem> {
     let paths = Vec::from_iter(dropped_from(child));
     (!paths.is_empty()).then(|| {
-        let message = format!("left out of {}, as the cluster does not know it: {}", child.id(), paths.join(", "));
+        let message = format!(
+            "left out of {}, as the cluster does not know it: {}",
+            child.id(),
+            paths.join(", ")
+        );
         Problem::waiting(reason::UNKNOWN_FIELD, message)
     })
 }
@@ -27,7 +34,11 @@ pub(crate) fn remove(object: &mut Value, paths: &BTreeSet<String>) -> Vec<String
         }
         match value {
             Value::Object(fields) => fields.retain(|name, field| {
-                let path = if at.is_empty() { name.clone() } else { format!("{at}.{name}") };
+                let path = if at.is_empty() {
+                    name.clone()
+                } else {
+                    format!("{at}.{name}")
+                };
                 let is_unknown = paths.contains(&path);
                 if is_unknown {
                     removed.push(path)

@@ -37,15 +37,28 @@ impl EventMemory {
             if current.contains_key(&identity) {
                 continue;
             }
-            let Problem { reason, message, .. } = warning;
-            let known = self.warnings.as_ref().and_then(|known| known.get(&identity)).copied();
+            let Problem {
+                reason, message, ..
+            } = warning;
+            let known = self
+                .warnings
+                .as_ref()
+                .and_then(|known| known.get(&identity))
+                .copied();
             if known.is_none() {
                 tracing::warn!(%resource, reason, "{message}");
             }
             let mut retry_at = None;
             if known != Some(true) {
                 let unless_published = self.warnings.is_none();
-                let event = NewEvent { resource, object, is_warning: true, reason, message, unless_published };
+                let event = NewEvent {
+                    resource,
+                    object,
+                    is_warning: true,
+                    reason,
+                    message,
+                    unless_published,
+                };
                 retry_at = writer.publish(event, &mut self.backoff).await;
             }
             current.insert(identity, retry_at.is_none());
@@ -57,7 +70,14 @@ impl EventMemory {
         if let Health::Ready { reason, message } = health
             && self.was_unhealthy
         {
-            let event = NewEvent { resource, object, is_warning: false, reason, message, unless_published: false };
+            let event = NewEvent {
+                resource,
+                object,
+                is_warning: false,
+                reason,
+                message,
+                unless_published: false,
+            };
             let retry_at = writer.publish(event, &mut self.backoff).await;
             self.was_unhealthy = retry_at.is_some();
             if !self.was_unhealthy {
@@ -70,9 +90,25 @@ impl EventMemory {
 }
 
 /// Publishes an Event on an object that a plan has patched. The patch itself says the same, so this is not tried again.
-pub(super) async fn publish_notice(writer: &dyn Writer, resource: &Id, object: &Object, notice: &Notice) {
-    let Notice { is_warning, reason, message } = notice;
+pub(super) async fn publish_notice(
+    writer: &dyn Writer,
+    resource: &Id,
+    object: &Object,
+    notice: &Notice,
+) {
+    let Notice {
+        is_warning,
+        reason,
+        message,
+    } = notice;
     tracing::info!(object = %object.id(), reason, "{message}");
-    let event = NewEvent { resource, object, is_warning: *is_warning, reason, message, unless_published: false };
+    let event = NewEvent {
+        resource,
+        object,
+        is_warning: *is_warning,
+        reason,
+        message,
+        unless_published: false,
+    };
     writer.publish(event, &mut Backoff::default()).await;
 }

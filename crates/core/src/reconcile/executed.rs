@@ -26,8 +26,16 @@ pub(crate) struct Executed {
 impl Executed {
     /// Starts with the children that are invalid before any request.
     pub fn new(children: &[Result<Desired, Failure>]) -> Self {
-        let failures: Vec<Failure> = children.iter().filter_map(|child| child.as_ref().err()).cloned().collect();
-        Self { blocked: failures.iter().map(|failure| failure.part).collect(), failures, ..Self::default() }
+        let failures: Vec<Failure> = children
+            .iter()
+            .filter_map(|child| child.as_ref().err())
+            .cloned()
+            .collect();
+        Self {
+            blocked: failures.iter().map(|failure| failure.part).collect(),
+            failures,
+            ..Self::default()
+        }
     }
 
     pub fn record(&mut self, kind: &'static Kind, result: Result<(), Problem>) {
@@ -35,7 +43,11 @@ impl Executed {
             Ok(()) => self.wrote = true,
             Err(problem) => {
                 self.needs_retry = true;
-                self.failures.push(Failure { kind, part: "", problem });
+                self.failures.push(Failure {
+                    kind,
+                    part: "",
+                    problem,
+                });
             }
         }
     }
@@ -44,18 +56,28 @@ impl Executed {
         let (problem, retry_at, is_in_place) = match outcome {
             ChildOutcome::Unchanged | ChildOutcome::Skipped => return,
             ChildOutcome::Written => return self.wrote = true,
-            ChildOutcome::Contested { wrote, exists, problem, retry_at } => {
+            ChildOutcome::Contested {
+                wrote,
+                exists,
+                problem,
+                retry_at,
+            } => {
                 self.wrote |= wrote;
                 (problem.clone(), Some(*retry_at), *exists)
             }
             ChildOutcome::Failed { problem, retry_at } => (problem.clone(), *retry_at, false),
         };
         self.retry_at = earlier(self.retry_at, retry_at);
-        if (desired.yields && problem.reason == reason::NAME_CONFLICT) || (desired.is_optional && problem.is_warning())
+        if (desired.yields && problem.reason == reason::NAME_CONFLICT)
+            || (desired.is_optional && problem.is_warning())
         {
             return self.notes.push(problem);
         }
-        self.failures.push(Failure { kind: desired.id.kind, part: desired.part, problem });
+        self.failures.push(Failure {
+            kind: desired.id.kind,
+            part: desired.part,
+            problem,
+        });
         if !is_in_place {
             self.blocked.insert(desired.part);
         }
@@ -63,14 +85,25 @@ impl Executed {
 
     /// Sorts the failures, and returns the gravest as the resource's health, unless the plan knew of worse.
     pub fn health(&mut self, planned: &Health) -> Health {
-        self.failures.sort_by_key(|failure| std::cmp::Reverse(failure.problem.class));
-        let Some(Failure { problem: worst, .. }) = self.failures.first() else { return planned.clone() };
+        self.failures
+            .sort_by_key(|failure| std::cmp::Reverse(failure.problem.class));
+        let Some(Failure { problem: worst, .. }) = self.failures.first() else {
+            return planned.clone();
+        };
         match self.failures.len() - 1 {
-            _ if planned.problem().is_some_and(|own| own.class == Class::Terminal && worst.class < own.class) => {
+            _ if planned
+                .problem()
+                .is_some_and(|own| own.class == Class::Terminal && worst.class < own.class) =>
+            {
                 planned.clone()
             }
             0 => worst.clone().into(),
-            more => Problem::new(worst.class, worst.reason, format!("{} (and {more} more)", worst.message)).into(),
+            more => Problem::new(
+                worst.class,
+                worst.reason,
+                format!("{} (and {more} more)", worst.message),
+            )
+            .into(),
         }
     }
 }

@@ -27,12 +27,28 @@ pub(crate) struct Executor<'a> {
 }
 
 /// Takes the children out of `plan`, and makes each ready to send.
-pub(crate) fn take_children(plan: &mut Plan, resource: &Object, writer: &dyn Writer) -> Vec<Result<Desired, Failure>> {
+pub(crate) fn take_children(
+    plan: &mut Plan,
+    resource: &Object,
+    writer: &dyn Writer,
+) -> Vec<Result<Desired, Failure>> {
     let prepare = |child: Child| {
-        Desired::new(&child, resource, writer.cache().controller, writer.served_version(child.kind))
-            .map_err(|problem| Failure { kind: child.kind, part: child.part, problem })
+        Desired::new(
+            &child,
+            resource,
+            writer.cache().controller,
+            writer.served_version(child.kind),
+        )
+        .map_err(|problem| Failure {
+            kind: child.kind,
+            part: child.part,
+            problem,
+        })
     };
-    std::mem::take(&mut plan.children).into_iter().map(prepare).collect()
+    std::mem::take(&mut plan.children)
+        .into_iter()
+        .map(prepare)
+        .collect()
 }
 
 impl Executor<'_> {
@@ -49,7 +65,9 @@ impl Executor<'_> {
         }
         let wanted: BTreeSet<&Id> = children.iter().flatten().map(|child| &child.id).collect();
         let now = Instant::now();
-        memories.retain(|id, memory| wanted.contains(id) || plan.avoided.contains(id) || memory.outlasts_omission(now));
+        memories.retain(|id, memory| {
+            wanted.contains(id) || plan.avoided.contains(id) || memory.outlasts_omission(now)
+        });
         let outcomes = self.apply_stages(children, memories, &mut executed).await;
         self.prune(plan, &wanted, &mut executed).await;
         (executed, outcomes)
@@ -65,8 +83,11 @@ impl Executor<'_> {
                 executed.record(object.kind, edited.map(drop));
             }
             Action::Delete(object) | Action::Evict(object) if self.is_going(object) => {}
-            Action::Delete(object) if self.resource.is_orphaning() && object.is_owned_by(self.resource) => {}
-            Action::Delete(object) => executed.record(object.kind, self.writer.delete(object).await),
+            Action::Delete(object)
+                if self.resource.is_orphaning() && object.is_owned_by(self.resource) => {}
+            Action::Delete(object) => {
+                executed.record(object.kind, self.writer.delete(object).await)
+            }
             Action::Evict(pod) => {
                 // Success is not recorded as a write: the cache has not seen it, so a second round would evict again.
                 if let Err(problem) = self.writer.evict(pod).await {
@@ -88,13 +109,27 @@ impl Executor<'_> {
         executed: &mut Executed,
     ) -> Vec<ChildOutcome> {
         let mut outcomes: Vec<_> = children.iter().map(|_| ChildOutcome::Skipped).collect();
-        for stage in children.iter().flatten().map(|child| child.stage).collect::<BTreeSet<_>>() {
+        for stage in children
+            .iter()
+            .flatten()
+            .map(|child| child.stage)
+            .collect::<BTreeSet<_>>()
+        {
             let mut work = Vec::new();
             for (index, child) in children.iter().enumerate() {
                 let Ok(desired) = child else { continue };
-                if desired.stage == stage && (stage == 0 || !self.holds_back(desired.part, executed)) {
+                if desired.stage == stage
+                    && (stage == 0 || !self.holds_back(desired.part, executed))
+                {
                     let mut memory = memories.remove(&desired.id).unwrap_or_default();
-                    work.push(async move { (index, desired, self.apply(desired, &mut memory).await, memory) });
+                    work.push(async move {
+                        (
+                            index,
+                            desired,
+                            self.apply(desired, &mut memory).await,
+                            memory,
+                        )
+                    });
                 }
             }
             // The results come in the plan's order, so that the same failure heads the status every time.
@@ -110,15 +145,26 @@ impl Executor<'_> {
 
     /// Whether the later stages of `part` have to wait for a child that is not in place.
     fn holds_back(&self, part: &str, executed: &Executed) -> bool {
-        let lasts = |failure: &Failure| failure.part == part && failure.problem.class > Class::Progressing;
-        executed.blocked.contains(part) && (self.writer.waits() || executed.failures.iter().any(lasts))
+        let lasts =
+            |failure: &Failure| failure.part == part && failure.problem.class > Class::Progressing;
+        executed.blocked.contains(part)
+            && (self.writer.waits() || executed.failures.iter().any(lasts))
     }
 
     async fn apply(&self, desired: &Desired, memory: &mut ChildMemory) -> ChildOutcome {
         let (writer, resource, id) = (self.writer, self.resource, &desired.id);
-        let cached = match writer.cache().with(|cache| cache.require(&resource.id(), id.kind).map(|()| cache.get(id))) {
+        let cached = match writer.cache().with(|cache| {
+            cache
+                .require(&resource.id(), id.kind)
+                .map(|()| cache.get(id))
+        }) {
             Ok(cached) => cached,
-            Err(problem) => return ChildOutcome::Failed { problem, retry_at: None },
+            Err(problem) => {
+                return ChildOutcome::Failed {
+                    problem,
+                    retry_at: None,
+                };
+            }
         };
         let live = cached.as_deref();
         let holder = if live.is_none() && memory.has_name_conflict() {
@@ -126,15 +172,30 @@ impl Executor<'_> {
         } else {
             Holder::Unknown
         };
-        let observed = Observed { resource, desired, live, server: writer.server_state(id.kind), now: Instant::now() };
+        let observed = Observed {
+            resource,
+            desired,
+            live,
+            server: writer.server_state(id.kind),
+            now: Instant::now(),
+        };
         let hints = match memory.decide(&observed, holder) {
-            Decision::UpToDate(live) => return memory.succeeded(desired, live, false, observed.now),
+            Decision::UpToDate(live) => {
+                return memory.succeeded(desired, live, false, observed.now);
+            }
             Decision::Obstructed(problem) => {
                 // The read wakes the resource when the obstacle changes.
-                writer.cache().with(|cache| cache.read_one(&resource.id(), StoreId::Declared(id.kind), &id.key));
-                return ChildOutcome::Failed { problem, retry_at: None };
+                writer.cache().with(|cache| {
+                    cache.read_one(&resource.id(), StoreId::Declared(id.kind), &id.key)
+                });
+                return ChildOutcome::Failed {
+                    problem,
+                    retry_at: None,
+                };
             }
-            Decision::StillFailing { problem, retry_at } => return ChildOutcome::Failed { problem, retry_at },
+            Decision::StillFailing { problem, retry_at } => {
+                return ChildOutcome::Failed { problem, retry_at };
+            }
             Decision::Write(hints) => hints,
         };
         if hints.is_drift
@@ -142,7 +203,15 @@ impl Executor<'_> {
         {
             return delayed;
         }
-        match writer.apply(ChildWrite { resource, desired, cached: cached.clone(), hints }).await {
+        match writer
+            .apply(ChildWrite {
+                resource,
+                desired,
+                cached: cached.clone(),
+                hints,
+            })
+            .await
+        {
             Ok(written) => memory.succeeded(desired, &written, true, Instant::now()),
             Err(problem) => {
                 if problem.reason == reason::NAME_CONFLICT {
@@ -155,14 +224,22 @@ impl Executor<'_> {
 
     async fn prune(&self, plan: &Plan, wanted: &BTreeSet<&Id>, executed: &mut Executed) {
         for watch in self.declaration.children.iter().rev() {
-            let mut children = self.writer.cache().with(|cache| cache.children(self.resource, watch.kind));
-            executed.notes.extend(children.iter().flat_map(|child| notes_on(child)));
+            let mut children = self
+                .writer
+                .cache()
+                .with(|cache| cache.children(self.resource, watch.kind));
+            executed
+                .notes
+                .extend(children.iter().flat_map(|child| notes_on(child)));
             children.retain(|child| {
-                !self.is_going(child) && is_unwanted(child, self.resource, plan, wanted, &executed.blocked)
+                !self.is_going(child)
+                    && is_unwanted(child, self.resource, plan, wanted, &executed.blocked)
             });
             let results = delete_all(self.writer, &children).await;
             let failed = results.iter().any(Result::is_err);
-            results.into_iter().for_each(|result| executed.record(watch.kind, result));
+            results
+                .into_iter()
+                .for_each(|result| executed.record(watch.kind, result));
             if failed {
                 // The child that is left may refer to children of the kinds that come next.
                 return;
@@ -179,12 +256,21 @@ fn is_unwanted(
     wanted: &BTreeSet<&Id>,
     blocked: &BTreeSet<&str>,
 ) -> bool {
-    !(wanted.contains(&child.id()) || plan.keeps(child) || child.is_in_any_of(blocked) || resource.is_orphaning())
+    !(wanted.contains(&child.id())
+        || plan.keeps(child)
+        || child.is_in_any_of(blocked)
+        || resource.is_orphaning())
 }
 
-pub(super) async fn delete_all(writer: &dyn Writer, objects: &[Arc<Object>]) -> Vec<Result<(), Problem>> {
+pub(super) async fn delete_all(
+    writer: &dyn Writer,
+    objects: &[Arc<Object>],
+) -> Vec<Result<(), Problem>> {
     // Each request is built only when its turn comes.
-    let work: Vec<_> = objects.iter().map(|object| async move { writer.delete(object).await }).collect();
+    let work: Vec<_> = objects
+        .iter()
+        .map(|object| async move { writer.delete(object).await })
+        .collect();
     side_by_side(writer, work).await
 }
 
@@ -192,15 +278,22 @@ pub(super) async fn delete_all(writer: &dyn Writer, objects: &[Arc<Object>]) -> 
 /// requests, however long those hang.
 async fn side_by_side<T>(writer: &dyn Writer, work: Vec<impl Future<Output = T>>) -> Vec<T> {
     let wanted = work.len().min(WRITES_AT_ONCE).saturating_sub(1);
-    let borrowed: Vec<_> = (0..wanted).map_while(|_| writer.spare_requests()?.try_acquire().ok()).collect();
-    stream::iter(work).buffered(1 + borrowed.len()).collect().await
+    let borrowed: Vec<_> = (0..wanted)
+        .map_while(|_| writer.spare_requests()?.try_acquire().ok())
+        .collect();
+    stream::iter(work)
+        .buffered(1 + borrowed.len())
+        .collect()
+        .await
 }
 
 /// Lists the ways in which a child differs from what its resource asks for, and is left so.
 fn notes_on(child: &Object) -> impl Iterator<Item = Problem> + use<> {
     let rollback = child.managed.is_rolled_back.then(|| {
-        let message =
-            format!("{} was rolled back, and keeps fields of an earlier pod template until its next", child.id());
+        let message = format!(
+            "{} was rolled back, and keeps fields of an earlier pod template until its next",
+            child.id()
+        );
         Problem::waiting(reason::ROLLED_BACK, message)
     });
     dropped_fields::note(child).into_iter().chain(rollback)

@@ -27,14 +27,28 @@ pub(super) struct Finalizer<'a> {
 
 impl Finalizer<'_> {
     pub async fn add(&self, resource: &mut Arc<Object>) -> Result<(), Problem> {
-        let Some(name) = self.declaration.finalizer.filter(|name| !resource.has_finalizer(name)) else { return Ok(()) };
-        let finalizers = resource.finalizers.iter().map(|other| other.to_string()).chain([name.to_owned()]).collect();
+        let Some(name) = self
+            .declaration
+            .finalizer
+            .filter(|name| !resource.has_finalizer(name))
+        else {
+            return Ok(());
+        };
+        let finalizers = resource
+            .finalizers
+            .iter()
+            .map(|other| other.to_string())
+            .chain([name.to_owned()])
+            .collect();
         self.set_finalizers(resource, finalizers).await
     }
 
     /// Removes the finalizer if the cache has no remote child of the resource.
     pub async fn release_if_unused(&self, resource: &mut Arc<Object>) -> Result<(), Problem> {
-        if remote_claims(self.writer.cache(), &resource.id()).iter().any(|child| child.is_owned_by(resource)) {
+        if remote_claims(self.writer.cache(), &resource.id())
+            .iter()
+            .any(|child| child.is_owned_by(resource))
+        {
             return Ok(());
         }
         self.release(resource, Vec::new()).await
@@ -44,21 +58,35 @@ impl Finalizer<'_> {
     /// the cache may not yet have a child whose creation we never heard back from. `known` are the children that the
     /// last plan asked for.
     pub async fn release(&self, resource: &mut Arc<Object>, known: Vec<Id>) -> Result<(), Problem> {
-        let Some(name) = self.declaration.finalizer.filter(|name| resource.has_finalizer(name)) else { return Ok(()) };
+        let Some(name) = self
+            .declaration
+            .finalizer
+            .filter(|name| resource.has_finalizer(name))
+        else {
+            return Ok(());
+        };
         let is_orphaning = resource.deleting && self.is_orphaning(resource, known).await?;
         for watch in self.declaration.children.iter().rev() {
             let left = self.list_remote_children(resource, watch).await?;
             if !is_orphaning {
-                delete_all(self.writer, &left).await.into_iter().collect::<Result<(), _>>()?;
+                delete_all(self.writer, &left)
+                    .await
+                    .into_iter()
+                    .collect::<Result<(), _>>()?;
                 continue;
             }
-            let orphaned = json!({"metadata": {"annotations": {marks::OWNER: resource.as_former_owner()}}});
+            let orphaned =
+                json!({"metadata": {"annotations": {marks::OWNER: resource.as_former_owner()}}});
             for child in left {
                 self.writer.patch(&child, orphaned.clone()).await?;
             }
         }
-        let others =
-            resource.finalizers.iter().filter(|other| &***other != name).map(|other| other.to_string()).collect();
+        let others = resource
+            .finalizers
+            .iter()
+            .filter(|other| &***other != name)
+            .map(|other| other.to_string())
+            .collect();
         self.set_finalizers(resource, others).await
     }
 
@@ -68,15 +96,27 @@ impl Finalizer<'_> {
         if resource.is_orphaning() {
             return Ok(true);
         }
-        let namesakes =
-            self.declaration.children.iter().map(|watch| Id { kind: watch.kind, key: resource.key.clone() });
+        let namesakes = self.declaration.children.iter().map(|watch| Id {
+            kind: watch.kind,
+            key: resource.key.clone(),
+        });
         let mut candidates: Vec<Id> = self.writer.cache().with(|cache| {
-            let claimed: Vec<Id> = cache.claimed_by(&resource.id()).map(|child| child.id()).collect();
-            claimed.into_iter().chain(known).chain(namesakes).filter(|id| cache.get(id).is_some()).collect()
+            let claimed: Vec<Id> = cache
+                .claimed_by(&resource.id())
+                .map(|child| child.id())
+                .collect();
+            claimed
+                .into_iter()
+                .chain(known)
+                .chain(namesakes)
+                .filter(|id| cache.get(id).is_some())
+                .collect()
         });
         candidates.retain(|id| !resource.is_remote_from(&id.key.namespace));
         for id in candidates {
-            let Some(live) = read_metadata(self.reader, &id).await? else { continue };
+            let Some(live) = read_metadata(self.reader, &id).await? else {
+                continue;
+            };
             if live.owner.is_none() || live.is_owned_by(resource) {
                 return Ok(live.owner.is_none());
             }
@@ -84,28 +124,55 @@ impl Finalizer<'_> {
         Ok(false)
     }
 
-    async fn list_remote_children(&self, resource: &Object, declared: &Watch) -> Result<Vec<Arc<Object>>, Problem> {
+    async fn list_remote_children(
+        &self,
+        resource: &Object,
+        declared: &Watch,
+    ) -> Result<Vec<Arc<Object>>, Problem> {
         let (cache, kind, mut children) = (self.writer.cache(), declared.kind, Vec::new());
-        let Some(namespace) = declared.named_namespace() else { return Ok(children) };
-        let watch = Watch::metadata(kind).label_selector(format!("{}={}", marks::CONTROLLER, cache.controller));
+        let Some(namespace) = declared.named_namespace() else {
+            return Ok(children);
+        };
+        let watch = Watch::metadata(kind).label_selector(format!(
+            "{}={}",
+            marks::CONTROLLER,
+            cache.controller
+        ));
         let mut each = |object: Value| {
             let child = Object::new(&watch, object);
             if child.is_owned_by(resource) && child.has_remote_owner() {
                 children.push(Arc::new(child));
             }
         };
-        let is_absent =
-            |cache: &mut Cache| cache.declared(kind).is_some_and(|store| *store.state(|_| true) == SyncState::Absent);
+        let is_absent = |cache: &mut Cache| {
+            cache
+                .declared(kind)
+                .is_some_and(|store| *store.state(|_| true) == SyncState::Absent)
+        };
         match self.reader.list_each(&watch, namespace, &mut each).await {
             Ok(()) => Ok(children),
             // Where a kind is not served there is nothing to clean, and we may have no right to ask.
-            Err(error) if (error.is_not_found() || error.is_forbidden()) && cache.with(is_absent) => Ok(Vec::new()),
-            Err(error) => Err(error.problem(format_args!("list {} in {namespace}", kind.resource_name()))),
+            Err(error)
+                if (error.is_not_found() || error.is_forbidden()) && cache.with(is_absent) =>
+            {
+                Ok(Vec::new())
+            }
+            Err(error) => {
+                Err(error.problem(format_args!("list {} in {namespace}", kind.resource_name())))
+            }
         }
     }
 
-    async fn set_finalizers(&self, resource: &mut Arc<Object>, finalizers: Vec<String>) -> Result<(), Problem> {
-        if let Some(updated) = self.writer.patch(resource, json!({"metadata": {"finalizers": finalizers}})).await? {
+    async fn set_finalizers(
+        &self,
+        resource: &mut Arc<Object>,
+        finalizers: Vec<String>,
+    ) -> Result<(), Problem> {
+        if let Some(updated) = self
+            .writer
+            .patch(resource, json!({"metadata": {"finalizers": finalizers}}))
+            .await?
+        {
             *resource = updated;
         }
         Ok(())
@@ -116,15 +183,28 @@ impl Finalizer<'_> {
         let (cached, mut again) = (self.writer.cache().get(id), None);
         let mut leftovers = remote_claims(self.writer.cache(), id);
         leftovers.retain(|child| {
-            let was_orphaned = child.owner.as_ref().is_some_and(|owner| owner.uid.is_empty());
-            if child.deleting || was_orphaned || cached.as_ref().is_some_and(|resource| child.is_owned_by(resource)) {
+            let was_orphaned = child
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.uid.is_empty());
+            if child.deleting
+                || was_orphaned
+                || cached
+                    .as_ref()
+                    .is_some_and(|resource| child.is_owned_by(resource))
+            {
                 return false;
             }
             let grace = grace_left(child);
             again = earlier(again, grace.map(|left| Instant::now() + left));
             grace.is_none()
         });
-        if leftovers.is_empty() || !self.writer.cache().with(|cache| cache.scope.has_namespace(&id.key.namespace)) {
+        if leftovers.is_empty()
+            || !self
+                .writer
+                .cache()
+                .with(|cache| cache.scope.has_namespace(&id.key.namespace))
+        {
             return Ok(again);
         }
         // A resource that our cache lacks may still exist, as another instance may serve it.
@@ -141,7 +221,12 @@ impl Finalizer<'_> {
 
 /// The remote children that name `owner`, whatever the UID.
 fn remote_claims(cache: &SharedCache, owner: &Id) -> Vec<Arc<Object>> {
-    cache.with(|cache| cache.claimed_by(owner).filter(|child| child.has_remote_owner()).collect())
+    cache.with(|cache| {
+        cache
+            .claimed_by(owner)
+            .filter(|child| child.has_remote_owner())
+            .collect()
+    })
 }
 
 fn grace_left(child: &Object) -> Option<Duration> {

@@ -24,5 +24,6 @@ pub(crate) use self::planning::{Planning, adopt_orphans};
 pub(crate) use self::reconciler::{Reconciled, Reconciler, ResourceMemory};
 pub(crate) use self::takeover::overlay_unlabelled;
 pub(crate) use self::writer::{
-    ChildWrite, Clients, Hints, Holder, NewEvent, Pending, Reader, ServerState, StatusWriter, Writer, read_metadata,
+    ChildWrite, Clients, Hints, Holder, NewEvent, Pending, Reader, ServerState, StatusWriter,
+    Writer, read_metadata,
 };

@@ -62,12 +62,25 @@ impl Planning<'_> {
     ) -> (Result<Plan, Problem>, Vec<Arc<Object>>) {
         let started = Instant::now();
         let (mut plan, orphans) = self.writer.cache().with(|cache| {
-            let context = Context::new(resource, Timestamp::now(), last_writes, cache, self.observations);
-            (self.planner.plan(&context), Vec::from_iter(context.orphans.take().into_values()))
+            let context = Context::new(
+                resource,
+                Timestamp::now(),
+                last_writes,
+                cache,
+                self.observations,
+            );
+            (
+                self.planner.plan(&context),
+                Vec::from_iter(context.orphans.take().into_values()),
+            )
         });
         *self.spent += started.elapsed();
         if !orphans.is_empty() {
-            plan = Err(Problem::new(Class::Stale, reason::PROGRESSING, "children are being adopted"));
+            plan = Err(Problem::new(
+                Class::Stale,
+                reason::PROGRESSING,
+                "children are being adopted",
+            ));
         }
         match self.spawn_observer.filter(|_| plan.is_ok()) {
             Some(spawn) => self.observations.commit(spawn),
@@ -87,8 +100,15 @@ pub(crate) async fn adopt_orphans(
     let id = resource.id();
     // An orphaning delete frees the children before our watch tells of it, and the garbage collector would delete one
     // that we took back. This read also shows that no earlier resource of this name is left.
-    if !read_metadata(reader, &id).await?.is_some_and(|live| live.uid == resource.uid && !live.deleting) {
-        return Err(Problem::new(Class::Stale, reason::PROGRESSING, format!("{id} is being deleted")));
+    if !read_metadata(reader, &id)
+        .await?
+        .is_some_and(|live| live.uid == resource.uid && !live.deleting)
+    {
+        return Err(Problem::new(
+            Class::Stale,
+            reason::PROGRESSING,
+            format!("{id} is being deleted"),
+        ));
     }
     for orphan in orphans {
         let metadata = if resource.is_remote_from(orphan.namespace()) {

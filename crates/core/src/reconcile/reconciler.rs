@@ -54,22 +54,37 @@ pub(crate) struct Reconciler<'a> {
 
 impl<'a> Reconciler<'a> {
     /// `resource` is what the cache has at `id`.
-    pub async fn reconcile(mut self, id: &Id, resource: Option<Arc<Object>>) -> Result<Reconciled, Problem> {
+    pub async fn reconcile(
+        mut self,
+        id: &Id,
+        resource: Option<Arc<Object>>,
+    ) -> Result<Reconciled, Problem> {
         let reconciled = match resource {
             Some(resource) if self.is_planned(&resource) => self.converge(resource).await?,
-            Some(resource) => self.finalize(resource).await.map(|()| Reconciled::default())?,
+            Some(resource) => self
+                .finalize(resource)
+                .await
+                .map(|()| Reconciled::default())?,
             None => {
                 self.planner.record(&id.key, None);
                 Reconciled::default()
             }
         };
         // The sweep comes last, so that a resource can first adopt what an earlier one of its name left.
-        let is_paused = self.clients.writer.cache().get(id).is_some_and(|resource| resource.is_paused());
+        let is_paused = self
+            .clients
+            .writer
+            .cache()
+            .get(id)
+            .is_some_and(|resource| resource.is_paused());
         if is_paused || reconciled.class == Some(Class::Stale) {
             return Ok(reconciled);
         }
         let sweep_at = self.finalizer().sweep(id).await?;
-        Ok(Reconciled { requeue_at: earlier(reconciled.requeue_at, sweep_at), ..reconciled })
+        Ok(Reconciled {
+            requeue_at: earlier(reconciled.requeue_at, sweep_at),
+            ..reconciled
+        })
     }
 
     fn is_planned(&self, resource: &Object) -> bool {
@@ -82,7 +97,10 @@ impl<'a> Reconciler<'a> {
         if resource.is_paused() {
             return Ok(());
         }
-        if let Some((_, problem)) = take_over(self.clients, &self.planner.declaration, &resource).await?.pop() {
+        if let Some((_, problem)) = take_over(self.clients, &self.planner.declaration, &resource)
+            .await?
+            .pop()
+        {
             return Err(problem);
         }
         let known = self.memory.children.keys().cloned().collect();
@@ -90,14 +108,21 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn converge(&mut self, mut resource: Arc<Object>) -> Result<Reconciled, Problem> {
-        let (last, refusals) = match take_over(self.clients, &self.planner.declaration, &resource).await {
-            Ok(refusals) => (self.plan_and_execute(&mut resource).await, refusals),
-            Err(problem) => (Some(failed_early(problem)), Vec::new()),
+        let (last, refusals) =
+            match take_over(self.clients, &self.planner.declaration, &resource).await {
+                Ok(refusals) => (self.plan_and_execute(&mut resource).await, refusals),
+                Err(problem) => (Some(failed_early(problem)), Vec::new()),
+            };
+        let Some((mut plan, mut executed)) = last else {
+            return Ok(Reconciled::default());
         };
-        let Some((mut plan, mut executed)) = last else { return Ok(Reconciled::default()) };
         // A role that grants more than we hold cannot be labelled, but our apply narrows it and labels it in one write.
         let cache = self.clients.writer.cache();
-        let is_unlabelled = |id: &Id| cache.get(id).is_some_and(|child| child.label(marks::CONTROLLER).is_none());
+        let is_unlabelled = |id: &Id| {
+            cache
+                .get(id)
+                .is_some_and(|child| child.label(marks::CONTROLLER).is_none())
+        };
         for (id, problem) in refusals.into_iter().filter(|(id, _)| is_unlabelled(id)) {
             executed.record(id.kind, Err(problem));
         }
@@ -118,7 +143,9 @@ impl<'a> Reconciler<'a> {
             let mut plan = match planned {
                 Err(problem) => return Some(failed_early(problem)),
                 Ok(Ok(plan)) if !resource.is_paused() => plan,
-                Ok(planned) => return Some((planned.unwrap_or_else(Plan::unchanged), Executed::default())),
+                Ok(planned) => {
+                    return Some((planned.unwrap_or_else(Plan::unchanged), Executed::default()));
+                }
             };
             let executed = self.execute(resource, &mut plan).await;
             let assumed = std::mem::replace(&mut known, last_writes(&self.memory.children));
@@ -126,9 +153,15 @@ impl<'a> Reconciler<'a> {
                 return Some((plan, executed));
             }
             let latest = self.clients.writer.cache().get(&resource.id());
-            *resource = latest.filter(|latest| latest.uid == resource.uid && self.is_planned(latest))?;
+            *resource =
+                latest.filter(|latest| latest.uid == resource.uid && self.is_planned(latest))?;
             if round == MAX_ROUNDS {
-                return Some((self.planning().plan(resource, &known).unwrap_or_else(Plan::unchanged), executed));
+                return Some((
+                    self.planning()
+                        .plan(resource, &known)
+                        .unwrap_or_else(Plan::unchanged),
+                    executed,
+                ));
             }
         }
         None
@@ -144,8 +177,14 @@ impl<'a> Reconciler<'a> {
             executed.record(resource.kind, Err(problem));
             return executed;
         }
-        let executor = Executor { writer, declaration: &self.planner.declaration, resource };
-        let (mut executed, _) = executor.execute(plan, &children, &mut self.memory.children).await;
+        let executor = Executor {
+            writer,
+            declaration: &self.planner.declaration,
+            resource,
+        };
+        let (mut executed, _) = executor
+            .execute(plan, &children, &mut self.memory.children)
+            .await;
         if !has_remote && let Err(problem) = finalizer.release_if_unused(resource).await {
             executed.record(resource.kind, Err(problem));
         }
@@ -153,14 +192,30 @@ impl<'a> Reconciler<'a> {
     }
 
     /// Writes the status and the Events.
-    async fn report(&mut self, resource: &Object, plan: &Plan, mut executed: Executed) -> Result<Reconciled, Problem> {
+    async fn report(
+        &mut self,
+        resource: &Object,
+        plan: &Plan,
+        mut executed: Executed,
+    ) -> Result<Reconciled, Problem> {
         let written = executed.health(&plan.health);
-        let health = if resource.is_paused() { paused() } else { written };
+        let health = if resource.is_paused() {
+            paused()
+        } else {
+            written
+        };
         let now = Timestamp::now();
-        let delay = plan.requeue_at.map(|time| time.duration_since(now).try_into().unwrap_or(Duration::ZERO));
+        let delay = plan.requeue_at.map(|time| {
+            time.duration_since(now)
+                .try_into()
+                .unwrap_or(Duration::ZERO)
+        });
         let mut reconciled = Reconciled {
             class: health.problem().map(|problem| problem.class),
-            requeue_at: earlier(executed.retry_at, delay.and_then(|delay| Instant::now().checked_add(delay))),
+            requeue_at: earlier(
+                executed.retry_at,
+                delay.and_then(|delay| Instant::now().checked_add(delay)),
+            ),
             needs_retry: executed.needs_retry,
         };
         if reconciled.class == Some(Class::Stale) {
@@ -181,15 +236,30 @@ impl<'a> Reconciler<'a> {
                 findings: &plan.findings,
                 now,
             };
-            reported = self.memory.status.write(self.clients, self.planner, &outcome).await;
+            reported = self
+                .memory
+                .status
+                .write(self.clients, self.planner, &outcome)
+                .await;
         }
         // A conflict means that the resource has changed, and what an Event would say may be over.
-        if !resource.is_paused() && !reported.as_ref().is_err_and(|problem| problem.class == Class::Stale) {
+        if !resource.is_paused()
+            && !reported
+                .as_ref()
+                .is_err_and(|problem| problem.class == Class::Stale)
+        {
             let notes: Vec<_> = plan.warnings.iter().chain(&executed.notes).collect();
-            let due = self.memory.events.publish(self.clients.writer, resource, &health, &notes).await;
+            let due = self
+                .memory
+                .events
+                .publish(self.clients.writer, resource, &health, &notes)
+                .await;
             reconciled.requeue_at = earlier(reconciled.requeue_at, due);
         }
-        reported.map(|due| Reconciled { requeue_at: earlier(reconciled.requeue_at, due), ..reconciled })
+        reported.map(|due| Reconciled {
+            requeue_at: earlier(reconciled.requeue_at, due),
+            ..reconciled
+        })
     }
 
     fn planning(&mut self) -> Planning<'_> {
@@ -203,16 +273,29 @@ impl<'a> Reconciler<'a> {
     }
 
     fn finalizer(&self) -> Finalizer<'a> {
-        Finalizer { reader: self.clients.reader, writer: self.clients.writer, declaration: &self.planner.declaration }
+        Finalizer {
+            reader: self.clients.reader,
+            writer: self.clients.writer,
+            declaration: &self.planner.declaration,
+        }
     }
 }
 
 /// The end of a pass in which a request failed before there was a plan to carry out.
 fn failed_early(problem: Problem) -> (Plan, Executed) {
-    (Plan::unchanged(problem), Executed { needs_retry: true, ..Executed::default() })
+    (
+        Plan::unchanged(problem),
+        Executed {
+            needs_retry: true,
+            ..Executed::default()
+        },
+    )
 }
 
 fn paused() -> Health {
-    let message = format!("nothing is written while the annotation {} is \"true\"", marks::PAUSED);
+    let message = format!(
+        "nothing is written while the annotation {} is \"true\"",
+        marks::PAUSED
+    );
     Problem::new(Class::Progressing, reason::PAUSED, message).into()
 }

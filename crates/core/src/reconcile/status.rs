@@ -29,24 +29,53 @@ impl StatusMemory {
         planner: &Registered,
         outcome: &Outcome<'_>,
     ) -> Result<Option<Instant>, Problem> {
-        let (resource, id, cache) = (outcome.resource, outcome.resource.id(), clients.writer.cache());
+        let (resource, id, cache) = (
+            outcome.resource,
+            outcome.resource.id(),
+            clients.writer.cache(),
+        );
         let failed = |error: ApiError| error.problem(format_args!("write the status of {id}"));
         let mut status = planner.status(outcome)?;
-        prune(&mut status, &*clients.status.status_schema(id.kind).await.map_err(failed)?);
-        let Some(patch) = effective_patch(outcome.previous, &status) else { return Ok(None) };
+        prune(
+            &mut status,
+            &*clients
+                .status
+                .status_schema(id.kind)
+                .await
+                .map_err(failed)?,
+        );
+        let Some(patch) = effective_patch(outcome.previous, &status) else {
+            return Ok(None);
+        };
         if self.altered >= MAX_ALTERED_WRITES && self.version == resource.version {
             return Ok(None);
         }
         let (generation, now) = (resource.generation, Instant::now());
-        let is_progress = outcome.health.problem().is_some_and(|problem| problem.class == Class::Progressing);
-        if let Some((_, due)) = self.progress.filter(|(of, due)| is_progress && *of == generation && now < *due) {
+        let is_progress = outcome
+            .health
+            .problem()
+            .is_some_and(|problem| problem.class == Class::Progressing);
+        if let Some((_, due)) = self
+            .progress
+            .filter(|(of, due)| is_progress && *of == generation && now < *due)
+        {
             return Ok(Some(due));
         }
 
-        let response = match clients.status.patch_status(resource, json!({"status": patch})).await {
+        let response = match clients
+            .status
+            .patch_status(resource, json!({"status": patch}))
+            .await
+        {
             Err(error) if error.is_not_found() => {
                 // Until our watch tells of its deletion, we would make again what the garbage collector removes.
-                if clients.reader.metadata(&id).await.map_err(failed)?.is_none() {
+                if clients
+                    .reader
+                    .metadata(&id)
+                    .await
+                    .map_err(failed)?
+                    .is_none()
+                {
                     cache.forget(resource);
                 }
                 return Ok(None);
@@ -54,13 +83,24 @@ impl StatusMemory {
             response => response.map_err(failed)?,
         };
         let is_stored = effective_patch(&response["status"], &status).is_none();
-        let version = cache.remember(id.kind, response).map_or(0, |resource| resource.version);
+        let version = cache
+            .remember(id.kind, response)
+            .map_or(0, |resource| resource.version);
         if is_stored {
-            let progress = is_progress.then(|| (generation, now + planner.declaration.progress_interval));
-            *self = Self { altered: 0, version, progress };
+            let progress =
+                is_progress.then(|| (generation, now + planner.declaration.progress_interval));
+            *self = Self {
+                altered: 0,
+                version,
+                progress,
+            };
             return Ok(None);
         }
-        *self = Self { altered: self.altered.saturating_add(1), version, progress: None };
+        *self = Self {
+            altered: self.altered.saturating_add(1),
+            version,
+            progress: None,
+        };
         clients.status.forget_status_schema(id.kind).await;
         Err(Problem::new(
             Class::Transient,
@@ -73,9 +113,13 @@ impl StatusMemory {
 /// Drops the fields that the server would. Under upstream's CRD every pass would otherwise find ours missing, and write again.
 fn prune(value: &mut Value, schema: &Value) {
     match value {
-        Value::Array(list) => list.iter_mut().for_each(|item| prune(item, &schema["items"])),
+        Value::Array(list) => list
+            .iter_mut()
+            .for_each(|item| prune(item, &schema["items"])),
         Value::Object(fields) => fields.retain(|name, field| {
-            let declared = schema["properties"].get(name).or(schema.get("additionalProperties"));
+            let declared = schema["properties"]
+                .get(name)
+                .or(schema.get("additionalProperties"));
             if let Some(schema) = declared {
                 prune(field, schema);
             }
@@ -99,6 +143,9 @@ mod tests {
         }});
         let mut status = json!({"observedGeneration": 1, "conditions": [{"type": "Ready", "new": 1}], "open": {"any": {"depth": 1}}});
         prune(&mut status, &schema);
-        assert_eq!(status, json!({"conditions": [{"type": "Ready"}], "open": {"any": {"depth": 1}}}));
+        assert_eq!(
+            status,
+            json!({"conditions": [{"type": "Ready"}], "open": {"any": {"depth": 1}}})
+        );
     }
 }

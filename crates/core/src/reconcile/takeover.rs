@@ -18,13 +18,20 @@ pub(super) async fn take_over(
     resource: &Object,
 ) -> Result<Vec<(Id, Problem)>, Problem> {
     let (cache, owner, is_paused) = (writer.cache(), resource.id(), resource.is_paused());
-    let (children, mut failures) = (cache.with(|cache| cache.unlabelled.get(&owner).cloned()), Vec::new());
+    let (children, mut failures) = (
+        cache.with(|cache| cache.unlabelled.get(&owner).cloned()),
+        Vec::new(),
+    );
     for id in children.iter().flatten() {
         if is_paused && cache.get(id).is_some() {
             continue;
         }
-        if let Some((child, patch)) = read_unlabelled(reader, cache.controller, declaration, resource, id).await? {
-            let Some(child) = cache.remember(id.kind, child).filter(|_| !is_paused) else { continue };
+        if let Some((child, patch)) =
+            read_unlabelled(reader, cache.controller, declaration, resource, id).await?
+        {
+            let Some(child) = cache.remember(id.kind, child).filter(|_| !is_paused) else {
+                continue;
+            };
             if let Err(problem) = writer.patch(&child, patch).await {
                 failures.push((id.clone(), problem));
                 continue;
@@ -36,7 +43,11 @@ pub(super) async fn take_over(
             cache.forget(&overlaid);
         }
         cache.with(|cache| {
-            if cache.unlabelled.get_mut(&owner).is_some_and(|left| left.remove(id) && left.is_empty()) {
+            if cache
+                .unlabelled
+                .get_mut(&owner)
+                .is_some_and(|left| left.remove(id) && left.is_empty())
+            {
                 cache.unlabelled.remove(&owner);
             }
         });
@@ -51,10 +62,19 @@ pub(crate) async fn overlay_unlabelled(
     planners: &[Registered],
 ) -> Result<(), Problem> {
     for (owner, children) in cache.with(|cache| std::mem::take(&mut cache.unlabelled)) {
-        let (Some(resource), Some(planner)) = (cache.get(&owner), planner_of(planners, owner.kind)) else { continue };
+        let (Some(resource), Some(planner)) = (cache.get(&owner), planner_of(planners, owner.kind))
+        else {
+            continue;
+        };
         for id in children {
-            if let Some((child, _)) =
-                read_unlabelled(reader, cache.controller, &planner.declaration, &resource, &id).await?
+            if let Some((child, _)) = read_unlabelled(
+                reader,
+                cache.controller,
+                &planner.declaration,
+                &resource,
+                &id,
+            )
+            .await?
             {
                 cache.remember(id.kind, child);
             }
@@ -71,12 +91,16 @@ async fn read_unlabelled(
     resource: &Object,
     id: &Id,
 ) -> Result<Option<(Value, Value)>, Problem> {
-    let Some(mut child) = reader.object(id).await? else { return Ok(None) };
+    let Some(mut child) = reader.object(id).await? else {
+        return Ok(None);
+    };
     let mut patch = json!({"metadata": {"labels": {marks::CONTROLLER: controller}}});
     if let Some(owner) = Owner::from_metadata(&child["metadata"]) {
         return Ok((*owner.uid == *resource.uid).then_some((child, patch)));
     }
-    let legacy_owner = declaration.legacy_owner.and_then(|legacy_owner| legacy_owner(id.kind, &child));
+    let legacy_owner = declaration
+        .legacy_owner
+        .and_then(|legacy_owner| legacy_owner(id.kind, &child));
     for object in [&mut child, &mut patch] {
         object["metadata"]["annotations"][marks::OWNER] = resource.as_remote_owner().into();
     }

@@ -48,7 +48,11 @@ pub(crate) trait Writer: Sync {
     fn evict<'a>(&'a self, pod: &'a Object) -> Pending<'a, ()>;
 
     /// Returns when to try again, if the rate limit or a passing failure kept the Event back.
-    fn publish<'a>(&'a self, event: NewEvent<'a>, backoff: &'a mut Backoff) -> BoxFuture<'a, Option<Instant>>;
+    fn publish<'a>(
+        &'a self,
+        event: NewEvent<'a>,
+        backoff: &'a mut Backoff,
+    ) -> BoxFuture<'a, Option<Instant>>;
 }
 
 /// Writes the status of resources.
@@ -59,7 +63,11 @@ pub(crate) trait StatusWriter: Sync {
     /// Makes the next call of [`Self::status_schema`] read the CRD again.
     fn forget_status_schema(&self, kind: &'static Kind) -> BoxFuture<'_, ()>;
 
-    fn patch_status<'a>(&'a self, resource: &'a Object, patch: Value) -> Pending<'a, Value, ApiError>;
+    fn patch_status<'a>(
+        &'a self,
+        resource: &'a Object,
+        patch: Value,
+    ) -> Pending<'a, Value, ApiError>;
 }
 
 /// Reads from the API server, where the cache may be behind or lacks the object.
@@ -82,7 +90,10 @@ pub(crate) trait Reader: Sync {
 
 /// Reads an object's metadata, with a failure as the problem that users see.
 pub(crate) async fn read_metadata(reader: &dyn Reader, id: &Id) -> Result<Option<Object>, Problem> {
-    reader.metadata(id).await.map_err(|error| error.problem(format_args!("read {id}")))
+    reader
+        .metadata(id)
+        .await
+        .map_err(|error| error.problem(format_args!("read {id}")))
 }
 
 /// The connections of a reconciler to its cluster.

@@ -31,10 +31,22 @@ pub(super) struct Election {
 }
 
 impl Election {
-    pub fn new(client: kube::Client, namespace: String, name: String, renew_deadline: Duration) -> Self {
+    pub fn new(
+        client: kube::Client,
+        namespace: String,
+        name: String,
+        renew_deadline: Duration,
+    ) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "flotilla".to_owned());
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
-        Self { api: Api::new(client), namespace, name, identity, renew_deadline, seen: None }
+        Self {
+            api: Api::new(client),
+            namespace,
+            name,
+            identity,
+            renew_deadline,
+            seen: None,
+        }
     }
 
     /// Waits for the lease, and returns until when we may write without renewing it.
@@ -49,12 +61,16 @@ impl Election {
             let deadline = Instant::now() + self.renew_deadline;
             match timeout_at(deadline, self.claim()).await {
                 Ok(Ok(true)) => return deadline,
-                Ok(Err(error)) if !error.is_conflict() => tracing::warn!(%error, "cannot take the lease"),
+                Ok(Err(error)) if !error.is_conflict() => {
+                    tracing::warn!(%error, "cannot take the lease")
+                }
                 _ => {}
             }
             let poll = Instant::now() + RETRY.mul_f64(1.0 - fastrand::f64() / 4.0);
             sleep_until(
-                self.expiry().filter(|expiry| *expiry > Instant::now()).map_or(poll, |expiry| expiry.min(poll)),
+                self.expiry()
+                    .filter(|expiry| *expiry > Instant::now())
+                    .map_or(poll, |expiry| expiry.min(poll)),
             )
             .await;
         }
@@ -73,7 +89,12 @@ impl Election {
                     deadline = started + self.renew_deadline;
                     writer.allow_writes_until(deadline);
                 }
-                Ok((_, Ok(false))) => return anyhow::anyhow!("lost the lease {}: another replica holds it", self.name),
+                Ok((_, Ok(false))) => {
+                    return anyhow::anyhow!(
+                        "lost the lease {}: another replica holds it",
+                        self.name
+                    );
+                }
                 Ok((_, Err(error))) => last_error = error.message,
                 _ => return anyhow::anyhow!("lost the lease {}: {last_error}", self.name),
             }
@@ -84,9 +105,15 @@ impl Election {
     pub async fn release(&mut self) {
         let release = async {
             // A renewal may have been cut off after it was stored, so our copy can be behind.
-            if let Some(mut lease) = self.api.get::<Lease>(&self.path()).await?.filter(|lease| self.is_ours(lease)) {
+            if let Some(mut lease) = self
+                .api
+                .get::<Lease>(&self.path())
+                .await?
+                .filter(|lease| self.is_ours(lease))
+            {
                 let spec = lease.spec.get_or_insert_default();
-                (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
+                (spec.holder_identity, spec.lease_duration_seconds) =
+                    (Some(String::new()), Some(1));
                 self.api.replace(&self.path(), &json!(lease)).await?;
             }
             Ok::<(), ApiError>(())
@@ -109,11 +136,23 @@ impl Election {
     /// Takes the lease unless another replica holds it.
     async fn claim(&mut self) -> Result<bool, ApiError> {
         let Some(lease) = self.api.get::<Lease>(&self.path()).await? else {
-            let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
-            return self.write(Lease { metadata, spec: None }).await.map(|()| true);
+            let metadata = ObjectMeta {
+                name: Some(self.name.clone()),
+                ..ObjectMeta::default()
+            };
+            return self
+                .write(Lease {
+                    metadata,
+                    spec: None,
+                })
+                .await
+                .map(|()| true);
         };
-        let unchanged_since =
-            self.seen.take().filter(|(seen, _)| seen.spec == lease.spec).map_or_else(Instant::now, |(_, since)| since);
+        let unchanged_since = self
+            .seen
+            .take()
+            .filter(|(seen, _)| seen.spec == lease.spec)
+            .map_or_else(Instant::now, |(_, since)| since);
         self.seen = Some((lease.clone(), unchanged_since));
 
         let has_holder = holder(&lease).is_some_and(|holder| !holder.is_empty());
@@ -126,28 +165,44 @@ impl Election {
 
     async fn write(&mut self, mut lease: Lease) -> Result<(), ApiError> {
         let now = Some(MicroTime(Timestamp::now()));
-        let (exists, is_ours) = (lease.metadata.resource_version.is_some(), self.is_ours(&lease));
+        let (exists, is_ours) = (
+            lease.metadata.resource_version.is_some(),
+            self.is_ours(&lease),
+        );
         let spec = lease.spec.get_or_insert_default();
         if !is_ours {
             spec.holder_identity = Some(self.identity.clone());
             spec.acquire_time = now.clone();
-            spec.lease_transitions = Some(spec.lease_transitions.unwrap_or(0).saturating_add(exists.into()));
+            spec.lease_transitions = Some(
+                spec.lease_transitions
+                    .unwrap_or(0)
+                    .saturating_add(exists.into()),
+            );
         }
         spec.renew_time = now;
         spec.lease_duration_seconds = (self.renew_deadline + MARGIN).as_secs().try_into().ok();
         let stored = if exists {
             self.api.replace(&self.path(), &json!(lease)).await?
         } else {
-            self.api.create(&LEASE.collection_path(&self.namespace), json!(lease)).await?
+            self.api
+                .create(&LEASE.collection_path(&self.namespace), json!(lease))
+                .await?
         };
-        self.seen = Some((serde_json::from_value(stored).map_err(unreadable)?, Instant::now()));
+        self.seen = Some((
+            serde_json::from_value(stored).map_err(unreadable)?,
+            Instant::now(),
+        ));
         Ok(())
     }
 
     /// When the lease that we last saw runs out, unless it is renewed.
     fn expiry(&self) -> Option<Instant> {
         let (lease, unchanged_since) = self.seen.as_ref()?;
-        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
+        let seconds = lease
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.lease_duration_seconds)
+            .unwrap_or(0);
         unchanged_since.checked_add(Duration::from_secs(seconds.unsigned_abs().into()))
     }
 

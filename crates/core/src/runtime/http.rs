@@ -15,11 +15,17 @@ use super::config::Config;
 use super::manager::Manager;
 
 pub(super) async fn serve(config: &Config, manager: &Arc<Manager>) -> anyhow::Result<()> {
-    let health = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness));
+    let health = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness));
     let scrape = Router::new().route("/metrics", get(metrics));
     let (health_address, metrics_address) = (config.health_address, config.metrics_address);
     let servers = if health_address == metrics_address {
-        vec![("--metrics-bind-address", metrics_address, health.merge(scrape))]
+        vec![(
+            "--metrics-bind-address",
+            metrics_address,
+            health.merge(scrape),
+        )]
     } else {
         vec![
             ("--health-probe-bind-address", health_address, health),
@@ -28,10 +34,14 @@ pub(super) async fn serve(config: &Config, manager: &Arc<Manager>) -> anyhow::Re
     };
     for (flag, address, router) in servers {
         let Some(address) = address else { continue };
-        let listener =
-            bind(address).await.with_context(|| format!("cannot listen on {address}; choose another with {flag}"))?;
+        let listener = bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}; choose another with {flag}"))?;
         let server = axum::serve(listener, router.with_state(manager.clone())).into_future();
-        manager.cluster.supervisor.spawn(format!("the server on {address}"), server);
+        manager
+            .cluster
+            .supervisor
+            .spawn(format!("the server on {address}"), server);
     }
     Ok(())
 }
@@ -54,7 +64,10 @@ async fn readiness(State(manager): State<Arc<Manager>>) -> (StatusCode, String) 
 }
 
 async fn metrics(State(manager): State<Arc<Manager>>) -> Response {
-    match manager.metrics.render(&manager.kind_metrics(), &manager.cluster.silences()) {
+    match manager
+        .metrics
+        .render(&manager.kind_metrics(), &manager.cluster.silences())
+    {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

@@ -54,11 +54,19 @@ impl Manager {
         let cluster = Cluster::start(controller, client, scope, &planners, FORBIDDEN_AFTER, wake);
         let writer = LiveWriter::new(cluster.shared.clone(), metrics.clone());
         let (records, resource_metrics) = Default::default();
-        let manager = Arc::new(Self { cluster, planners, queue, metrics, writer, records, resource_metrics });
-        manager
-            .cluster
-            .supervisor
-            .spawn("the watch of served versions".to_owned(), manager.clone().follow_served_versions());
+        let manager = Arc::new(Self {
+            cluster,
+            planners,
+            queue,
+            metrics,
+            writer,
+            records,
+            resource_metrics,
+        });
+        manager.cluster.supervisor.spawn(
+            "the watch of served versions".to_owned(),
+            manager.clone().follow_served_versions(),
+        );
         manager
     }
 
@@ -66,7 +74,11 @@ impl Manager {
     async fn follow_served_versions(self: Arc<Self>) {
         let mut changes = self.cluster.shared.api.served.changes();
         while changes.changed().await.is_ok() {
-            let resources: Vec<Id> = self.cluster.shared.cache.with(|cache| cache.resources().collect());
+            let resources: Vec<Id> = self
+                .cluster
+                .shared
+                .cache
+                .with(|cache| cache.resources().collect());
             self.queue.add(resources, Priority::Fresh);
         }
     }
@@ -75,20 +87,47 @@ impl Manager {
     pub async fn run_pass(&self, id: &Id) -> (Option<Instant>, Duration) {
         let started = Instant::now();
         let resource = self.cluster.shared.cache.get(id);
-        let uid = resource.as_ref().map(|resource| resource.uid.clone()).unwrap_or_default();
-        let known = self.records.lock().remove(id).filter(|record| record.uid == uid);
-        let mut record = known.unwrap_or_else(|| Record { uid, ..Record::default() });
+        let uid = resource
+            .as_ref()
+            .map(|resource| resource.uid.clone())
+            .unwrap_or_default();
+        let known = self
+            .records
+            .lock()
+            .remove(id)
+            .filter(|record| record.uid == uid);
+        let mut record = known.unwrap_or_else(|| Record {
+            uid,
+            ..Record::default()
+        });
         let (exists, mut planning_time) = (resource.is_some(), Duration::ZERO);
 
-        let too_slow = |_| Err(Problem::new(Class::Transient, reason::API_ERROR, "the pass did not end in time"));
-        let result = timeout(PASS_DEADLINE, self.reconcile(id, resource, &mut record.memory, &mut planning_time))
-            .await
-            .unwrap_or_else(too_slow);
-        let Reconciled { class, requeue_at, needs_retry } = result.unwrap_or_else(|problem| {
+        let too_slow = |_| {
+            Err(Problem::new(
+                Class::Transient,
+                reason::API_ERROR,
+                "the pass did not end in time",
+            ))
+        };
+        let result = timeout(
+            PASS_DEADLINE,
+            self.reconcile(id, resource, &mut record.memory, &mut planning_time),
+        )
+        .await
+        .unwrap_or_else(too_slow);
+        let Reconciled {
+            class,
+            requeue_at,
+            needs_retry,
+        } = result.unwrap_or_else(|problem| {
             if problem.is_warning() {
                 tracing::warn!(resource = %id, reason = problem.reason, "{}", problem.message);
             }
-            Reconciled { class: Some(problem.class), requeue_at: None, needs_retry: true }
+            Reconciled {
+                class: Some(problem.class),
+                requeue_at: None,
+                needs_retry: true,
+            }
         });
 
         let retry_at = needs_retry.then(|| Instant::now() + record.backoff.next_delay());
@@ -114,17 +153,29 @@ impl Manager {
         memory: &mut ResourceMemory,
         planning_time: &mut Duration,
     ) -> Result<Reconciled, Problem> {
-        let Some(planner) = planner_of(&self.planners, id.kind) else { return Ok(Reconciled::default()) };
+        let Some(planner) = planner_of(&self.planners, id.kind) else {
+            return Ok(Reconciled::default());
+        };
         let (queue, woken) = (self.queue.clone(), id.clone());
         let wake: Wake = Arc::new(move || queue.add([woken.clone()], Priority::Fresh));
         let spawn_observer = &|task| observers::spawn(task, wake.clone());
         let measure = &|health: &Health, samples: &[Sample]| {
-            let found =
-                ResourceMetrics { unready: health.problem().map(|problem| problem.reason), samples: samples.to_vec() };
-            self.resource_metrics.lock().insert(id.clone(), Arc::new(found));
+            let found = ResourceMetrics {
+                unready: health.problem().map(|problem| problem.reason),
+                samples: samples.to_vec(),
+            };
+            self.resource_metrics
+                .lock()
+                .insert(id.clone(), Arc::new(found));
         };
-        let reconciler =
-            Reconciler { clients: self.writer.clients(), planner, spawn_observer, measure, memory, planning_time };
+        let reconciler = Reconciler {
+            clients: self.writer.clients(),
+            planner,
+            spawn_observer,
+            measure,
+            memory,
+            planning_time,
+        };
         reconciler.reconcile(id, resource).await
     }
 
@@ -133,8 +184,10 @@ impl Manager {
         let by_resource = self.resource_metrics.lock();
         let of_planner = |Registered { declaration, .. }: &Registered| {
             let kind = declaration.kind();
-            let resources =
-                by_resource.iter().filter(|(id, _)| id.kind == kind).map(|(id, found)| (id.key.clone(), found.clone()));
+            let resources = by_resource
+                .iter()
+                .filter(|(id, _)| id.kind == kind)
+                .map(|(id, found)| (id.key.clone(), found.clone()));
             KindMetrics {
                 kind,
                 queued: self.queue.with(|queue| queue.depth(kind)).unwrap_or(0),

@@ -12,7 +12,10 @@ use crate::planner::{ObserverTask, Wake};
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// The task ends when the handle is dropped. `wake` queues the observer's resource.
-pub(super) fn spawn(ObserverTask { run, has_panicked }: ObserverTask, wake: Wake) -> AbortOnDropHandle<()> {
+pub(super) fn spawn(
+    ObserverTask { run, has_panicked }: ObserverTask,
+    wake: Wake,
+) -> AbortOnDropHandle<()> {
     let task = run(wake.clone());
     AbortOnDropHandle::new(tokio::spawn(async move {
         // After a panic the last report is out of date, so the next plan starts the observer afresh.
@@ -47,13 +50,18 @@ mod tests {
             }
         }
 
-        let (mut observations, woken) = (Observations::default(), Arc::new(tokio::sync::Notify::new()));
+        let (mut observations, woken) = (
+            Observations::default(),
+            Arc::new(tokio::sync::Notify::new()),
+        );
         let notify = woken.clone();
         let wake: Wake = Arc::new(move || notify.notify_one());
         for works in [false, true] {
             assert_eq!(observations.read(Flaky(works)), None);
             observations.commit(|task| spawn(task, wake.clone()));
-            tokio::time::timeout(Duration::from_secs(60), woken.notified()).await.unwrap();
+            tokio::time::timeout(Duration::from_secs(60), woken.notified())
+                .await
+                .unwrap();
         }
         assert_eq!(observations.read(Flaky(true)), Some(()));
     }

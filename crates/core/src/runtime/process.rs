@@ -16,15 +16,24 @@ use crate::planner::Registered;
 use crate::telemetry::{Metrics, VERSION};
 
 /// Runs until a signal, the loss of the lease, or the end of a task that the controller cannot do without.
-pub(crate) async fn run_controller(config: Config, planners: Vec<Registered>) -> anyhow::Result<()> {
+pub(crate) async fn run_controller(
+    config: Config,
+    planners: Vec<Registered>,
+) -> anyhow::Result<()> {
     let Config { name, scope, .. } = &config;
     let shutdown = shutdown_on_signal()?;
     let metrics = Arc::new(Metrics::new()?);
     let client = connect(&config.target, name, metrics.clone()).await?;
     tracing::info!(controller = name, version = VERSION, namespaces = ?scope.namespaces, selector = scope.selector, "starting");
     let election = config.lease.as_ref().map(|lease| {
-        let namespace = lease.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
-        let lease_name = lease.name.clone().unwrap_or_else(|| lease_name(name, scope));
+        let namespace = lease
+            .namespace
+            .clone()
+            .unwrap_or_else(|| client.default_namespace().to_owned());
+        let lease_name = lease
+            .name
+            .clone()
+            .unwrap_or_else(|| lease_name(name, scope));
         Election::new(client.clone(), namespace, lease_name, lease.renew_deadline)
     });
     let manager = Manager::start(name, client, scope.clone(), planners, metrics);
@@ -40,7 +49,11 @@ async fn lead_when_elected(
     mut election: Option<Election>,
     shutdown: &CancellationToken,
 ) -> anyhow::Result<()> {
-    if shutdown.run_until_cancelled(manager.cluster.wait_for_sync()).await.is_none() {
+    if shutdown
+        .run_until_cancelled(manager.cluster.wait_for_sync())
+        .await
+        .is_none()
+    {
         return Ok(());
     }
     let lead = async {
@@ -70,7 +83,14 @@ fn lease_name(name: &str, scope: &Scope) -> String {
         return base;
     }
     let namespaces: Vec<&str> = scope.namespaces.iter().map(String::as_str).collect();
-    names::hashed(&base, &format!("{}/{}", namespaces.join(","), scope.selector.as_deref().unwrap_or_default()))
+    names::hashed(
+        &base,
+        &format!(
+            "{}/{}",
+            namespaces.join(","),
+            scope.selector.as_deref().unwrap_or_default()
+        ),
+    )
 }
 
 fn shutdown_on_signal() -> std::io::Result<CancellationToken> {

@@ -24,7 +24,11 @@ pub(crate) enum Priority {
 /// Whose share a pass counts against. A kind without namespaces is like one of its own, so that Nodes whose writes hang do
 /// not hold up the policy. No namespace has a capital in its name.
 fn tenant(id: &Id) -> Arc<str> {
-    if id.kind.namespaced { id.key.namespace.clone() } else { id.kind.name.into() }
+    if id.kind.namespaced {
+        id.key.namespace.clone()
+    } else {
+        id.kind.name.into()
+    }
 }
 
 /// The resources of one priority.
@@ -44,7 +48,11 @@ impl RoundRobin {
     }
 
     fn pop(&mut self, has_room: impl Fn(&str) -> bool) -> Option<Id> {
-        let namespace = self.turns.remove(self.turns.iter().position(|namespace| has_room(namespace))?)?;
+        let namespace = self.turns.remove(
+            self.turns
+                .iter()
+                .position(|namespace| has_room(namespace))?,
+        )?;
         let waiting = self.waiting.get_mut(&namespace)?;
         let id = waiting.pop_front();
         if waiting.is_empty() {
@@ -76,22 +84,39 @@ impl Queue {
         } else if self.queued.get(&id).is_none_or(|queued| *queued < priority) {
             // A promoted resource stays in the backlog too, and is skipped there.
             self.queued.insert(id.clone(), priority);
-            if priority == Priority::Fresh { &mut self.fresh } else { &mut self.backlog }.push(id);
+            if priority == Priority::Fresh {
+                &mut self.fresh
+            } else {
+                &mut self.backlog
+            }
+            .push(id);
         }
     }
 
     pub fn start_next(&mut self, now: Instant) -> Option<Id> {
-        while let Some((_, id)) = self.alarms.first().filter(|(time, _)| *time <= now).cloned() {
+        while let Some((_, id)) = self
+            .alarms
+            .first()
+            .filter(|(time, _)| *time <= now)
+            .cloned()
+        {
             self.clear_alarm(&id);
             self.add(id, Priority::Fresh);
         }
         loop {
             let in_use = Some(self.places.len()).filter(|in_use| *in_use < MAX_PASSES)?;
             let has_room = |namespace: &str| {
-                let own = self.places.iter().filter(|place| ***place == *namespace).count();
+                let own = self
+                    .places
+                    .iter()
+                    .filter(|place| ***place == *namespace)
+                    .count();
                 own == 0 || own + in_use < SHARED_PASSES
             };
-            let id = self.fresh.pop(has_room).or_else(|| self.backlog.pop(has_room))?;
+            let id = self
+                .fresh
+                .pop(has_room)
+                .or_else(|| self.backlog.pop(has_room))?;
             if self.queued.remove(&id).is_some() {
                 self.clear_alarm(&id);
                 self.running.insert(id.clone(), false);
@@ -128,7 +153,11 @@ impl Queue {
 
     /// Counts the queued resources of `kind`. Those in a pass count too, so that 0 means that nothing is left to do.
     pub fn depth(&self, kind: &Kind) -> usize {
-        self.queued.keys().chain(self.running.keys()).filter(|id| id.kind == kind).count()
+        self.queued
+            .keys()
+            .chain(self.running.keys())
+            .filter(|id| id.kind == kind)
+            .count()
     }
 
     fn clear_alarm(&mut self, id: &Id) {
@@ -146,11 +175,16 @@ mod tests {
     use crate::k8s::{Key, kind};
 
     fn id(name: &str) -> Id {
-        Id { kind: kind::NODE, key: Key::new("", name) }
+        Id {
+            kind: kind::NODE,
+            key: Key::new("", name),
+        }
     }
 
     fn drain(queue: &mut Queue, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| queue.start_next(now)).map(|id| id.key.to_string()).collect()
+        std::iter::from_fn(|| queue.start_next(now))
+            .map(|id| id.key.to_string())
+            .collect()
     }
 
     #[test]
@@ -171,11 +205,20 @@ mod tests {
         let mut started = |namespace: usize, resources: usize| {
             for name in 0..resources {
                 let key = Key::new(&namespace.to_string(), &name.to_string());
-                queue.add(Id { kind: kind::POD, key }, Priority::Fresh);
+                queue.add(
+                    Id {
+                        kind: kind::POD,
+                        key,
+                    },
+                    Priority::Fresh,
+                );
             }
             drain(&mut queue, now).len()
         };
-        assert_eq!([0, 1, 2].map(|namespace| started(namespace, 64)), [16, 8, 4]);
+        assert_eq!(
+            [0, 1, 2].map(|namespace| started(namespace, 64)),
+            [16, 8, 4]
+        );
         assert!((3..40).all(|namespace| started(namespace, 64) > 0));
     }
 
@@ -184,7 +227,13 @@ mod tests {
         let (mut queue, now) = (Queue::default(), Instant::now());
         (0..64).for_each(|node| queue.add(id(&node.to_string()), Priority::Fresh));
         assert_eq!(drain(&mut queue, now).len(), 16);
-        queue.add(Id { kind: kind::RUNTIME_CLASS, key: Key::new("", "a") }, Priority::Fresh);
+        queue.add(
+            Id {
+                kind: kind::RUNTIME_CLASS,
+                key: Key::new("", "a"),
+            },
+            Priority::Fresh,
+        );
         assert_eq!(drain(&mut queue, now), ["a"]);
     }
 
@@ -192,9 +241,18 @@ mod tests {
     fn namespaces_take_turns() {
         let mut queue = Queue::default();
         for (namespace, name) in [("a", "1"), ("a", "2"), ("a", "3"), ("b", "1")] {
-            queue.add(Id { kind: kind::POD, key: Key::new(namespace, name) }, Priority::Fresh);
+            queue.add(
+                Id {
+                    kind: kind::POD,
+                    key: Key::new(namespace, name),
+                },
+                Priority::Fresh,
+            );
         }
-        assert_eq!(drain(&mut queue, Instant::now()), ["a/1", "b/1", "a/2", "a/3"]);
+        assert_eq!(
+            drain(&mut queue, Instant::now()),
+            ["a/1", "b/1", "a/2", "a/3"]
+        );
     }
 
     #[test]

@@ -28,19 +28,34 @@ const MAX_GIVING_WAY: Duration = Duration::from_secs(1);
 
 /// Runs passes until `shutdown`, and then lets those in flight finish.
 pub(super) async fn lead(manager: &Arc<Manager>, shutdown: &CancellationToken) {
-    let Some(late_scans) = shutdown.run_until_cancelled(manager.cluster.prepare(&manager.planners)).await else {
+    let Some(late_scans) = shutdown
+        .run_until_cancelled(manager.cluster.prepare(&manager.planners))
+        .await
+    else {
         return;
     };
     manager.queue.open();
     // A new CRD may hold more of the status than the old one did, or accept a child that it refused.
-    let resyncs = manager.cluster.shared.crds.values().cloned().map(|mut crd| async move {
-        crd.mark_unchanged();
-        while crd.changed().await.is_ok() {
-            resync(manager);
-        }
-    });
+    let resyncs = manager
+        .cluster
+        .shared
+        .crds
+        .values()
+        .cloned()
+        .map(|mut crd| async move {
+            crd.mark_unchanged();
+            while crd.changed().await.is_ok() {
+                resync(manager);
+            }
+        });
     let scans = late_scans.into_iter().map(Scan::run_when_listed);
-    let background = async { tokio::join!(join_all(resyncs), join_all(scans), std::future::pending::<()>()) };
+    let background = async {
+        tokio::join!(
+            join_all(resyncs),
+            join_all(scans),
+            std::future::pending::<()>()
+        )
+    };
     tokio::select! {
         () = run_passes(manager, shutdown) => {}
         _ = background => {}
@@ -50,7 +65,10 @@ pub(super) async fn lead(manager: &Arc<Manager>, shutdown: &CancellationToken) {
 async fn run_passes(manager: &Arc<Manager>, shutdown: &CancellationToken) {
     let (queue, mut passes, mut resyncs) = (&manager.queue, JoinSet::new(), interval(RESYNC));
     while !shutdown.is_cancelled() {
-        while let Some(id) = queue.with(|queue| queue.start_next(Instant::now())).flatten() {
+        while let Some(id) = queue
+            .with(|queue| queue.start_next(Instant::now()))
+            .flatten()
+        {
             passes.spawn(run_pass(manager.clone(), id));
         }
         let alarm = queue.with(|queue| queue.next_alarm()).flatten();
@@ -75,7 +93,9 @@ async fn run_pass(manager: Arc<Manager>, id: Id) {
     queue.with(|queue| queue.vacate(&id));
     if planning_time > COSTLY_PLANNING {
         queue.changed.notify_one();
-        timeout(MAX_GIVING_WAY, give_way(queue, planning_time)).await.ok();
+        timeout(MAX_GIVING_WAY, give_way(queue, planning_time))
+            .await
+            .ok();
     }
     queue.with(|queue| queue.finish(id, requeue_at));
     queue.changed.notify_one();
@@ -93,6 +113,7 @@ async fn give_way(queue: &SharedQueue, planning_time: Duration) {
 
 fn resync(manager: &Manager) {
     let cache = &manager.cluster.shared.cache;
-    let everything: Vec<Id> = cache.with(|cache| cache.resources().chain(cache.remote_owners()).collect());
+    let everything: Vec<Id> =
+        cache.with(|cache| cache.resources().chain(cache.remote_owners()).collect());
     manager.queue.add(everything, Priority::Backlog);
 }

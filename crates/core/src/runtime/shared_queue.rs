@@ -26,7 +26,10 @@ impl SharedQueue {
     }
 
     pub fn add(&self, ids: impl IntoIterator<Item = Id>, priority: Priority) {
-        if self.with(|queue| ids.into_iter().for_each(|id| queue.add(id, priority))).is_some() {
+        if self
+            .with(|queue| ids.into_iter().for_each(|id| queue.add(id, priority)))
+            .is_some()
+        {
             self.changed.notify_one();
         }
     }

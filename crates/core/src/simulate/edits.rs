@@ -20,17 +20,33 @@ pub(super) struct Edits(BTreeMap<Id, (Id, Edit)>);
 impl Edits {
     /// `object` is as the plan saw it: after the earlier patches, and perhaps with fields that their plans did not see.
     pub fn add(&mut self, editor: &Id, object: &Object, patch: &Value) {
-        let first = || (editor.clone(), Edit { id: object.id(), before: json!({}), patch: json!({}) });
+        let first = || {
+            (
+                editor.clone(),
+                Edit {
+                    id: object.id(),
+                    before: json!({}),
+                    patch: json!({}),
+                },
+            )
+        };
         let (_, edit) = self.0.entry(object.id()).or_insert_with(first);
         let undo = patch_between(&patched(edit.before.clone(), [&edit.patch]), &edit.before);
         edit.before = patched(object.to_value(), [&undo, &edit.before]);
-        edit.patch = patch_between(&edit.before, &patched(edit.before.clone(), [&edit.patch, patch]));
+        edit.patch = patch_between(
+            &edit.before,
+            &patched(edit.before.clone(), [&edit.patch, patch]),
+        );
     }
 
     /// Groups the edits by resource, without those that a later round took back.
     pub fn by_editor(self) -> BTreeMap<Id, Vec<Edit>> {
         let mut edits = BTreeMap::<Id, Vec<Edit>>::new();
-        for (editor, edit) in self.0.into_values().filter(|(_, edit)| edit.patch != json!({})) {
+        for (editor, edit) in self
+            .0
+            .into_values()
+            .filter(|(_, edit)| edit.patch != json!({}))
+        {
             edits.entry(editor).or_default().push(edit);
         }
         edits
@@ -38,6 +54,8 @@ impl Edits {
 }
 
 fn patched<const N: usize>(mut object: Value, patches: [&Value; N]) -> Value {
-    patches.into_iter().for_each(|patch| json_patch::merge(&mut object, patch));
+    patches
+        .into_iter()
+        .for_each(|patch| json_patch::merge(&mut object, patch));
     object
 }

@@ -44,21 +44,27 @@ impl Forecast {
         self.notes.clone_from(&plan.notes);
         match &plan.health {
             Health::Ready { message, .. } => self.summary.clone_from(message),
-            Health::Unready(problem) if [reason::INVALID_SPEC, reason::UNSUPPORTED].contains(&problem.reason) => {
+            Health::Unready(problem)
+                if [reason::INVALID_SPEC, reason::UNSUPPORTED].contains(&problem.reason) =>
+            {
                 self.problems.push(problem.clone())
             }
-            Health::Unready(problem) if problem.is_warning() => {
-                self.problems.push(Problem { class: Class::Waiting, ..problem.clone() })
-            }
+            Health::Unready(problem) if problem.is_warning() => self.problems.push(Problem {
+                class: Class::Waiting,
+                ..problem.clone()
+            }),
             Health::Unready(_) => {}
         }
         self.problems.extend(plan.warnings.iter().cloned());
-        self.problems.extend(plan.consequences.iter().map(Problem::progressing));
+        self.problems
+            .extend(plan.consequences.iter().map(Problem::progressing));
     }
 
     /// Records why a child could not be written. A clash that the resource can live with is only a warning.
     pub(super) fn record_failure(&mut self, desired: Option<&Desired>, mut problem: Problem) {
-        if problem.reason == reason::NAME_CONFLICT && desired.is_some_and(|child| child.yields || child.is_optional) {
+        if problem.reason == reason::NAME_CONFLICT
+            && desired.is_some_and(|child| child.yields || child.is_optional)
+        {
             problem.class = Class::Waiting;
         }
         if !self.problems.contains(&problem) {

@@ -16,7 +16,8 @@ use crate::cache::{Cache, CrdState, SharedCache};
 use crate::k8s::shapes::json::count;
 use crate::k8s::{Id, Kind, Object, Problem, field_set, reason};
 use crate::reconcile::{
-    Backoff, ChildWrite, Holder, NewEvent, Pending, Reader, ServerState, Writer, obstacle, read_metadata,
+    Backoff, ChildWrite, Holder, NewEvent, Pending, Reader, ServerState, Writer, obstacle,
+    read_metadata,
 };
 
 pub(super) struct MemoryWriter<'a> {
@@ -40,7 +41,12 @@ pub(super) struct Journal {
 
 impl<'a> MemoryWriter<'a> {
     pub fn new(cache: Cache, cluster: Option<&'a dyn Reader>) -> Self {
-        Self { cache: SharedCache::new(cache, drop), cluster, originals: Mutex::default(), journal: Mutex::default() }
+        Self {
+            cache: SharedCache::new(cache, drop),
+            cluster,
+            originals: Mutex::default(),
+            journal: Mutex::default(),
+        }
     }
 
     pub fn take_journal(&self) -> Journal {
@@ -63,7 +69,12 @@ impl<'a> MemoryWriter<'a> {
 
     async fn apply_in_memory(
         &self,
-        ChildWrite { resource, desired, cached, .. }: ChildWrite<'_>,
+        ChildWrite {
+            resource,
+            desired,
+            cached,
+            ..
+        }: ChildWrite<'_>,
     ) -> Result<Arc<Object>, Problem> {
         let original = self.original(&desired.id).await?;
         if let Some(cached) = cached.clone().filter(|cached| desired.has_hash_of(cached)) {
@@ -73,7 +84,10 @@ impl<'a> MemoryWriter<'a> {
         if let Some(problem) = live.as_ref().and_then(|live| obstacle(resource, live)) {
             return Err(problem);
         }
-        let (object, mut applied) = (desired.object(), live.as_ref().map_or(json!({}), |live| live.to_value()));
+        let (object, mut applied) = (
+            desired.object(),
+            live.as_ref().map_or(json!({}), |live| live.to_value()),
+        );
         let owned = live.and_then(|live| serde_json::from_str(live.managed.applied.as_ref()?).ok());
         field_set::remove_sole(&mut applied, &owned.unwrap_or_default(), &[]);
         json_patch::merge(&mut applied, &object);
@@ -81,9 +95,14 @@ impl<'a> MemoryWriter<'a> {
         // As after a real write, its status is then about an earlier generation.
         applied["metadata"]["generation"] = (count(&applied["metadata"]["generation"]) + 1).into();
         self.journal.lock().has_changes = true;
-        let stored = self.cache.with(|cache| overlay::put(cache, desired.id.kind, applied));
+        let stored = self
+            .cache
+            .with(|cache| overlay::put(cache, desired.id.kind, applied));
         stored.ok_or_else(|| {
-            Problem::terminal(reason::INTERNAL_ERROR, format!("the controller does not declare {}", desired.id.kind))
+            Problem::terminal(
+                reason::INTERNAL_ERROR,
+                format!("the controller does not declare {}", desired.id.kind),
+            )
         })
     }
 }
@@ -98,11 +117,15 @@ impl Writer for MemoryWriter<'_> {
     }
 
     fn served_version(&self, kind: &Kind) -> &'static str {
-        self.cluster.map_or(kind.version, |cluster| cluster.served_version(kind))
+        self.cluster
+            .map_or(kind.version, |cluster| cluster.served_version(kind))
     }
 
     fn server_state(&self, _: &Kind) -> ServerState {
-        ServerState { crd: CrdState::Unknown, reconnections: 0 }
+        ServerState {
+            crd: CrdState::Unknown,
+            reconnections: 0,
+        }
     }
 
     fn spare_requests(&self) -> Option<&Semaphore> {
@@ -118,12 +141,17 @@ impl Writer for MemoryWriter<'_> {
     }
 
     fn adopt<'a>(&'a self, resource: &'a Object, orphans: &'a [Arc<Object>]) -> Pending<'a, ()> {
-        self.cache.with(|cache| orphans.iter().for_each(|orphan| overlay::adopt(cache, orphan, resource)));
+        self.cache.with(|cache| {
+            orphans
+                .iter()
+                .for_each(|orphan| overlay::adopt(cache, orphan, resource))
+        });
         ready(Ok(())).boxed()
     }
 
     fn patch<'a>(&'a self, object: &'a Object, patch: Value) -> Pending<'a, Option<Arc<Object>>> {
-        self.cache.with(|cache| overlay::patch(cache, object, &patch));
+        self.cache
+            .with(|cache| overlay::patch(cache, object, &patch));
         let mut journal = self.journal.lock();
         journal.patches.push((object.clone(), patch));
         journal.has_changes = true;
@@ -131,11 +159,16 @@ impl Writer for MemoryWriter<'_> {
     }
 
     fn delete<'a>(&'a self, object: &'a Object) -> Pending<'a, ()> {
-        let original =
-            self.originals.lock().insert(object.id(), None).unwrap_or_else(|| Some(Arc::new(object.clone())));
+        let original = self
+            .originals
+            .lock()
+            .insert(object.id(), None)
+            .unwrap_or_else(|| Some(Arc::new(object.clone())));
         self.cache.forget(object);
         let mut journal = self.journal.lock();
-        journal.deleted.extend(original.filter(|original| !original.deleting));
+        journal
+            .deleted
+            .extend(original.filter(|original| !original.deleting));
         journal.has_changes = true;
         ready(Ok(())).boxed()
     }
@@ -144,7 +177,11 @@ impl Writer for MemoryWriter<'_> {
         self.delete(pod)
     }
 
-    fn publish<'a>(&'a self, _: NewEvent<'a>, _: &'a mut Backoff) -> BoxFuture<'a, Option<Instant>> {
+    fn publish<'a>(
+        &'a self,
+        _: NewEvent<'a>,
+        _: &'a mut Backoff,
+    ) -> BoxFuture<'a, Option<Instant>> {
         ready(None).boxed()
     }
 }

@@ -8,20 +8,42 @@ use crate::cache::{Cache, StoreId, SyncState};
 use crate::k8s::{Key, Kind, Object, Owner, Watch};
 
 /// Fills the declared stores, and marks them as synced, or as absent if their kind is in `absent`.
-pub(super) fn fill_declared(cache: &mut Cache, absent: &[&Kind], objects: impl Fn(&Watch) -> Vec<Value>) {
-    let watches: Vec<_> = cache.stores.iter().map(|(id, store)| (id.clone(), store.watch.clone())).collect();
+pub(super) fn fill_declared(
+    cache: &mut Cache,
+    absent: &[&Kind],
+    objects: impl Fn(&Watch) -> Vec<Value>,
+) {
+    let watches: Vec<_> = cache
+        .stores
+        .iter()
+        .map(|(id, store)| (id.clone(), store.watch.clone()))
+        .collect();
     for (id, watch) in watches {
         for object in objects(&watch) {
             cache.put(&id, object);
         }
-        set_state(cache, &id, if absent.contains(&watch.kind) { &SyncState::Absent } else { &SyncState::Synced });
+        set_state(
+            cache,
+            &id,
+            if absent.contains(&watch.kind) {
+                &SyncState::Absent
+            } else {
+                &SyncState::Synced
+            },
+        );
     }
 }
 
 /// The narrow watches that plans have asked for, and that hold nothing yet.
 pub(super) fn unfilled_watches(cache: &Cache) -> Vec<Arc<Watch>> {
-    let starting = cache.stores.iter().filter(|(_, store)| *store.state(|_| true) == SyncState::Starting);
-    starting.filter(|(id, _)| matches!(id, StoreId::Narrow(_))).map(|(_, store)| store.watch.clone()).collect()
+    let starting = cache
+        .stores
+        .iter()
+        .filter(|(_, store)| *store.state(|_| true) == SyncState::Starting);
+    starting
+        .filter(|(id, _)| matches!(id, StoreId::Narrow(_)))
+        .map(|(_, store)| store.watch.clone())
+        .collect()
 }
 
 /// Fills a narrow watch once. Of two objects with one name, the later counts.
@@ -40,19 +62,34 @@ pub(super) fn fill_narrow(
 }
 
 pub(super) fn set_state(cache: &mut Cache, id: &StoreId, state: &SyncState) {
-    for informer in cache.stores.get_mut(id).into_iter().flat_map(|store| store.informers.values_mut()) {
+    for informer in cache
+        .stores
+        .get_mut(id)
+        .into_iter()
+        .flat_map(|store| store.informers.values_mut())
+    {
         informer.state = state.clone();
     }
 }
 
 /// Stores an object over whatever is in its place. If its CRD was absent, that now counts as installed.
-pub(super) fn put(cache: &mut Cache, kind: &'static Kind, mut object: Value) -> Option<Arc<Object>> {
+pub(super) fn put(
+    cache: &mut Cache,
+    kind: &'static Kind,
+    mut object: Value,
+) -> Option<Arc<Object>> {
     let id = StoreId::Declared(kind);
     let store = cache.stores.get_mut(&id)?;
-    for informer in store.informers.values_mut().filter(|informer| informer.state == SyncState::Absent) {
+    for informer in store
+        .informers
+        .values_mut()
+        .filter(|informer| informer.state == SyncState::Absent)
+    {
         informer.state = SyncState::Synced;
     }
-    let version = store.known_version(&Key::of(&object["metadata"])).map_or(0, |version| version.saturating_add(1));
+    let version = store
+        .known_version(&Key::of(&object["metadata"]))
+        .map_or(0, |version| version.saturating_add(1));
     object["metadata"]["resourceVersion"] = version.to_string().into();
     cache.put(&id, object)
 }
@@ -73,9 +110,13 @@ pub(super) fn adopt(cache: &mut Cache, orphan: &Object, resource: &Object) {
 
 /// Patches the object in every store. A plan that read it unchanged from a narrow watch would edit it again.
 pub(super) fn patch(cache: &mut Cache, object: &Object, patch: &Value) {
-    let stores = cache.stores.iter().filter(|(_, store)| store.watch.kind == object.kind);
-    let copies: Vec<_> =
-        stores.filter_map(|(id, store)| Some((id.clone(), store.objects.get(&object.key)?.clone()))).collect();
+    let stores = cache
+        .stores
+        .iter()
+        .filter(|(_, store)| store.watch.kind == object.kind);
+    let copies: Vec<_> = stores
+        .filter_map(|(id, store)| Some((id.clone(), store.objects.get(&object.key)?.clone())))
+        .collect();
     for (store, copy) in copies {
         let mut edited = copy.to_value();
         json_patch::merge(&mut edited, patch);

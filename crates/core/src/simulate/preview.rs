@@ -6,7 +6,9 @@ use serde_json::Value;
 use super::overlay;
 use crate::cache::{Scope, StoreId, SyncState};
 use crate::k8s::{Class, Kind, Object, Problem, Watch, reason};
-use crate::planner::{Context, LastWrites, Observations, Outcome, Plan, Planner, Registered, cache_for};
+use crate::planner::{
+    Context, LastWrites, Observations, Outcome, Plan, Planner, Registered, cache_for,
+};
 
 pub struct Preview {
     planner: Registered,
@@ -42,7 +44,10 @@ impl Preview {
 
     /// Imagines Kubernetes 1.`minor`.
     pub fn on_version(self, minor: u32) -> Self {
-        Self { minor_version: Some(minor), ..self }
+        Self {
+            minor_version: Some(minor),
+            ..self
+        }
     }
 
     /// Imagines that the CRD of `kind` is not installed.
@@ -62,29 +67,56 @@ impl Preview {
         let mut cache = cache_for("preview", Scope::default(), [declaration]);
         cache.minor_version = self.minor_version;
         overlay::fill_declared(&mut cache, &self.absent, |watch: &Watch| {
-            let is_of_kind =
-                |object: &&Value| object["kind"] == watch.kind.name && object["apiVersion"] == watch.kind.api_version();
-            self.objects.iter().chain([resource]).filter(is_of_kind).cloned().collect()
+            let is_of_kind = |object: &&Value| {
+                object["kind"] == watch.kind.name
+                    && object["apiVersion"] == watch.kind.api_version()
+            };
+            self.objects
+                .iter()
+                .chain([resource])
+                .filter(is_of_kind)
+                .cloned()
+                .collect()
         });
         for kind in &self.failing {
-            let problem = Problem::new(Class::Transient, reason::API_ERROR, format!("cannot list {kind}"));
-            overlay::set_state(&mut cache, &StoreId::Declared(kind), &SyncState::Failed(problem));
+            let problem = Problem::new(
+                Class::Transient,
+                reason::API_ERROR,
+                format!("cannot list {kind}"),
+            );
+            overlay::set_state(
+                &mut cache,
+                &StoreId::Declared(kind),
+                &SyncState::Failed(problem),
+            );
         }
         let resource = Object::new(&declaration.resource, resource.clone());
         loop {
             let (last_writes, mut observations) = (LastWrites::new(), Observations::default());
-            let plan =
-                self.planner.plan(&Context::new(&resource, self.now, &last_writes, &mut cache, &mut observations));
+            let plan = self.planner.plan(&Context::new(
+                &resource,
+                self.now,
+                &last_writes,
+                &mut cache,
+                &mut observations,
+            ));
             let unfilled = overlay::unfilled_watches(&cache);
             if unfilled.is_empty() {
                 return plan;
             }
             for watch in unfilled {
-                let state = if self.absent.contains(&watch.kind) { SyncState::Absent } else { SyncState::Synced };
+                let state = if self.absent.contains(&watch.kind) {
+                    SyncState::Absent
+                } else {
+                    SyncState::Synced
+                };
                 overlay::fill_narrow(
                     &mut cache,
                     &watch,
-                    self.objects.iter().filter(|object| watch.selects(object)).cloned(),
+                    self.objects
+                        .iter()
+                        .filter(|object| watch.selects(object))
+                        .cloned(),
                     &state,
                 );
             }

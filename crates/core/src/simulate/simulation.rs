@@ -16,9 +16,12 @@ use super::overlay;
 use crate::cache::{Cache, Scope, SyncState};
 use crate::k8s::shapes::json::drop_nulls;
 use crate::k8s::{Class, Id, Namespaces, Object, Problem, Watch, field_set, marks, reason};
-use crate::planner::{Action, Declaration, Failure, LastWrites, Observations, Plan, Registered, cache_for, planner_of};
+use crate::planner::{
+    Action, Declaration, Failure, LastWrites, Observations, Plan, Registered, cache_for, planner_of,
+};
 use crate::reconcile::{
-    ChildMemory, ChildOutcome, Desired, Executor, Planning, Reader, Writer, last_writes, take_children,
+    ChildMemory, ChildOutcome, Desired, Executor, Planning, Reader, Writer, last_writes,
+    take_children,
 };
 
 /// The start of the UID that we make up for a resource which does not exist yet.
@@ -34,39 +37,74 @@ pub(crate) struct Simulation<'a> {
 impl<'a> Simulation<'a> {
     /// Starts from an empty cluster that serves every kind.
     pub fn offline(controller: &'static str, planners: &'a [Registered]) -> Self {
-        let mut cache = cache_for(controller, Scope::default(), planners.iter().map(|planner| &planner.declaration));
+        let mut cache = cache_for(
+            controller,
+            Scope::default(),
+            planners.iter().map(|planner| &planner.declaration),
+        );
         overlay::fill_declared(&mut cache, &[], |_| Vec::new());
-        Self { planners, writer: MemoryWriter::new(cache, None), edits: Edits::default() }
+        Self {
+            planners,
+            writer: MemoryWriter::new(cache, None),
+            edits: Edits::default(),
+        }
     }
 
     /// Starts from a `cache` that was filled from `cluster`.
     pub fn of_cluster(planners: &'a [Registered], cache: Cache, cluster: &'a dyn Reader) -> Self {
-        Self { planners, writer: MemoryWriter::new(cache, Some(cluster)), edits: Edits::default() }
+        Self {
+            planners,
+            writer: MemoryWriter::new(cache, Some(cluster)),
+            edits: Edits::default(),
+        }
     }
 
     /// Plans the resources in `manifests`, or all of them if it holds none, or holds something that any of them may read.
     pub async fn run(mut self, manifests: &[Manifest]) -> Vec<Forecast> {
         let mut unreadable = BTreeMap::new();
         for (index, manifest) in manifests.iter().enumerate() {
-            if !self.planners.iter().any(|planner| planner.declaration.consulted.contains(&manifest.id.kind))
+            if !self
+                .planners
+                .iter()
+                .any(|planner| planner.declaration.consulted.contains(&manifest.id.kind))
                 && let Err(problem) = self.put_manifest(manifest, index).await
             {
-                unreadable.insert(manifest.id.clone(), Problem { class: Class::Terminal, ..problem });
+                unreadable.insert(
+                    manifest.id.clone(),
+                    Problem {
+                        class: Class::Terminal,
+                        ..problem
+                    },
+                );
             }
         }
-        let plans_all = manifests.is_empty() || manifests.iter().any(|manifest| !manifest.is_served);
-        let is_foreign =
-            |id: &Id| planner_of(self.planners, id.kind).is_some_and(|planner| !planner.declaration.reports_status);
+        let plans_all =
+            manifests.is_empty() || manifests.iter().any(|manifest| !manifest.is_served);
+        let is_foreign = |id: &Id| {
+            planner_of(self.planners, id.kind)
+                .is_some_and(|planner| !planner.declaration.reports_status)
+        };
         let named: BTreeSet<&Id> = manifests.iter().map(|manifest| &manifest.id).collect();
-        let is_wanted = |id: &Id| (plans_all || is_foreign(id) || named.contains(id)) && !unreadable.contains_key(id);
-        let mut forecasts: Vec<Forecast> =
-            self.writer.cache().with(|cache| cache.resources().filter(is_wanted).map(Forecast::new).collect());
+        let is_wanted = |id: &Id| {
+            (plans_all || is_foreign(id) || named.contains(id)) && !unreadable.contains_key(id)
+        };
+        let mut forecasts: Vec<Forecast> = self.writer.cache().with(|cache| {
+            cache
+                .resources()
+                .filter(is_wanted)
+                .map(Forecast::new)
+                .collect()
+        });
         for _ in 0..MAX_ROUNDS {
             let mut has_changed = false;
             for forecast in &mut forecasts {
                 has_changed |= self.reconcile(forecast).await;
             }
-            for watch in self.writer.cache().with(|cache| overlay::unfilled_watches(cache)) {
+            for watch in self
+                .writer
+                .cache()
+                .with(|cache| overlay::unfilled_watches(cache))
+            {
                 self.fill_narrow(&watch, manifests).await;
                 has_changed = true;
             }
@@ -78,9 +116,10 @@ impl<'a> Simulation<'a> {
         for forecast in &mut forecasts {
             forecast.edits = edits.remove(&forecast.resource).unwrap_or_default();
         }
-        forecasts.extend(
-            unreadable.into_iter().map(|(id, problem)| Forecast { problems: vec![problem], ..Forecast::new(id) }),
-        );
+        forecasts.extend(unreadable.into_iter().map(|(id, problem)| Forecast {
+            problems: vec![problem],
+            ..Forecast::new(id)
+        }));
         forecasts
     }
 
@@ -100,43 +139,67 @@ impl<'a> Simulation<'a> {
                 json!({"metadata": {"uid": format!("{PLACEHOLDER_UID}{index:012}"), "creationTimestamp": Timestamp::now()}})
             }
         };
-        let identity =
-            json!({"uid": object["metadata"]["uid"], "creationTimestamp": object["metadata"]["creationTimestamp"]});
+        let identity = json!({"uid": object["metadata"]["uid"], "creationTimestamp": object["metadata"]["creationTimestamp"]});
         json_patch::merge(&mut object, &manifest.decode());
         if self.writer.cluster.is_some() {
             json_patch::merge(&mut object["metadata"], &identity);
         }
         drop_nulls(&mut object);
-        self.writer.cache().with(|cache| overlay::put(cache, id.kind, object));
+        self.writer
+            .cache()
+            .with(|cache| overlay::put(cache, id.kind, object));
         Ok(())
     }
 
     /// Fills a narrow watch from one list of the cluster, if there is one, and then from the files.
     async fn fill_narrow(&self, watch: &Arc<Watch>, manifests: &[Manifest]) {
         let mut objects = Vec::new();
-        let namespace = if let Namespaces::Only(namespace) = &watch.namespaces { namespace.as_str() } else { "" };
+        let namespace = if let Namespaces::Only(namespace) = &watch.namespaces {
+            namespace.as_str()
+        } else {
+            ""
+        };
         let listed = match self.writer.cluster {
-            Some(cluster) => cluster.list_each(watch, namespace, &mut |object| objects.push(object)).await,
+            Some(cluster) => {
+                cluster
+                    .list_each(watch, namespace, &mut |object| objects.push(object))
+                    .await
+            }
             None => Ok(()),
         };
         let state = match listed {
             Ok(()) => SyncState::Synced,
             Err(error) if error.is_not_found() => SyncState::Absent,
             Err(error) => {
-                let state = if error.is_forbidden() { SyncState::Forbidden } else { SyncState::Failed };
+                let state = if error.is_forbidden() {
+                    SyncState::Forbidden
+                } else {
+                    SyncState::Failed
+                };
                 state(error.problem(format_args!("list {}", watch.kind.resource_name())))
             }
         };
-        let of_kind = manifests.iter().filter(|manifest| manifest.id.kind == watch.kind);
-        objects.extend(of_kind.map(Manifest::decode).filter(|object| watch.selects(object)));
-        self.writer.cache().with(|cache| overlay::fill_narrow(cache, watch, objects, &state));
+        let of_kind = manifests
+            .iter()
+            .filter(|manifest| manifest.id.kind == watch.kind);
+        objects.extend(
+            of_kind
+                .map(Manifest::decode)
+                .filter(|object| watch.selects(object)),
+        );
+        self.writer
+            .cache()
+            .with(|cache| overlay::fill_narrow(cache, watch, objects, &state));
     }
 
     /// Plans one resource once, and carries the plan out. Returns whether that changed anything that a plan can see.
     async fn reconcile(&mut self, forecast: &mut Forecast) -> bool {
         let writer = &self.writer;
         let planner = planner_of(self.planners, forecast.resource.kind);
-        let (Some(planner), Some(resource)) = (planner, writer.cache().get(&forecast.resource)) else { return false };
+        let (Some(planner), Some(resource)) = (planner, writer.cache().get(&forecast.resource))
+        else {
+            return false;
+        };
         forecast.earlier_children.append(&mut forecast.children);
         forecast.problems.clear();
         let mut plan = match self.plan(planner, &resource, &forecast.last_writes).await {
@@ -149,53 +212,120 @@ impl<'a> Simulation<'a> {
         forecast.record_plan(&plan);
         let mut with_status = resource.to_value();
         json_patch::merge(&mut with_status, &json!({"status": plan.status}));
-        writer.cache().with(|cache| overlay::put(cache, resource.kind, with_status));
+        writer
+            .cache()
+            .with(|cache| overlay::put(cache, resource.kind, with_status));
 
         // No time passes between rounds, so backoffs are not carried from one to the next.
-        let mut memories =
-            forecast.last_writes.iter().map(|(id, last)| (id.clone(), ChildMemory::from(*last))).collect();
+        let mut memories = forecast
+            .last_writes
+            .iter()
+            .map(|(id, last)| (id.clone(), ChildMemory::from(*last)))
+            .collect();
         let children = take_children(&mut plan, &resource, writer);
-        let executor = Executor { writer, declaration: &planner.declaration, resource: &resource };
+        let executor = Executor {
+            writer,
+            declaration: &planner.declaration,
+            resource: &resource,
+        };
         let (_, outcomes) = executor.execute(&plan, &children, &mut memories).await;
         let assumed = std::mem::replace(&mut forecast.last_writes, last_writes(&memories));
 
-        let wanted: BTreeSet<Id> = children.iter().flatten().map(|child| child.id.clone()).collect();
+        let wanted: BTreeSet<Id> = children
+            .iter()
+            .flatten()
+            .map(|child| child.id.clone())
+            .collect();
         for (child, outcome) in children.into_iter().zip(outcomes) {
             self.record_child(child, outcome, forecast).await;
         }
         // What an earlier round made, and this one keeps, is still to be made.
-        let is_kept = |id: &Id| !wanted.contains(id) && writer.cache().get(id).is_some_and(|child| plan.keeps(&child));
-        forecast.children.extend(forecast.earlier_children.drain(..).filter(|child| is_kept(&child.desired.id)));
+        let is_kept = |id: &Id| {
+            !wanted.contains(id)
+                && writer
+                    .cache()
+                    .get(id)
+                    .is_some_and(|child| plan.keeps(&child))
+        };
+        forecast.children.extend(
+            forecast
+                .earlier_children
+                .drain(..)
+                .filter(|child| is_kept(&child.desired.id)),
+        );
 
-        let Journal { patches, mut deleted, has_changes } = writer.take_journal();
-        patches.iter().for_each(|(object, patch)| self.edits.add(&forecast.resource, object, patch));
+        let Journal {
+            patches,
+            mut deleted,
+            has_changes,
+        } = writer.take_journal();
+        patches
+            .iter()
+            .for_each(|(object, patch)| self.edits.add(&forecast.resource, object, patch));
         deleted.sort_by_cached_key(|object| display_order(object, &plan, &planner.declaration));
         forecast.removed.extend(deleted);
         has_changes || forecast.last_writes != assumed
     }
 
-    async fn plan(&self, planner: &Registered, resource: &Object, last_writes: &LastWrites) -> Result<Plan, Problem> {
+    async fn plan(
+        &self,
+        planner: &Registered,
+        resource: &Object,
+        last_writes: &LastWrites,
+    ) -> Result<Plan, Problem> {
         if self.writer.cluster.is_some() && (resource.deleting || resource.is_paused()) {
-            let state =
-                if resource.deleting { "being deleted".to_owned() } else { format!("paused by {}", marks::PAUSED) };
-            return Err(Problem::waiting(reason::PAUSED, format!("left out, as it is {state}")));
+            let state = if resource.deleting {
+                "being deleted".to_owned()
+            } else {
+                format!("paused by {}", marks::PAUSED)
+            };
+            return Err(Problem::waiting(
+                reason::PAUSED,
+                format!("left out, as it is {state}"),
+            ));
         }
         let (observations, spent) = (&mut Observations::default(), &mut Duration::default());
-        let mut planning = Planning { planner, writer: &self.writer, observations, spawn_observer: None, spent };
-        let planned = planning.plan_and_adopt(resource, last_writes).await.flatten();
+        let mut planning = Planning {
+            planner,
+            writer: &self.writer,
+            observations,
+            spawn_observer: None,
+            spent,
+        };
+        let planned = planning
+            .plan_and_adopt(resource, last_writes)
+            .await
+            .flatten();
         // Without a plan we cannot say what would happen, whatever the class of the cause.
-        planned.map_err(|problem| Problem { class: Class::Terminal, ..problem })
+        planned.map_err(|problem| Problem {
+            class: Class::Terminal,
+            ..problem
+        })
     }
 
-    async fn record_child(&self, child: Result<Desired, Failure>, outcome: ChildOutcome, forecast: &mut Forecast) {
+    async fn record_child(
+        &self,
+        child: Result<Desired, Failure>,
+        outcome: ChildOutcome,
+        forecast: &mut Forecast,
+    ) {
         match (child, outcome) {
             (Err(invalid), _) => forecast.record_failure(None, invalid.problem),
-            (Ok(desired), ChildOutcome::Failed { problem, .. }) => forecast.record_failure(Some(&desired), problem),
+            (Ok(desired), ChildOutcome::Failed { problem, .. }) => {
+                forecast.record_failure(Some(&desired), problem)
+            }
             (Ok(_), ChildOutcome::Skipped) => {}
-            (Ok(desired), ChildOutcome::Unchanged | ChildOutcome::Written | ChildOutcome::Contested { .. }) => {
+            (
+                Ok(desired),
+                ChildOutcome::Unchanged | ChildOutcome::Written | ChildOutcome::Contested { .. },
+            ) => {
                 let original = self.writer.original(&desired.id).await;
-                let is_current = matches!(original, Ok(Some(original)) if desired.is_met_by(&original));
-                forecast.children.push(PlannedChild { desired, is_current });
+                let is_current =
+                    matches!(original, Ok(Some(original)) if desired.is_met_by(&original));
+                forecast.children.push(PlannedChild {
+                    desired,
+                    is_current,
+                });
             }
         }
     }
@@ -203,8 +333,7 @@ impl<'a> Simulation<'a> {
 
 /// Shows the deletions that a plan names first, and then pruned children in the order in which their kinds are declared.
 fn display_order(deleted: &Object, plan: &Plan, declaration: &Declaration) -> Option<usize> {
-    let names_it =
-        |action: &Action| matches!(action, Action::Delete(named) | Action::Evict(named) if named.id() == deleted.id());
+    let names_it = |action: &Action| matches!(action, Action::Delete(named) | Action::Evict(named) if named.id() == deleted.id());
     declaration
         .children
         .iter()

@@ -13,8 +13,11 @@ pub(crate) enum LogFormat {
 
 pub(crate) fn init_logging(level: LevelFilter, format: LogFormat) {
     // Libraries stay silent: we log their errors with context, and their own lines can hold whole objects.
-    let registry = tracing_subscriber::registry().with(Targets::new().with_target("flotilla", level));
-    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let registry =
+        tracing_subscriber::registry().with(Targets::new().with_target("flotilla", level));
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false);
     match format {
         LogFormat::Json => registry.with(layer.json().flatten_event(true)).init(),
         LogFormat::Text => registry.with(layer).init(),

@@ -5,17 +5,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 
 use crate::k8s::{Class, Key, Kind};
 use crate::planner::{Gauge, Sample, expose};
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-const QUEUE_DEPTH: &Gauge =
-    &Gauge { name: "flotilla_queue_depth", help: "Resources that wait for a pass or are in one.", labels: &["kind"] };
-const RESOURCES: &Gauge =
-    &Gauge { name: "flotilla_resources", help: "Resources that this replica serves.", labels: &["kind", "ready"] };
+const QUEUE_DEPTH: &Gauge = &Gauge {
+    name: "flotilla_queue_depth",
+    help: "Resources that wait for a pass or are in one.",
+    labels: &["kind"],
+};
+const RESOURCES: &Gauge = &Gauge {
+    name: "flotilla_resources",
+    help: "Resources that this replica serves.",
+    labels: &["kind", "ready"],
+};
 const UNREADY: &Gauge = &Gauge {
     name: "flotilla_resource_unready",
     help: "1 for each resource that is not ready.",
@@ -56,17 +64,38 @@ pub(crate) struct ResourceMetrics {
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
-        let counter = |name, help, labels| register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
-        let duration = HistogramOpts::new("flotilla_reconcile_duration_seconds", "Time that a pass took.")
-            .buckets(vec![0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
-        register(&registry, IntGaugeVec::new(Opts::new("flotilla_build_info", "Always 1."), &["version"])?)?
-            .with_label_values(&[VERSION])
-            .set(1);
+        let counter = |name, help, labels| {
+            register(
+                &registry,
+                IntCounterVec::new(Opts::new(name, help), labels)?,
+            )
+        };
+        let duration = HistogramOpts::new(
+            "flotilla_reconcile_duration_seconds",
+            "Time that a pass took.",
+        )
+        .buckets(vec![0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
+        register(
+            &registry,
+            IntGaugeVec::new(Opts::new("flotilla_build_info", "Always 1."), &["version"])?,
+        )?
+        .with_label_values(&[VERSION])
+        .set(1);
         #[cfg(target_os = "linux")]
-        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        registry.register(Box::new(
+            prometheus::process_collector::ProcessCollector::for_self(),
+        ))?;
         Ok(Self {
-            passes: counter("flotilla_reconcile_total", "Passes, by how they ended.", &["kind", "result"])?,
-            api_requests: counter("flotilla_api_requests_total", "Requests to the API server.", &["verb", "code"])?,
+            passes: counter(
+                "flotilla_reconcile_total",
+                "Passes, by how they ended.",
+                &["kind", "result"],
+            )?,
+            api_requests: counter(
+                "flotilla_api_requests_total",
+                "Requests to the API server.",
+                &["verb", "code"],
+            )?,
             drift_repairs: counter(
                 "flotilla_drift_repairs_total",
                 "Children put back after an edit or a deletion.",
@@ -75,7 +104,10 @@ impl Metrics {
             pass_duration: register(&registry, HistogramVec::new(duration, &["kind"])?)?,
             leader: register(
                 &registry,
-                IntGauge::new("flotilla_leader", "1 while this replica is the one that writes.")?,
+                IntGauge::new(
+                    "flotilla_leader",
+                    "1 while this replica is the one that writes.",
+                )?,
             )?,
             registry,
         })
@@ -89,24 +121,46 @@ impl Metrics {
             Some(Class::Terminal) => "stalled",
         };
         self.passes.with_label_values(&[kind.name, result]).inc();
-        self.pass_duration.with_label_values(&[kind.name]).observe(duration.as_secs_f64());
+        self.pass_duration
+            .with_label_values(&[kind.name])
+            .observe(duration.as_secs_f64());
     }
 
-    pub fn render(&self, kinds: &[KindMetrics], silences: &BTreeMap<&str, Duration>) -> anyhow::Result<String> {
-        let (mut families, mut counted, mut planned) = (self.registry.gather(), Vec::new(), Vec::new());
-        for KindMetrics { kind, queued, resources, own_metrics } in kinds {
+    pub fn render(
+        &self,
+        kinds: &[KindMetrics],
+        silences: &BTreeMap<&str, Duration>,
+    ) -> anyhow::Result<String> {
+        let (mut families, mut counted, mut planned) =
+            (self.registry.gather(), Vec::new(), Vec::new());
+        for KindMetrics {
+            kind,
+            queued,
+            resources,
+            own_metrics,
+        } in kinds
+        {
             families.extend(own_metrics.iter().flat_map(Registry::gather));
             counted.push(QUEUE_DEPTH.sample(&[kind.name], *queued));
             let Some(resources) = resources else { continue };
-            let unready = || resources.iter().filter_map(|(key, metrics)| Some((key, metrics.unready?)));
-            counted.extend(
-                unready().map(|(key, reason)| UNREADY.sample(&[kind.name, &key.namespace, &key.name, reason], 1)),
-            );
+            let unready = || {
+                resources
+                    .iter()
+                    .filter_map(|(key, metrics)| Some((key, metrics.unready?)))
+            };
+            counted.extend(unready().map(|(key, reason)| {
+                UNREADY.sample(&[kind.name, &key.namespace, &key.name, reason], 1)
+            }));
             counted.push(RESOURCES.sample(&[kind.name, "false"], unready().count()));
-            counted.push(RESOURCES.sample(&[kind.name, "true"], resources.len() - unready().count()));
+            counted
+                .push(RESOURCES.sample(&[kind.name, "true"], resources.len() - unready().count()));
             planned.extend(resources.iter().flat_map(|(_, metrics)| &metrics.samples));
         }
-        counted.extend(silences.iter().map(|(kind, silence)| SILENCE.sample(&[kind], silence.as_secs())));
+        counted.extend(
+            silences
+                .iter()
+                .map(|(kind, silence)| SILENCE.sample(&[kind], silence.as_secs())),
+        );
         planned.extend(&counted);
         let mut text = TextEncoder::new().encode_to_string(&families)?;
         expose(planned, &mut text)?;
@@ -114,6 +168,11 @@ impl Metrics {
     }
 }
 
-fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
-    registry.register(Box::new(collector.clone())).map(|()| collector)
+fn register<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    collector: C,
+) -> prometheus::Result<C> {
+    registry
+        .register(Box::new(collector.clone()))
+        .map(|()| collector)
 }

@@ -5,7 +5,10 @@ use serde_json::json;
 use crate::{PUPPET, cluster, launch, note, puppet, wait_for_note};
 
 fn replica(cluster: &Cluster, arguments: &[&str]) -> Controller {
-    launch(cluster).args(&["--leader-elect"]).args(arguments).start()
+    launch(cluster)
+        .args(&["--leader-elect"])
+        .args(arguments)
+        .start()
 }
 
 #[track_caller]
@@ -25,7 +28,10 @@ fn only_the_leader_writes_and_a_standby_takes_over_however_it_ends() {
         let resource = puppet(&cluster, "a", json!({"children": [note("a", "one")]}));
         wait_for_note(&cluster, "a", "one");
         first.wait_until_quiet();
-        assert_eq!((second.writes(), second.metric("flotilla_leader", &[])), (vec![], 0.0));
+        assert_eq!(
+            (second.writes(), second.metric("flotilla_leader", &[])),
+            (vec![], 0.0)
+        );
 
         first.stop();
         wait_to_lead(&second);
@@ -69,9 +75,14 @@ fn a_leader_that_was_frozen_past_its_lease_exits_without_a_write() {
 fn shards_share_neither_resources_nor_a_lease() {
     sandbox::test(|| {
         let cluster = cluster();
-        ["east", "west"].into_iter().for_each(|namespace| cluster.namespace(namespace));
+        ["east", "west"]
+            .into_iter()
+            .for_each(|namespace| cluster.namespace(namespace));
         let gold = replica(&cluster, &["--selector", "tier=gold"]);
-        let east = replica(&cluster, &["--namespace", "east", "--namespace", "kube-public"]);
+        let east = replica(
+            &cluster,
+            &["--namespace", "east", "--namespace", "kube-public"],
+        );
         let create = |namespace: &str, tier: &str| {
             let metadata = json!({"name": tier, "namespace": namespace, "labels": {"tier": tier}});
             cluster.create(&json!({"apiVersion": PUPPET.api_version(), "kind": "Puppet", "metadata": metadata, "spec": {"children": [note(tier, "x")]}}))
@@ -83,7 +94,11 @@ fn shards_share_neither_resources_nor_a_lease() {
         for (shard, namespace) in [(&gold, "/west/"), (&east, "/east/")] {
             shard.wait_until_quiet();
             assert!(
-                shard.writes().len() == 2 && shard.writes().iter().all(|write| write.uri.contains(namespace)),
+                shard.writes().len() == 2
+                    && shard
+                        .writes()
+                        .iter()
+                        .all(|write| write.uri.contains(namespace)),
                 "{:?}",
                 shard.writes()
             );

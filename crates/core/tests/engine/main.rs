@@ -26,8 +26,15 @@ fn cluster() -> Cluster {
 }
 
 fn binary() -> PathBuf {
-    let binary = std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples/puppet");
-    assert!(binary.exists(), "run `cargo build --examples` first, or test without `--test`");
+    let binary = std::env::current_exe()
+        .unwrap()
+        .parent()
+        .unwrap()
+        .with_file_name("examples/puppet");
+    assert!(
+        binary.exists(),
+        "run `cargo build --examples` first, or test without `--test`"
+    );
     binary
 }
 
@@ -48,7 +55,9 @@ fn note(name: &str, text: &str) -> Value {
 
 #[track_caller]
 fn wait_for_note(cluster: &Cluster, name: &str, text: &str) -> Value {
-    cluster.object(kind::CONFIG_MAP, "default", name).wait(&format!("to say {text}"), |now| now["data"]["text"] == text)
+    cluster
+        .object(kind::CONFIG_MAP, "default", name)
+        .wait(&format!("to say {text}"), |now| now["data"]["text"] == text)
 }
 
 fn service(spec: Value) -> Value {
@@ -63,8 +72,14 @@ fn deployment(app: &str) -> Value {
 /// Sets the children, and returns the reason of `Ready` once the status is about them.
 #[track_caller]
 fn reason_with(resource: &Handle, children: &[Value]) -> String {
-    let generation = resource.patch(json!({"spec": {"children": children}}))["metadata"]["generation"].take();
-    text(&resource.wait("to be observed", |now| now["status"]["observedGeneration"] == generation)["status"]["conditions"][0]["reason"]).to_owned()
+    let generation =
+        resource.patch(json!({"spec": {"children": children}}))["metadata"]["generation"].take();
+    text(
+        &resource.wait("to be observed", |now| {
+            now["status"]["observedGeneration"] == generation
+        })["status"]["conditions"][0]["reason"],
+    )
+    .to_owned()
 }
 
 /// A Deployment whose one container has these fields too, marked with its template as the controllers mark theirs.
@@ -72,7 +87,10 @@ fn workload(container: Value) -> Value {
     let container = merged(json!({"name": "a", "image": "a"}), &container);
     let annotations = json!({marks::TEMPLATE: names::fingerprint(&container)});
     let spec = json!({"template": {"spec": {"containers": [container]}}});
-    merged(deployment("a"), &json!({"manifest": {"metadata": {"annotations": annotations}, "spec": spec}}))
+    merged(
+        deployment("a"),
+        &json!({"manifest": {"metadata": {"annotations": annotations}, "spec": spec}}),
+    )
 }
 
 fn container(workload: &Value) -> &Value {

@@ -20,7 +20,10 @@ fn an_object_that_cannot_be_parsed_fails_alone_and_is_named() {
         let entry = json!({"manager": "m", "operation": "Update", "apiVersion": PUPPET.api_version(), "time": "9999-12-31T23:59:59Z", "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {}}});
         let late = puppet(&cluster, "late", json!({"children": [note("late", "x")]}));
         let stored = late.patch(json!({"metadata": {"managedFields": [entry]}}));
-        assert_eq!(stored["metadata"]["managedFields"][0]["time"], entry["time"]);
+        assert_eq!(
+            stored["metadata"]["managedFields"][0]["time"],
+            entry["time"]
+        );
 
         let _controller = launch(&cluster).start();
         create_deep("watched");
@@ -29,7 +32,9 @@ fn an_object_that_cannot_be_parsed_fails_alone_and_is_named() {
         for name in ["listed", "watched"] {
             // Our own client cannot parse it either, and so gives its text.
             let deep = cluster.object(PUPPET, "default", name);
-            deep.wait("to be stalled", |now| text(now).contains("spec: nested deeper than the limit"));
+            deep.wait("to be stalled", |now| {
+                text(now).contains("spec: nested deeper than the limit")
+            });
             deep.patch(json!({"spec": {"extra": null}}));
             deep.wait_for_condition("Ready", "True");
         }
@@ -44,16 +49,31 @@ fn a_namespace_whose_writes_hang_delays_no_other() {
         cluster.namespace("slow");
         let webhook = HangingWebhook::start(&cluster, "slow");
         for index in 0..64 {
-            let children: Vec<_> = (0..8).map(|child| note(&format!("n{index}-{child}"), "x")).collect();
+            let children: Vec<_> = (0..8)
+                .map(|child| note(&format!("n{index}-{child}"), "x"))
+                .collect();
             let metadata = json!({"name": format!("p{index}"), "namespace": "slow"});
             cluster.create(&json!({"apiVersion": PUPPET.api_version(), "kind": "Puppet", "metadata": metadata, "spec": {"children": children}}));
         }
-        eventually("writes to hang", || (webhook.held() >= 16).then_some(()).ok_or(webhook.held()));
+        eventually("writes to hang", || {
+            (webhook.held() >= 16).then_some(()).ok_or(webhook.held())
+        });
 
-        puppet(&cluster, "a", json!({"children": [note("a", "x"), note("b", "x")]}))
-            .wait_for_condition("Ready", "True");
-        let answered = controller.writes().into_iter().filter(|request| request.uri.contains("/namespaces/slow/"));
-        assert_eq!(answered.count(), 0, "it had to wait for a hanging write to time out");
+        puppet(
+            &cluster,
+            "a",
+            json!({"children": [note("a", "x"), note("b", "x")]}),
+        )
+        .wait_for_condition("Ready", "True");
+        let answered = controller
+            .writes()
+            .into_iter()
+            .filter(|request| request.uri.contains("/namespaces/slow/"));
+        assert_eq!(
+            answered.count(),
+            0,
+            "it had to wait for a hanging write to time out"
+        );
     });
 }
 
@@ -64,11 +84,22 @@ fn repeats_of_an_event_are_counted_on_it_and_their_rate_is_capped() {
         let controller = launch(&cluster).start();
         let resource = puppet(&cluster, "a", json!({}));
         for warning in (0..40).flat_map(|_| [Some("flapping"), None]) {
-            let generation = resource.patch(json!({"spec": {"warn": warning}}))["metadata"]["generation"].take();
-            resource.wait("to be observed", |now| now["status"]["observedGeneration"] == generation);
+            let generation =
+                resource.patch(json!({"spec": {"warn": warning}}))["metadata"]["generation"].take();
+            resource.wait("to be observed", |now| {
+                now["status"]["observedGeneration"] == generation
+            });
         }
         controller.wait_until_idle();
-        let events = cluster.list(kind::EVENT, "default").into_iter().filter(|event| event["reason"] == "AsTold");
-        assert_eq!(events.map(|event| count(&event["count"])).collect::<Vec<_>>(), [25]);
+        let events = cluster
+            .list(kind::EVENT, "default")
+            .into_iter()
+            .filter(|event| event["reason"] == "AsTold");
+        assert_eq!(
+            events
+                .map(|event| count(&event["count"]))
+                .collect::<Vec<_>>(),
+            [25]
+        );
     });
 }

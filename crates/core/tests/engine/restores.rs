@@ -4,10 +4,17 @@ use flotilla_core::{kind, marks};
 use flotilla_e2e::{Backup, Cluster, Handle, eventually, merged, output_of, sandbox};
 use serde_json::{Value, json};
 
-use crate::{PUPPET, cluster, container, launch, note, puppet, reason_with, service, wait_for_note, workload};
+use crate::{
+    PUPPET, cluster, container, launch, note, puppet, reason_with, service, wait_for_note, workload,
+};
 
 fn variables(workload: &Value) -> Vec<&str> {
-    container(workload)["env"].as_array().into_iter().flatten().filter_map(|it| it["name"].as_str()).collect()
+    container(workload)["env"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|it| it["name"].as_str())
+        .collect()
 }
 
 fn kubectl(cluster: &Cluster, line: &str) {
@@ -16,7 +23,9 @@ fn kubectl(cluster: &Cluster, line: &str) {
 
 /// Waits for the ReplicaSet of the present template, without which there would be nothing to go back to.
 fn wait_for_revision(deployment: &Handle) {
-    deployment.wait("to be observed", |now| now["status"]["observedGeneration"] == now["metadata"]["generation"]);
+    deployment.wait("to be observed", |now| {
+        now["status"]["observedGeneration"] == now["metadata"]["generation"]
+    });
 }
 
 #[test]
@@ -24,28 +33,51 @@ fn children_are_adopted_in_place_after_a_restore_and_after_an_orphaning_delete()
     sandbox::test(|| {
         let cluster = cluster();
         let controller = launch(&cluster).start();
-        let probed = json!({"env": [{"name": "OURS"}], "readinessProbe": {"tcpSocket": {"port": 80}}});
+        let probed =
+            json!({"env": [{"name": "OURS"}], "readinessProbe": {"tcpSocket": {"port": 80}}});
         let ports = |numbers: &[u16]| {
-            let ports = numbers.iter().map(|number| json!({"name": format!("p{number}"), "port": number}));
+            let ports = numbers
+                .iter()
+                .map(|number| json!({"name": format!("p{number}"), "port": number}));
             service(json!({"ports": ports.collect::<Value>()}))
         };
-        let resource = puppet(&cluster, "a", json!({"children": [workload(probed.clone()), ports(&[80, 81])]}));
+        let resource = puppet(
+            &cluster,
+            "a",
+            json!({"children": [workload(probed.clone()), ports(&[80, 81])]}),
+        );
         resource.wait_for_condition("Ready", "True");
         kubectl(&cluster, "set env deployment/a RELOADED=1");
         kubectl(&cluster, "rollout restart deployment/a");
-        let places = [kind::DEPLOYMENT, kind::SERVICE].map(|kind| cluster.object(kind, "default", "a"));
-        let identities = || places.each_ref().map(|it| it.get()).map(|it| json!([it["metadata"]["uid"], it["spec"]]));
+        let places =
+            [kind::DEPLOYMENT, kind::SERVICE].map(|kind| cluster.object(kind, "default", "a"));
+        let identities = || {
+            places
+                .each_ref()
+                .map(|it| it.get())
+                .map(|it| json!([it["metadata"]["uid"], it["spec"]]))
+        };
         let assert_adopted = |before: [Value; 2]| {
             let owner = resource.get()["metadata"]["uid"].take();
             resource.wait_for_condition("Ready", "True");
-            assert!(places.iter().all(|it| it.get()["metadata"]["ownerReferences"][0]["uid"] == owner));
+            assert!(
+                places
+                    .iter()
+                    .all(|it| it.get()["metadata"]["ownerReferences"][0]["uid"] == owner)
+            );
             assert_eq!(identities(), before);
         };
 
-        let backup = Backup::take(&cluster, &[kind::DEPLOYMENT, kind::SERVICE, PUPPET], "default");
+        let backup = Backup::take(
+            &cluster,
+            &[kind::DEPLOYMENT, kind::SERVICE, PUPPET],
+            "default",
+        );
         resource.delete();
         places.iter().for_each(Handle::wait_to_go);
-        backup.only(|object| object["kind"] != "Puppet").restore(&cluster);
+        backup
+            .only(|object| object["kind"] != "Puppet")
+            .restore(&cluster);
         let restored = identities();
         backup.restore(&cluster);
         assert_adopted(restored.clone());
@@ -56,13 +88,30 @@ fn children_are_adopted_in_place_after_a_restore_and_after_an_orphaning_delete()
         assert_adopted(restored);
 
         // What we stop setting goes, although the restore wrote it too.
-        assert_eq!(reason_with(&resource, &[workload(probed), ports(&[80])]), "Reconciled");
-        assert_eq!(places[1].get()["spec"]["ports"].as_array().unwrap().len(), 1);
+        assert_eq!(
+            reason_with(&resource, &[workload(probed), ports(&[80])]),
+            "Reconciled"
+        );
+        assert_eq!(
+            places[1].get()["spec"]["ports"].as_array().unwrap().len(),
+            1
+        );
         assert_eq!(variables(&places[0].get()), ["OURS", "RELOADED"]);
-        assert_eq!(reason_with(&resource, &[workload(json!({})), ports(&[80])]), "Reconciled");
+        assert_eq!(
+            reason_with(&resource, &[workload(json!({})), ports(&[80])]),
+            "Reconciled"
+        );
         let bare = places[0].get();
-        assert!(!variables(&bare).contains(&"OURS") && container(&bare)["readinessProbe"].is_null(), "{bare}");
-        assert!(controller.writes().iter().all(|request| request.verb != "delete"));
+        assert!(
+            !variables(&bare).contains(&"OURS") && container(&bare)["readinessProbe"].is_null(),
+            "{bare}"
+        );
+        assert!(
+            controller
+                .writes()
+                .iter()
+                .all(|request| request.verb != "delete")
+        );
     });
 }
 
@@ -86,7 +135,11 @@ fn an_object_with_our_label_is_not_adopted_under_another_name_label_or_owner() {
         let before = strangers.each_ref().map(Handle::get);
         let resource = puppet(&cluster, "a", json!({}));
         for name in ["theirs", "controlled", "owned"] {
-            assert_eq!(reason_with(&resource, &[note(name, "x")]), "NameConflict", "{name}");
+            assert_eq!(
+                reason_with(&resource, &[note(name, "x")]),
+                "NameConflict",
+                "{name}"
+            );
         }
         assert_eq!(strangers.each_ref().map(Handle::get), before);
     });
@@ -99,9 +152,19 @@ fn a_rollout_undo_is_undone_whole_and_other_writers_fields_survive() {
         let mut controller = launch(&cluster).start();
         let resource = puppet(&cluster, "a", json!({}));
         // Like an Operation's, this one has no fingerprint of its template.
-        let workload = |fields| merged(workload(fields), &json!({"manifest": {"metadata": {"annotations": null}}}));
+        let workload = |fields| {
+            merged(
+                workload(fields),
+                &json!({"manifest": {"metadata": {"annotations": null}}}),
+            )
+        };
         let deployment = cluster.object(kind::DEPLOYMENT, "default", "a");
-        reason_with(&resource, &[workload(json!({"image": "old", "args": ["--old"], "env": [{"name": "OLD"}]}))]);
+        reason_with(
+            &resource,
+            &[workload(
+                json!({"image": "old", "args": ["--old"], "env": [{"name": "OLD"}]}),
+            )],
+        );
         kubectl(&cluster, "set env deployment/a RELOADED=1");
         kubectl(&cluster, "rollout restart deployment/a");
         wait_for_revision(&deployment);
@@ -117,7 +180,9 @@ fn a_rollout_undo_is_undone_whole_and_other_writers_fields_survive() {
             } else {
                 undo()
             }
-            let repaired = deployment.wait("to have its image back", |now| container(now)["image"] == "new");
+            let repaired = deployment.wait("to have its image back", |now| {
+                container(now)["image"] == "new"
+            });
             assert_eq!(repaired["spec"]["template"], wanted);
             wait_for_revision(&deployment);
         }
@@ -139,7 +204,9 @@ fn a_resource_that_a_restore_of_etcd_brings_back_is_served_again() {
                 .patch(json!({"metadata": {"labels": {"n": count.to_string()}}}));
         }
         resource.delete();
-        cluster.object(kind::CONFIG_MAP, "default", "a").wait_to_go();
+        cluster
+            .object(kind::CONFIG_MAP, "default", "a")
+            .wait_to_go();
         controller.wait_for_metric("flotilla_resources", &[], |count| count == 0.0);
 
         // Frozen, it meets no refused connection that would tell it of the restore.
@@ -148,6 +215,12 @@ fn a_resource_that_a_restore_of_etcd_brings_back_is_served_again() {
         controller.thaw();
         resource.patch(json!({"spec": {"children": [note("a", "two")]}}));
         wait_for_note(&cluster, "a", "two");
-        eventually("/readyz", || controller.http("/readyz").ok().filter(|(code, _)| *code == 200).ok_or("not ready"));
+        eventually("/readyz", || {
+            controller
+                .http("/readyz")
+                .ok()
+                .filter(|(code, _)| *code == 200)
+                .ok_or("not ready")
+        });
     });
 }

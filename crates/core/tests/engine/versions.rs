@@ -20,13 +20,17 @@ fn old_istio() -> Value {
 
 fn upgrade_istio(cluster: &Cluster) {
     let versions = crds::third_party(VIRTUAL_SERVICE)["spec"]["versions"].take();
-    cluster.object(kind::CRD, "", &VIRTUAL_SERVICE.resource_name()).patch(json!({"spec": {"versions": versions}}));
+    cluster
+        .object(kind::CRD, "", &VIRTUAL_SERVICE.resource_name())
+        .patch(json!({"spec": {"versions": versions}}));
 }
 
 /// A VirtualService as a puppet's child, with a rule for each of these protocols.
 fn route(name: &str, protocols: &[&str]) -> Value {
     let mut spec = json!({"hosts": [name]});
-    protocols.iter().for_each(|protocol| spec[protocol] = json!([{"route": [{"destination": {"host": name}}]}]));
+    protocols.iter().for_each(|protocol| {
+        spec[protocol] = json!([{"route": [{"destination": {"host": name}}]}])
+    });
     json!({"manifest": {"kind": "VirtualService", "metadata": {"name": name}, "spec": spec}})
 }
 
@@ -36,27 +40,41 @@ fn stored(cluster: &Cluster, name: &str) -> Handle {
 
 fn our_entry(object: &Value) -> &Value {
     let mut entries = items(&object["metadata"]["managedFields"]);
-    entries.find(|entry| entry["manager"] == marks::FIELD_MANAGER).unwrap_or(&Value::Null)
+    entries
+        .find(|entry| entry["manager"] == marks::FIELD_MANAGER)
+        .unwrap_or(&Value::Null)
 }
 
 #[track_caller]
 fn wait_until_applied_as(route: &Handle, version: &str) -> Value {
-    route.wait(&format!("to be applied as {version}"), |now| our_entry(now)["apiVersion"] == version)
+    route.wait(&format!("to be applied as {version}"), |now| {
+        our_entry(now)["apiVersion"] == version
+    })
 }
 
 /// As istiod writes what its analysis found: as `v1`, and with an empty spec. Returns the route afterwards.
 fn write_finding(cluster: &Cluster, name: &str, code: &str) -> Value {
-    let route = cluster.object(VIRTUAL_SERVICE, "default", name).wait_to_exist();
-    let mut finding = merged(route, &json!({"status": {"validationMessages": [{"type": {"code": code}}]}}));
+    let route = cluster
+        .object(VIRTUAL_SERVICE, "default", name)
+        .wait_to_exist();
+    let mut finding = merged(
+        route,
+        &json!({"status": {"validationMessages": [{"type": {"code": code}}]}}),
+    );
     finding["spec"] = json!({});
     let path = VIRTUAL_SERVICE.path("default", name) + "/status";
-    cluster.named("pilot-discovery").request("PUT", &path, Some(&finding)).unwrap()
+    cluster
+        .named("pilot-discovery")
+        .request("PUT", &path, Some(&finding))
+        .unwrap()
 }
 
 #[track_caller]
 fn assert_at_rest(controller: &Controller) {
     let requests = controller.wait_until_quiet();
-    holds_for(Duration::from_secs(2), || assert_eq!(controller.requests(), requests));
+    holds_for(Duration::from_secs(2), || {
+        assert_eq!(controller.requests(), requests)
+    });
 }
 
 #[test]
@@ -65,10 +83,21 @@ fn ownership_moves_to_v1_in_place_and_a_rule_that_had_lost_its_owner_goes() {
         let cluster = Cluster::start(&[crds::stand_in(PUPPET), old_istio()]);
         let both = ["http", "tcp"];
         let names = ["whole", "disowned", "stale", "shared"];
-        let resource = puppet(&cluster, "a", json!({"children": names.map(|name| route(name, &both))}));
+        let resource = puppet(
+            &cluster,
+            "a",
+            json!({"children": names.map(|name| route(name, &both))}),
+        );
         let diff = || launch(&cluster).args(&["diff"]).run().0;
         let creations = diff();
-        assert_eq!(creations.stdout.matches(&format!("+apiVersion: {V1BETA1}\n")).count(), 4, "{creations:?}");
+        assert_eq!(
+            creations
+                .stdout
+                .matches(&format!("+apiVersion: {V1BETA1}\n"))
+                .count(),
+            4,
+            "{creations:?}"
+        );
         let controller = launch(&cluster).start();
         resource.wait_for_condition("Ready", "True");
         assert_at_rest(&controller);
@@ -78,17 +107,34 @@ fn ownership_moves_to_v1_in_place_and_a_rule_that_had_lost_its_owner_goes() {
         stored(&cluster, "stale").patch(json!({"spec": {"exportTo": ["."]}}));
         for name in &names[1..] {
             let entry = our_entry(&write_finding(&cluster, name, "IST0101")).clone();
-            assert!(entry["apiVersion"] == V1BETA1 && entry["fieldsV1"]["f:spec"].is_null(), "{entry}");
+            assert!(
+                entry["apiVersion"] == V1BETA1 && entry["fieldsV1"]["f:spec"].is_null(),
+                "{entry}"
+            );
         }
         let their_rule = json!([{"route": [{"destination": {"host": "theirs"}}]}]);
-        cluster.object(VIRTUAL_SERVICE, "default", "shared").patch(json!({"spec": {"tcp": their_rule}}));
-        let mut children =
-            [route("whole", &both), route("disowned", &both), route("stale", &["http"]), route("shared", &["http"])];
+        cluster
+            .object(VIRTUAL_SERVICE, "default", "shared")
+            .patch(json!({"spec": {"tcp": their_rule}}));
+        let mut children = [
+            route("whole", &both),
+            route("disowned", &both),
+            route("stale", &["http"]),
+            route("shared", &["http"]),
+        ];
         resource.patch(json!({"spec": {"children": children}}));
         let before = names.map(|name| stored(&cluster, name).get());
         let changes = diff();
-        assert!(changes.stdout.ends_with("0 to create, 1 to change, 0 to delete\n"), "{changes:?}");
-        assert!(changes.stdout.contains("default/stale") && changes.stdout.contains("\n-  tcp:"), "{changes:?}");
+        assert!(
+            changes
+                .stdout
+                .ends_with("0 to create, 1 to change, 0 to delete\n"),
+            "{changes:?}"
+        );
+        assert!(
+            changes.stdout.contains("default/stale") && changes.stdout.contains("\n-  tcp:"),
+            "{changes:?}"
+        );
 
         let controller = launch(&cluster).start();
         stored(&cluster, "stale").wait("to lose its TCP rule", |now| now["spec"]["tcp"].is_null());
@@ -96,10 +142,16 @@ fn ownership_moves_to_v1_in_place_and_a_rule_that_had_lost_its_owner_goes() {
             let after = wait_until_applied_as(&stored(&cluster, name), V1);
             assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
             if name == "stale" {
-                assert_eq!(after["spec"], merged(before["spec"].clone(), &json!({"tcp": null})));
+                assert_eq!(
+                    after["spec"],
+                    merged(before["spec"].clone(), &json!({"tcp": null}))
+                );
             } else {
                 assert_eq!(after["spec"], before["spec"], "{name}");
-                assert_eq!(after["metadata"]["generation"], before["metadata"]["generation"], "{name}");
+                assert_eq!(
+                    after["metadata"]["generation"], before["metadata"]["generation"],
+                    "{name}"
+                );
             }
         }
         controller.wait_until_quiet();
@@ -112,7 +164,12 @@ fn ownership_moves_to_v1_in_place_and_a_rule_that_had_lost_its_owner_goes() {
         }
         controller.wait_until_quiet();
         assert_eq!(controller.writes(), []);
-        assert!(controller.requests().iter().all(|request| !request.uri.contains("v1beta1")));
+        assert!(
+            controller
+                .requests()
+                .iter()
+                .all(|request| !request.uri.contains("v1beta1"))
+        );
         children[0] = route("whole", &["http"]);
         assert_eq!(reason_with(&resource, &children), "Reconciled");
         assert!(stored(&cluster, "whole").get()["spec"]["tcp"].is_null());
@@ -129,13 +186,23 @@ fn an_istio_that_arrives_and_is_upgraded_is_followed_with_and_without_the_right_
         });
         let _controllers = [
             launch(&cluster).args(&["--selector", "crds=seen"]).start(),
-            launch(&cluster).args(&["--selector", "crds=hidden"]).through(&proxy).start(),
+            launch(&cluster)
+                .args(&["--selector", "crds=hidden"])
+                .through(&proxy)
+                .start(),
         ];
         let resources = ["seen", "hidden"].map(|name| {
-            let resource = puppet(&cluster, name, json!({"children": [route(name, &["http"])]}));
+            let resource = puppet(
+                &cluster,
+                name,
+                json!({"children": [route(name, &["http"])]}),
+            );
             resource.patch(json!({"metadata": {"labels": {"crds": name}}}));
             let missing = resource.wait_for_condition("Ready", "False");
-            assert!(text(&missing["message"]).contains(&format!("({V1} or {V1BETA1})")), "{missing}");
+            assert!(
+                text(&missing["message"]).contains(&format!("({V1} or {V1BETA1})")),
+                "{missing}"
+            );
             (resource, stored(&cluster, name))
         });
 
@@ -146,14 +213,18 @@ fn an_istio_that_arrives_and_is_upgraded_is_followed_with_and_without_the_right_
         }
         upgrade_istio(&cluster);
         for (_, route) in &resources {
-            assert_eq!(wait_until_applied_as(route, V1)["metadata"]["generation"], 1);
+            assert_eq!(
+                wait_until_applied_as(route, V1)["metadata"]["generation"],
+                1
+            );
             route.delete();
             wait_until_applied_as(route, V1);
         }
 
         // Istio is rolled back, which leaves `v1` in the CRD, as objects are stored in it, but no longer served.
         let definition = cluster.object(kind::CRD, "", &VIRTUAL_SERVICE.resource_name());
-        definition.patch(json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]));
+        definition
+            .patch(json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]));
         for (resource, route) in &resources {
             wait_until_applied_as(route, V1BETA1);
             resource.wait_for_condition("Ready", "True");

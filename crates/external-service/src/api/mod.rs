@@ -12,12 +12,20 @@ use serde::{Deserialize, Serialize};
 
 pub use self::probe::*;
 
-pub const EXTERNAL_SERVICE: &Kind =
-    &Kind::custom("eso.crowdfox.com", "v1alpha1", "ExternalService", "externalservices");
+pub const EXTERNAL_SERVICE: &Kind = &Kind::custom(
+    "eso.crowdfox.com",
+    "v1alpha1",
+    "ExternalService",
+    "externalservices",
+);
 
 pub fn crd() -> serde_json::Value {
-    let columns =
-        [Column::READY, Column::text("Backends", ".status.readyBackends"), Column::REASON, Column::MESSAGE.wide()];
+    let columns = [
+        Column::READY,
+        Column::text("Backends", ".status.readyBackends"),
+        Column::REASON,
+        Column::MESSAGE.wide(),
+    ];
     crd::define::<ExternalService>(EXTERNAL_SERVICE, &[], &columns)
 }
 
@@ -70,7 +78,10 @@ pub struct Spec {
 pub struct Port {
     /// Required when there are several ports.
     #[serde(default)]
-    #[schemars(length(max = 63), regex(pattern = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$"))]
+    #[schemars(
+        length(max = 63),
+        regex(pattern = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$")
+    )]
     pub name: String,
     /// The port that clients dial.
     #[schemars(range(min = 1, max = 65535))]

@@ -3,7 +3,8 @@
 pub const NOT_PROBED_YET: &str = "not probed yet";
 pub const NOT_RESOLVED_YET: &str = "not resolved yet";
 /// The reason in the status of an address that waits for the guard.
-pub const NOT_CHECKED_YET: &str = "not checked yet, as the cluster's own address ranges cannot be read";
+pub const NOT_CHECKED_YET: &str =
+    "not checked yet, as the cluster's own address ranges cannot be read";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
@@ -15,7 +16,13 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 5] = [Self::Ready, Self::NotReady, Self::Standby, Self::Draining, Self::Refused];
+    pub const ALL: [Self; 5] = [
+        Self::Ready,
+        Self::NotReady,
+        Self::Standby,
+        Self::Draining,
+        Self::Refused,
+    ];
 
     pub fn name(self) -> &'static str {
         ["Ready", "NotReady", "Standby", "Draining", "Refused"][self as usize]

@@ -16,8 +16,11 @@ pub struct Rules {
 }
 
 pub fn watches() -> [Watch; 2] {
-    [Watch::fields(kind::SERVICE_CIDR, &["spec.cidrs"]), Watch::fields(kind::NODE, &["spec.podCIDRs"])]
-        .map(|watch| watch.keys_starting(&[]).optional())
+    [
+        Watch::fields(kind::SERVICE_CIDR, &["spec.cidrs"]),
+        Watch::fields(kind::NODE, &["spec.podCIDRs"]),
+    ]
+    .map(|watch| watch.keys_starting(&[]).optional())
 }
 
 /// The term of a range that spans several blocks.
@@ -34,11 +37,14 @@ pub fn blocks_of(node: &Object) -> Vec<String> {
 
 /// Room for 256 nodes with ranges of the usual size.
 fn block(address: IpAddr) -> IpNet {
-    IpNet::new(address, if address.is_ipv4() { 16 } else { 56 }).map_or(address.into(), |block| block.trunc())
+    IpNet::new(address, if address.is_ipv4() { 16 } else { 56 })
+        .map_or(address.into(), |block| block.trunc())
 }
 
 fn ranges(object: &Object, field: &str) -> Vec<IpNet> {
-    items(&object.body()["spec"][field]).filter_map(|range| text(range).parse().ok()).collect()
+    items(&object.body()["spec"][field])
+        .filter_map(|range| text(range).parse().ok())
+        .collect()
 }
 
 const IN_SERVICE_RANGE: &str = "in the cluster's Service range";
@@ -65,15 +71,34 @@ impl<'a> Guard<'a> {
     pub fn new(rules: &'a Rules, context: &'a Context<'_>) -> Self {
         let services = context.optional(|| context.list(kind::SERVICE_CIDR));
         let wide = context.optional(|| context.find(kind::NODE, WIDE));
-        let unknown = [(kind::SERVICE_CIDR, &services.availability), (kind::NODE, &wide.availability)]
-            .into_iter()
-            .find_map(|(kind, availability)| matches!(availability, Availability::Unknown(_)).then_some(kind));
+        let unknown = [
+            (kind::SERVICE_CIDR, &services.availability),
+            (kind::NODE, &wide.availability),
+        ]
+        .into_iter()
+        .find_map(|(kind, availability)| {
+            matches!(availability, Availability::Unknown(_)).then_some(kind)
+        });
         let pods_near = move |address| {
-            let near = context.optional(|| context.find(kind::NODE, &block(address).to_string())).value;
-            near.iter().chain(&wide.value).flat_map(|node| ranges(node, "podCIDRs")).collect()
+            let near = context
+                .optional(|| context.find(kind::NODE, &block(address).to_string()))
+                .value;
+            near.iter()
+                .chain(&wide.value)
+                .flat_map(|node| ranges(node, "podCIDRs"))
+                .collect()
         };
-        let services = services.value.iter().flat_map(|object| ranges(object, "cidrs")).collect();
-        Self { rules, services, pods_near: Box::new(pods_near), unknown }
+        let services = services
+            .value
+            .iter()
+            .flat_map(|object| ranges(object, "cidrs"))
+            .collect();
+        Self {
+            rules,
+            services,
+            pods_near: Box::new(pods_near),
+            unknown,
+        }
     }
 
     /// Returns the address in the form that was checked. While a range may be unknown, only what is published passes.
@@ -85,8 +110,13 @@ impl<'a> Guard<'a> {
             return Ok(address);
         }
         // After a restart the status is all that remembers a refusal.
-        let earlier = known.entries.get(&*address.to_string()).and_then(|entry| entry.reason.as_deref());
-        let refusal = [IN_SERVICE_RANGE, IN_POD_RANGE].into_iter().find(|cause| earlier == Some(cause));
+        let earlier = known
+            .entries
+            .get(&*address.to_string())
+            .and_then(|entry| entry.reason.as_deref());
+        let refusal = [IN_SERVICE_RANGE, IN_POD_RANGE]
+            .into_iter()
+            .find(|cause| earlier == Some(cause));
         Err(refusal.map_or(Denial::Unchecked, Denial::Refused))
     }
 
@@ -97,7 +127,11 @@ impl<'a> Guard<'a> {
         if deny.iter().any(|range| range.contains(&address)) {
             return Err("denied by --deny-cidr");
         }
-        let allowed = allow.iter().filter(|range| range.contains(&address)).map(IpNet::prefix_len).max();
+        let allowed = allow
+            .iter()
+            .filter(|range| range.contains(&address))
+            .map(IpNet::prefix_len)
+            .max();
         if allowed.is_none() && !allow.is_empty() {
             return Err("not in any --allow-cidr");
         }
@@ -106,7 +140,11 @@ impl<'a> Guard<'a> {
         if self.services.iter().any(hides) {
             return Err(IN_SERVICE_RANGE);
         }
-        if (self.pods_near)(address).iter().any(hides) { Err(IN_POD_RANGE) } else { Ok(address) }
+        if (self.pods_near)(address).iter().any(hides) {
+            Err(IN_POD_RANGE)
+        } else {
+            Ok(address)
+        }
     }
 }
 
@@ -118,11 +156,19 @@ fn never_usable(address: IpAddr) -> Option<&'static str> {
         IpAddr::V6(v6) => v6.is_unicast_link_local() || v6.segments()[0] & 0xff0f == 0xff02,
     };
     let causes = [
-        (address.is_unspecified(), "the unspecified address cannot be a backend"),
-        (address.is_loopback(), "a loopback address cannot be a backend"),
+        (
+            address.is_unspecified(),
+            "the unspecified address cannot be a backend",
+        ),
+        (
+            address.is_loopback(),
+            "a loopback address cannot be a backend",
+        ),
         (is_link_local, "a link-local address cannot be a backend"),
     ];
-    causes.into_iter().find_map(|(applies, cause)| applies.then_some(cause))
+    causes
+        .into_iter()
+        .find_map(|(applies, cause)| applies.then_some(cause))
 }
 
 #[cfg(test)]
@@ -131,10 +177,18 @@ mod tests {
 
     fn admits(allow: &[&str], deny: &[&str], address: &str) -> bool {
         let ranges = |list: &[&str]| list.iter().map(|range| range.parse().unwrap()).collect();
-        let rules = Rules { allow: ranges(allow), deny: ranges(deny) };
-        Guard { rules: &rules, services: ranges(&["10.96.0.0/16"]), pods_near: Box::new(|_| Vec::new()), unknown: None }
-            .check(address.parse().unwrap())
-            .is_ok()
+        let rules = Rules {
+            allow: ranges(allow),
+            deny: ranges(deny),
+        };
+        Guard {
+            rules: &rules,
+            services: ranges(&["10.96.0.0/16"]),
+            pods_near: Box::new(|_| Vec::new()),
+            unknown: None,
+        }
+        .check(address.parse().unwrap())
+        .is_ok()
     }
 
     #[test]
@@ -152,7 +206,8 @@ mod tests {
             "ff02::1",
         ] {
             assert!(
-                !admits(&[], &[], address) && !admits(&["0.0.0.0/0", "::/0", "169.254.0.1/32"], &[], address),
+                !admits(&[], &[], address)
+                    && !admits(&["0.0.0.0/0", "::/0", "169.254.0.1/32"], &[], address),
                 "{address}"
             );
         }
@@ -161,7 +216,11 @@ mod tests {
     #[test]
     fn deny_beats_allow_and_only_a_narrow_allow_opens_the_cluster() {
         assert!(admits(&[], &[], "192.0.2.1") && !admits(&["198.51.100.0/24"], &[], "192.0.2.1"));
-        assert!(!admits(&["192.0.2.1/32"], &["192.0.2.0/24"], "::ffff:192.0.2.1"));
+        assert!(!admits(
+            &["192.0.2.1/32"],
+            &["192.0.2.0/24"],
+            "::ffff:192.0.2.1"
+        ));
         assert!(!admits(&[], &[], "10.96.0.9") && !admits(&["10.0.0.0/8"], &[], "10.96.0.9"));
         assert!(admits(&["10.96.0.0/16"], &[], "10.96.0.9"));
     }

@@ -16,7 +16,9 @@ mod tests;
 use std::sync::Arc;
 
 use flotilla_core::shapes::json::items;
-use flotilla_core::{Context, Declaration, Health, Object, Plan, Planner, Problem, Watch, kind, names};
+use flotilla_core::{
+    Context, Declaration, Health, Object, Plan, Planner, Problem, Watch, kind, names,
+};
 use serde_json::Value;
 
 use self::guard::Guard;
@@ -45,25 +47,44 @@ impl Planner for ExternalServicePlanner {
 
     fn declare(&self) -> Declaration {
         let declaration = Declaration::for_resource(EXTERNAL_SERVICE)
-            .owns(Watch::fields(kind::SERVICE, &["spec.clusterIP", "spec.ipFamilies", "spec.ports"]))
+            .owns(Watch::fields(
+                kind::SERVICE,
+                &["spec.clusterIP", "spec.ipFamilies", "spec.ports"],
+            ))
             .owns(Watch::fields(kind::ENDPOINT_SLICE, &["endpoints", "ports"]))
             .owns(Watch::fields(kind::ENDPOINTS, &["subsets"]))
             .owns(Watch::metadata(kind::INGRESS))
             .owns(Watch::metadata(kind::HTTP_ROUTE))
             .index(kind::NODE, guard::blocks_of)
             .metrics(self.scheduler.registry());
-        guard::watches().into_iter().fold(declaration, Declaration::watches)
+        guard::watches()
+            .into_iter()
+            .fold(declaration, Declaration::watches)
     }
 
-    fn plan(&self, ExternalService { spec, status }: &ExternalService, context: &Context<'_>) -> Result<Plan, Problem> {
+    fn plan(
+        &self,
+        ExternalService { spec, status }: &ExternalService,
+        context: &Context<'_>,
+    ) -> Result<Plan, Problem> {
         names::check_service_name("metadata.name", context.resource().name())?;
         let no_spec = Spec::default();
         let spec = spec.as_ref().unwrap_or(&no_spec);
-        let (guard, known) = (Guard::new(&self.rules, context), Remembered::read(status, context)?);
-        let sources = Sources { guard: &guard, known: &known, scheduler: &self.scheduler, context };
+        let (guard, known) = (
+            Guard::new(&self.rules, context),
+            Remembered::read(status, context)?,
+        );
+        let sources = Sources {
+            guard: &guard,
+            known: &known,
+            scheduler: &self.scheduler,
+            context,
+        };
         let probe = Settings::new(&spec.readiness_probe);
 
-        let fingerprint = probe.is_ok().then(|| remembered::fingerprint(context.resource()));
+        let fingerprint = probe
+            .is_ok()
+            .then(|| remembered::fingerprint(context.resource()));
         let wanted = sizes::check_spec(context.resource(), spec)
             .and_then(|()| Ok((service::ports(spec)?, Pool::of(spec, &sources)?)));
         let (ports, pool, probe_in_use, fingerprint) = match wanted {
@@ -79,7 +100,12 @@ impl Planner for ExternalServicePlanner {
                     Err(problem) if is_new => Err(problem.clone()),
                     _ => probe.clone(),
                 };
-                (ports, Pool::as_published(spec, &sources), probe, known.notes.probe.clone())
+                (
+                    ports,
+                    Pool::as_published(spec, &sources),
+                    probe,
+                    known.notes.probe.clone(),
+                )
             }
         };
         let mut states = States::probe(pool, &probe_in_use, fingerprint, &sources);
@@ -91,7 +117,8 @@ impl Planner for ExternalServicePlanner {
         states.report(&mut plan, &known, context);
         match ports {
             Ok(ports) => {
-                let endpoints = Endpoints::choose(spec.publish_endpoints, known.has_inherited_endpoints);
+                let endpoints =
+                    Endpoints::choose(spec.publish_endpoints, known.has_inherited_endpoints);
                 children(&mut plan, spec, &ports, endpoints, &states, context)?;
             }
             Err(problem) => {
@@ -115,7 +142,10 @@ fn last_good_children(
         context.children(kind::ENDPOINT_SLICE)?.first(),
         context.child(kind::SERVICE, context.resource().name())?,
     ) {
-        (Some(slice), _) => (slice.body()["ports"].clone(), slice.label(service::HEADLESS).is_some()),
+        (Some(slice), _) => (
+            slice.body()["ports"].clone(),
+            slice.label(service::HEADLESS).is_some(),
+        ),
         // Upstream had no limit, and what does not fit our slices stays in its Endpoints.
         (None, Some(live)) if states.endpoints().count() <= limits::BACKENDS => {
             (service::backend_ports_of(&live), lacks_cluster_ip(&live))
@@ -135,8 +165,11 @@ fn lacks_cluster_ip(service: &Object) -> bool {
 }
 
 fn warn_of_unreachable_family(plan: &mut Plan, service: &Object, states: &States) {
-    let reaches = |family: &str| items(&service.body()["spec"]["ipFamilies"]).any(|has| has == family);
-    let mut families = states.endpoints().map(|(address, ..)| families::family(address));
+    let reaches =
+        |family: &str| items(&service.body()["spec"]["ipFamilies"]).any(|has| has == family);
+    let mut families = states
+        .endpoints()
+        .map(|(address, ..)| families::family(address));
     if let Some(family) = families.find(|family| !lacks_cluster_ip(service) && !reaches(family)) {
         plan.warn(
             "FamilyUnreachable",
@@ -163,7 +196,10 @@ fn children(
         Some(live) if was_headless != Some(is_headless) => wanted.replacing(live),
         _ => wanted,
     });
-    if let Some(Port { number, target, .. }) = ports.iter().find(|port| is_headless && port.number != port.target) {
+    if let Some(Port { number, target, .. }) = ports
+        .iter()
+        .find(|port| is_headless && port.number != port.target)
+    {
         plan.warn("PortNotMapped", format!("a headless Service cannot map port {number}, so its clients must dial {target}; set spec.service.type to ClusterIP"));
     }
 
@@ -173,8 +209,17 @@ fn children(
 
     // All the rest finds a Service by its name alone. Beside someone else's, it would divert that one's traffic.
     if context.is_taken(kind::SERVICE, resource.namespace(), name) {
-        for kind in [kind::HTTP_ROUTE, kind::INGRESS, kind::ENDPOINTS, kind::ENDPOINT_SLICE] {
-            context.children(kind).unwrap_or_default().iter().for_each(|child| plan.delete(child));
+        for kind in [
+            kind::HTTP_ROUTE,
+            kind::INGRESS,
+            kind::ENDPOINTS,
+            kind::ENDPOINT_SLICE,
+        ] {
+            context
+                .children(kind)
+                .unwrap_or_default()
+                .iter()
+                .for_each(|child| plan.delete(child));
         }
     }
     let Some(was_headless) = was_headless else {
@@ -183,9 +228,20 @@ fn children(
     };
 
     // The slices follow the Service that exists, in case its replacement is refused.
-    addresses(plan, &service::backend_ports(ports), was_headless, endpoints, states, context)?;
-    match ports.first().map_or(Ok(Vec::new()), |port| routes::children(resource, spec, port.number)) {
-        Ok(routes) => routes.into_iter().for_each(|route| plan.apply(route.part(ROUTES_PART))),
+    addresses(
+        plan,
+        &service::backend_ports(ports),
+        was_headless,
+        endpoints,
+        states,
+        context,
+    )?;
+    match ports.first().map_or(Ok(Vec::new()), |port| {
+        routes::children(resource, spec, port.number)
+    }) {
+        Ok(routes) => routes
+            .into_iter()
+            .for_each(|route| plan.apply(route.part(ROUTES_PART))),
         Err(problem) => {
             plan.keep_part(ROUTES_PART);
             plan.health = problem.into();
@@ -207,12 +263,22 @@ fn addresses(
     let name = context.resource().name();
     let slices = service::slices(name, ports, is_headless, endpoints, states);
     let has_slices = context.children(kind::ENDPOINT_SLICE)?.len() >= slices.len();
-    slices.into_iter().for_each(|slice| plan.apply(slice.part(ADDRESSES_PART)));
+    slices
+        .into_iter()
+        .for_each(|slice| plan.apply(slice.part(ADDRESSES_PART)));
     if endpoints != Endpoints::None {
-        plan.apply(service::endpoints(name, ports, endpoints, states).part(ADDRESSES_PART).stage(1));
+        plan.apply(
+            service::endpoints(name, ports, endpoints, states)
+                .part(ADDRESSES_PART)
+                .stage(1),
+        );
     } else {
         for endpoints in context.children(kind::ENDPOINTS)? {
-            if has_slices { plan.delete(&endpoints) } else { plan.keep(&endpoints) }
+            if has_slices {
+                plan.delete(&endpoints)
+            } else {
+                plan.keep(&endpoints)
+            }
         }
     }
     Ok(())

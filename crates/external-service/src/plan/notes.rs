@@ -42,7 +42,10 @@ pub struct Packed {
 
 impl Notes {
     pub fn of(slice: &Object) -> Self {
-        slice.annotation(NOTES).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        slice
+            .annotation(NOTES)
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -61,7 +64,13 @@ impl Notes {
             let positions = packed.names.get(&digest(name)).into_iter().flatten();
             positions.filter_map(|position| packed.addresses.get(*position))
         });
-        self.names.get(name).into_iter().flatten().chain(packed).copied().collect()
+        self.names
+            .get(name)
+            .into_iter()
+            .flatten()
+            .chain(packed)
+            .copied()
+            .collect()
     }
 
     pub fn into_annotation(mut self) -> String {
@@ -71,8 +80,15 @@ impl Notes {
         }
         let names = std::mem::take(&mut self.names);
         let addresses = Vec::from_iter(names.values().flatten().copied().collect::<BTreeSet<_>>());
-        let positions = |of: &BTreeSet<IpAddr>| of.iter().filter_map(|it| addresses.binary_search(it).ok()).collect();
-        let names = names.iter().map(|(name, of)| (digest(name), positions(of))).collect();
+        let positions = |of: &BTreeSet<IpAddr>| {
+            of.iter()
+                .filter_map(|it| addresses.binary_search(it).ok())
+                .collect()
+        };
+        let names = names
+            .iter()
+            .map(|(name, of)| (digest(name), positions(of)))
+            .collect();
         self.packed = vec![Packed { addresses, names }];
         json!(self).to_string()
     }
@@ -89,23 +105,43 @@ mod tests {
 
     #[test]
     fn the_longest_notes_fit_an_annotation_and_lose_nothing() {
-        let address =
-            |n: usize| format!("2001:1db8:ffff:ffff:ffff:ffff:ffff:f{:03}", n % limits::BACKENDS).parse().unwrap();
+        let address = |n: usize| {
+            format!(
+                "2001:1db8:ffff:ffff:ffff:ffff:ffff:f{:03}",
+                n % limits::BACKENDS
+            )
+            .parse()
+            .unwrap()
+        };
         let each = limits::DNS_RECORDS / limits::BACKENDS;
         let name = |n: usize| (format!("{n:0>253}"), (n..n + each).map(address).collect());
         let names: BTreeMap<String, BTreeSet<IpAddr>> = (0..limits::BACKENDS).map(name).collect();
         let all: BTreeSet<IpAddr> = (0..limits::BACKENDS).map(address).collect();
-        let notes = Notes { names: names.clone(), backups: all.clone(), draining: all, ..Notes::default() };
+        let notes = Notes {
+            names: names.clone(),
+            backups: all.clone(),
+            draining: all,
+            ..Notes::default()
+        };
 
         let annotation = notes.into_annotation();
-        assert!(annotation.len() <= limits::ANNOTATION_BYTES, "{}", annotation.len());
+        assert!(
+            annotation.len() <= limits::ANNOTATION_BYTES,
+            "{}",
+            annotation.len()
+        );
         let read: Notes = serde_json::from_str(&annotation).unwrap();
-        assert!(names.iter().all(|(name, addresses)| read.addresses_of(name) == *addresses));
+        assert!(
+            names
+                .iter()
+                .all(|(name, addresses)| read.addresses_of(name) == *addresses)
+        );
     }
 
     #[test]
     fn short_notes_are_read_and_written_as_the_first_release_did() {
-        let stored = r#"{"backups":["192.0.2.1"],"names":{"db.test":["192.0.2.1"]},"probe":"probe-1"}"#;
+        let stored =
+            r#"{"backups":["192.0.2.1"],"names":{"db.test":["192.0.2.1"]},"probe":"probe-1"}"#;
         let notes: Notes = serde_json::from_str(stored).unwrap();
         assert_eq!(notes.addresses_of("db.test"), notes.backups);
         assert_eq!(notes.into_annotation(), stored);

@@ -60,7 +60,10 @@ impl Pool {
             match entry.parse() {
                 Ok(address) => pool.add(address, None, &BackendSpec::default(), sources),
                 Err(_) if dns_name(entry).is_none() => pool.refuse(entry, "not an IP address"),
-                Err(_) => pool.refuse(entry, "not an IP address; a DNS name belongs in spec.backends"),
+                Err(_) => pool.refuse(
+                    entry,
+                    "not an IP address; a DNS name belongs in spec.backends",
+                ),
             }
         }
         for backend in &spec.backends {
@@ -86,7 +89,9 @@ impl Pool {
             _ if self.records > limits::DNS_RECORDS => ("DNS records", limits::DNS_RECORDS),
             _ => return Ok(()),
         };
-        let cause = format_args!("once names are resolved, there are more {what} than the limit of {limit}");
+        let cause = format_args!(
+            "once names are resolved, there are more {what} than the limit of {limit}"
+        );
         Err(Problem::invalid(backends_field(spec), cause))
     }
 
@@ -95,12 +100,27 @@ impl Pool {
         let (mut pool, known) = (Self::default(), sources.known);
         for (address, hostname) in &known.published {
             let (backup, drain) = (known.is_backup(*address), known.is_draining(*address));
-            let backend = BackendSpec { address: String::new(), backup, drain, hostname: hostname.clone() };
+            let backend = BackendSpec {
+                address: String::new(),
+                backup,
+                drain,
+                hostname: hostname.clone(),
+            };
             pool.add(*address, None, &backend, sources);
         }
         // Packed notes hold only a hash of each name.
-        let given = spec.backends.iter().filter_map(|backend| dns_name(backend.address.trim()));
-        for name in known.notes.names.keys().cloned().chain(given).map(Arc::<str>::from) {
+        let given = spec
+            .backends
+            .iter()
+            .filter_map(|backend| dns_name(backend.address.trim()));
+        for name in known
+            .notes
+            .names
+            .keys()
+            .cloned()
+            .chain(given)
+            .map(Arc::<str>::from)
+        {
             for address in known.notes.addresses_of(&name) {
                 if let Some(member) = pool.members.get_mut(&address) {
                     member.names.insert(name.clone());
@@ -111,9 +131,22 @@ impl Pool {
     }
 
     fn resolve(&mut self, name: String, backend: &BackendSpec, sources: &Sources<'_, '_>) {
-        let Sources { guard, known, scheduler, context } = *sources;
-        let (last_good, owner) = (known.notes.addresses_of(&name), scheduler.owner(context.resource(), "DNS"));
-        let lookup = Lookup { scheduler: scheduler.clone(), owner, name: name.clone(), known: last_good.clone() };
+        let Sources {
+            guard,
+            known,
+            scheduler,
+            context,
+        } = *sources;
+        let (last_good, owner) = (
+            known.notes.addresses_of(&name),
+            scheduler.owner(context.resource(), "DNS"),
+        );
+        let lookup = Lookup {
+            scheduler: scheduler.clone(),
+            owner,
+            name: name.clone(),
+            known: last_good.clone(),
+        };
         let (mut addresses, if_none) = match context.observe(lookup) {
             Some(resolved) if resolved.is_current => (resolved.addresses, "no such name"),
             Some(resolved) => {
@@ -122,16 +155,27 @@ impl Pool {
             }
             None => (
                 last_good.clone(),
-                known.entries.get(&*name).and_then(|entry| entry.reason.as_deref()).unwrap_or(NOT_RESOLVED_YET),
+                known
+                    .entries
+                    .get(&*name)
+                    .and_then(|entry| entry.reason.as_deref())
+                    .unwrap_or(NOT_RESOLVED_YET),
             ),
         };
         // When a name moves, its healthy addresses stay until a new one has a verdict.
         let is_untried = |address: &IpAddr| match guard.admit(*address, known) {
-            Ok(address) => matches!(known.readiness.get(&address), None | Some(Readiness::Pending)),
+            Ok(address) => matches!(
+                known.readiness.get(&address),
+                None | Some(Readiness::Pending)
+            ),
             Err(denial) => denial == Denial::Unchecked,
         };
         if !addresses.is_empty() && addresses.iter().all(is_untried) {
-            addresses.extend(last_good.iter().filter(|old| known.readiness.get(old) == Some(&Readiness::Ready)));
+            addresses.extend(
+                last_good
+                    .iter()
+                    .filter(|old| known.readiness.get(old) == Some(&Readiness::Ready)),
+            );
         }
         if addresses.is_empty() {
             self.unusable.insert(Unusable {
@@ -149,7 +193,13 @@ impl Pool {
     }
 
     /// An address that is listed twice is one backend. It drains if either entry says so, and is a backup only if both do.
-    fn add(&mut self, address: IpAddr, name: Option<&Arc<str>>, backend: &BackendSpec, sources: &Sources<'_, '_>) {
+    fn add(
+        &mut self,
+        address: IpAddr,
+        name: Option<&Arc<str>>,
+        backend: &BackendSpec,
+        sources: &Sources<'_, '_>,
+    ) {
         let address = match sources.guard.admit(address, sources.known) {
             Ok(address) => address,
             Err(denial) => {
@@ -160,12 +210,20 @@ impl Pool {
                 let address = address.to_canonical();
                 if self.denied.insert(address) {
                     let (address, name) = (address.to_string(), name.map(|name| name.to_string()));
-                    self.unusable.insert(Unusable { address, name, state, cause: cause.into() });
+                    self.unusable.insert(Unusable {
+                        address,
+                        name,
+                        state,
+                        cause: cause.into(),
+                    });
                 }
                 return;
             }
         };
-        let member = self.members.entry(address).or_insert(Member { is_backup: true, ..Member::default() });
+        let member = self.members.entry(address).or_insert(Member {
+            is_backup: true,
+            ..Member::default()
+        });
         member.names.extend(name.cloned());
         member.hostname = member.hostname.take().or(hostname(backend));
         member.is_backup &= backend.backup;
@@ -175,7 +233,12 @@ impl Pool {
     fn refuse(&mut self, entry: &str, cause: &str) {
         // A thousand long entries must not make a status that is too large to store.
         let address = entry.chars().take(names::MAX_SUBDOMAIN).collect();
-        self.unusable.insert(Unusable { address, name: None, state: State::Refused, cause: cause.into() });
+        self.unusable.insert(Unusable {
+            address,
+            name: None,
+            state: State::Refused,
+            cause: cause.into(),
+        });
     }
 }
 

@@ -31,7 +31,10 @@ pub fn fingerprint(resource: &Object) -> String {
         spec: Spec,
     }
     let mut probe = resource.view::<Stored>().spec.readiness_probe;
-    probe.get_mut("httpGet").and_then(Value::as_object_mut).map(|check| check.remove("httpHeaders"));
+    probe
+        .get_mut("httpGet")
+        .and_then(Value::as_object_mut)
+        .map(|check| check.remove("httpHeaders"));
     probe.sort_all_objects();
     names::hashed("probe", &probe.to_string())
 }
@@ -51,23 +54,53 @@ impl<'a> Remembered<'a> {
     pub fn read(status: &'a Status, context: &Context<'_>) -> Result<Self, Problem> {
         // These are asked for by name, so that after a restore they are adopted before anything is decided without them.
         let name = context.resource().name();
-        let (service, endpoints) = (context.child(kind::SERVICE, name)?, context.child(kind::ENDPOINTS, name)?);
+        let (service, endpoints) = (
+            context.child(kind::SERVICE, name)?,
+            context.child(kind::ENDPOINTS, name)?,
+        );
         let mut slices = Vec::new();
         for family in FAMILIES {
             slices.extend(context.child(kind::ENDPOINT_SLICE, &slice_name(name, family))?);
         }
-        let has_inherited_endpoints = endpoints.as_ref().is_some_and(|live| live.annotation(marks::HASH).is_none())
-            || service.iter().chain(&endpoints).chain(&slices).any(|child| child.annotation(INHERITED).is_some());
-        let mut notes = Notes { failing_open: status.failing_open, ..Notes::default() };
-        slices.iter().for_each(|slice| notes.merge(Notes::of(slice)));
+        let has_inherited_endpoints = endpoints
+            .as_ref()
+            .is_some_and(|live| live.annotation(marks::HASH).is_none())
+            || service
+                .iter()
+                .chain(&endpoints)
+                .chain(&slices)
+                .any(|child| child.annotation(INHERITED).is_some());
+        let mut notes = Notes {
+            failing_open: status.failing_open,
+            ..Notes::default()
+        };
+        slices
+            .iter()
+            .for_each(|slice| notes.merge(Notes::of(slice)));
 
-        let entries = status.backends.iter().map(|backend| (backend.address.as_str(), backend)).collect();
-        let mut known =
-            Self { entries, readiness: HashMap::new(), notes, published: BTreeMap::new(), has_inherited_endpoints };
+        let entries = status
+            .backends
+            .iter()
+            .map(|backend| (backend.address.as_str(), backend))
+            .collect();
+        let mut known = Self {
+            entries,
+            readiness: HashMap::new(),
+            notes,
+            published: BTreeMap::new(),
+            has_inherited_endpoints,
+        };
         for backend in &status.backends {
-            let Ok(address) = backend.address.parse() else { continue };
+            let Ok(address) = backend.address.parse() else {
+                continue;
+            };
             if let Some(name) = &backend.name {
-                known.notes.names.entry(name.clone()).or_default().insert(address);
+                known
+                    .notes
+                    .names
+                    .entry(name.clone())
+                    .or_default()
+                    .insert(address);
             }
             let readiness = match backend.reason.as_deref() {
                 _ if backend.state == State::Refused.name() => continue,
@@ -87,15 +120,22 @@ impl<'a> Remembered<'a> {
             }
         }
         if slices.is_empty() {
-            known.published = known.readiness.keys().map(|address| (*address, String::new())).collect();
+            known.published = known
+                .readiness
+                .keys()
+                .map(|address| (*address, String::new()))
+                .collect();
         }
         for slice in slices {
             for endpoint in items(&slice.body()["endpoints"]) {
                 let address = text(&endpoint["addresses"][0]);
                 known.note(address, endpoint["conditions"]["ready"] == true);
-                known
-                    .published
-                    .extend(address.parse().ok().map(|address| (address, text(&endpoint["hostname"]).to_owned())));
+                known.published.extend(
+                    address
+                        .parse()
+                        .ok()
+                        .map(|address| (address, text(&endpoint["hostname"]).to_owned())),
+                );
             }
         }
         Ok(known)
@@ -110,20 +150,31 @@ impl<'a> Remembered<'a> {
     }
 
     fn was(&self, address: IpAddr, state: State) -> bool {
-        self.entries.get(&*address.to_string()).is_some_and(|backend| backend.state == state.name())
+        self.entries
+            .get(&*address.to_string())
+            .is_some_and(|backend| backend.state == state.name())
     }
 
     fn note(&mut self, entry: &str, takes_traffic: bool) {
-        let Ok(address) = entry.parse().map(|address: IpAddr| address.to_canonical()) else { return };
+        let Ok(address) = entry.parse().map(|address: IpAddr| address.to_canonical()) else {
+            return;
+        };
         // Traffic says nothing of health while we fail open, nor does its absence for one that is held back.
         let says_nothing = if takes_traffic {
             self.notes.failing_open
         } else {
             self.was(address, State::Standby) || self.was(address, State::Draining)
         };
-        let readiness = self.readiness.entry(address).or_insert(Readiness::Failing(None));
+        let readiness = self
+            .readiness
+            .entry(address)
+            .or_insert(Readiness::Failing(None));
         if !says_nothing && takes_traffic != (*readiness == Readiness::Ready) {
-            *readiness = if takes_traffic { Readiness::Ready } else { Readiness::Failing(None) };
+            *readiness = if takes_traffic {
+                Readiness::Ready
+            } else {
+                Readiness::Failing(None)
+            };
         }
     }
 }

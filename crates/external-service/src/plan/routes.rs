@@ -16,23 +16,41 @@ const MATCHES_PER_ROUTE: usize = 128;
 
 pub fn children(resource: &Object, spec: &Spec, port: u16) -> Result<Vec<Child>, Problem> {
     sizes::check_routes(resource, spec)?;
-    let tidy = |Host { host, path }: &Host| Host { host: host.trim().to_ascii_lowercase(), path: path.clone() };
+    let tidy = |Host { host, path }: &Host| Host {
+        host: host.trim().to_ascii_lowercase(),
+        path: path.clone(),
+    };
     let hosts: Vec<Host> = spec.hosts.iter().map(tidy).collect();
-    hosts.iter().enumerate().try_for_each(|(index, host)| check(index, host))?;
+    hosts
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, host)| check(index, host))?;
     match (&spec.ingress, &spec.http_route) {
         _ if hosts.is_empty() => Ok(Vec::new()),
-        (Some(_), Some(_)) => Err(Problem::invalid("spec.httpRoute", "set either ingress or httpRoute")),
-        (_, Some(route)) if route.parent_refs.is_empty() => {
-            Err(Problem::invalid("spec.httpRoute.parentRefs", "name at least one Gateway"))
-        }
+        (Some(_), Some(_)) => Err(Problem::invalid(
+            "spec.httpRoute",
+            "set either ingress or httpRoute",
+        )),
+        (_, Some(route)) if route.parent_refs.is_empty() => Err(Problem::invalid(
+            "spec.httpRoute.parentRefs",
+            "name at least one Gateway",
+        )),
         (_, Some(route)) => http_routes(resource, &hosts, route, port),
-        (settings, None) => Ok(vec![ingress(resource, &hosts, settings.as_ref().unwrap_or(&Ingress::default()), port)]),
+        (settings, None) => Ok(vec![ingress(
+            resource,
+            &hosts,
+            settings.as_ref().unwrap_or(&Ingress::default()),
+            port,
+        )]),
     }
 }
 
 fn check(index: usize, Host { host, path }: &Host) -> Result<(), Problem> {
     if !host.is_empty() && !names::is_route_host(host) {
-        return Err(Problem::invalid(&format!("spec.hosts[{index}].host"), format_args!("{host:?} is not a DNS name")));
+        return Err(Problem::invalid(
+            &format!("spec.hosts[{index}].host"),
+            format_args!("{host:?} is not a DNS name"),
+        ));
     }
     if !path.is_empty() && !path.starts_with('/') {
         return Err(Problem::invalid(
@@ -45,7 +63,10 @@ fn check(index: usize, Host { host, path }: &Host) -> Result<(), Problem> {
 
 /// The resource's annotations are how users configure their ingress controller.
 fn annotations(resource: &Object) -> BTreeMap<&str, &str> {
-    resource.annotations().filter(|(key, _)| !marks::is_bookkeeping(key)).collect()
+    resource
+        .annotations()
+        .filter(|(key, _)| !marks::is_bookkeeping(key))
+        .collect()
 }
 
 fn metadata(resource: &Object, name: &str) -> Value {
@@ -69,28 +90,61 @@ fn ingress(resource: &Object, hosts: &[Host], settings: &Ingress, port: u16) -> 
         "tls": (!settings.tls.is_empty()).then_some(&settings.tls),
         "rules": hosts.iter().map(rule).collect::<Vec<_>>(),
     });
-    Child::new(kind::INGRESS, json!({"metadata": metadata(resource, resource.name()), "spec": spec}))
+    Child::new(
+        kind::INGRESS,
+        json!({"metadata": metadata(resource, resource.name()), "spec": spec}),
+    )
 }
 
 /// At least one for each host, because every rule of a route applies to all of its host names.
-fn http_routes(resource: &Object, hosts: &[Host], settings: &HttpRoute, port: u16) -> Result<Vec<Child>, Problem> {
+fn http_routes(
+    resource: &Object,
+    hosts: &[Host],
+    settings: &HttpRoute,
+    port: u16,
+) -> Result<Vec<Child>, Problem> {
     let mut paths = BTreeMap::<&str, Vec<&str>>::new();
     for Host { host, path } in hosts {
-        paths.entry(host).or_default().push(if path.is_empty() { "/" } else { path });
+        paths
+            .entry(host)
+            .or_default()
+            .push(if path.is_empty() { "/" } else { path });
     }
     let routes: Vec<_> = paths
         .iter()
-        .flat_map(|(host, paths)| paths.chunks(MATCHES_PER_ROUTE).enumerate().map(move |route| (*host, route)))
+        .flat_map(|(host, paths)| {
+            paths
+                .chunks(MATCHES_PER_ROUTE)
+                .enumerate()
+                .map(move |route| (*host, route))
+        })
         .collect();
     let (field, parents) = ("spec.httpRoute.parentRefs", &settings.parent_refs);
     let unit = |what: &str| format!("{what} in {} HTTPRoutes", routes.len());
-    limits::check(field, routes.len() * parents.len(), &unit("entries"), limits::COPIED_PARENT_REFS)?;
-    limits::check(field, routes.len() * json!(parents).to_string().len(), &unit("bytes"), limits::COPIED_BYTES)?;
+    limits::check(
+        field,
+        routes.len() * parents.len(),
+        &unit("entries"),
+        limits::COPIED_PARENT_REFS,
+    )?;
+    limits::check(
+        field,
+        routes.len() * json!(parents).to_string().len(),
+        &unit("bytes"),
+        limits::COPIED_BYTES,
+    )?;
     let annotations = routes.len() * limits::bytes_of(annotations(resource));
-    limits::check("metadata.annotations", annotations, &unit("bytes"), limits::COPIED_BYTES)?;
+    limits::check(
+        "metadata.annotations",
+        annotations,
+        &unit("bytes"),
+        limits::COPIED_BYTES,
+    )?;
 
     let rule = |paths: &[&str]| {
-        let matches = paths.iter().map(|path| json!({"path": {"type": "PathPrefix", "value": path}}));
+        let matches = paths
+            .iter()
+            .map(|path| json!({"path": {"type": "PathPrefix", "value": path}}));
         json!({"matches": Value::from_iter(matches), "backendRefs": [{"name": resource.name(), "port": port}]})
     };
     let route = |(host, (index, paths)): (&str, (usize, &[&str]))| {
@@ -99,9 +153,19 @@ fn http_routes(resource: &Object, hosts: &[Host], settings: &HttpRoute, port: u1
             "hostnames": (!host.is_empty()).then_some([host]),
             "rules": Value::from_iter(paths.chunks(MATCHES_PER_RULE).map(rule)),
         });
-        let overflow = if index == 0 { String::new() } else { format!("/{index}") };
-        let name = names::hashed(resource.name(), &format!("{}/{host}{overflow}", resource.name()));
-        Child::new(kind::HTTP_ROUTE, json!({"metadata": metadata(resource, &name), "spec": spec}))
+        let overflow = if index == 0 {
+            String::new()
+        } else {
+            format!("/{index}")
+        };
+        let name = names::hashed(
+            resource.name(),
+            &format!("{}/{host}{overflow}", resource.name()),
+        );
+        Child::new(
+            kind::HTTP_ROUTE,
+            json!({"metadata": metadata(resource, &name), "spec": spec}),
+        )
     };
     Ok(routes.into_iter().map(route).collect())
 }

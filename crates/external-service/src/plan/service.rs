@@ -52,23 +52,37 @@ pub fn ports(spec: &Spec) -> Result<Vec<Port>, Problem> {
     match (spec.port, spec.ports.as_slice()) {
         (Some(number), []) => {
             let number = port::number("spec.port", number)?;
-            Ok(vec![Port { name: String::new(), number, target: number, protocol: "TCP".into(), app_protocol: None }])
+            Ok(vec![Port {
+                name: String::new(),
+                number,
+                target: number,
+                protocol: "TCP".into(),
+                app_protocol: None,
+            }])
         }
         (Some(_), _) => Err(Problem::invalid("spec.ports", "set either port or ports")),
         (None, []) if spec.ips.len() + spec.backends.len() + spec.hosts.len() > 0 => {
             Err(Problem::invalid("spec.port", "set port or ports"))
         }
         (None, given) => {
-            let ports: Vec<Port> =
-                (0..given.len()).map(|index| checked_port(given, index)).collect::<Result<_, _>>()?;
-            port::check_distinct("spec.ports", ports.iter().map(|it| (&*it.name, it.number.into(), &*it.protocol)))?;
+            let ports: Vec<Port> = (0..given.len())
+                .map(|index| checked_port(given, index))
+                .collect::<Result<_, _>>()?;
+            port::check_distinct(
+                "spec.ports",
+                ports
+                    .iter()
+                    .map(|it| (&*it.name, it.number.into(), &*it.protocol)),
+            )?;
             Ok(ports)
         }
     }
 }
 
 fn checked_port(all: &[api::Port], index: usize) -> Result<Port, Problem> {
-    let (given, field) = (&all[index], |name: &str| format!("spec.ports[{index}].{name}"));
+    let (given, field) = (&all[index], |name: &str| {
+        format!("spec.ports[{index}].{name}")
+    });
     if !(names::is_label(&given.name) || (given.name.is_empty() && all.len() == 1)) {
         return Err(Problem::invalid(
             &field("name"),
@@ -78,7 +92,10 @@ fn checked_port(all: &[api::Port], index: usize) -> Result<Port, Problem> {
     Ok(Port {
         name: given.name.clone(),
         number: port::number(&field("port"), given.port)?,
-        target: port::number(&field("targetPort"), given.target_port.unwrap_or(given.port))?,
+        target: port::number(
+            &field("targetPort"),
+            given.target_port.unwrap_or(given.port),
+        )?,
         protocol: given.protocol.clone().unwrap_or_else(|| "TCP".to_owned()),
         app_protocol: given.app_protocol.clone(),
     })
@@ -89,10 +106,19 @@ pub fn labels(name: &str) -> Value {
 }
 
 pub fn is_headless(service: &api::Service) -> bool {
-    service.r#type.as_deref().is_none_or(|kind| kind == "Headless")
+    service
+        .r#type
+        .as_deref()
+        .is_none_or(|kind| kind == "Headless")
 }
 
-pub fn service(name: &str, settings: &api::Service, ports: &[Port], endpoints: Endpoints, states: &States) -> Child {
+pub fn service(
+    name: &str,
+    settings: &api::Service,
+    ports: &[Port],
+    endpoints: Endpoints,
+    states: &States,
+) -> Child {
     let mut labels = labels(name);
     for (key, value) in &settings.labels {
         labels[key] = value.as_str().into();
@@ -110,7 +136,11 @@ pub fn service(name: &str, settings: &api::Service, ports: &[Port], endpoints: E
     };
     spec["ports"] = json!((!ports.is_empty()).then(|| ports.iter().map(port).collect::<Vec<_>>()));
     let mut annotations = settings.annotations.clone();
-    annotations.extend(endpoints.mark().map(|mark| (INHERITED.to_owned(), mark.to_owned())));
+    annotations.extend(
+        endpoints
+            .mark()
+            .map(|mark| (INHERITED.to_owned(), mark.to_owned())),
+    );
     let annotations = (!annotations.is_empty()).then_some(annotations);
     Child::new(
         kind::SERVICE,
@@ -130,15 +160,27 @@ pub fn backend_ports_of(service: &Object) -> Value {
 }
 
 /// One slice for each address family that has a backend.
-pub fn slices(name: &str, ports: &Value, is_headless: bool, legacy: Endpoints, states: &States) -> Vec<Child> {
+pub fn slices(
+    name: &str,
+    ports: &Value,
+    is_headless: bool,
+    legacy: Endpoints,
+    states: &States,
+) -> Vec<Child> {
     let mut families = BTreeMap::<&str, (Vec<Value>, Notes)>::new();
     for (address, member, ready) in states.endpoints() {
         let (endpoints, notes) = families.entry(family(address)).or_default();
         // Consumers disagree on what an unset condition means, so all three are written.
         let conditions = json!({"ready": ready, "serving": ready, "terminating": false});
-        endpoints.push(json!({"addresses": [address], "hostname": member.hostname, "conditions": conditions}));
+        endpoints.push(
+            json!({"addresses": [address], "hostname": member.hostname, "conditions": conditions}),
+        );
         for name in &member.names {
-            notes.names.entry(name.to_string()).or_default().insert(address);
+            notes
+                .names
+                .entry(name.to_string())
+                .or_default()
+                .insert(address);
         }
         notes.backups.extend(member.is_backup.then_some(address));
         notes.draining.extend(member.is_draining.then_some(address));
@@ -149,9 +191,14 @@ pub fn slices(name: &str, ports: &Value, is_headless: bool, legacy: Endpoints, s
     // It makes kube-proxy skip the slice.
     labels[HEADLESS] = json!(is_headless.then_some(""));
     let slice = |(family, (endpoints, notes)): (&str, (Vec<Value>, Notes))| {
-        let notes = Notes { probe: states.fingerprint.clone(), failing_open: states.is_failing_open, ..notes };
+        let notes = Notes {
+            probe: states.fingerprint.clone(),
+            failing_open: states.is_failing_open,
+            ..notes
+        };
         let annotations = json!({NOTES: notes.into_annotation(), INHERITED: legacy.mark()});
-        let metadata = json!({"name": slice_name(name, family), "labels": labels, "annotations": annotations});
+        let metadata =
+            json!({"name": slice_name(name, family), "labels": labels, "annotations": annotations});
         Child::new(
             kind::ENDPOINT_SLICE,
             json!({"metadata": metadata, "addressType": family, "ports": ports, "endpoints": endpoints}),
@@ -163,15 +210,21 @@ pub fn slices(name: &str, ports: &Value, is_headless: bool, legacy: Endpoints, s
 pub fn endpoints(name: &str, ports: &Value, why: Endpoints, states: &States) -> Child {
     let listed = |wanted: bool| {
         let chosen = states.endpoints().filter(|(.., ready)| *ready == wanted);
-        chosen.map(|(address, member, _)| json!({"ip": address, "hostname": member.hostname})).collect::<Vec<_>>()
+        chosen
+            .map(|(address, member, _)| json!({"ip": address, "hostname": member.hostname}))
+            .collect::<Vec<_>>()
     };
     let mut labels = labels(name);
     // A mirror would be a second slice of the same addresses.
     labels["endpointslice.kubernetes.io/skip-mirror"] = "true".into();
     // An empty list, unlike an absent one, also clears the addresses that a restore wrote.
-    let subset = |_| json!({"addresses": listed(true), "notReadyAddresses": listed(false), "ports": ports});
+    let subset =
+        |_| json!({"addresses": listed(true), "notReadyAddresses": listed(false), "ports": ports});
     let subsets = Vec::from_iter(states.endpoints().next().map(subset));
     let annotations = why.mark().map(|mark| json!({INHERITED: mark}));
     let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
-    Child::new(kind::ENDPOINTS, json!({"metadata": metadata, "subsets": subsets}))
+    Child::new(
+        kind::ENDPOINTS,
+        json!({"metadata": metadata, "subsets": subsets}),
+    )
 }

@@ -14,16 +14,30 @@ const MAX_ANSWER_BYTES: usize = 1024;
 /// Twice what gRPC's own clients take by default.
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 
-pub async fn probe(target: &Target<'_>, port: u16, tls: bool, service: &str) -> Result<(), Failure> {
-    let uri =
-        format!("{}://{}/grpc.health.v1.Health/Check", if tls { "https" } else { "http" }, target.authority(port));
-    let request =
-        Request::post(uri).header(CONTENT_TYPE, "application/grpc").header(TE, "trailers").header(USER_AGENT, KUBELET);
-    let request = request.body(()).map_err(|_| "the request cannot be built".to_owned())?;
+pub async fn probe(
+    target: &Target<'_>,
+    port: u16,
+    tls: bool,
+    service: &str,
+) -> Result<(), Failure> {
+    let uri = format!(
+        "{}://{}/grpc.health.v1.Health/Check",
+        if tls { "https" } else { "http" },
+        target.authority(port)
+    );
+    let request = Request::post(uri)
+        .header(CONTENT_TYPE, "application/grpc")
+        .header(TE, "trailers")
+        .header(USER_AGENT, KUBELET);
+    let request = request
+        .body(())
+        .map_err(|_| "the request cannot be built".to_owned())?;
     let not_grpc = |_| "the answer is not gRPC".to_owned();
     let stream = target.connect(port, tls).await?;
-    let handshake =
-        h2::client::Builder::new().max_header_list_size(MAX_HEADER_BYTES).enable_push(false).handshake(stream);
+    let handshake = h2::client::Builder::new()
+        .max_header_list_size(MAX_HEADER_BYTES)
+        .enable_push(false)
+        .handshake(stream);
     let (client, connection) = handshake.await.map_err(not_grpc)?;
     let call = async {
         let (response, mut body) = client.ready().await?.send_request(request, false)?;
@@ -62,7 +76,9 @@ fn question(service: &str) -> Bytes {
 
 /// Field 1, an enumeration, which is left out when it is 0.
 fn judge(trailers: &HeaderMap, answer: &[u8]) -> Result<(), String> {
-    let status = trailers.get("grpc-status").and_then(|status| status.to_str().ok()?.parse::<u8>().ok());
+    let status = trailers
+        .get("grpc-status")
+        .and_then(|status| status.to_str().ok()?.parse::<u8>().ok());
     let cause = match (status, answer.get(PREFIX_BYTES..)) {
         (Some(0), Some([0x08, 1, ..])) => return Ok(()),
         (Some(0), Some([0x08, 2, ..])) => "gRPC NOT_SERVING",

@@ -20,9 +20,13 @@ const MAX_BODY_BYTES: usize = 10 << 10;
 pub async fn probe(target: &Target<'_>, check: &HttpCheck) -> Result<(), Failure> {
     let mut check = check.clone();
     for _ in 0..MAX_REQUESTS {
-        let host = check.host.clone().map_or_else(|| target.authority(check.port).try_into(), Ok);
+        let host = check
+            .host
+            .clone()
+            .map_or_else(|| target.authority(check.port).try_into(), Ok);
         let host = host.map_err(|_| "the address cannot be a Host header".to_owned())?;
-        let (status, location) = exchange(target.connect(check.port, check.tls).await?, &check, &host).await?;
+        let (status, location) =
+            exchange(target.connect(check.port, check.tls).await?, &check, &host).await?;
         match location.and_then(|location| redirected(&check, &host, &location)) {
             Some(next) if matches!(status.as_u16(), 301..=303 | 307 | 308) => check = next,
             _ if (200..400).contains(&status.as_u16()) => return Ok(()),
@@ -37,20 +41,34 @@ async fn exchange(
     check: &HttpCheck,
     host: &HeaderValue,
 ) -> Result<(StatusCode, Option<HeaderValue>), String> {
-    let mut request = Request::get(check.path.as_str()).header(HOST, host).header(CONNECTION, "close");
+    let mut request = Request::get(check.path.as_str())
+        .header(HOST, host)
+        .header(CONNECTION, "close");
     for (name, value) in &check.headers {
         request = request.header(name, value);
     }
-    let request = request.body(String::new()).map_err(|_| "the request cannot be built")?;
-    let (mut sender, connection) =
-        Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(TokioIo::new(stream)).await.map_err(describe)?;
+    let request = request
+        .body(String::new())
+        .map_err(|_| "the request cannot be built")?;
+    let (mut sender, connection) = Builder::new()
+        .max_buf_size(MAX_HEAD_BYTES)
+        .handshake(TokioIo::new(stream))
+        .await
+        .map_err(describe)?;
     let answer = async {
-        let (head, mut body) = sender.send_request(request).await.map_err(describe)?.into_parts();
+        let (head, mut body) = sender
+            .send_request(request)
+            .await
+            .map_err(describe)?
+            .into_parts();
         let mut read = 0;
         while read < MAX_BODY_BYTES
             && let Some(frame) = body.frame().await
         {
-            read += frame.map_err(|_| "the response was cut short")?.data_ref().map_or(0, |data| data.len());
+            read += frame
+                .map_err(|_| "the response was cut short")?
+                .data_ref()
+                .map_or(0, |data| data.len());
         }
         Ok((head.status, head.headers.get(LOCATION).cloned()))
     };
@@ -60,7 +78,10 @@ async fn exchange(
 fn describe(error: hyper::Error) -> String {
     match error {
         _ if error.is_parse_too_large() => {
-            format!("the headers are more than 100, or over {} KiB", MAX_HEAD_BYTES >> 10)
+            format!(
+                "the headers are more than 100, or over {} KiB",
+                MAX_HEAD_BYTES >> 10
+            )
         }
         _ if error.is_parse() => "the answer is not HTTP".to_owned(),
         _ => "the connection closed before an answer".to_owned(),
@@ -79,12 +100,17 @@ fn redirected(check: &HttpCheck, host: &HeaderValue, location: &HeaderValue) -> 
                 '?' => check.path.path(),
                 _ => &check.path.path()[..=check.path.path().rfind('/')?],
             };
-            return Some(HttpCheck { path: format!("{base}{location}").parse().ok()?, ..check.clone() });
+            return Some(HttpCheck {
+                path: format!("{base}{location}").parse().ok()?,
+                ..check.clone()
+            });
         }
     };
     let target: Uri = absolute.parse().ok()?;
     let tls = target.scheme_str()? == "https";
-    let is_same_host = target.host()?.eq_ignore_ascii_case(Authority::try_from(host.as_bytes()).ok()?.host());
+    let is_same_host = target
+        .host()?
+        .eq_ignore_ascii_case(Authority::try_from(host.as_bytes()).ok()?.host());
     is_same_host.then_some(HttpCheck {
         port: target.port_u16().unwrap_or(if tls { 443 } else { 80 }),
         tls,
@@ -100,11 +126,19 @@ mod tests {
 
     #[test]
     fn a_redirect_is_followed_only_on_the_same_host() {
-        let check =
-            HttpCheck { port: 8080, tls: false, path: "/a/b?c".parse().unwrap(), host: None, headers: Vec::new() };
+        let check = HttpCheck {
+            port: 8080,
+            tls: false,
+            path: "/a/b?c".parse().unwrap(),
+            host: None,
+            headers: Vec::new(),
+        };
         for (location, expected) in [
             ("/up", Some((false, 8080, "/up"))),
-            ("next?to=http://x", Some((false, 8080, "/a/next?to=http://x"))),
+            (
+                "next?to=http://x",
+                Some((false, 8080, "/a/next?to=http://x")),
+            ),
             ("https://DB.example.com", Some((true, 443, "/"))),
             ("//db.example.com:81/up", Some((false, 81, "/up"))),
             ("http://other.example.com/up", None),
@@ -115,7 +149,12 @@ mod tests {
                 &HeaderValue::from_static("db.example.com:8080"),
                 &HeaderValue::from_static(location),
             );
-            assert_eq!(next.as_ref().map(|next| (next.tls, next.port, next.path.as_str())), expected, "{location}");
+            assert_eq!(
+                next.as_ref()
+                    .map(|next| (next.tls, next.port, next.path.as_str())),
+                expected,
+                "{location}"
+            );
         }
     }
 }

@@ -29,12 +29,25 @@ pub async fn run(
     name: Option<Arc<str>>,
     trace: Rc<Trace>,
 ) -> Result<(), Failure> {
-    let target = Target { address, name: name.as_deref(), settings: &settings, trace: &trace };
+    let target = Target {
+        address,
+        name: name.as_deref(),
+        settings: &settings,
+        trace: &trace,
+    };
     let result = match &settings.check {
         Check::Tcp { port, tls } => target.connect(*port, *tls).await.map(drop),
-        Check::Grpc { port, tls, service } => Box::pin(grpc::probe(&target, *port, *tls, service)).await,
+        Check::Grpc { port, tls, service } => {
+            Box::pin(grpc::probe(&target, *port, *tls, service)).await
+        }
         Check::Http(check) => http::probe(&target, check).await,
     };
     let flooded = || format!("the answer is longer than {} KiB", MAX_RECEIVED_BYTES >> 10).into();
-    result.map_err(|failure| if trace.is_flooded.get() { flooded() } else { failure })
+    result.map_err(|failure| {
+        if trace.is_flooded.get() {
+            flooded()
+        } else {
+            failure
+        }
+    })
 }

@@ -34,8 +34,15 @@ pub struct Settings {
 
 #[derive(Debug, Hash)]
 pub enum Check {
-    Tcp { port: u16, tls: bool },
-    Grpc { port: u16, tls: bool, service: String },
+    Tcp {
+        port: u16,
+        tls: bool,
+    },
+    Grpc {
+        port: u16,
+        tls: bool,
+        service: String,
+    },
     Http(HttpCheck),
 }
 
@@ -64,27 +71,50 @@ impl Settings {
         check_limits(probe)?;
         let tls = probe.tls.is_some();
         let check = match probe {
-            Probe { http_get: Some(http), .. } => Check::Http(http_check(http, tls)?),
-            Probe { tcp_socket: Some(tcp), .. } => Check::Tcp { port: port_number("tcpSocket", &tcp.port)?, tls },
-            Probe { grpc: Some(grpc), .. } => Check::Grpc {
+            Probe {
+                http_get: Some(http),
+                ..
+            } => Check::Http(http_check(http, tls)?),
+            Probe {
+                tcp_socket: Some(tcp),
+                ..
+            } => Check::Tcp {
+                port: port_number("tcpSocket", &tcp.port)?,
+                tls,
+            },
+            Probe {
+                grpc: Some(grpc), ..
+            } => Check::Grpc {
                 port: port::number(&format!("{FIELD}.grpc.port"), grpc.port)?,
                 tls,
                 service: grpc.service.clone(),
             },
             Probe { exec: Some(_), .. } => {
-                return Err(invalid("exec", "no command can be run on a backend; use httpGet, tcpSocket or grpc"));
+                return Err(invalid(
+                    "exec",
+                    "no command can be run on a backend; use httpGet, tcpSocket or grpc",
+                ));
             }
             _ if *probe == Probe::default() => return Ok(None),
-            _ => return Err(Problem::invalid(FIELD, "has settings but no check; add httpGet, tcpSocket or grpc")),
+            _ => {
+                return Err(Problem::invalid(
+                    FIELD,
+                    "has settings but no check; add httpGet, tcpSocket or grpc",
+                ));
+            }
         };
         let number = |field: &str, value: i32, default: u32| match u32::try_from(value) {
             Ok(0) => Ok(default),
             other => other.map_err(|_| invalid(field, "must not be negative")),
         };
-        let seconds =
-            |field, value, default| number(field, value, default).map(|seconds| Duration::from_secs(seconds.into()));
+        let seconds = |field, value, default| {
+            number(field, value, default).map(|seconds| Duration::from_secs(seconds.into()))
+        };
         Ok(Some(Arc::new(Self {
-            tls: Tls::new(probe.tls.as_ref().unwrap_or(&Default::default()), matches!(check, Check::Grpc { .. }))?,
+            tls: Tls::new(
+                probe.tls.as_ref().unwrap_or(&Default::default()),
+                matches!(check, Check::Grpc { .. }),
+            )?,
             check,
             initial_delay: seconds("initialDelaySeconds", probe.initial_delay_seconds, 0)?,
             period: seconds("periodSeconds", probe.period_seconds, 10)?,
@@ -96,7 +126,8 @@ impl Settings {
 
     /// The memory that a probe is taken to need, until one has run.
     pub fn expected_bytes(&self) -> usize {
-        let (Check::Tcp { tls, .. } | Check::Grpc { tls, .. } | Check::Http(HttpCheck { tls, .. })) = self.check;
+        let (Check::Tcp { tls, .. } | Check::Grpc { tls, .. } | Check::Http(HttpCheck { tls, .. })) =
+            self.check;
         self.connection_bytes(tls)
     }
 
@@ -106,17 +137,37 @@ impl Settings {
             Check::Tcp { .. } => (4 << 10, 0),
             Check::Grpc { service, .. } => (64 << 10, service.len()),
             Check::Http(HttpCheck { path, headers, .. }) => {
-                let header = |(name, value): &(HeaderName, HeaderValue)| name.as_str().len() + value.len() + 128;
-                (24 << 10, path.as_str().len() + headers.iter().map(header).sum::<usize>())
+                let header = |(name, value): &(HeaderName, HeaderValue)| {
+                    name.as_str().len() + value.len() + 128
+                };
+                (
+                    24 << 10,
+                    path.as_str().len() + headers.iter().map(header).sum::<usize>(),
+                )
             }
         };
         buffers + 2 * request + if with_tls { (24 << 10) + request } else { 0 }
     }
 }
 
-pub fn check_limits(Probe { http_get, grpc, tls, .. }: &Probe) -> Result<(), Problem> {
-    let text = |field: &str, text: &str, limit| limits::check_text(&format!("{FIELD}.{field}"), text, limit);
-    if let Some(HttpGet { path, host, http_headers: headers, .. }) = http_get {
+pub fn check_limits(
+    Probe {
+        http_get,
+        grpc,
+        tls,
+        ..
+    }: &Probe,
+) -> Result<(), Problem> {
+    let text = |field: &str, text: &str, limit| {
+        limits::check_text(&format!("{FIELD}.{field}"), text, limit)
+    };
+    if let Some(HttpGet {
+        path,
+        host,
+        http_headers: headers,
+        ..
+    }) = http_get
+    {
         text("httpGet.path", path, limits::PROBE_PATH_BYTES)?;
         text("httpGet.host", host, limits::PROBE_TEXT_BYTES)?;
         let field = format!("{FIELD}.httpGet.httpHeaders");
@@ -140,16 +191,28 @@ fn http_check(http: &HttpGet, has_tls: bool) -> Result<HttpCheck, Problem> {
         "HTTP" if has_tls => return Err(invalid("httpGet.scheme", "is HTTP, but tls is set")),
         "HTTP" => false,
         "HTTPS" => true,
-        _ => return Err(invalid("httpGet.scheme", format_args!("{:?} is neither HTTP nor HTTPS", http.scheme))),
+        _ => {
+            return Err(invalid(
+                "httpGet.scheme",
+                format_args!("{:?} is neither HTTP nor HTTPS", http.scheme),
+            ));
+        }
     };
-    let path = format!("/{}", http.path.strip_prefix('/').unwrap_or(&http.path)).replace(' ', "%20");
+    let path =
+        format!("/{}", http.path.strip_prefix('/').unwrap_or(&http.path)).replace(' ', "%20");
     // The empty set encodes only what is not ASCII.
     let path = utf8_percent_encode(&path, &AsciiSet::EMPTY).to_string();
-    let path = path.parse().map_err(|_| invalid("httpGet.path", "has a character that must be percent-encoded"))?;
+    let path = path.parse().map_err(|_| {
+        invalid(
+            "httpGet.path",
+            "has a character that must be percent-encoded",
+        )
+    })?;
 
     // A header's value may be a secret, so no message quotes it.
     let value = |field: &str, text: &str| {
-        HeaderValue::from_str(text).map_err(|_| invalid(field, "has a character that a header cannot hold"))
+        HeaderValue::from_str(text)
+            .map_err(|_| invalid(field, "has a character that a header cannot hold"))
     };
     let mut headers = Vec::new();
     for (index, header) in http.http_headers.iter().enumerate() {
@@ -166,13 +229,22 @@ fn http_check(http: &HttpGet, has_tls: bool) -> Result<HttpCheck, Problem> {
         }
     }
     let host = match http.host.as_str() {
-        "" => headers.iter().find(|(name, value)| *name == HOST && !value.is_empty()).map(|(_, value)| value.clone()),
+        "" => headers
+            .iter()
+            .find(|(name, value)| *name == HOST && !value.is_empty())
+            .map(|(_, value)| value.clone()),
         host => Some(value("httpGet.host", host)?),
     };
     // A request that announced a body would leave the backend waiting for it.
     headers.retain(|(name, _)| ![HOST, CONTENT_LENGTH, TRANSFER_ENCODING].contains(name));
     headers.retain(|(name, value)| !(value.is_empty() && [ACCEPT, USER_AGENT].contains(name)));
-    Ok(HttpCheck { port: port_number("httpGet", &http.port)?, tls, path, host, headers })
+    Ok(HttpCheck {
+        port: port_number("httpGet", &http.port)?,
+        tls,
+        path,
+        host,
+        headers,
+    })
 }
 
 fn port_number(check: &str, port: &IntOrString) -> Result<u16, Problem> {
@@ -180,7 +252,10 @@ fn port_number(check: &str, port: &IntOrString) -> Result<u16, Problem> {
     let number = match port {
         IntOrString::Int(number) => *number,
         IntOrString::String(text) => text.parse().map_err(|_| {
-            Problem::invalid(&field, format_args!("{text:?} is not a number, and backends have no named ports"))
+            Problem::invalid(
+                &field,
+                format_args!("{text:?} is not a number, and backends have no named ports"),
+            )
         })?,
     };
     port::number(&field, number)

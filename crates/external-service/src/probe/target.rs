@@ -39,28 +39,45 @@ pub struct Target<'a> {
 impl Target<'_> {
     /// What to call it in a request.
     pub fn authority(&self, port: u16) -> String {
-        self.name.map_or_else(|| SocketAddr::new(self.address, port).to_string(), |name| format!("{name}:{port}"))
+        self.name.map_or_else(
+            || SocketAddr::new(self.address, port).to_string(),
+            |name| format!("{name}:{port}"),
+        )
     }
 
     pub async fn connect(&self, port: u16, with_tls: bool) -> Result<Box<dyn Stream>, Failure> {
         let stream = TcpStream::connect((self.address, port))
             .await
             .map_err(|error| blame(error, (self.address, port).into()))?;
-        let stream = Metered::new(stream, self.trace.clone(), self.settings.connection_bytes(with_tls));
+        let stream = Metered::new(
+            stream,
+            self.trace.clone(),
+            self.settings.connection_bytes(with_tls),
+        );
         if !with_tls {
             return Ok(Box::new(stream));
         }
         // Boxed, so that a probe without TLS does not carry the state of a handshake.
-        let (stream, expiry) = Box::pin(self.settings.tls.handshake(stream, self.address, self.name)).await?;
-        self.trace.certificate_expiry.update(|first| first.or(expiry));
+        let (stream, expiry) =
+            Box::pin(self.settings.tls.handshake(stream, self.address, self.name)).await?;
+        self.trace
+            .certificate_expiry
+            .update(|first| first.or(expiry));
         Ok(Box::new(stream))
     }
 }
 
 fn blame(error: io::Error, backend: SocketAddr) -> Failure {
     // We are out of descriptors, memory or local ports.
-    const OURS: [Errno; 7] =
-        [Errno::MFILE, Errno::NFILE, Errno::NOBUFS, Errno::NOMEM, Errno::NOSPC, Errno::ADDRNOTAVAIL, Errno::AGAIN];
+    const OURS: [Errno; 7] = [
+        Errno::MFILE,
+        Errno::NFILE,
+        Errno::NOBUFS,
+        Errno::NOMEM,
+        Errno::NOSPC,
+        Errno::ADDRNOTAVAIL,
+        Errno::AGAIN,
+    ];
     match Errno::from_io_error(&error) {
         Some(Errno::ADDRNOTAVAIL) if lacks_source_address(backend) => {
             "no local address of its family".to_owned().into()
@@ -72,9 +89,18 @@ fn blame(error: io::Error, backend: SocketAddr) -> Failure {
 
 /// Unlike a shortage of ports, which gives the same error, this lasts. Connecting a UDP socket sends nothing.
 fn lacks_source_address(backend: SocketAddr) -> bool {
-    let any: IpAddr = if backend.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any: IpAddr = if backend.is_ipv4() {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
     let routed = UdpSocket::bind((any, 0)).and_then(|socket| socket.connect(backend));
-    routed.is_err_and(|error| matches!(Errno::from_io_error(&error), Some(Errno::ADDRNOTAVAIL | Errno::NETUNREACH)))
+    routed.is_err_and(|error| {
+        matches!(
+            Errno::from_io_error(&error),
+            Some(Errno::ADDRNOTAVAIL | Errno::NETUNREACH)
+        )
+    })
 }
 
 #[test]

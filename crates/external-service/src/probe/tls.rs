@@ -1,5 +1,8 @@
 //! TLS for probes. Without a CA bundle it verifies nothing, like the kubelet's.
-#![expect(deprecated, reason = "ring lacks post-quantum key exchange, but the API client links it already")]
+#![expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but the API client links it already"
+)]
 
 use std::hash::{Hash, Hasher};
 use std::io;
@@ -9,9 +12,15 @@ use std::sync::{Arc, OnceLock};
 use flotilla_core::Problem;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
-use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use tokio_rustls::rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use tokio_rustls::rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature};
+use tokio_rustls::rustls::client::danger::{
+    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
+};
+use tokio_rustls::rustls::client::{
+    Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name,
+};
+use tokio_rustls::rustls::crypto::{
+    WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
+};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
@@ -41,12 +50,20 @@ impl Hash for Tls {
 
 impl Tls {
     pub fn new(settings: &api::Tls, is_http2: bool) -> Result<Self, Problem> {
-        let name = Some(settings.server_name.trim().to_ascii_lowercase()).filter(|name| !name.is_empty());
-        let server_name =
-            name.map(ServerName::try_from).transpose().map_err(|_| invalid("tls.serverName", "is not a DNS name"))?;
+        let name =
+            Some(settings.server_name.trim().to_ascii_lowercase()).filter(|name| !name.is_empty());
+        let server_name = name
+            .map(ServerName::try_from)
+            .transpose()
+            .map_err(|_| invalid("tls.serverName", "is not a DNS name"))?;
         let verifier = Verifier::new(&settings.ca_bundle)
             .ok_or_else(|| invalid("tls.caBundle", "is not a list of certificates in PEM"))?;
-        Ok(Self { server_name, verifier: verifier.into(), is_http2, config: OnceLock::new() })
+        Ok(Self {
+            server_name,
+            verifier: verifier.into(),
+            is_http2,
+            config: OnceLock::new(),
+        })
     }
 
     /// Also returns when the certificate expires, if it was verified. Naming a server by its address sends no SNI.
@@ -63,15 +80,29 @@ impl Tls {
                 .with_no_client_auth();
             // A resumed session would hide a backend that can no longer complete a handshake.
             config.resumption = Resumption::disabled();
-            config.alpn_protocols.extend(self.is_http2.then(|| b"h2".to_vec()));
+            config
+                .alpn_protocols
+                .extend(self.is_http2.then(|| b"h2".to_vec()));
             config.into()
         });
-        let name = self.server_name.clone().or_else(|| name?.to_owned().try_into().ok()).unwrap_or(address.into());
-        let stream =
-            TlsConnector::from(config.clone()).connect(name, stream).await.map_err(|error| describe(&error))?;
-        let verified =
-            stream.get_ref().1.peer_certificates().and_then(<[_]>::first).filter(|_| self.verifier.verifies());
-        let expiry = verified.and_then(validity).and_then(|(_, until)| until.try_into().ok());
+        let name = self
+            .server_name
+            .clone()
+            .or_else(|| name?.to_owned().try_into().ok())
+            .unwrap_or(address.into());
+        let stream = TlsConnector::from(config.clone())
+            .connect(name, stream)
+            .await
+            .map_err(|error| describe(&error))?;
+        let verified = stream
+            .get_ref()
+            .1
+            .peer_certificates()
+            .and_then(<[_]>::first)
+            .filter(|_| self.verifier.verifies());
+        let expiry = verified
+            .and_then(validity)
+            .and_then(|(_, until)| until.try_into().ok());
         Ok((stream, expiry))
     }
 }
@@ -79,8 +110,13 @@ impl Tls {
 /// In our own words, as rustls' would quote the backend's certificate.
 fn describe(error: &io::Error) -> String {
     use CertificateError::*;
-    match error.get_ref().and_then(|cause| cause.downcast_ref::<Error>()) {
-        Some(Error::InvalidCertificate(Expired | ExpiredContext { .. })) => "the certificate has expired",
+    match error
+        .get_ref()
+        .and_then(|cause| cause.downcast_ref::<Error>())
+    {
+        Some(Error::InvalidCertificate(Expired | ExpiredContext { .. })) => {
+            "the certificate has expired"
+        }
         Some(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
             "the certificate is for another name"
         }
@@ -92,8 +128,14 @@ fn describe(error: &io::Error) -> String {
 
 /// From and until, in Unix seconds.
 fn validity(certificate: &CertificateDer<'_>) -> Option<(u64, u64)> {
-    let validity = x509_cert::Certificate::from_der(certificate).ok()?.tbs_certificate.validity;
-    Some((validity.not_before.to_unix_duration().as_secs(), validity.not_after.to_unix_duration().as_secs()))
+    let validity = x509_cert::Certificate::from_der(certificate)
+        .ok()?
+        .tbs_certificate
+        .validity;
+    Some((
+        validity.not_before.to_unix_duration().as_secs(),
+        validity.not_after.to_unix_duration().as_secs(),
+    ))
 }
 
 #[derive(Debug)]
@@ -105,9 +147,14 @@ struct Verifier {
 
 impl Verifier {
     fn new(pem: &str) -> Option<Self> {
-        let bundle: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().ok()?;
+        let bundle: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+            .collect::<Result<_, _>>()
+            .ok()?;
         let mut roots = RootCertStore::empty();
-        bundle.iter().try_for_each(|certificate| roots.add(certificate.clone())).ok()?;
+        bundle
+            .iter()
+            .try_for_each(|certificate| roots.add(certificate.clone()))
+            .ok()?;
         // Text with no certificate in it must not pass for "verify nothing".
         (bundle.is_empty() == pem.is_empty()).then(|| Self {
             bundle,
@@ -134,8 +181,16 @@ impl ServerCertVerifier for Verifier {
             let parsed = ParsedCertificate::try_from(leaf)?;
             // An appliance's self-signed certificate often calls itself a CA, which path building refuses in a leaf.
             if !self.bundle.contains(leaf) {
-                verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all)?;
-            } else if !validity(leaf).is_some_and(|(from, until)| (from..=until).contains(&now.as_secs())) {
+                verify_server_cert_signed_by_trust_anchor(
+                    &parsed,
+                    &self.roots,
+                    chain,
+                    now,
+                    self.algorithms.all,
+                )?;
+            } else if !validity(leaf)
+                .is_some_and(|(from, until)| (from..=until).contains(&now.as_secs()))
+            {
                 return Err(CertificateError::Expired.into());
             }
             verify_server_name(&parsed, name)?;

@@ -47,7 +47,12 @@ pub struct Metered {
 impl Metered {
     pub fn new(stream: TcpStream, trace: Rc<Trace>, base: usize) -> Self {
         trace.hold(base);
-        Self { stream, trace, base, received: 0 }
+        Self {
+            stream,
+            trace,
+            base,
+            received: 0,
+        }
     }
 }
 
@@ -71,7 +76,11 @@ impl AsyncRead for Metered {
 }
 
 impl AsyncWrite for Metered {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 

@@ -32,10 +32,22 @@ pub type Attempt = Pin<Box<dyn Future<Output = Result<(), Failure>>>>;
 /// What the jobs are for.
 pub trait Jobs<J> {
     /// Returns the job's timeout and its work, or `None` if it is no longer wanted.
-    fn start(&mut self, owner: Owner, waiting: &Waiting<J>, trace: Rc<Trace>) -> Option<(Duration, Attempt)>;
+    fn start(
+        &mut self,
+        owner: Owner,
+        waiting: &Waiting<J>,
+        trace: Rc<Trace>,
+    ) -> Option<(Duration, Attempt)>;
 
     /// Without a result, the job was ended to make room and will be started again.
-    fn end(&mut self, owner: Owner, job: &J, result: Option<Result<(), Failure>>, trace: &Trace, took: Duration);
+    fn end(
+        &mut self,
+        owner: Owner,
+        job: &J,
+        result: Option<Result<(), Failure>>,
+        trace: &Trace,
+        took: Duration,
+    );
 }
 
 struct Flight<J> {
@@ -111,13 +123,22 @@ impl<J> Executor<J> {
 
     pub fn limit_sockets(&mut self, sockets: usize) {
         if self.shares.limit_sockets(sockets) {
-            self.flights.iter().for_each(|(id, flight)| self.shares.charge(flight.owner, *id, flight.cost));
+            self.flights
+                .iter()
+                .for_each(|(id, flight)| self.shares.charge(flight.owner, *id, flight.cost));
             self.unblock();
         }
     }
 
     pub fn submit(&mut self, owner: Owner, job: J, cost: Cost) {
-        self.shares.enqueue(owner, Waiting { job, cost, since: Instant::now() });
+        self.shares.enqueue(
+            owner,
+            Waiting {
+                job,
+                cost,
+                since: Instant::now(),
+            },
+        );
         self.give_turn(owner.namespace);
     }
 
@@ -125,7 +146,11 @@ impl<J> Executor<J> {
     pub fn retain(&mut self, owner: Owner, is_wanted: impl Fn(&J) -> bool) {
         self.shares.retain_waiting(owner, &is_wanted);
         for id in self.shares.running(owner) {
-            if self.flights.get(&id).is_some_and(|flight| !is_wanted(&flight.job)) {
+            if self
+                .flights
+                .get(&id)
+                .is_some_and(|flight| !is_wanted(&flight.job))
+            {
                 self.remove(id);
             }
         }
@@ -133,14 +158,20 @@ impl<J> Executor<J> {
 
     /// Returns when there is work, when `interruption` ends, or at `alarm`.
     pub async fn wait(&mut self, alarm: Option<Instant>, interruption: impl Future) {
-        let (now, deadline) = (Instant::now(), self.deadlines.first().map(|(deadline, _)| *deadline));
+        let (now, deadline) = (
+            Instant::now(),
+            self.deadlines.first().map(|(deadline, _)| *deadline),
+        );
         let since = if !self.turns.is_empty() || deadline.is_some_and(|deadline| deadline <= now) {
             // The runtime looks at the sockets before it comes back.
             yield_now().await;
             self.heard_until = now;
             self.last_turn
         } else {
-            let alarm = alarm.into_iter().chain(deadline.map(|deadline| deadline.min(now + HEARTBEAT))).min();
+            let alarm = alarm
+                .into_iter()
+                .chain(deadline.map(|deadline| deadline.min(now + HEARTBEAT)))
+                .min();
             // An alarm that was set for the past is no sign that we overslept.
             let alarm = alarm.map(|alarm| alarm.max(now));
             let woken = tokio::select! {
@@ -150,14 +181,20 @@ impl<J> Executor<J> {
             };
             // Whatever we overslept, here or in the last turn, is time lost.
             let on_time = alarm.map_or(Instant::now(), |alarm| alarm.min(Instant::now()));
-            let since = if now - self.last_turn > PUNCTUAL { self.last_turn } else { on_time };
+            let since = if now - self.last_turn > PUNCTUAL {
+                self.last_turn
+            } else {
+                on_time
+            };
             woken.into_iter().for_each(|id| self.wake(id, since));
             since
         };
         self.last_turn = Instant::now();
         self.collect_wakes(since);
         if self.last_turn - since > FREEZE {
-            Vec::from_iter(self.flights.keys().copied()).into_iter().for_each(|id| self.wake(id, since));
+            Vec::from_iter(self.flights.keys().copied())
+                .into_iter()
+                .for_each(|id| self.wake(id, since));
         }
     }
 
@@ -177,7 +214,10 @@ impl<J> Executor<J> {
     fn serve(&mut self, namespace: u64, jobs: &mut impl Jobs<J>) {
         let started = Instant::now();
         loop {
-            let woken = self.runnable.get_mut(&namespace).and_then(VecDeque::pop_front);
+            let woken = self
+                .runnable
+                .get_mut(&namespace)
+                .and_then(VecDeque::pop_front);
             if let Some(id) = woken {
                 self.poll(id, jobs);
             } else if let Some((owner, waiting)) = self.shares.admit(namespace) {
@@ -198,21 +238,44 @@ impl<J> Executor<J> {
 
     fn start(&mut self, owner: Owner, waiting: Waiting<J>, jobs: &mut impl Jobs<J>) {
         let trace = Rc::<Trace>::default();
-        let Some((timeout, attempt)) = jobs.start(owner, &waiting, trace.clone()) else { return };
+        let Some((timeout, attempt)) = jobs.start(owner, &waiting, trace.clone()) else {
+            return;
+        };
         self.last_id += 1;
         let (Waiting { job, cost, .. }, id, now) = (waiting, self.last_id, Instant::now());
         let waker = Arc::new(JobWaker(id, self.wakes.0.clone())).into();
         let (started, polled, woken, lost) = (now, now, None, Duration::ZERO);
-        self.flights
-            .insert(id, Flight { owner, job, cost, attempt, trace, waker, started, polled, woken, timeout, lost });
+        self.flights.insert(
+            id,
+            Flight {
+                owner,
+                job,
+                cost,
+                attempt,
+                trace,
+                waker,
+                started,
+                polled,
+                woken,
+                timeout,
+                lost,
+            },
+        );
         self.shares.charge(owner, id, cost);
         self.evict(jobs);
         self.poll(id, jobs);
     }
 
     fn poll(&mut self, id: JobId, jobs: &mut impl Jobs<J>) {
-        let Some(flight) = self.flights.get_mut(&id) else { return };
-        let poll = || flight.attempt.as_mut().poll(&mut Context::from_waker(&flight.waker));
+        let Some(flight) = self.flights.get_mut(&id) else {
+            return;
+        };
+        let poll = || {
+            flight
+                .attempt
+                .as_mut()
+                .poll(&mut Context::from_waker(&flight.waker))
+        };
         let polled = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|_| {
             tracing::error!("a probe or a look-up panicked, and will be tried again");
             Poll::Ready(Err(Failure::Ours))
@@ -220,11 +283,17 @@ impl<J> Executor<J> {
         self.deadlines.remove(&(flight.deadline(), id));
         flight.polled = Instant::now();
         let delay = flight.polled - flight.woken.take().unwrap_or(flight.started);
-        flight.lost += if delay > PUNCTUAL { delay } else { Duration::ZERO };
+        flight.lost += if delay > PUNCTUAL {
+            delay
+        } else {
+            Duration::ZERO
+        };
         match polled {
             Poll::Ready(result) => self.finish(id, result, jobs),
             // A backend that never stops sending is always awake, and so never found by `expire`.
-            Poll::Pending if flight.deadline() + FREEZE < flight.polled => self.finish(id, Err(timed_out()), jobs),
+            Poll::Pending if flight.deadline() + FREEZE < flight.polled => {
+                self.finish(id, Err(timed_out()), jobs)
+            }
             Poll::Pending => {
                 self.deadlines.insert((flight.deadline(), id));
                 if flight.trace.bytes() > flight.cost.bytes {
@@ -237,10 +306,18 @@ impl<J> Executor<J> {
     }
 
     fn expire(&mut self, jobs: &mut impl Jobs<J>) {
-        while let Some(&(_, id)) = self.deadlines.first().filter(|(deadline, _)| *deadline <= self.heard_until) {
+        while let Some(&(_, id)) = self
+            .deadlines
+            .first()
+            .filter(|(deadline, _)| *deadline <= self.heard_until)
+        {
             self.deadlines.pop_first();
             // One that was woken may have its answer. Polling it sets its deadline again.
-            if self.flights.get(&id).is_some_and(|flight| flight.woken.is_none()) {
+            if self
+                .flights
+                .get(&id)
+                .is_some_and(|flight| flight.woken.is_none())
+            {
                 self.finish(id, Err(timed_out()), jobs);
             }
         }
@@ -248,15 +325,35 @@ impl<J> Executor<J> {
 
     /// If we lost much time no failure counts, as the backend may well have hung up on a client that fell silent.
     fn finish(&mut self, id: JobId, result: Result<(), Failure>, jobs: &mut impl Jobs<J>) {
-        let Some(flight) = self.remove(id) else { return };
-        let result = result.map_err(|failure| if flight.lost > flight.timeout / 2 { Failure::Ours } else { failure });
-        jobs.end(flight.owner, &flight.job, Some(result), &flight.trace, flight.started.elapsed());
+        let Some(flight) = self.remove(id) else {
+            return;
+        };
+        let result = result.map_err(|failure| {
+            if flight.lost > flight.timeout / 2 {
+                Failure::Ours
+            } else {
+                failure
+            }
+        });
+        jobs.end(
+            flight.owner,
+            &flight.job,
+            Some(result),
+            &flight.trace,
+            flight.started.elapsed(),
+        );
     }
 
     /// An evicted job queues at the cost that it had reached, so it does not start again until that is free.
     fn evict(&mut self, jobs: &mut impl Jobs<J>) {
         while let Some(flight) = self.shares.excess().and_then(|id| self.remove(id)) {
-            jobs.end(flight.owner, &flight.job, None, &flight.trace, flight.started.elapsed());
+            jobs.end(
+                flight.owner,
+                &flight.job,
+                None,
+                &flight.trace,
+                flight.started.elapsed(),
+            );
             self.submit(flight.owner, flight.job, flight.cost);
         }
     }
@@ -282,7 +379,13 @@ impl<J> Executor<J> {
     }
 
     fn wake(&mut self, id: JobId, since: Instant) {
-        let Some(flight) = self.flights.get_mut(&id).filter(|flight| flight.woken.is_none()) else { return };
+        let Some(flight) = self
+            .flights
+            .get_mut(&id)
+            .filter(|flight| flight.woken.is_none())
+        else {
+            return;
+        };
         flight.woken = Some(since.max(flight.polled));
         let namespace = flight.owner.namespace;
         self.give_turn(namespace).push_back(id);

@@ -36,7 +36,11 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new() -> prometheus::Result<Arc<Self>> {
-        Ok(Arc::new(Self { metrics: Metrics::new()?.into(), hasher: RandomState::new(), commands: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            metrics: Metrics::new()?.into(),
+            hasher: RandomState::new(),
+            commands: OnceLock::new(),
+        }))
     }
 
     pub fn registry(&self) -> Registry {
@@ -61,7 +65,10 @@ impl Scheduler {
     ) -> Option<T> {
         let (sender, mut receiver) = mpsc::channel(1);
         let errand = move || {
-            let (sender, work) = (Some(sender.clone()).filter(|sender| !sender.is_closed())?, work());
+            let (sender, work) = (
+                Some(sender.clone()).filter(|sender| !sender.is_closed())?,
+                work(),
+            );
             let attempt = async move {
                 sender.try_send(work.await).ok();
                 Ok(())
@@ -74,25 +81,43 @@ impl Scheduler {
 
     fn send(&self, command: Command) {
         // The receiver goes only as the process ends.
-        self.commands.get_or_init(|| start(self.metrics.clone())).send(command).ok();
+        self.commands
+            .get_or_init(|| start(self.metrics.clone()))
+            .send(command)
+            .ok();
     }
 }
 
 /// The usual soft limit on descriptors is 1,024. If it cannot be raised, fewer probes run at once.
 pub fn allow_many_sockets() {
     let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    )
+    .ok();
 }
 
 fn start(metrics: Arc<Metrics>) -> UnboundedSender<Command> {
     let (sender, commands) = mpsc::unbounded_channel();
-    let thread = std::thread::Builder::new().name("probes".into()).spawn(move || {
-        let work = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build();
-            runtime.unwrap_or_else(|error| give_up(error)).block_on(worker::run(commands, metrics));
-        };
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| give_up("it panicked"));
-    });
+    let thread = std::thread::Builder::new()
+        .name("probes".into())
+        .spawn(move || {
+            let work = || {
+                let runtime = tokio::runtime::Builder::new_current_thread()
+                    .enable_io()
+                    .enable_time()
+                    .build();
+                runtime
+                    .unwrap_or_else(|error| give_up(error))
+                    .block_on(worker::run(commands, metrics));
+            };
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
+                .unwrap_or_else(|_| give_up("it panicked"));
+        });
     thread.unwrap_or_else(|error| give_up(error));
     sender
 }

@@ -22,7 +22,11 @@ pub fn probe(
         return Arc::default();
     }
     let owner = scheduler.owner(context.resource(), settings);
-    let group = Group { scheduler: scheduler.clone(), owner, settings: settings.clone() };
+    let group = Group {
+        scheduler: scheduler.clone(),
+        owner,
+        settings: settings.clone(),
+    };
     context.observe(Assignment(group.clone(), targets));
     context.observe(Subscription(group)).unwrap_or_default()
 }
@@ -62,7 +66,10 @@ impl Observer for Subscription {
     }
 
     fn run(self, publisher: Publisher<Self::Report>) -> impl Future<Output = ()> + Send {
-        let command = Command::Subscribe(self.0.owner, Box::new(move |findings| publisher.publish(findings.into())));
+        let command = Command::Subscribe(
+            self.0.owner,
+            Box::new(move |findings| publisher.publish(findings.into())),
+        );
         self.0.hold(command)
     }
 }
@@ -73,7 +80,10 @@ impl Observer for Assignment {
     type Report = ();
 
     fn identity(&self) -> impl Hash {
-        (self.0.owner.group, Vec::from_iter(self.1.iter().map(|target| (target.address, &target.name))))
+        (
+            self.0.owner.group,
+            Vec::from_iter(self.1.iter().map(|target| (target.address, &target.name))),
+        )
     }
 
     fn run(self, _: Publisher<()>) -> impl Future<Output = ()> + Send {

@@ -62,7 +62,13 @@ pub struct Shares<J> {
 
 impl<J> Shares<J> {
     pub fn new() -> Self {
-        Self { socket_price: CAPACITY, held: 0, running: 0, namespaces: HashMap::new(), holders: BTreeSet::new() }
+        Self {
+            socket_price: CAPACITY,
+            held: 0,
+            running: 0,
+            namespaces: HashMap::new(),
+            holders: BTreeSet::new(),
+        }
     }
 
     /// Returns whether the limit has changed, in which case the running jobs must be charged again.
@@ -76,7 +82,9 @@ impl<J> Shares<J> {
     }
 
     pub fn retain_waiting(&mut self, owner: Owner, is_wanted: impl Fn(&J) -> bool) {
-        self.edit(owner, |group| group.queue.retain(|waiting| is_wanted(&waiting.job)));
+        self.edit(owner, |group| {
+            group.queue.retain(|waiting| is_wanted(&waiting.job))
+        });
     }
 
     /// Takes the namespace's next job if it may start. Charging for it can overdraw the capacity: see [`Self::excess`].
@@ -86,24 +94,33 @@ impl<J> Shares<J> {
         let weight = self.weight(namespace.groups.get(&group)?.queue.front()?.cost);
         // Twice the weight, so that the loser is still the larger afterwards and does not take the room back.
         let is_behind = |held: usize, holders: &BTreeSet<(usize, u64)>| {
-            holders.last().is_some_and(|(most, _)| held + 2 * weight <= *most)
+            holders
+                .last()
+                .is_some_and(|(most, _)| held + 2 * weight <= *most)
         };
         let may_start = self.held + weight + held.min(HEADROOM) <= CAPACITY
             || is_behind(namespace.held, &self.holders)
             || is_behind(held, &namespace.holders)
             || (namespace.running == 0 && self.running > self.holders.len());
-        let owner = Owner { namespace: id, group };
+        let owner = Owner {
+            namespace: id,
+            group,
+        };
         may_start.then(|| Some((owner, self.edit(owner, |group| group.queue.pop_front())?)))?
     }
 
     /// Sets what a running job holds.
     pub fn charge(&mut self, owner: Owner, job: JobId, cost: Cost) {
         let weight = self.weight(cost);
-        self.edit(owner, |group| group.held = group.held + weight - group.running.insert(job, weight).unwrap_or(0));
+        self.edit(owner, |group| {
+            group.held = group.held + weight - group.running.insert(job, weight).unwrap_or(0)
+        });
     }
 
     pub fn release(&mut self, owner: Owner, job: JobId) {
-        self.edit(owner, |group| group.held -= group.running.remove(&job).unwrap_or(0));
+        self.edit(owner, |group| {
+            group.held -= group.running.remove(&job).unwrap_or(0)
+        });
     }
 
     /// The job to end while more is held than there is. A namespace's only job is the last to be chosen.
@@ -111,42 +128,80 @@ impl<J> Shares<J> {
         if self.held <= CAPACITY {
             return None;
         }
-        let largest_first = || self.holders.iter().rev().filter_map(|(_, id)| self.namespaces.get(id));
-        let namespace = largest_first().find(|namespace| namespace.running > 1).or_else(|| largest_first().next())?;
+        let largest_first = || {
+            self.holders
+                .iter()
+                .rev()
+                .filter_map(|(_, id)| self.namespaces.get(id))
+        };
+        let namespace = largest_first()
+            .find(|namespace| namespace.running > 1)
+            .or_else(|| largest_first().next())?;
         let (_, group) = namespace.holders.last()?;
-        namespace.groups.get(group)?.running.keys().next_back().copied()
+        namespace
+            .groups
+            .get(group)?
+            .running
+            .keys()
+            .next_back()
+            .copied()
     }
 
     pub fn running(&self, owner: Owner) -> Vec<JobId> {
-        let group = self.namespaces.get(&owner.namespace).and_then(|namespace| namespace.groups.get(&owner.group));
-        group.into_iter().flat_map(|group| group.running.keys().copied()).collect()
+        let group = self
+            .namespaces
+            .get(&owner.namespace)
+            .and_then(|namespace| namespace.groups.get(&owner.group));
+        group
+            .into_iter()
+            .flat_map(|group| group.running.keys().copied())
+            .collect()
     }
 
     pub fn has_waiting(&self, namespace: u64) -> bool {
-        self.namespaces.get(&namespace).is_some_and(|namespace| !namespace.waiters.is_empty())
+        self.namespaces
+            .get(&namespace)
+            .is_some_and(|namespace| !namespace.waiters.is_empty())
     }
 
     /// Each group that has a queue, and since when the first in it has waited.
     pub fn waiters(&self) -> impl Iterator<Item = (u64, Instant)> {
-        self.namespaces.values().flat_map(|namespace| &namespace.waiters).map(|(_, since, group)| (*group, *since))
+        self.namespaces
+            .values()
+            .flat_map(|namespace| &namespace.waiters)
+            .map(|(_, since, group)| (*group, *since))
     }
 
     fn weight(&self, cost: Cost) -> usize {
-        cost.bytes.max(cost.sockets * self.socket_price).clamp(1, CAPACITY)
+        cost.bytes
+            .max(cost.sockets * self.socket_price)
+            .clamp(1, CAPACITY)
     }
 
     /// Every change goes through here, which keeps the sums and the orders right and forgets what has become empty.
     fn edit<T>(&mut self, owner: Owner, change: impl FnOnce(&mut Group<J>) -> T) -> T {
-        let namespace = self.namespaces.entry(owner.namespace).or_insert_with(|| Namespace {
+        let namespace = self
+            .namespaces
+            .entry(owner.namespace)
+            .or_insert_with(|| Namespace {
+                held: 0,
+                running: 0,
+                groups: HashMap::new(),
+                holders: BTreeSet::new(),
+                waiters: BTreeSet::new(),
+            });
+        let empty = || Group {
             held: 0,
-            running: 0,
-            groups: HashMap::new(),
-            holders: BTreeSet::new(),
-            waiters: BTreeSet::new(),
-        });
-        let empty = || Group { held: 0, running: BTreeMap::new(), queue: VecDeque::new() };
+            running: BTreeMap::new(),
+            queue: VecDeque::new(),
+        };
         let group = namespace.groups.entry(owner.group).or_insert_with(empty);
-        let as_waiter = |group: &Group<J>| group.queue.front().map(|first| (group.held, first.since, owner.group));
+        let as_waiter = |group: &Group<J>| {
+            group
+                .queue
+                .front()
+                .map(|first| (group.held, first.since, owner.group))
+        };
 
         self.holders.remove(&(namespace.held, owner.namespace));
         namespace.holders.remove(&(group.held, owner.group));
@@ -159,8 +214,11 @@ impl<J> Shares<J> {
         namespace.running = namespace.running + group.running.len() - running;
         self.held = self.held + group.held - held;
         self.running = self.running + group.running.len() - running;
-        self.holders.extend((namespace.held > 0).then_some((namespace.held, owner.namespace)));
-        namespace.holders.extend((group.held > 0).then_some((group.held, owner.group)));
+        self.holders
+            .extend((namespace.held > 0).then_some((namespace.held, owner.namespace)));
+        namespace
+            .holders
+            .extend((group.held > 0).then_some((group.held, owner.group)));
         namespace.waiters.extend(as_waiter(group));
 
         if group.running.is_empty() && group.queue.is_empty() {

@@ -14,7 +14,10 @@ use crate::probe::{Failure, Settings, Trace};
 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
-const QUIET: Owner = Owner { namespace: 0, group: 0 };
+const QUIET: Owner = Owner {
+    namespace: 0,
+    group: 0,
+};
 
 #[derive(Clone, Copy)]
 enum Backend {
@@ -35,7 +38,12 @@ struct Log {
 }
 
 impl Jobs<Backend> for Log {
-    fn start(&mut self, owner: Owner, waiting: &Waiting<Backend>, trace: Rc<Trace>) -> Option<(Duration, Attempt)> {
+    fn start(
+        &mut self,
+        owner: Owner,
+        waiting: &Waiting<Backend>,
+        trace: Rc<Trace>,
+    ) -> Option<(Duration, Attempt)> {
         *self.running.entry(owner).or_default() += 1;
         Some(match waiting.job {
             Backend::Answers => (SECOND, Box::pin(async { Ok(()) })),
@@ -59,7 +67,14 @@ impl Jobs<Backend> for Log {
         })
     }
 
-    fn end(&mut self, owner: Owner, _: &Backend, result: Option<Result<(), Failure>>, _: &Trace, _: Duration) {
+    fn end(
+        &mut self,
+        owner: Owner,
+        _: &Backend,
+        result: Option<Result<(), Failure>>,
+        _: &Trace,
+        _: Duration,
+    ) {
         *self.running.entry(owner).or_default() -= 1;
         self.evictions += usize::from(result.is_none());
         self.results.extend(result.map(|result| (owner, result)));
@@ -75,11 +90,23 @@ impl Bench {
     fn new(sockets: usize) -> Self {
         let mut executor = Executor::new();
         executor.limit_sockets(sockets);
-        Self { executor, log: Log::default() }
+        Self {
+            executor,
+            log: Log::default(),
+        }
     }
 
     fn submit(&mut self, owner: Owner, count: usize, backend: Backend) {
-        (0..count).for_each(|_| self.executor.submit(owner, backend, Cost { sockets: 1, bytes: 0 }));
+        (0..count).for_each(|_| {
+            self.executor.submit(
+                owner,
+                backend,
+                Cost {
+                    sockets: 1,
+                    bytes: 0,
+                },
+            )
+        });
     }
 
     async fn run_for(&mut self, period: Duration) {
@@ -105,35 +132,84 @@ impl Bench {
 async fn greedy_namespaces_get_equal_shares_of_the_sockets_and_a_quiet_one_never_waits() {
     let mut bench = Bench::new(512);
     for namespace in 1..=32 {
-        bench.submit(Owner { namespace, group: namespace }, 1000, Backend::Hangs(HOUR));
+        bench.submit(
+            Owner {
+                namespace,
+                group: namespace,
+            },
+            1000,
+            Backend::Hangs(HOUR),
+        );
         bench.run_for(SECOND).await;
-        assert!((400..=512).contains(&bench.executor.in_flight()), "{}", bench.executor.in_flight());
+        assert!(
+            (400..=512).contains(&bench.executor.in_flight()),
+            "{}",
+            bench.executor.in_flight()
+        );
     }
-    assert!(bench.log.running.values().all(|share| (14..=18).contains(share)), "{:?}", bench.log.running);
+    assert!(
+        bench
+            .log
+            .running
+            .values()
+            .all(|share| (14..=18).contains(share)),
+        "{:?}",
+        bench.log.running
+    );
 
     let (evictions, started) = (bench.log.evictions, Instant::now());
-    for owner in [QUIET, Owner { namespace: 1, group: 100 }].repeat(20) {
+    for owner in [
+        QUIET,
+        Owner {
+            namespace: 1,
+            group: 100,
+        },
+    ]
+    .repeat(20)
+    {
         bench.submit(owner, 1, Backend::Answers);
         assert_eq!(bench.next_result(owner).await, Ok(()));
     }
     assert_eq!(started.elapsed(), Duration::ZERO);
     bench.run_for(SECOND).await;
-    assert!(bench.log.evictions - evictions <= 2, "the greedy took the room back each time");
+    assert!(
+        bench.log.evictions - evictions <= 2,
+        "the greedy took the room back each time"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn all_that_waits_for_a_socket_runs_in_the_end() {
     let mut bench = Bench::new(16);
-    (1..=40).for_each(|group| bench.submit(Owner { namespace: group % 20, group }, 5, Backend::Hangs(SECOND)));
+    (1..=40).for_each(|group| {
+        bench.submit(
+            Owner {
+                namespace: group % 20,
+                group,
+            },
+            5,
+            Backend::Hangs(SECOND),
+        )
+    });
     bench.run_for(30 * SECOND).await;
-    assert_eq!((bench.log.results.len(), bench.executor.in_flight()), (200, 0));
+    assert_eq!(
+        (bench.log.results.len(), bench.executor.in_flight()),
+        (200, 0)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn jobs_that_grow_are_held_to_the_memory_and_do_not_start_again_and_again() {
     const BYTES: usize = 200 << 10;
     let mut bench = Bench::new(4096);
-    bench.submit(Owner { namespace: 1, group: 1 }, 600, Backend::Stalls(BYTES));
+    bench.submit(
+        Owner {
+            namespace: 1,
+            group: 1,
+        },
+        600,
+        Backend::Stalls(BYTES),
+    );
     bench.run_for(30 * SECOND).await;
     assert_eq!(bench.executor.in_flight(), CAPACITY / BYTES);
     assert!(bench.log.evictions < 2 * 600, "{}", bench.log.evictions);
@@ -152,11 +228,24 @@ async fn a_lower_limit_on_sockets_applies_to_the_jobs_in_flight() {
 #[tokio::test]
 async fn a_quiet_namespace_waits_for_one_turn_of_each_busy_one() {
     let mut bench = Bench::new(4096);
-    (1..=3).for_each(|namespace| bench.submit(Owner { namespace, group: namespace }, 1000, Backend::Costs));
+    (1..=3).for_each(|namespace| {
+        bench.submit(
+            Owner {
+                namespace,
+                group: namespace,
+            },
+            1000,
+            Backend::Costs,
+        )
+    });
     bench.submit(QUIET, 1, Backend::Answers);
     assert_eq!(bench.next_result(QUIET).await, Ok(()));
     // The next round may have begun before we look.
-    assert!(bench.log.results.len() <= 3 + 1, "{}", bench.log.results.len());
+    assert!(
+        bench.log.results.len() <= 3 + 1,
+        "{}",
+        bench.log.results.len()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -185,13 +274,19 @@ async fn a_neighbours_overdue_probe_is_not_taken_for_a_freeze() {
     bench.run_for(SECOND * 9 / 10).await;
     bench.executor.wait(Some(long_ago), pending::<()>()).await;
     bench.executor.turn(&mut bench.log);
-    assert_eq!(bench.next_result(QUIET).await, Err(Failure::Backend("timed out".into())));
+    assert_eq!(
+        bench.next_result(QUIET).await,
+        Err(Failure::Backend("timed out".into()))
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_probe_that_panics_is_inconclusive_and_the_next_one_runs() {
     let mut bench = Bench::new(8);
-    for (backend, expected) in [(Backend::Panics, Err(Failure::Ours)), (Backend::Answers, Ok(()))] {
+    for (backend, expected) in [
+        (Backend::Panics, Err(Failure::Ours)),
+        (Backend::Answers, Ok(())),
+    ] {
         bench.submit(QUIET, 1, backend);
         assert_eq!(bench.next_result(QUIET).await, expected);
     }
@@ -202,7 +297,10 @@ async fn lateness_that_comes_and_goes_is_reported_once_and_ends_after_a_punctual
     let probe = serde_json::from_value(json!({"tcpSocket": {"port": 1}})).unwrap();
     let (mut timetable, (sender, reports)) = (Timetable::default(), std::sync::mpsc::channel());
     timetable.claim(QUIET, Settings::new(&probe).unwrap().unwrap());
-    timetable.subscribe(QUIET.group, Box::new(move |findings| sender.send(findings.is_late).unwrap()));
+    timetable.subscribe(
+        QUIET.group,
+        Box::new(move |findings| sender.send(findings.is_late).unwrap()),
+    );
     for wait in [1, 6, 1, 6, 1, 6, 1, 1, 1] {
         let since = Instant::now();
         advance(wait * SECOND).await;

@@ -45,7 +45,10 @@ pub struct Findings {
 
 impl Findings {
     pub fn of(&self, address: IpAddr) -> Option<&Finding> {
-        let index = self.addresses.binary_search_by_key(&address, |(address, _)| *address).ok()?;
+        let index = self
+            .addresses
+            .binary_search_by_key(&address, |(address, _)| *address)
+            .ok()?;
         Some(&self.addresses[index].1)
     }
 }
@@ -76,7 +79,10 @@ struct Group {
 
 impl Group {
     fn record(&mut self, address: IpAddr) -> Option<&mut Record> {
-        let index = self.records.binary_search_by_key(&address, |record| record.address).ok()?;
+        let index = self
+            .records
+            .binary_search_by_key(&address, |record| record.address)
+            .ok()?;
         Some(&mut self.records[index])
     }
 }
@@ -95,13 +101,21 @@ pub struct Timetable {
 impl Timetable {
     /// A group lasts for as long as it has a claim.
     pub fn claim(&mut self, Owner { namespace, group }: Owner, settings: Arc<Settings>) {
-        let new = Group { namespace, settings, claims: 0, subscriber: None, records: Box::default() };
+        let new = Group {
+            namespace,
+            settings,
+            claims: 0,
+            subscriber: None,
+            records: Box::default(),
+        };
         self.groups.entry(group).or_insert(new).claims += 1;
     }
 
     /// Returns whether that was the last claim.
     pub fn release(&mut self, id: u64) -> bool {
-        let Some(group) = self.groups.get_mut(&id) else { return false };
+        let Some(group) = self.groups.get_mut(&id) else {
+            return false;
+        };
         group.claims -= 1;
         if group.claims > 0 {
             return false;
@@ -119,20 +133,41 @@ impl Timetable {
 
     /// Sets a group's addresses, and returns those that have left it. One that stays keeps its counts and its schedule.
     pub fn assign(&mut self, id: u64, mut targets: Vec<Target>) -> BTreeSet<IpAddr> {
-        let Some(group) = self.groups.get_mut(&id) else { return BTreeSet::new() };
+        let Some(group) = self.groups.get_mut(&id) else {
+            return BTreeSet::new();
+        };
         let (settings, now) = (&group.settings, Instant::now());
-        let mut old: BTreeMap<_, _> =
-            std::mem::take(&mut group.records).into_iter().map(|it| (it.address, it)).collect();
+        let mut old: BTreeMap<_, _> = std::mem::take(&mut group.records)
+            .into_iter()
+            .map(|it| (it.address, it))
+            .collect();
         targets.sort_by_key(|target| target.address);
-        let record = |Target { address, name, known, waited }| {
+        let record = |Target {
+                          address,
+                          name,
+                          known,
+                          waited,
+                      }| {
             if let Some(record) = old.remove(&address) {
                 return Record { name, ..record };
             }
             let is_new = known == Readiness::Pending;
-            let due = if is_new { now + settings.initial_delay.saturating_sub(waited) } else { spread(now, settings) };
+            let due = if is_new {
+                now + settings.initial_delay.saturating_sub(waited)
+            } else {
+                spread(now, settings)
+            };
             self.due.insert((due, id, address));
             let (tally, bytes) = (Tally::new(known), settings.expected_bytes());
-            Record { address, name, tally, certificate_expiry: None, due, is_new, bytes }
+            Record {
+                address,
+                name,
+                tally,
+                certificate_expiry: None,
+                due,
+                is_new,
+                bytes,
+            }
         };
         group.records = targets.into_iter().map(record).collect();
         for gone in old.values() {
@@ -150,25 +185,54 @@ impl Timetable {
         self.next_due().filter(|due| *due <= now)?;
         let (_, id, address) = self.due.pop_first()?;
         let group = self.groups.get_mut(&id)?;
-        let cost = Cost { sockets: 1, bytes: group.record(address)?.bytes };
-        Some((Owner { namespace: group.namespace, group: id }, address, cost))
+        let cost = Cost {
+            sockets: 1,
+            bytes: group.record(address)?.bytes,
+        };
+        Some((
+            Owner {
+                namespace: group.namespace,
+                group: id,
+            },
+            address,
+            cost,
+        ))
     }
 
     pub fn settings(&self, id: u64) -> Option<&Settings> {
         self.groups.get(&id).map(|group| &*group.settings)
     }
 
-    pub fn start(&mut self, id: u64, address: IpAddr, trace: Rc<Trace>) -> Option<(Duration, Attempt)> {
+    pub fn start(
+        &mut self,
+        id: u64,
+        address: IpAddr,
+        trace: Rc<Trace>,
+    ) -> Option<(Duration, Attempt)> {
         let group = self.groups.get_mut(&id)?;
         let (name, settings) = (group.record(address)?.name.clone(), group.settings.clone());
-        Some((settings.timeout, Box::pin(probe::run(settings, address, name, trace))))
+        Some((
+            settings.timeout,
+            Box::pin(probe::run(settings, address, name, trace)),
+        ))
     }
 
     /// Counts the result of a probe, and schedules the next.
-    pub fn end(&mut self, id: u64, address: IpAddr, result: Result<(), Failure>, trace: &Trace, started: Instant) {
-        let Some(group) = self.groups.get_mut(&id) else { return };
+    pub fn end(
+        &mut self,
+        id: u64,
+        address: IpAddr,
+        result: Result<(), Failure>,
+        trace: &Trace,
+        started: Instant,
+    ) {
+        let Some(group) = self.groups.get_mut(&id) else {
+            return;
+        };
         let settings = group.settings.clone();
-        let Some(record) = group.record(address) else { return };
+        let Some(record) = group.record(address) else {
+            return;
+        };
         let before = finding(record);
         record.certificate_expiry = trace.certificate_expiry().or(record.certificate_expiry);
         record.bytes = trace.bytes();
@@ -181,16 +245,29 @@ impl Timetable {
             self.changed.insert(id);
         }
         // Probes that were missed are not made up for.
-        let is_adrift = std::mem::take(&mut record.is_new) || record.due + settings.period < started;
-        record.due = if is_adrift { spread(started, &settings) } else { record.due + settings.period };
+        let is_adrift =
+            std::mem::take(&mut record.is_new) || record.due + settings.period < started;
+        record.due = if is_adrift {
+            spread(started, &settings)
+        } else {
+            record.due + settings.period
+        };
         self.due.insert((record.due, id, address));
     }
 
     /// Notes that a probe of this group has been waiting for its turn since then.
     pub fn note_wait(&mut self, id: u64, since: Instant) {
-        let Some(period) = self.settings(id).map(|settings| settings.period) else { return };
-        let is_late = since.elapsed() > (period / 2).clamp(Duration::from_secs(1), Duration::from_secs(5));
-        if is_late && self.late.insert(id, Instant::now() + SHORTEST_LATENESS.max(3 * period)).is_none() {
+        let Some(period) = self.settings(id).map(|settings| settings.period) else {
+            return;
+        };
+        let is_late =
+            since.elapsed() > (period / 2).clamp(Duration::from_secs(1), Duration::from_secs(5));
+        if is_late
+            && self
+                .late
+                .insert(id, Instant::now() + SHORTEST_LATENESS.max(3 * period))
+                .is_none()
+        {
             self.changed.insert(id);
         }
     }
@@ -200,8 +277,10 @@ impl Timetable {
     }
 
     pub fn forget_old_lateness(&mut self, now: Instant) {
-        let is_over = |id: &u64, until: &mut Instant| *until <= now || !self.groups.contains_key(id);
-        self.changed.extend(self.late.extract_if(is_over).map(|(id, _)| id));
+        let is_over =
+            |id: &u64, until: &mut Instant| *until <= now || !self.groups.contains_key(id);
+        self.changed
+            .extend(self.late.extract_if(is_over).map(|(id, _)| id));
     }
 
     pub fn has_news(&self) -> bool {
@@ -210,16 +289,30 @@ impl Timetable {
 
     pub fn publish(&mut self) {
         for id in std::mem::take(&mut self.changed) {
-            if let Some(Group { subscriber: Some(subscriber), records, .. }) = self.groups.get(&id) {
-                let addresses = records.iter().map(|record| (record.address, finding(record))).collect();
-                subscriber(Findings { addresses, is_late: self.late.contains_key(&id) });
+            if let Some(Group {
+                subscriber: Some(subscriber),
+                records,
+                ..
+            }) = self.groups.get(&id)
+            {
+                let addresses = records
+                    .iter()
+                    .map(|record| (record.address, finding(record)))
+                    .collect();
+                subscriber(Findings {
+                    addresses,
+                    is_late: self.late.contains_key(&id),
+                });
             }
         }
     }
 }
 
 fn finding(record: &Record) -> Finding {
-    Finding { readiness: record.tally.readiness.clone(), certificate_expiry: record.certificate_expiry }
+    Finding {
+        readiness: record.tally.readiness.clone(),
+        certificate_expiry: record.certificate_expiry,
+    }
 }
 
 /// A random beat within a period of `start`, as addresses that start together must not be probed together for ever.

@@ -6,7 +6,10 @@ use serde_json::json;
 use crate::{Running, wait_for_states};
 
 pub fn write_zone(serial: u32, records: &[&str]) {
-    let zone = format!("$TTL 1\n@ SOA ns.test. admin.test. {serial} 1 1 1 1\n{}\n", records.join("\n"));
+    let zone = format!(
+        "$TTL 1\n@ SOA ns.test. admin.test. {serial} 1 1 1 1\n{}\n",
+        records.join("\n")
+    );
     let draft = sandbox::scratch_dir().join("draft");
     std::fs::write(&draft, zone).unwrap();
     std::fs::rename(draft, sandbox::scratch_dir().join("zone")).unwrap();
@@ -20,16 +23,37 @@ pub fn serve_zone() -> Daemon {
 fn names_follow_their_records_and_outlast_dns_and_a_restart() {
     Running::test(&["--deny-cidr", "10.77.3.0/24"], |run| {
         sandbox::add_ipv6_address("fd77::1");
-        let backends = ["10.77.2.1:8080", "10.77.2.2:8080", "[fd77::1]:8080", "10.77.3.1:8080"].map(Backend::http);
-        write_zone(1, &["db CNAME real", "real A 10.77.2.1", "real A 10.77.3.1", "real AAAA fd77::1"]);
+        let backends = [
+            "10.77.2.1:8080",
+            "10.77.2.2:8080",
+            "[fd77::1]:8080",
+            "10.77.3.1:8080",
+        ]
+        .map(Backend::http);
+        write_zone(
+            1,
+            &[
+                "db CNAME real",
+                "real A 10.77.2.1",
+                "real A 10.77.3.1",
+                "real AAAA fd77::1",
+            ],
+        );
         let dns = serve_zone();
         let resource = run.create(json!({"ips": null, "backends": [{"address": " DB.Test "}]}));
         let now = wait_for_states(
             &resource,
-            &["10.77.2.1 Ready", "fd77::1 Ready", "10.77.3.1 Refused denied by --deny-cidr"],
+            &[
+                "10.77.2.1 Ready",
+                "fd77::1 Ready",
+                "10.77.3.1 Refused denied by --deny-cidr",
+            ],
         );
         assert_eq!(now["status"]["backends"][0]["name"], "db.test");
-        assert!(backends[0].requests()[0].contains("host: db.test:8080") && backends[3].requests().is_empty());
+        assert!(
+            backends[0].requests()[0].contains("host: db.test:8080")
+                && backends[3].requests().is_empty()
+        );
 
         write_zone(2, &["db A 10.77.2.2"]);
         wait_for_states(&resource, &["10.77.2.2 Ready"]);
@@ -40,7 +64,10 @@ fn names_follow_their_records_and_outlast_dns_and_a_restart() {
         let run = run.restart();
         run.wait_for_probes("success", 5.0);
         assert!(
-            run.controller.writes().iter().all(|write| write.uri.contains("/events")),
+            run.controller
+                .writes()
+                .iter()
+                .all(|write| write.uri.contains("/events")),
             "{:?}",
             run.controller.writes()
         );

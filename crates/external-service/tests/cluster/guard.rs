@@ -7,10 +7,17 @@ use serde_json::json;
 use crate::{published, subject, wait_for_states};
 
 const IN_POD_RANGE: &str = "10.77.4.1 Refused in the cluster's Pod range";
-const UNCHECKED: &str = "NotReady not checked yet, as the cluster's own address ranges cannot be read";
+const UNCHECKED: &str =
+    "NotReady not checked yet, as the cluster's own address ranges cannot be read";
 
 fn refuse(proxy: &Proxy, plural: &'static str) {
-    proxy.set_rule(move |call| if call.path.ends_with(plural) { Fate::Refused(403) } else { Fate::Passes });
+    proxy.set_rule(move |call| {
+        if call.path.ends_with(plural) {
+            Fate::Refused(403)
+        } else {
+            Fate::Passes
+        }
+    });
 }
 
 #[test]
@@ -22,36 +29,81 @@ fn passing_refusals_let_no_new_address_through_and_stop_no_probe() {
             ["2.1", "2.2", "4.1", "4.2"].map(|host| Backend::http(&format!("10.77.{host}:8080")));
         cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}, "spec": {"podCIDRs": ["10.77.4.0/24"]}}));
         let mut controller = cluster.launch(subject().binary).through(&proxy).start();
-        let resource = subject().create(cluster, "shop", &json!({"spec": {"ips": ["10.77.2.1", "10.77.4.1"]}}));
+        let resource = subject().create(
+            cluster,
+            "shop",
+            &json!({"spec": {"ips": ["10.77.2.1", "10.77.4.1"]}}),
+        );
         wait_for_states(&resource, &["10.77.2.1 Ready", IN_POD_RANGE]);
 
         // At start-up the guard knows no Node at all.
         controller.crash_and_restart(|| {
             refuse(&proxy, "/nodes");
-            resource.patch(json!({"spec": {"ips": ["10.77.2.1", "10.77.2.2", "10.77.4.1", "10.77.4.2"]}}));
+            resource.patch(
+                json!({"spec": {"ips": ["10.77.2.1", "10.77.2.2", "10.77.4.1", "10.77.4.2"]}}),
+            );
             old.answer_status(503);
         });
-        let [second, fourth] = ["10.77.2.2", "10.77.4.2"].map(|address| format!("{address} {UNCHECKED}"));
-        wait_for_states(&resource, &["10.77.2.1 NotReady HTTP 503", &second, IN_POD_RANGE, &fourth]);
-        assert_eq!(resource.wait_for_condition("Ready", "False")["reason"], "AddressRangesUnknown");
-        assert_eq!(published(cluster, "shop"), [("10.77.2.1".to_owned(), false)].into());
+        let [second, fourth] =
+            ["10.77.2.2", "10.77.4.2"].map(|address| format!("{address} {UNCHECKED}"));
+        wait_for_states(
+            &resource,
+            &[
+                "10.77.2.1 NotReady HTTP 503",
+                &second,
+                IN_POD_RANGE,
+                &fourth,
+            ],
+        );
+        assert_eq!(
+            resource.wait_for_condition("Ready", "False")["reason"],
+            "AddressRangesUnknown"
+        );
+        assert_eq!(
+            published(cluster, "shop"),
+            [("10.77.2.1".to_owned(), false)].into()
+        );
         assert_eq!(new.requests(), [""; 0]);
         proxy.heal();
         let also_refused = "10.77.4.2 Refused in the cluster's Pod range";
-        wait_for_states(&resource, &["10.77.2.1 NotReady HTTP 503", "10.77.2.2 Ready", IN_POD_RANGE, also_refused]);
+        wait_for_states(
+            &resource,
+            &[
+                "10.77.2.1 NotReady HTTP 503",
+                "10.77.2.2 Ready",
+                IN_POD_RANGE,
+                also_refused,
+            ],
+        );
 
         // Later on it has the ranges that it knew, and may be missing a newer one.
-        let plural = if sandbox::predates(33) { "/nodes" } else { "/servicecidrs" };
+        let plural = if sandbox::predates(33) {
+            "/nodes"
+        } else {
+            "/servicecidrs"
+        };
         refuse(&proxy, plural);
         proxy.cut_watches();
-        eventually("a second refusal", || (proxy.struck() >= 2).then_some(()).ok_or("none"));
+        eventually("a second refusal", || {
+            (proxy.struck() >= 2).then_some(()).ok_or("none")
+        });
         old.answer_status(200);
         resource.patch(json!({"spec": {"ips": ["10.77.1.10", "10.77.2.1", "10.96.0.9"]}}));
         let in_service_range = "10.96.0.9 Refused in the cluster's Service range";
-        wait_for_states(&resource, &["10.77.2.1 Ready", &format!("10.77.1.10 {UNCHECKED}"), in_service_range]);
+        wait_for_states(
+            &resource,
+            &[
+                "10.77.2.1 Ready",
+                &format!("10.77.1.10 {UNCHECKED}"),
+                in_service_range,
+            ],
+        );
         resource.wait_for_event(&["Warning AddressRangesUnknown"]);
         proxy.heal();
-        wait_for_states(&resource, &["10.77.1.10 Ready", "10.77.2.1 Ready", in_service_range]);
+        wait_for_states(
+            &resource,
+            &["10.77.1.10 Ready", "10.77.2.1 Ready", in_service_range],
+        );
         assert!(hidden.requests().is_empty() && also_hidden.requests().is_empty());
     });
 }

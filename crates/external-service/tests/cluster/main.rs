@@ -18,11 +18,18 @@ use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{Kind, kind};
 use flotilla_e2e::conformance::{Edit, Stage, Subject};
 use flotilla_e2e::fleet::EXTERNAL_SERVICE;
-use flotilla_e2e::{Backend, Cluster, Controller, Handle, conformance_tests, eventually, sandbox, yaml};
+use flotilla_e2e::{
+    Backend, Cluster, Controller, Handle, conformance_tests, eventually, sandbox, yaml,
+};
 use serde_json::{Value, json};
 
 fn subject() -> Subject {
-    let edit = |kind, name, patch| Edit { kind, namespace: "default", name, patch };
+    let edit = |kind, name, patch| Edit {
+        kind,
+        namespace: "default",
+        name,
+        patch,
+    };
     Subject {
         binary: env!("CARGO_BIN_EXE_flotilla-external-service"),
         kind: EXTERNAL_SERVICE,
@@ -32,8 +39,16 @@ fn subject() -> Subject {
         prepare: |_| Box::new(Backend::http("10.77.1.10:8080")),
         resource: yaml(include_str!("../../../../examples/external-service.yaml")),
         children: vec![
-            edit(kind::SERVICE, "good", json!([{"op": "replace", "path": "/spec/ports/0/port", "value": 81}])),
-            edit(kind::ENDPOINT_SLICE, "good-ipv4", json!({"endpoints": [{"addresses": ["10.77.9.9"]}]})),
+            edit(
+                kind::SERVICE,
+                "good",
+                json!([{"op": "replace", "path": "/spec/ports/0/port", "value": 81}]),
+            ),
+            edit(
+                kind::ENDPOINT_SLICE,
+                "good-ipv4",
+                json!({"endpoints": [{"addresses": ["10.77.9.9"]}]}),
+            ),
             edit(
                 kind::INGRESS,
                 "good",
@@ -43,7 +58,10 @@ fn subject() -> Subject {
         stranger: json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "good"}, "spec": {"ports": [{"port": 1}]}}),
         spoilers: vec![
             (json!({"spec": {"port": 0}}), "spec.port: 0 is not a port"),
-            (json!({"spec": {"readinessProbe": {"periodSeconds": 1_i64 << 40}}}), "spec.readinessProbe.periodSeconds"),
+            (
+                json!({"spec": {"readinessProbe": {"periodSeconds": 1_i64 << 40}}}),
+                "spec.readinessProbe.periodSeconds",
+            ),
         ],
         inputs: Vec::new(),
         explains_in_status: true,
@@ -62,7 +80,14 @@ impl Running {
     fn test(arguments: &[&str], body: impl FnOnce(Self)) {
         sandbox::test(|| {
             let stage = subject().stage();
-            body(Self { controller: stage.cluster.launch(subject().binary).args(arguments).start(), stage });
+            body(Self {
+                controller: stage
+                    .cluster
+                    .launch(subject().binary)
+                    .args(arguments)
+                    .start(),
+                stage,
+            });
         });
     }
 
@@ -72,7 +97,15 @@ impl Running {
     }
 
     fn child(&self, kind: &Kind) -> Handle {
-        self.object(kind, "default", if kind == kind::ENDPOINT_SLICE { "shop-ipv4" } else { "shop" })
+        self.object(
+            kind,
+            "default",
+            if kind == kind::ENDPOINT_SLICE {
+                "shop-ipv4"
+            } else {
+                "shop"
+            },
+        )
     }
 
     #[track_caller]
@@ -84,15 +117,20 @@ impl Running {
     fn restart(mut self) -> Self {
         drop(self.controller);
         self.controller = subject().start(&self.stage.cluster);
-        self.controller.wait_for_metric("flotilla_resources", &[], |count| count > 0.0);
+        self.controller
+            .wait_for_metric("flotilla_resources", &[], |count| count > 0.0);
         self
     }
 
     #[track_caller]
     fn wait_for_probes(&self, result: &str, more: f64) {
-        let (name, label) = ("flotilla_external_service_probes_total", format!("result=\"{result}\""));
+        let (name, label) = (
+            "flotilla_external_service_probes_total",
+            format!("result=\"{result}\""),
+        );
         let before = self.controller.metric(name, &[&label]);
-        self.controller.wait_for_metric(name, &[&label], |now| now >= before + more);
+        self.controller
+            .wait_for_metric(name, &[&label], |now| now >= before + more);
     }
 }
 
@@ -106,16 +144,26 @@ impl std::ops::Deref for Running {
 
 /// Addresses that are local to the sandbox.
 fn addresses(count: usize) -> Vec<String> {
-    (0..count).map(|n| format!("10.77.{}.{}", 10 + n / 250, 1 + n % 250)).collect()
+    (0..count)
+        .map(|n| format!("10.77.{}.{}", 10 + n / 250, 1 + n % 250))
+        .collect()
 }
 
 /// Waits until `status.backends` is this, each entry as `ADDRESS STATE` and any reason.
 #[track_caller]
 fn wait_for_states(resource: &Handle, expected: &[&str]) -> Value {
-    let line =
-        |entry: &Value| ["address", "state", "reason"].map(|field| text(&entry[field])).join(" ").trim().to_owned();
+    let line = |entry: &Value| {
+        ["address", "state", "reason"]
+            .map(|field| text(&entry[field]))
+            .join(" ")
+            .trim()
+            .to_owned()
+    };
     resource.wait(&format!("to have {expected:?}"), |now| {
-        items(&now["status"]["backends"]).map(line).collect::<Vec<_>>() == expected
+        items(&now["status"]["backends"])
+            .map(line)
+            .collect::<Vec<_>>()
+            == expected
     })
 }
 
@@ -123,10 +171,14 @@ fn wait_for_states(resource: &Handle, expected: &[&str]) -> Value {
 fn published(cluster: &Cluster, service: &str) -> BTreeMap<String, bool> {
     let slices = cluster.list(kind::ENDPOINT_SLICE, "default");
     let mut addresses = BTreeMap::new();
-    for slice in slices.iter().filter(|slice| slice["metadata"]["labels"]["kubernetes.io/service-name"] == service) {
+    for slice in slices
+        .iter()
+        .filter(|slice| slice["metadata"]["labels"]["kubernetes.io/service-name"] == service)
+    {
         for endpoint in items(&slice["endpoints"]) {
-            *addresses.entry(text(&endpoint["addresses"][0]).to_owned()).or_default() |=
-                endpoint["conditions"]["ready"] == true;
+            *addresses
+                .entry(text(&endpoint["addresses"][0]).to_owned())
+                .or_default() |= endpoint["conditions"]["ready"] == true;
         }
     }
     addresses
@@ -134,11 +186,17 @@ fn published(cluster: &Cluster, service: &str) -> BTreeMap<String, bool> {
 
 #[track_caller]
 fn wait_for_published(cluster: &Cluster, service: &str, expected: &[(&str, bool)]) {
-    let expected: BTreeMap<String, bool> =
-        expected.iter().map(|(address, ready)| (address.to_string(), *ready)).collect();
+    let expected: BTreeMap<String, bool> = expected
+        .iter()
+        .map(|(address, ready)| (address.to_string(), *ready))
+        .collect();
     eventually(&format!("{service} to publish {expected:?}"), || {
         let seen = published(cluster, service);
-        if seen == expected { Ok(()) } else { Err(format!("{seen:?}")) }
+        if seen == expected {
+            Ok(())
+        } else {
+            Err(format!("{seen:?}"))
+        }
     });
 }
 
@@ -150,15 +208,25 @@ fn edits_reach_the_children_and_deletion_removes_them() {
         let cluster = &stage.cluster;
         let _controller = subject.start(cluster);
         let resource = subject.create(cluster, "shop", &json!({}));
-        wait_for_published(cluster, "shop", &[("10.77.1.10", true), ("10.77.1.11", false)]);
-        let (service, ingress) =
-            (cluster.object(kind::SERVICE, "default", "shop"), cluster.object(kind::INGRESS, "default", "shop"));
+        wait_for_published(
+            cluster,
+            "shop",
+            &[("10.77.1.10", true), ("10.77.1.11", false)],
+        );
+        let (service, ingress) = (
+            cluster.object(kind::SERVICE, "default", "shop"),
+            cluster.object(kind::INGRESS, "default", "shop"),
+        );
         ingress.wait_to_exist();
 
         resource.patch(
             json!({"spec": {"port": 80, "hosts": [], "ips": ["10.77.1.11", "2001:db8::1"], "readinessProbe": null}}),
         );
-        wait_for_published(cluster, "shop", &[("10.77.1.11", true), ("2001:db8::1", true)]);
+        wait_for_published(
+            cluster,
+            "shop",
+            &[("10.77.1.11", true), ("2001:db8::1", true)],
+        );
         service.wait("to have the new port alone", |now| {
             now["spec"]["ports"] == json!([{"port": 80, "targetPort": 80, "protocol": "TCP"}])
         });
@@ -166,7 +234,10 @@ fn edits_reach_the_children_and_deletion_removes_them() {
 
         resource.patch(json!({"spec": {"ips": []}}));
         wait_for_published(cluster, "shop", &[]);
-        assert_eq!(resource.wait_for_condition("Ready", "False")["reason"], "NoBackends");
+        assert_eq!(
+            resource.wait_for_condition("Ready", "False")["reason"],
+            "NoBackends"
+        );
 
         resource.delete();
         service.wait_to_go();
@@ -181,13 +252,19 @@ fn our_addresses_never_join_someone_elses_service() {
         let cluster = &stage.cluster;
         let controller = subject.start(cluster);
         subject.create(cluster, "good", &json!({}));
-        wait_for_published(cluster, "good", &[("10.77.1.10", true), ("10.77.1.11", false)]);
+        wait_for_published(
+            cluster,
+            "good",
+            &[("10.77.1.10", true), ("10.77.1.11", false)],
+        );
         controller.stop();
 
         cluster.object(kind::SERVICE, "default", "good").delete();
         cluster.create(&subject.stranger);
         let _controller = subject.start(cluster);
         wait_for_published(cluster, "good", &[]);
-        cluster.object(kind::INGRESS, "default", "good").wait_to_go();
+        cluster
+            .object(kind::INGRESS, "default", "good")
+            .wait_to_go();
     });
 }

@@ -11,8 +11,9 @@ use crate::{Running, wait_for_states};
 
 /// One failure would withdraw the backend. Returns the slice's version once all is quiet.
 fn on_a_hair_trigger(run: &Running, address: &str) -> serde_json::Value {
-    let resource =
-        run.create(json!({"ips": [address], "readinessProbe": {"failureThreshold": 1, "timeoutSeconds": 2}}));
+    let resource = run.create(
+        json!({"ips": [address], "readinessProbe": {"failureThreshold": 1, "timeoutSeconds": 2}}),
+    );
     wait_for_states(&resource, &[&format!("{address} Ready")]);
     run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"].take()
 }
@@ -23,17 +24,25 @@ fn frozen_in_mid_probe_it_blames_nobody() {
         let backend = Backend::http("10.77.2.1:8080");
         let version = on_a_hair_trigger(&run, "10.77.2.1");
         backend.answer_raw(None);
-        eventually("a probe to hang", || (backend.hanging() > 0).then_some(()).ok_or("none"));
+        eventually("a probe to hang", || {
+            (backend.hanging() > 0).then_some(()).ok_or("none")
+        });
         run.controller.freeze();
         backend.answer_status(200);
         // The time itself is the fault under test.
         sleep(Duration::from_secs(30));
         run.controller.thaw();
 
-        run.controller
-            .wait_for_metric("flotilla_external_service_probes_total", &["inconclusive"], |count| count == 1.0);
+        run.controller.wait_for_metric(
+            "flotilla_external_service_probes_total",
+            &["inconclusive"],
+            |count| count == 1.0,
+        );
         run.wait_for_probes("success", 2.0);
-        assert_eq!(run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"], version);
+        assert_eq!(
+            run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"],
+            version
+        );
     });
 }
 
@@ -42,8 +51,9 @@ fn starved_of_cpu_it_withdraws_nothing() {
     Running::test(&[], |run| {
         // Each redirect needs the controller to run again, so a probe takes many slices of time.
         let backend = Backend::http("10.77.1.12:8080");
-        backend
-            .answer_raw(Some("HTTP/1.1 302 Found\r\nlocation: http://10.77.1.12:8081/\r\ncontent-length: 0\r\n\r\n"));
+        backend.answer_raw(Some(
+            "HTTP/1.1 302 Found\r\nlocation: http://10.77.1.12:8081/\r\ncontent-length: 0\r\n\r\n",
+        ));
         let _target = Backend::http("10.77.1.12:8081");
         let version = on_a_hair_trigger(&run, "10.77.1.12");
         for _ in 0..6 {
@@ -53,7 +63,10 @@ fn starved_of_cpu_it_withdraws_nothing() {
             sleep(Duration::from_micros(500));
         }
         run.wait_for_probes("success", 2.0);
-        assert_eq!(run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"], version);
+        assert_eq!(
+            run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"],
+            version
+        );
     });
 }
 
@@ -63,12 +76,22 @@ fn out_of_sockets_it_withdraws_nothing() {
         let version = on_a_hair_trigger(&run, "10.77.1.10");
         run.controller.limit_descriptors(3);
         flotilla_e2e::holds_for(Duration::from_secs(4), || {
-            assert_eq!(run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"], version)
+            assert_eq!(
+                run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"],
+                version
+            )
         });
         run.controller.limit_descriptors(1024);
-        assert!(run.controller.metric("flotilla_external_service_probes_total", &["inconclusive"]) >= 2.0);
+        assert!(
+            run.controller
+                .metric("flotilla_external_service_probes_total", &["inconclusive"])
+                >= 2.0
+        );
         run.wait_for_probes("success", 1.0);
-        assert_eq!(run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"], version);
+        assert_eq!(
+            run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"],
+            version
+        );
     });
 }
 
@@ -78,12 +101,20 @@ fn hundreds_of_backends_that_hang_delay_no_other() {
         let swamp = Backend::http("0.0.0.0:9090");
         swamp.answer_raw(None);
         let ips = crate::addresses(300);
-        let hanging =
-            json!({"spec": {"ips": ips, "readinessProbe": {"httpGet": {"port": 9090}, "timeoutSeconds": 3600}}});
+        let hanging = json!({"spec": {"ips": ips, "readinessProbe": {"httpGet": {"port": 9090}, "timeoutSeconds": 3600}}});
         crate::subject().create(&run, "swamp", &hanging);
-        eventually("all of them to hang", || if swamp.hanging() == 300 { Ok(()) } else { Err(swamp.hanging()) });
+        eventually("all of them to hang", || {
+            if swamp.hanging() == 300 {
+                Ok(())
+            } else {
+                Err(swamp.hanging())
+            }
+        });
 
-        wait_for_states(&run.create(json!({})), &["10.77.1.10 Ready", "10.77.1.11 NotReady connection refused"]);
+        wait_for_states(
+            &run.create(json!({})),
+            &["10.77.1.10 Ready", "10.77.1.11 NotReady connection refused"],
+        );
         run.wait_for_probes("success", 2.0);
     });
 }
@@ -105,7 +136,15 @@ fn a_new_leader_withdraws_nothing() {
         std::mem::replace(&mut run.controller, standby).stop();
 
         run.wait_for_probes("success", 2.0);
-        assert!(run.controller.metric("flotilla_external_service_probe_duration_seconds_count", &[]) >= 2.0);
-        assert_eq!(run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"], version);
+        assert!(
+            run.controller.metric(
+                "flotilla_external_service_probe_duration_seconds_count",
+                &[]
+            ) >= 2.0
+        );
+        assert_eq!(
+            run.child(kind::ENDPOINT_SLICE).get()["metadata"]["resourceVersion"],
+            version
+        );
     });
 }

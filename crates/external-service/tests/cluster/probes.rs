@@ -18,8 +18,18 @@ fn slices_follow_http_https_and_tcp_backends_down_and_up() {
         let mut tcp = probing("10.77.2.3", json!({"tcpSocket": {"port": "8080"}}));
         tcp["spec"]["readinessProbe"]["httpGet"] = Value::Null;
         let checks = [
-            ("http", "10.77.2.1", probing("10.77.2.1", json!({})), Backend::http as fn(&str) -> Backend),
-            ("https", "10.77.2.2", probing("10.77.2.2", json!({"httpGet": {"scheme": "https"}})), Backend::https),
+            (
+                "http",
+                "10.77.2.1",
+                probing("10.77.2.1", json!({})),
+                Backend::http as fn(&str) -> Backend,
+            ),
+            (
+                "https",
+                "10.77.2.2",
+                probing("10.77.2.2", json!({"httpGet": {"scheme": "https"}})),
+                Backend::https,
+            ),
             ("tcp", "10.77.2.3", tcp, Backend::http),
         ];
         for (name, address, patch, serve) in checks {
@@ -44,25 +54,42 @@ fn http_answers_are_judged_as_the_kubelet_does() {
         let subject = subject();
         let stage = subject.stage();
         let cluster = &stage.cluster;
-        let redirect =
-            |location: &str| format!("HTTP/1.1 302 Found\r\nlocation: {location}\r\ncontent-length: 0\r\n\r\n");
+        let redirect = |location: &str| {
+            format!("HTTP/1.1 302 Found\r\nlocation: {location}\r\ncontent-length: 0\r\n\r\n")
+        };
         let elsewhere = Backend::http("10.77.3.99:8080");
         let answers = [
-            (Some("HTTP/1.1 503 No\r\ncontent-length: 6\r\n\r\nsecret".to_owned()), Some("HTTP 503")),
+            (
+                Some("HTTP/1.1 503 No\r\ncontent-length: 6\r\n\r\nsecret".to_owned()),
+                Some("HTTP 503"),
+            ),
             (
                 Some("HTTP/1.1 200 OK\r\ncontent-length: 100\r\n\r\nshort".to_owned()),
                 Some("the response was cut short"),
             ),
-            (Some(format!("HTTP/1.1 200 OK\r\ncontent-length: 999999\r\n\r\n{}", "x".repeat(20_000))), None),
-            (Some("SSH-2.0-server\r\n".to_owned()), Some("the answer is not HTTP")),
+            (
+                Some(format!(
+                    "HTTP/1.1 200 OK\r\ncontent-length: 999999\r\n\r\n{}",
+                    "x".repeat(20_000)
+                )),
+                None,
+            ),
+            (
+                Some("SSH-2.0-server\r\n".to_owned()),
+                Some("the answer is not HTTP"),
+            ),
             (None, Some("timed out")),
             (Some(redirect("/again")), Some("too many redirects")),
             (Some(redirect("http://10.77.3.99:8080/")), None),
         ];
         let address = |index: usize| format!("10.77.3.{}", index + 1);
-        let backends: Vec<Backend> =
-            (0..answers.len()).map(|index| Backend::http(&format!("{}:8080", address(index)))).collect();
-        backends.iter().zip(&answers).for_each(|(backend, (answer, _))| backend.answer_raw(answer.as_deref()));
+        let backends: Vec<Backend> = (0..answers.len())
+            .map(|index| Backend::http(&format!("{}:8080", address(index))))
+            .collect();
+        backends
+            .iter()
+            .zip(&answers)
+            .for_each(|(backend, (answer, _))| backend.answer_raw(answer.as_deref()));
 
         let headers = json!([{"name": "Host", "value": "loses"}, {"name": "X-Twice", "value": "a"}, {"name": "X-Twice", "value": "b"}]);
         let probe = json!({"timeoutSeconds": 5, "httpGet": {"path": "up?deep=1", "host": "shop.internal", "httpHeaders": headers}});
@@ -73,12 +100,18 @@ fn http_answers_are_judged_as_the_kubelet_does() {
         );
         let _controller = subject.start(cluster);
 
-        let expected = answers.iter().enumerate().map(|(index, (_, failure))| match failure {
-            None => format!("{} Ready", address(index)),
-            Some(reason) => format!("{} NotReady {reason}", address(index)),
-        });
+        let expected = answers
+            .iter()
+            .enumerate()
+            .map(|(index, (_, failure))| match failure {
+                None => format!("{} Ready", address(index)),
+                Some(reason) => format!("{} NotReady {reason}", address(index)),
+            });
         let expected: Vec<String> = expected.collect();
-        let judged = crate::wait_for_states(&resource, &expected.iter().map(String::as_str).collect::<Vec<_>>());
+        let judged = crate::wait_for_states(
+            &resource,
+            &expected.iter().map(String::as_str).collect::<Vec<_>>(),
+        );
         assert_eq!(judged["status"]["readyBackends"], "2/7");
         assert_eq!(elsewhere.requests(), [""; 0]);
         let request = &backends[0].requests()[0];
@@ -90,7 +123,10 @@ fn http_answers_are_judged_as_the_kubelet_does() {
             "accept: */*",
             "user-agent: kube-probe/1.34",
         ] {
-            assert!(request.lines().any(|sent| sent == line), "{line} is not in {request}");
+            assert!(
+                request.lines().any(|sent| sent == line),
+                "{line} is not in {request}"
+            );
         }
         assert!(!request.contains("loses"));
     });
@@ -102,7 +138,10 @@ fn the_initial_delay_holds_for_new_addresses_and_not_after_a_restart() {
         let subject = subject();
         let stage = subject.stage();
         let cluster = &stage.cluster;
-        let (known, new) = (Backend::http("10.77.4.1:8080"), Backend::http("10.77.4.2:8080"));
+        let (known, new) = (
+            Backend::http("10.77.4.1:8080"),
+            Backend::http("10.77.4.2:8080"),
+        );
         let controller = subject.start(cluster);
         let resource = subject.create(cluster, "shop", &json!({"spec": {"ips": ["10.77.4.1"]}}));
         wait_for_published(cluster, "shop", &[("10.77.4.1", true)]);
@@ -114,10 +153,19 @@ fn the_initial_delay_holds_for_new_addresses_and_not_after_a_restart() {
         let probes = known.requests().len();
         let _controller = subject.start(cluster);
         eventually("probing to resume", || {
-            assert!(published(cluster, "shop")["10.77.4.1"], "a healthy address was withdrawn");
-            (known.requests().len() > probes + 2).then_some(()).ok_or("too few probes")
+            assert!(
+                published(cluster, "shop")["10.77.4.1"],
+                "a healthy address was withdrawn"
+            );
+            (known.requests().len() > probes + 2)
+                .then_some(())
+                .ok_or("too few probes")
         });
-        wait_for_published(cluster, "shop", &[("10.77.4.1", true), ("10.77.4.2", false)]);
+        wait_for_published(
+            cluster,
+            "shop",
+            &[("10.77.4.1", true), ("10.77.4.2", false)],
+        );
         assert_eq!(new.requests(), [""; 0]);
     });
 }

@@ -8,29 +8,50 @@ use serde_json::{Value, json};
 
 use crate::{EXTERNAL_SERVICE, subject, wait_for_published};
 
-const CHILD_KINDS: [&Kind; 4] = [kind::SERVICE, kind::ENDPOINTS, kind::ENDPOINT_SLICE, kind::INGRESS];
+const CHILD_KINDS: [&Kind; 4] = [
+    kind::SERVICE,
+    kind::ENDPOINTS,
+    kind::ENDPOINT_SLICE,
+    kind::INGRESS,
+];
 
 /// A resource and its children as the operator that we replace leaves them.
 fn leave_upstreams_objects(cluster: &Cluster) {
     // With this delay, an address that we took for new would never be ready.
-    let spec = json!({"ips": ["10.77.2.1", "10.77.2.2"], "readinessProbe": {"initialDelaySeconds": 3600}});
-    let uid = subject().create(cluster, "shop", &json!({"spec": spec})).get()["metadata"]["uid"].take();
+    let spec =
+        json!({"ips": ["10.77.2.1", "10.77.2.2"], "readinessProbe": {"initialDelaySeconds": 3600}});
+    let uid = subject()
+        .create(cluster, "shop", &json!({"spec": spec}))
+        .get()["metadata"]["uid"]
+        .take();
     let owner = json!({"apiVersion": EXTERNAL_SERVICE.api_version(), "kind": "ExternalService", "name": "shop", "uid": uid, "controller": true});
     let metadata = json!({"name": "shop", "labels": {"app": "shop"}, "ownerReferences": [owner]});
-    let (upstream, ports) = (cluster.named("external-service-operator"), json!([{"port": 8080}]));
+    let (upstream, ports) = (
+        cluster.named("external-service-operator"),
+        json!([{"port": 8080}]),
+    );
     upstream.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"clusterIP": "None", "ports": ports}}));
-    let subsets = json!([{"addresses": [{"ip": "10.77.2.1"}, {"ip": "10.77.2.2"}], "ports": ports}]);
-    upstream.create(&json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": subsets}));
+    let subsets =
+        json!([{"addresses": [{"ip": "10.77.2.1"}, {"ip": "10.77.2.2"}], "ports": ports}]);
+    upstream.create(
+        &json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": subsets}),
+    );
 }
 
 /// The first backend is always up. A mirror of the Endpoints would be a second slice.
 #[track_caller]
 fn wait_for_second_backend(cluster: &Cluster, is_ready: bool) {
-    wait_for_published(cluster, "shop", &[("10.77.2.1", true), ("10.77.2.2", is_ready)]);
-    cluster.object(kind::ENDPOINTS, "default", "shop").wait("to follow, unmirrored", |now| {
-        items(&now["subsets"][0]["addresses"]).count() == 1 + usize::from(is_ready)
-            && now["metadata"]["labels"]["endpointslice.kubernetes.io/skip-mirror"] == "true"
-    });
+    wait_for_published(
+        cluster,
+        "shop",
+        &[("10.77.2.1", true), ("10.77.2.2", is_ready)],
+    );
+    cluster
+        .object(kind::ENDPOINTS, "default", "shop")
+        .wait("to follow, unmirrored", |now| {
+            items(&now["subsets"][0]["addresses"]).count() == 1 + usize::from(is_ready)
+                && now["metadata"]["labels"]["endpointslice.kubernetes.io/skip-mirror"] == "true"
+        });
 }
 
 #[test]
@@ -40,8 +61,8 @@ fn an_inherited_endpoints_stays_current_until_it_is_turned_off() {
         let cluster = &stage.cluster;
         let [_first, second] = ["10.77.2.1:8080", "10.77.2.2:8080"].map(Backend::http);
         leave_upstreams_objects(cluster);
-        let [resource, service, endpoints] =
-            [EXTERNAL_SERVICE, kind::SERVICE, kind::ENDPOINTS].map(|kind| cluster.object(kind, "default", "shop"));
+        let [resource, service, endpoints] = [EXTERNAL_SERVICE, kind::SERVICE, kind::ENDPOINTS]
+            .map(|kind| cluster.object(kind, "default", "shop"));
         let uid = endpoints.get()["metadata"]["uid"].take();
         let mut controller = subject().start(cluster);
         wait_for_second_backend(cluster, true);
@@ -57,7 +78,9 @@ fn an_inherited_endpoints_stays_current_until_it_is_turned_off() {
         for setting in [json!(true), Value::Null] {
             let generation =
                 resource.patch(json!({"spec": {"publishEndpoints": setting}}))["metadata"]["generation"].take();
-            resource.wait("to be seen", |now| now["status"]["observedGeneration"] == generation);
+            resource.wait("to be seen", |now| {
+                now["status"]["observedGeneration"] == generation
+            });
             wait_for_second_backend(cluster, false);
         }
 
@@ -80,24 +103,37 @@ fn a_restored_resource_keeps_its_children_and_their_readiness() {
         let mut controller = subject().start(cluster);
         wait_for_second_backend(cluster, true);
         controller.wait_until_quiet();
-        let children =
-            Backup::take(cluster, &CHILD_KINDS, "default").only(|child| child["metadata"]["labels"]["app"] == "shop");
+        let children = Backup::take(cluster, &CHILD_KINDS, "default")
+            .only(|child| child["metadata"]["labels"]["app"] == "shop");
         let resource = Backup::take(cluster, &[EXTERNAL_SERVICE], "default");
         let only = |kind: &Kind| children.only(|child| child["kind"] == kind.name);
         let lose_everything = || {
             cluster.object(EXTERNAL_SERVICE, "default", "shop").delete();
-            children.objects.iter().for_each(|child| cluster.place_of(child).wait_to_go());
+            children
+                .objects
+                .iter()
+                .for_each(|child| cluster.place_of(child).wait_to_go());
         };
         let check = |restored: Vec<Value>| {
             let resource = cluster.object(EXTERNAL_SERVICE, "default", "shop");
-            let now = resource.wait("to be ready", |now| now["status"]["conditions"][0]["status"] == "True");
+            let now = resource.wait("to be ready", |now| {
+                now["status"]["conditions"][0]["status"] == "True"
+            });
             assert_eq!(now["status"]["readyBackends"], "2/2");
             wait_for_second_backend(cluster, true);
-            for child in restored.iter().filter(|object| object["kind"] != "ExternalService") {
+            for child in restored
+                .iter()
+                .filter(|object| object["kind"] != "ExternalService")
+            {
                 let adopted = cluster.place_of(child).wait("to be adopted", |child| {
                     child["metadata"]["ownerReferences"][0]["uid"] == now["metadata"]["uid"]
                 });
-                assert_eq!(adopted["metadata"]["uid"], child["metadata"]["uid"], "{}", text(&child["kind"]));
+                assert_eq!(
+                    adopted["metadata"]["uid"],
+                    child["metadata"]["uid"],
+                    "{}",
+                    text(&child["kind"])
+                );
             }
             for (status, is_ready) in [(503, false), (200, true)] {
                 second.answer_status(status);
@@ -119,7 +155,9 @@ fn a_restored_resource_keeps_its_children_and_their_readiness() {
         // Everything is there before the controller is.
         lose_everything();
         let mut restored = Vec::new();
-        controller.crash_and_restart(|| restored = [resource.restore(cluster), children.restore(cluster)].concat());
+        controller.crash_and_restart(|| {
+            restored = [resource.restore(cluster), children.restore(cluster)].concat()
+        });
         assert_eq!(restored.len(), 5);
         check(restored);
     });

@@ -34,8 +34,12 @@ fn an_edit_with_a_bad_entry_is_applied_without_it() {
 #[test]
 fn a_repeated_address_has_one_prober_which_ends_with_it() {
     Running::test(&[], |run| {
-        let (repeated, clock) = (Backend::http("10.77.2.1:8080"), Backend::http("10.77.2.2:8080"));
-        let resource = run.create(json!({"ips": ["10.77.2.1", "::ffff:10.77.2.1", "10.77.2.1", "10.77.2.2"]}));
+        let (repeated, clock) = (
+            Backend::http("10.77.2.1:8080"),
+            Backend::http("10.77.2.2:8080"),
+        );
+        let resource =
+            run.create(json!({"ips": ["10.77.2.1", "::ffff:10.77.2.1", "10.77.2.1", "10.77.2.2"]}));
         for port in 81..86 {
             resource.patch(json!({"spec": {"port": port}}));
         }
@@ -56,7 +60,10 @@ fn a_refused_ingress_does_not_stop_the_probing() {
     Running::test(&[], |run| {
         let resource = run.create(json!({"ingress": {"className": "Not A Name"}}));
         run.wait_for(&[UP, DOWN]);
-        assert_eq!(resource.wait_for_condition("Stalled", "True")["reason"], "ChildInvalid");
+        assert_eq!(
+            resource.wait_for_condition("Stalled", "True")["reason"],
+            "ChildInvalid"
+        );
         resource.patch(json!({"spec": {"ips": []}}));
         run.wait_for(&[]);
     });
@@ -64,15 +71,27 @@ fn a_refused_ingress_does_not_stop_the_probing() {
 
 /// Asserts that these objects of someone else's outlast the resource unchanged, and that no slice joins their Service.
 fn assert_left_alone(run: &Running, strangers: &[Value]) {
-    let strangers: Vec<Handle> = strangers.iter().map(|stranger| run.stage.cluster.create(stranger)).collect();
+    let strangers: Vec<Handle> = strangers
+        .iter()
+        .map(|stranger| run.stage.cluster.create(stranger))
+        .collect();
     let before: Vec<Value> = strangers.iter().map(Handle::get).collect();
     let resource = run.create(json!({"publishEndpoints": true}));
-    assert_eq!(resource.wait_for_condition("Stalled", "True")["reason"], "NameConflict");
+    assert_eq!(
+        resource.wait_for_condition("Stalled", "True")["reason"],
+        "NameConflict"
+    );
     run.controller.wait_until_quiet();
-    assert!(run.child(kind::ENDPOINT_SLICE).find().is_none() && run.child(kind::INGRESS).find().is_none());
+    assert!(
+        run.child(kind::ENDPOINT_SLICE).find().is_none()
+            && run.child(kind::INGRESS).find().is_none()
+    );
     resource.delete();
     run.controller.wait_until_quiet();
-    assert_eq!(strangers.iter().map(Handle::get).collect::<Vec<_>>(), before);
+    assert_eq!(
+        strangers.iter().map(Handle::get).collect::<Vec<_>>(),
+        before
+    );
 }
 
 fn service(spec: Value) -> Value {
@@ -81,18 +100,24 @@ fn service(spec: Value) -> Value {
 
 #[test]
 fn someone_elses_headless_service_is_not_adopted() {
-    Running::test(&[], |run| assert_left_alone(&run, &[service(json!({"clusterIP": "None"}))]));
+    Running::test(&[], |run| {
+        assert_left_alone(&run, &[service(json!({"clusterIP": "None"}))])
+    });
 }
 
 #[test]
 fn someone_elses_endpoints_are_not_rewritten() {
     let endpoints = json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "shop"}, "subsets": [{"addresses": [{"ip": "10.77.9.9"}]}]});
-    Running::test(&[], |run| assert_left_alone(&run, &[service(json!({})), endpoints]));
+    Running::test(&[], |run| {
+        assert_left_alone(&run, &[service(json!({})), endpoints])
+    });
 }
 
 #[test]
 fn someone_elses_service_without_pods_is_only_a_clash() {
-    Running::test(&[], |run| assert_left_alone(&run, &[service(json!({"selector": {"app": "none"}}))]));
+    Running::test(&[], |run| {
+        assert_left_alone(&run, &[service(json!({"selector": {"app": "none"}}))])
+    });
 }
 
 #[test]
@@ -100,7 +125,8 @@ fn someone_elses_ingress_is_not_deleted() {
     Running::test(&[], |run| {
         let ingress = run.stage.cluster.create(&json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "shop"}, "spec": {"rules": [{"host": "a.test"}]}}));
         let before = ingress.get();
-        run.create(json!({"hosts": []})).wait_for_condition("Ready", "True");
+        run.create(json!({"hosts": []}))
+            .wait_for_condition("Ready", "True");
         run.controller.wait_until_quiet();
         assert_eq!(ingress.get(), before);
     });
@@ -116,9 +142,13 @@ fn what_others_add_to_the_ingress_outlasts_our_updates() {
         ingress.patch(additions.clone());
         resource.patch(json!({"spec": {"port": 81}}));
         let updated = ingress.wait("to follow", |now| {
-            now["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"]["number"] == 81
+            now["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"]["number"]
+                == 81
         });
-        assert_eq!(flotilla_e2e::recorded::check_subset(&additions, &updated), Ok(()));
+        assert_eq!(
+            flotilla_e2e::recorded::check_subset(&additions, &updated),
+            Ok(())
+        );
     });
 }
 
@@ -126,7 +156,8 @@ fn what_others_add_to_the_ingress_outlasts_our_updates() {
 fn touching_the_resource_does_not_reset_the_count_of_failures() {
     Running::test(&[], |run| {
         let backend = Backend::http("10.77.2.1:8080");
-        let resource = run.create(json!({"ips": ["10.77.2.1"], "readinessProbe": {"failureThreshold": 3}}));
+        let resource =
+            run.create(json!({"ips": ["10.77.2.1"], "readinessProbe": {"failureThreshold": 3}}));
         run.wait_for(&[("10.77.2.1", true)]);
         backend.answer_status(500);
         let touches = std::cell::Cell::new(0);
@@ -141,16 +172,31 @@ fn touching_the_resource_does_not_reset_the_count_of_failures() {
 fn a_flap_costs_one_write_of_the_slice_and_one_of_the_status() {
     Running::test(&[], |run| {
         let flapping = Backend::http("10.77.1.11:8080");
-        let resource = run.create(json!({"readinessProbe": {"failureThreshold": 1, "timeoutSeconds": 5}}));
+        let resource =
+            run.create(json!({"readinessProbe": {"failureThreshold": 1, "timeoutSeconds": 5}}));
         wait_for_states(&resource, &["10.77.1.10 Ready", "10.77.1.11 Ready"]);
         let before = run.controller.wait_until_quiet().len();
-        for (status, state) in [(503, "10.77.1.11 NotReady HTTP 503"), (200, "10.77.1.11 Ready")] {
+        for (status, state) in [
+            (503, "10.77.1.11 NotReady HTTP 503"),
+            (200, "10.77.1.11 Ready"),
+        ] {
             flapping.answer_status(status);
             wait_for_states(&resource, &["10.77.1.10 Ready", state]);
         }
         let requests = run.controller.wait_until_quiet().split_off(before);
-        let written: Vec<_> = requests.iter().map(|request| request.uri.split(['/', '?']).nth(6).unwrap()).collect();
-        assert_eq!(written, ["endpointslices", "externalservices", "endpointslices", "externalservices"]);
+        let written: Vec<_> = requests
+            .iter()
+            .map(|request| request.uri.split(['/', '?']).nth(6).unwrap())
+            .collect();
+        assert_eq!(
+            written,
+            [
+                "endpointslices",
+                "externalservices",
+                "endpointslices",
+                "externalservices"
+            ]
+        );
     });
 }
 
@@ -158,7 +204,12 @@ fn a_flap_costs_one_write_of_the_slice_and_one_of_the_status() {
 fn the_last_of_four_addresses_can_be_the_only_ready_one() {
     Running::test(&[], |run| {
         run.create(json!({"ips": ["10.77.1.1", "10.77.1.2", "10.77.1.3", "10.77.1.10"]}));
-        run.wait_for(&[("10.77.1.1", false), ("10.77.1.2", false), ("10.77.1.3", false), UP]);
+        run.wait_for(&[
+            ("10.77.1.1", false),
+            ("10.77.1.2", false),
+            ("10.77.1.3", false),
+            UP,
+        ]);
     });
 }
 
@@ -169,7 +220,10 @@ fn probing_goes_on_after_a_body_is_cut_short() {
         let resource = run.create(json!({"ips": ["10.77.2.1"]}));
         wait_for_states(&resource, &["10.77.2.1 Ready"]);
         backend.answer_raw(Some("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf"));
-        wait_for_states(&resource, &["10.77.2.1 NotReady the response was cut short"]);
+        wait_for_states(
+            &resource,
+            &["10.77.2.1 NotReady the response was cut short"],
+        );
         backend.answer_status(200);
         wait_for_states(&resource, &["10.77.2.1 Ready"]);
     });
@@ -183,15 +237,22 @@ fn deleted_children_come_back_with_the_known_state() {
         for kind in [kind::SERVICE, kind::ENDPOINT_SLICE] {
             let uid = run.child(kind).get()["metadata"]["uid"].take();
             run.child(kind).delete();
-            run.child(kind).wait("to come back", |now| now["metadata"]["uid"] != uid);
+            run.child(kind)
+                .wait("to come back", |now| now["metadata"]["uid"] != uid);
         }
         let slice = run.child(kind::ENDPOINT_SLICE).get();
-        assert!(slice["endpoints"][0]["conditions"]["ready"] == true && slice["metadata"]["generation"] == 1);
+        assert!(
+            slice["endpoints"][0]["conditions"]["ready"] == true
+                && slice["metadata"]["generation"] == 1
+        );
 
         for kind in [kind::ENDPOINT_SLICE, kind::ENDPOINTS] {
             run.child(kind).wait_to_exist();
-            run.child(kind).patch(json!({"metadata": {"labels": {"app": null}}}));
-            run.child(kind).wait("to get its label back", |now| now["metadata"]["labels"]["app"] == "shop");
+            run.child(kind)
+                .patch(json!({"metadata": {"labels": {"app": null}}}));
+            run.child(kind).wait("to get its label back", |now| {
+                now["metadata"]["labels"]["app"] == "shop"
+            });
         }
     });
 }

@@ -34,7 +34,13 @@ pub struct Operand {
 impl Operand {
     /// The value that `env` gives a variable, unless that is empty.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        given(&self.env.iter().rfind(|variable| variable.name == name)?.value)
+        given(
+            &self
+                .env
+                .iter()
+                .rfind(|variable| variable.name == name)?
+                .value,
+        )
     }
 }
 

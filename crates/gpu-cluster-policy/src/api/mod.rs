@@ -24,8 +24,15 @@ pub const CLUSTER_POLICY: &Kind =
     &Kind::custom("nvidia.com", "v1", "ClusterPolicy", "clusterpolicies").cluster_scoped();
 
 pub fn crd() -> serde_json::Value {
-    let cause = Column::text("Message", r#".status.conditions[?(@.type=="Error")].message"#);
-    crd::define::<ClusterPolicy>(CLUSTER_POLICY, &[], &[Column::text("Status", ".status.state"), cause])
+    let cause = Column::text(
+        "Message",
+        r#".status.conditions[?(@.type=="Error")].message"#,
+    );
+    crd::define::<ClusterPolicy>(
+        CLUSTER_POLICY,
+        &[],
+        &[Column::text("Status", ".status.state"), cause],
+    )
 }
 
 /// The one policy that is acted on: the oldest, and of equally old ones the first by name.
@@ -152,7 +159,9 @@ impl Spec {
 
     /// Virtual machines cannot be evicted as pods can, so a cluster that has them upgrades its drivers by hand.
     pub fn upgrades_drivers(&self) -> bool {
-        self.has_driver() && self.driver.upgrade_policy.auto_upgrade && !self.sandbox_workloads.enabled
+        self.has_driver()
+            && self.driver.upgrade_policy.auto_upgrade
+            && !self.sandbox_workloads.enabled
     }
 
     pub fn uses_kata(&self) -> bool {

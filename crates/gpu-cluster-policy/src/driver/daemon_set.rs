@@ -66,21 +66,33 @@ impl DriverSet {
 
     /// One that upstream or an earlier release made tells only by its selector.
     pub fn kernel(&self) -> Option<&str> {
-        self.object.annotation(KERNEL).or_else(|| self.pod()["nodeSelector"][facts::KERNEL].as_str())
+        self.object
+            .annotation(KERNEL)
+            .or_else(|| self.pod()["nodeSelector"][facts::KERNEL].as_str())
     }
 
     /// One that upstream made tells only by its image.
     pub fn is_built_for(&self, os: &Os) -> bool {
         let suffix = format!("-{}", os.tag);
-        let has_suffix = || [self.image(), without_minor_version(self.image())].iter().any(|it| it.ends_with(&suffix));
-        self.object.annotation(OS).map_or_else(has_suffix, |tag| tag == os.tag)
+        let has_suffix = || {
+            [self.image(), without_minor_version(self.image())]
+                .iter()
+                .any(|it| it.ends_with(&suffix))
+        };
+        self.object
+            .annotation(OS)
+            .map_or_else(has_suffix, |tag| tag == os.tag)
     }
 
     /// Whether its driver can work on the node, for all that we know.
     pub fn suits(&self, node: &Object) -> bool {
-        let suits_os = |os| self.kind == DriverKind::Vfio || self.is_pinned() || self.is_built_for(&os);
+        let suits_os =
+            |os| self.kind == DriverKind::Vfio || self.is_pinned() || self.is_built_for(&os);
         facts::os(node).is_none_or(suits_os)
-            && self.kernel().zip(node.label(facts::KERNEL)).is_none_or(|(ours, its)| ours == its)
+            && self
+                .kernel()
+                .zip(node.label(facts::KERNEL))
+                .is_none_or(|(ours, its)| ours == its)
     }
 
     /// Whether it selects only the nodes that are assigned to it.
@@ -92,9 +104,9 @@ impl DriverSet {
     pub fn selects(&self, node: &Object) -> bool {
         let required = &self.pod()["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
         let matches = |term| Selector::from_object(term).matches(|key| node.label(key));
-        fields(&self.pod()["nodeSelector"])
-            .all(|(key, value)| key == self.kind.deploy_label() || node.label(key) == value.as_str())
-            && (required.is_null() || items(&required["nodeSelectorTerms"]).any(matches))
+        fields(&self.pod()["nodeSelector"]).all(|(key, value)| {
+            key == self.kind.deploy_label() || node.label(key) == value.as_str()
+        }) && (required.is_null() || items(&required["nodeSelectorTerms"]).any(matches))
     }
 
     /// Whether its deploy label would bring the node a driver that cannot work there.
@@ -111,7 +123,10 @@ impl DriverSet {
 
 /// Older releases of upstream end an image's tag in `rhel9.4`, where the newest has `rhel9`.
 pub fn without_minor_version(image: &str) -> &str {
-    image.rsplit_once('.').filter(|(_, minor)| minor.parse::<u16>().is_ok()).map_or(image, |(rest, _)| rest)
+    image
+        .rsplit_once('.')
+        .filter(|(_, minor)| minor.parse::<u16>().is_ok())
+        .map_or(image, |(rest, _)| rest)
 }
 
 pub fn has_our_gate(gates: &Value) -> bool {

@@ -29,7 +29,9 @@ impl DriverKind {
     }
 
     pub fn of_daemon_set(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| name.starts_with(kind.name()))
+        Self::ALL
+            .into_iter()
+            .find(|kind| name.starts_with(kind.name()))
     }
 
     pub fn deploy_label(self) -> &'static str {
@@ -72,6 +74,8 @@ impl DriverKind {
 
     /// The driver that the node is fenced against, if any.
     pub fn fenced_on(node: &Object) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| node.label(kind.deploy_label()) == Some(FENCED))
+        Self::ALL
+            .into_iter()
+            .find(|kind| node.label(kind.deploy_label()) == Some(FENCED))
     }
 }

@@ -40,32 +40,45 @@ const STEPS: [(Step, &str); 10] = [
 ];
 
 pub fn name(step: Step) -> &'static str {
-    STEPS.iter().find(|(known, _)| *known == step).map_or("", |(_, name)| name)
+    STEPS
+        .iter()
+        .find(|(known, _)| *known == step)
+        .map_or("", |(_, name)| name)
 }
 
 pub fn read(node: &Object, is_unschedulable: bool) -> Record {
-    let step = node
-        .label(STATE)
-        .map(|label| STEPS.iter().find(|(_, name)| *name == label).map_or(Step::Done, |(step, _)| *step));
-    let is_upstreams = step.is_some_and(Step::is_under_way) && node.annotation(WAS_UNSCHEDULABLE).is_none();
+    let step = node.label(STATE).map(|label| {
+        STEPS
+            .iter()
+            .find(|(_, name)| *name == label)
+            .map_or(Step::Done, |(step, _)| *step)
+    });
+    let is_upstreams =
+        step.is_some_and(Step::is_under_way) && node.annotation(WAS_UNSCHEDULABLE).is_none();
     let cordon = match is_unschedulable {
         false => Cordon::None,
         true if is_left_cordoned(node) || is_upstreams => Cordon::Ours,
         true => Cordon::Theirs,
     };
     let seconds = step.and_then(|step| node.annotation(clock(step))?.parse().ok());
-    let failure = node.annotation(FAILURE).and_then(|failure| match failure.split_once(": ")? {
-        ("eviction", cause) => Some(Failure::Eviction(cause.to_owned())),
-        (_, cause) => Some(Failure::Driver(cause.to_owned())),
-    });
+    let failure = node
+        .annotation(FAILURE)
+        .and_then(|failure| match failure.split_once(": ")? {
+            ("eviction", cause) => Some(Failure::Eviction(cause.to_owned())),
+            (_, cause) => Some(Failure::Driver(cause.to_owned())),
+        });
     Record {
         step,
         cordon,
         since: seconds.and_then(|seconds| Timestamp::from_second(seconds).ok()),
         failure,
         is_requested: node.annotation(REQUESTED) == Some("true"),
-        awaits_safe_load: node.annotation(SAFE_LOAD).is_some_and(|value| !value.is_empty()),
-        fence: DriverKind::fenced_on(node).map(|_| Fence { loaded: node.annotation(LOADED).map(str::to_owned) }),
+        awaits_safe_load: node
+            .annotation(SAFE_LOAD)
+            .is_some_and(|value| !value.is_empty()),
+        fence: DriverKind::fenced_on(node).map(|_| Fence {
+            loaded: node.annotation(LOADED).map(str::to_owned),
+        }),
     }
 }
 
@@ -78,8 +91,13 @@ pub struct Placement {
 
 /// A node's taints, with or without that of the fence.
 pub fn taints(present: &[Value], is_fenced: bool) -> Vec<Value> {
-    let others = present.iter().filter(|taint| !driver::taints::is_fence(taint)).cloned();
-    others.chain(is_fenced.then(driver::taints::fence)).collect()
+    let others = present
+        .iter()
+        .filter(|taint| !driver::taints::is_fence(taint))
+        .cloned();
+    others
+        .chain(is_fenced.then(driver::taints::fence))
+        .collect()
 }
 
 /// The merge patch that stores `record`.
@@ -104,7 +122,10 @@ pub fn write(record: &Record, Placement { mut labels, taints }: Placement) -> Va
         STEP_SINCE: null,
     });
     annotations[clock(step)] = json!(record.since.map(|since| since.as_second().to_string()));
-    for (key, stays) in [(REQUESTED, record.is_requested), (SAFE_LOAD, record.awaits_safe_load)] {
+    for (key, stays) in [
+        (REQUESTED, record.is_requested),
+        (SAFE_LOAD, record.awaits_safe_load),
+    ] {
         if !stays {
             annotations[key] = Value::Null;
         }
@@ -130,10 +151,27 @@ pub fn is_left_in_turn(node: &Object) -> bool {
 pub fn release(node: &Object) -> Value {
     let NodeView { spec, .. } = node.view();
     let is_theirs = spec.unschedulable && !is_left_cordoned(node);
-    let record = Record { cordon: if is_theirs { Cordon::Theirs } else { Cordon::None }, ..Record::default() };
-    let reopened = DriverKind::fenced_on(node).map(|kind| (kind.deploy_label(), Some("true".to_owned())));
-    let labels = reopened.into_iter().chain([(driver::ASSIGNED, None)]).collect();
-    write(&record, Placement { labels, taints: Some(taints(&spec.taints, false)) })
+    let record = Record {
+        cordon: if is_theirs {
+            Cordon::Theirs
+        } else {
+            Cordon::None
+        },
+        ..Record::default()
+    };
+    let reopened =
+        DriverKind::fenced_on(node).map(|kind| (kind.deploy_label(), Some("true".to_owned())));
+    let labels = reopened
+        .into_iter()
+        .chain([(driver::ASSIGNED, None)])
+        .collect();
+    write(
+        &record,
+        Placement {
+            labels,
+            taints: Some(taints(&spec.taints, false)),
+        },
+    )
 }
 
 /// The annotation that holds the start of a step, in Unix seconds.

@@ -27,8 +27,13 @@ pub struct DriverNode {
 
 impl DriverNode {
     pub fn new(object: &Arc<Object>, spec: &Spec, drivers: &Drivers) -> Self {
-        let NodeView { spec: node_spec, status } = object.view();
-        let has_gpu = facts::is_gpu_node(object) || facts::has_gpu_hardware(object) || !facts::has_nfd_labels(object);
+        let NodeView {
+            spec: node_spec,
+            status,
+        } = object.view();
+        let has_gpu = facts::is_gpu_node(object)
+            || facts::has_gpu_hardware(object)
+            || !facts::has_nfd_labels(object);
         let wanted = DriverKind::for_node(object, spec);
         // Beside the right label, one that has brought no pod is only a stray.
         let is_outgoing = |kind: &DriverKind| {
@@ -36,7 +41,9 @@ impl DriverNode {
                 && kind.is_on(object)
                 && (!wanted.is_on(object) || drivers.on(*kind, object.name()).is_some())
         };
-        let kind = DriverKind::fenced_on(object).or(DriverKind::ALL.into_iter().find(is_outgoing)).unwrap_or(wanted);
+        let kind = DriverKind::fenced_on(object)
+            .or(DriverKind::ALL.into_iter().find(is_outgoing))
+            .unwrap_or(wanted);
         let mut node = Self {
             object: object.clone(),
             kind,
@@ -63,7 +70,9 @@ impl DriverNode {
 
     /// Whether a pod with these tolerations would be taken off the node.
     pub fn expels(&self, tolerations: &Value) -> bool {
-        self.taints.iter().any(|taint| taints::expels(taint, tolerations))
+        self.taints
+            .iter()
+            .any(|taint| taints::expels(taint, tolerations))
     }
 
     fn find_daemon_set(&self, drivers: &Drivers) -> Option<String> {
@@ -76,11 +85,25 @@ impl DriverNode {
         }
         // Such a DaemonSet may have made a pod that we have yet to see.
         let covers = |set: &&DriverSet| {
-            !set.is_narrowed() && set.selects(&self.object) && !self.expels(&set.pod()["tolerations"])
+            !set.is_narrowed()
+                && set.selects(&self.object)
+                && !self.expels(&set.pod()["tolerations"])
         };
-        let covering = || drivers.sets(self.kind).filter(covers).min_by_key(|set| set.is_retired());
-        let assigned = self.label().and_then(|label| drivers.set(label)).filter(|set| set.kind == self.kind);
-        let live = assigned.or_else(covering).map(|set| set.assignment.as_str());
-        live.or(self.label()).or(pod.map(|pod| pod.assignment.as_str())).map(str::to_owned)
+        let covering = || {
+            drivers
+                .sets(self.kind)
+                .filter(covers)
+                .min_by_key(|set| set.is_retired())
+        };
+        let assigned = self
+            .label()
+            .and_then(|label| drivers.set(label))
+            .filter(|set| set.kind == self.kind);
+        let live = assigned
+            .or_else(covering)
+            .map(|set| set.assignment.as_str());
+        live.or(self.label())
+            .or(pod.map(|pod| pod.assignment.as_str()))
+            .map(str::to_owned)
     }
 }

@@ -7,8 +7,14 @@ use serde_json::{Value, json};
 const FENCE: &str = "flotilla.dev/driver-upgrade";
 
 /// The taints of Kubernetes' own that it lets every DaemonSet tolerate.
-const ALWAYS_TOLERATED: [&str; 6] =
-    ["not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
+const ALWAYS_TOLERATED: [&str; 6] = [
+    "not-ready",
+    "unreachable",
+    "disk-pressure",
+    "memory-pressure",
+    "pid-pressure",
+    "unschedulable",
+];
 
 pub fn fence() -> Value {
     json!({"key": FENCE, "effect": "NoSchedule"})
@@ -27,14 +33,17 @@ pub fn tolerates(toleration: &Value, taint: &Value) -> bool {
     let allows = |field: &str| ["", text(&taint[field])].contains(&text(&toleration[field]));
     allows("key")
         && allows("effect")
-        && (toleration["operator"] == "Exists" || text(&toleration["value"]) == text(&taint["value"]))
+        && (toleration["operator"] == "Exists"
+            || text(&toleration["value"]) == text(&taint["value"]))
 }
 
 /// A pod that was there before a taint may stay, but its DaemonSet would not replace it.
 pub fn repels(taint: &Value, tolerations: &Value) -> bool {
     taint["effect"] != "PreferNoSchedule"
         && !is_fence(taint)
-        && !text(&taint["key"]).strip_prefix("node.kubernetes.io/").is_some_and(|key| ALWAYS_TOLERATED.contains(&key))
+        && !text(&taint["key"])
+            .strip_prefix("node.kubernetes.io/")
+            .is_some_and(|key| ALWAYS_TOLERATED.contains(&key))
         && !items(tolerations).any(|toleration| tolerates(toleration, taint))
 }
 

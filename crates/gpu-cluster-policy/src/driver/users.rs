@@ -66,7 +66,9 @@ struct Variable {
 impl Container {
     /// `None` if its spec leaves that to its image, and CUDA's images ask for every GPU.
     fn sees_devices(&self) -> Option<bool> {
-        self.env.last().map(|variable| !matches!(variable.value.as_deref(), Some("" | "void" | "none")))
+        self.env
+            .last()
+            .map(|variable| !matches!(variable.value.as_deref(), Some("" | "void" | "none")))
     }
 }
 
@@ -81,7 +83,9 @@ pub fn has_gpu(pod: &Object, driver: DriverKind, runtime: &NvidiaRuntime<'_>) ->
         name.is_some_and(|name| is_machine || name.starts_with("gpu") || name.starts_with("mig-"))
     };
     let has_by_runtime = |container: &Container| match spec.runtime_class_name.as_deref() {
-        Some(class) if ["nvidia", "nvidia-cdi", "nvidia-legacy", runtime.class].contains(&class) => {
+        Some(class)
+            if ["nvidia", "nvidia-cdi", "nvidia-legacy", runtime.class].contains(&class) =>
+        {
             container.sees_devices() != Some(false)
         }
         Some(_) => false,

@@ -35,14 +35,31 @@ const CONTAINER: &[&str] = &[
     "node-status-exporter",
     "operator-validator",
 ];
-const PASSTHROUGH: &[&str] = &["cc-manager", "client", "kata-manager", "sandbox-validator", "vfio-manager"];
-const VGPU: &[&str] =
-    &["cc-manager", "client", KUBEVIRT_PLUGIN, "sandbox-validator", "vgpu-device-manager", "vgpu-manager"];
+const PASSTHROUGH: &[&str] = &[
+    "cc-manager",
+    "client",
+    "kata-manager",
+    "sandbox-validator",
+    "vfio-manager",
+];
+const VGPU: &[&str] = &[
+    "cc-manager",
+    "client",
+    KUBEVIRT_PLUGIN,
+    "sandbox-validator",
+    "vgpu-device-manager",
+    "vgpu-manager",
+];
 const KUBEVIRT_PLUGIN: &str = "sandbox-device-plugin";
 const KATA_PLUGIN: &str = "kata-sandbox-device-plugin";
 const MIG_MANAGER: &str = "mig-manager";
 /// Those of upstream's other APIs. We only remove them.
-const OTHERS: &[&str] = &["dcgm-dra", "dcgm-exporter-dra", "dra-driver", "dra-validator"];
+const OTHERS: &[&str] = &[
+    "dcgm-dra",
+    "dcgm-exporter-dra",
+    "dra-driver",
+    "dra-validator",
+];
 
 #[derive(Default)]
 pub struct NodePlanner {
@@ -55,13 +72,22 @@ impl Planner for NodePlanner {
     type Resource = IgnoredAny;
 
     fn declare(&self) -> Declaration {
-        let inputs =
-            [Watch::fields(CLUSTER_POLICY, &["spec"]), Watch::fields(kind::DAEMON_SET, &["spec.template", "status"])];
+        let inputs = [
+            Watch::fields(CLUSTER_POLICY, &["spec"]),
+            Watch::fields(kind::DAEMON_SET, &["spec.template", "status"]),
+        ];
         let declaration = Declaration::for_foreign(facts::watch()).index(kind::NODE, |node| {
             let has_gpu = facts::is_gpu_node(node) || facts::has_gpu_hardware(node);
-            Vec::from_iter(Runtime::of(node).filter(|_| has_gpu).map(|runtime| runtime.name().to_owned()))
+            Vec::from_iter(
+                Runtime::of(node)
+                    .filter(|_| has_gpu)
+                    .map(|runtime| runtime.name().to_owned()),
+            )
         });
-        inputs.into_iter().chain(support::watches()).fold(declaration, Declaration::watches)
+        inputs
+            .into_iter()
+            .chain(support::watches())
+            .fold(declaration, Declaration::watches)
     }
 
     fn plan(&self, _: &IgnoredAny, context: &Context<'_>) -> Result<Plan, Problem> {
@@ -72,23 +98,36 @@ impl Planner for NodePlanner {
             Ok(None) if marks::is_left_in_turn(node) || node.label(ASSIGNED).is_some() => {
                 // Its policy was deleted in mid-upgrade. A driver that is still there was orphaned or restored, and the
                 // next policy goes on with the upgrade.
-                if context.list(kind::DAEMON_SET)?.iter().all(|it| DriverKind::of_daemon_set(it.name()).is_none()) {
+                if context
+                    .list(kind::DAEMON_SET)?
+                    .iter()
+                    .all(|it| DriverKind::of_daemon_set(it.name()).is_none())
+                {
                     plan.patch(node, &marks::release(node));
                 }
                 return Ok(plan);
             }
-            Ok(Some(policy)) if !policy.is_paused() => policy.decode().ok().map(|ClusterPolicy { spec, .. }| spec),
+            Ok(Some(policy)) if !policy.is_paused() => {
+                policy.decode().ok().map(|ClusterPolicy { spec, .. }| spec)
+            }
             _ => None,
         };
-        let Some(spec) = spec.filter(|spec| support::check(spec, &self.default_images, context).is_ok()) else {
+        let Some(spec) =
+            spec.filter(|spec| support::check(spec, &self.default_images, context).is_ok())
+        else {
             return Ok(plan);
         };
 
         let mut metadata = json!({"annotations": {LABEL_LOST_AT: null}});
-        let mut labels = if facts::declines_operands(node) { without_operands(node) } else { json!({}) };
+        let mut labels = if facts::declines_operands(node) {
+            without_operands(node)
+        } else {
+            json!({})
+        };
         if facts::has_gpu_hardware(node) {
             labels = gpu_labels(node, &spec, context)?;
-            metadata["annotations"][UPGRADE_ENABLED] = json!(spec.upgrades_drivers().then_some("true"));
+            metadata["annotations"][UPGRADE_ENABLED] =
+                json!(spec.upgrades_drivers().then_some("true"));
         } else if !facts::has_nfd_labels(node) {
             // Unknown is not absent, however long it lasts.
         } else if let Some((lost_at, until)) = self.grace_of(node, context.now()) {
@@ -110,7 +149,10 @@ impl NodePlanner {
     /// When a GPU node's grace began and when it ends, while it lasts. NFD can miss a device for a moment, and that
     /// must not unload a driver.
     fn grace_of(&self, node: &Object, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
-        let lost_at = node.annotation(LABEL_LOST_AT).and_then(|time| time.parse().ok()).unwrap_or(now);
+        let lost_at = node
+            .annotation(LABEL_LOST_AT)
+            .and_then(|time| time.parse().ok())
+            .unwrap_or(now);
         let until = lost_at.checked_add(self.grace).ok()?;
         (facts::is_gpu_node(node) && now < until).then_some((lost_at, until))
     }
@@ -119,10 +161,28 @@ impl NodePlanner {
 /// A merge patch that removes the labels which select an operand. A value other than `true` is someone's opt-out, and
 /// stays.
 fn without_operands(node: &Object) -> Value {
-    let managed = [CONTAINER, PASSTHROUGH, VGPU, &[KATA_PLUGIN, MIG_MANAGER], OTHERS].into_iter().flatten();
-    let is_drivers = |key: &str| DriverKind::ALL.iter().any(|kind| kind.deploy_label() == key);
-    let goes = |key: &String| node.label(key) == Some("true") && (facts::declines_operands(node) || !is_drivers(key));
-    managed.map(|operand| format!("{DEPLOY}{operand}")).filter(goes).map(|key| (key, Value::Null)).collect()
+    let managed = [
+        CONTAINER,
+        PASSTHROUGH,
+        VGPU,
+        &[KATA_PLUGIN, MIG_MANAGER],
+        OTHERS,
+    ]
+    .into_iter()
+    .flatten();
+    let is_drivers = |key: &str| {
+        DriverKind::ALL
+            .iter()
+            .any(|kind| kind.deploy_label() == key)
+    };
+    let goes = |key: &String| {
+        node.label(key) == Some("true") && (facts::declines_operands(node) || !is_drivers(key))
+    };
+    managed
+        .map(|operand| format!("{DEPLOY}{operand}"))
+        .filter(goes)
+        .map(|key| (key, Value::Null))
+        .collect()
 }
 
 fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value, Problem> {
@@ -140,7 +200,10 @@ fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value
     if is_mig_capable
         && set(MIG_CONFIG).is_none()
         && mig.operand.enabled != Some(false)
-        && mig.config.as_ref().is_some_and(|config| config.default == ALL_DISABLED)
+        && mig
+            .config
+            .as_ref()
+            .is_some_and(|config| config.default == ALL_DISABLED)
     {
         labels[MIG_CONFIG] = ALL_DISABLED.into();
     }
@@ -155,9 +218,15 @@ fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value
     let workload = Workload::of(node, spec);
     let operands = match workload {
         Workload::Container => CONTAINER.to_vec(),
-        Workload::Passthrough => {
-            [PASSTHROUGH, &[if spec.uses_kata() { KATA_PLUGIN } else { KUBEVIRT_PLUGIN }]].concat()
-        }
+        Workload::Passthrough => [
+            PASSTHROUGH,
+            &[if spec.uses_kata() {
+                KATA_PLUGIN
+            } else {
+                KUBEVIRT_PLUGIN
+            }],
+        ]
+        .concat(),
         Workload::Vgpu => VGPU.to_vec(),
     };
     // Any value that is there stays: users write `false`, and operands such things as `paused-for-driver-upgrade`.
@@ -169,9 +238,15 @@ fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value
         labels[&key] = json!(node.label(&key).or(is_mig_capable.then_some("true")));
     }
     let key = driver.deploy_label();
-    if labels[key] == "true" && node.label(key) != Some("true") && awaits_narrowing(node, driver, spec, context)? {
+    if labels[key] == "true"
+        && node.label(key) != Some("true")
+        && awaits_narrowing(node, driver, spec, context)?
+    {
         labels[key] = json!(node.label(key));
-    } else if labels[facts::DEPLOY_DRIVER] == "true" && spec.upgrades_drivers() && node.label(marks::STATE).is_none() {
+    } else if labels[facts::DEPLOY_DRIVER] == "true"
+        && spec.upgrades_drivers()
+        && node.label(marks::STATE).is_none()
+    {
         // Here it costs no write of its own. If the node's driver is outdated, the upgrade sees that anyway.
         labels[marks::STATE] = marks::DONE.into();
     }
@@ -181,18 +256,35 @@ fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value
 /// Whether the toolkit is made for another container runtime than the node's. In a fleet with one runtime, this reads
 /// nothing that changes.
 fn has_another_runtime(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<bool, Problem> {
-    let Some(own) = facts::runtime_to_set_up(node, spec) else { return Ok(false) };
+    let Some(own) = facts::runtime_to_set_up(node, spec) else {
+        return Ok(false);
+    };
     let mut runtimes = BTreeSet::from([own]);
     for other in Runtime::ALL.into_iter().filter(|runtime| *runtime != own) {
         let nodes = context.find(kind::NODE, other.name())?;
-        runtimes.extend(nodes.iter().find_map(|node| facts::runtime_to_set_up(node, spec)));
+        runtimes.extend(
+            nodes
+                .iter()
+                .find_map(|node| facts::runtime_to_set_up(node, spec)),
+        );
     }
-    Ok(runtimes.len() > 1 && choose_runtime(&runtimes, &context.list_specs(kind::DAEMON_SET)?) != own)
+    Ok(runtimes.len() > 1
+        && choose_runtime(&runtimes, &context.list_specs(kind::DAEMON_SET)?) != own)
 }
 
 /// Whether the driver's label would bring this node the driver for another OS. Only a node that lacks the label asks,
 /// so the others are not planned again whenever a DaemonSet changes.
-fn awaits_narrowing(node: &Object, driver: DriverKind, spec: &Spec, context: &Context<'_>) -> Result<bool, Problem> {
+fn awaits_narrowing(
+    node: &Object,
+    driver: DriverKind,
+    spec: &Spec,
+    context: &Context<'_>,
+) -> Result<bool, Problem> {
     let would_misplace = |set: DriverSet| set.kind == driver && set.would_misplace(node);
-    Ok(driver.is_enabled(spec) && context.list(kind::DAEMON_SET)?.iter().filter_map(DriverSet::new).any(would_misplace))
+    Ok(driver.is_enabled(spec)
+        && context
+            .list(kind::DAEMON_SET)?
+            .iter()
+            .filter_map(DriverSet::new)
+            .any(would_misplace))
 }

@@ -13,7 +13,9 @@ pub trait Cluster {
 
 impl Cluster for Context<'_> {
     fn find(&self, watch: Watch, name: &str) -> Result<Option<Arc<Object>>, Problem> {
-        Ok(self.watch(watch.field_selector(format!("metadata.name={name}")))?.pop())
+        Ok(self
+            .watch(watch.field_selector(format!("metadata.name={name}")))?
+            .pop())
     }
 
     fn child(&self, kind: &'static Kind, name: &str) -> Result<Option<Arc<Object>>, Problem> {

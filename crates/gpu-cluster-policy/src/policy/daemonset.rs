@@ -29,8 +29,15 @@ pub fn manifest<'a>(
     let cannot_run_newest = daemon_set.cannot_run_newest;
     let mut manifest = daemon_set.manifest(name, setup)?;
     if let Some(live) = live {
-        let newest = Setup { release: Release::NEWEST, ..*setup };
-        let as_newest = || build(&newest).and_then(|it| it.manifest(name, &newest)).ok();
+        let newest = Setup {
+            release: Release::NEWEST,
+            ..*setup
+        };
+        let as_newest = || {
+            build(&newest)
+                .and_then(|it| it.manifest(name, &newest))
+                .ok()
+        };
         keeping::keep_template(&mut manifest, live, cannot_run_newest, as_newest);
     }
     Ok(manifest)
@@ -101,22 +108,38 @@ impl<'a> DaemonSet<'a> {
         host_paths::apply(&mut self.pod, setup)?;
         (self.seal)(&mut self.pod);
 
-        let (app, part_of) = (self.app.unwrap_or(name), self.part_of.map(|value| (PART_OF, value)));
+        let (app, part_of) = (
+            self.app.unwrap_or(name),
+            self.part_of.map(|value| (PART_OF, value)),
+        );
         let selector = strings([(self.selects_by, app)].into_iter().chain(part_of));
         let mut pod_labels = strings(self.labels.iter().copied());
-        pod_labels.extend(common.labels.clone().into_iter().filter(|(key, _)| key != "app" && key != PART_OF));
+        pod_labels.extend(
+            common
+                .labels
+                .clone()
+                .into_iter()
+                .filter(|(key, _)| key != "app" && key != PART_OF),
+        );
         pod_labels.extend(selector.clone());
         self.pod_annotations.extend(common.annotations.clone());
         let pod_annotations = (!self.pod_annotations.is_empty()).then_some(&self.pod_annotations);
         let template = json!({"metadata": {"labels": pod_labels, "annotations": pod_annotations}, "spec": self.pod});
 
-        let mut labels = strings([("app", app)].into_iter().chain(part_of).chain(self.labels.iter().copied()));
+        let mut labels = strings(
+            [("app", app)]
+                .into_iter()
+                .chain(part_of)
+                .chain(self.labels.iter().copied()),
+        );
         labels.extend(common.labels.clone());
         let mut annotations = strings(self.scc.map(|scc| ("openshift.io/scc", scc)));
         annotations.extend(common.annotations.clone());
         annotations.extend(strings(self.os.as_ref().map(|os| (OS, os.tag.as_str()))));
-        annotations
-            .extend(strings([(RUNTIME, setup.fleet.runtime.name()), (TEMPLATE, &template::fingerprint(&template))]));
+        annotations.extend(strings([
+            (RUNTIME, setup.fleet.runtime.name()),
+            (TEMPLATE, &template::fingerprint(&template)),
+        ]));
 
         annotations.insert(release::ANNOTATION.into(), setup.release.to_string());
 
@@ -127,7 +150,11 @@ impl<'a> DaemonSet<'a> {
     }
 
     fn check_args(&self) -> Result<(), Problem> {
-        let flag = self.operand.args.first().filter(|first| first.starts_with('-'));
+        let flag = self
+            .operand
+            .args
+            .first()
+            .filter(|first| first.starts_with('-'));
         self.shell_args.zip(flag).map_or(Ok(()), |(field, flag)| {
             let cause = format_args!(
                 "{flag:?} cannot work, as the first argument is run as a shell script; set the option in env"
@@ -142,7 +169,11 @@ impl<'a> DaemonSet<'a> {
 
     fn finish_pod(&mut self, setup: &Setup<'_>) {
         let (common, operand) = (&setup.spec.daemonsets, self.operand);
-        let secrets = self.pull_secrets().into_iter().map(|name| json!({"name": name})).collect::<Vec<_>>();
+        let secrets = self
+            .pull_secrets()
+            .into_iter()
+            .map(|name| json!({"name": name}))
+            .collect::<Vec<_>>();
         let has_own_args = self.has_own_args();
         let pod = &mut self.pod;
         pod["nodeSelector"][format!("{DEPLOY}{}", self.deploy_label)] = "true".into();
@@ -157,14 +188,16 @@ impl<'a> DaemonSet<'a> {
         if let Some(container) = self.gpu_container {
             pod["runtimeClassName"] = json!(setup.gpu_pod_class());
             if setup.uses_nri() {
-                self.pod_annotations
-                    .insert(format!("nvidia.cdi.k8s.io/container.{container}"), "management.nvidia.com/gpu=all".into());
+                self.pod_annotations.insert(
+                    format!("nvidia.cdi.k8s.io/container.{container}"),
+                    "management.nvidia.com/gpu=all".into(),
+                );
             }
         }
 
         if let Some(resources) = &operand.resources {
-            let own =
-                template::containers_mut(pod).filter(|container| !text(&container["name"]).ends_with("-validation"));
+            let own = template::containers_mut(pod)
+                .filter(|container| !text(&container["name"]).ends_with("-validation"));
             own.for_each(|container| container["resources"] = json!(resources));
         }
 
@@ -179,7 +212,12 @@ impl<'a> DaemonSet<'a> {
 
     fn pull_secrets(&self) -> Vec<&'a str> {
         let mut secrets = Vec::new();
-        for secret in self.helpers.iter().chain([&self.operand]).flat_map(|operand| &operand.image_pull_secrets) {
+        for secret in self
+            .helpers
+            .iter()
+            .chain([&self.operand])
+            .flat_map(|operand| &operand.image_pull_secrets)
+        {
             if !secrets.contains(&secret.as_str()) {
                 secrets.push(secret.as_str());
             }

@@ -14,7 +14,9 @@ use super::rollout::{self, Pods, Rollout};
 use super::setup::Setup;
 use super::transition::Transition;
 use crate::driver::users::NvidiaRuntime;
-use crate::driver::{ASSIGNED, DriverKind, DriverNode, DriverSet, Drivers, KERNEL, Layout, Target, assignment, marks};
+use crate::driver::{
+    ASSIGNED, DriverKind, DriverNode, DriverSet, Drivers, KERNEL, Layout, Target, assignment, marks,
+};
 use crate::{facts, upgrade};
 
 /// What a driver's state is to do. The DaemonSets that it does not apply have been seen to.
@@ -28,8 +30,17 @@ pub struct Outcome {
 pub type Outcomes = BTreeMap<DriverKind, Outcome>;
 
 /// Under a policy that is not valid, no DaemonSet changes, no upgrade starts, and those under way end as soon as they can.
-pub fn plan(setup: &Setup<'_>, is_valid: bool, context: &Context<'_>, plan: &mut Plan) -> Result<Outcomes, Problem> {
-    let mut sets: Vec<DriverSet> = context.children(kind::DAEMON_SET)?.iter().filter_map(DriverSet::new).collect();
+pub fn plan(
+    setup: &Setup<'_>,
+    is_valid: bool,
+    context: &Context<'_>,
+    plan: &mut Plan,
+) -> Result<Outcomes, Problem> {
+    let mut sets: Vec<DriverSet> = context
+        .children(kind::DAEMON_SET)?
+        .iter()
+        .filter_map(DriverSet::new)
+        .collect();
     if !setup.release.restart_keeps_driver() {
         // A template that an earlier release of ours made has a digest, which these images ignore.
         sets.iter_mut().for_each(|set| set.digest = None);
@@ -37,14 +48,26 @@ pub fn plan(setup: &Setup<'_>, is_valid: bool, context: &Context<'_>, plan: &mut
     let drivers = Drivers::read(sets, setup.namespace, context)?;
     let nodes = context.list(kind::NODE)?;
     let nodes = nodes.iter().filter(|node| is_concerned(node));
-    let nodes: Vec<DriverNode> = nodes.map(|node| DriverNode::new(node, setup.spec, &drivers)).collect();
+    let nodes: Vec<DriverNode> = nodes
+        .map(|node| DriverNode::new(node, setup.spec, &drivers))
+        .collect();
 
     let transitions = DriverKind::ALL.map(|kind| {
         let own: Vec<&DriverNode> = nodes.iter().filter(|node| node.kind == kind).collect();
-        let wanted = if is_valid { wanted(kind, setup, &drivers, &own)? } else { None };
-        Ok::<_, Problem>(wanted.map(|wanted| Transition::new(kind, wanted, &drivers, &own, context)))
+        let wanted = if is_valid {
+            wanted(kind, setup, &drivers, &own)?
+        } else {
+            None
+        };
+        Ok::<_, Problem>(
+            wanted.map(|wanted| Transition::new(kind, wanted, &drivers, &own, context)),
+        )
     });
-    if let Some(listing) = transitions.iter().filter_map(|it| it.as_ref().err()).find(|it| it.class == Class::Stale) {
+    if let Some(listing) = transitions
+        .iter()
+        .filter_map(|it| it.as_ref().err())
+        .find(|it| it.class == Class::Stale)
+    {
         return Err(listing.clone());
     }
     let undecided = Layout::default();
@@ -53,34 +76,64 @@ pub fn plan(setup: &Setup<'_>, is_valid: bool, context: &Context<'_>, plan: &mut
         is_valid,
         namespace: setup.namespace,
         tolerations: setup.tolerations(),
-        runtime: NvidiaRuntime { class: setup.runtime_class(), is_default: setup.has_default_runtime() },
+        runtime: NvidiaRuntime {
+            class: setup.runtime_class(),
+            is_default: setup.has_default_runtime(),
+        },
         drivers: &drivers,
         nodes: &nodes,
-        layouts: transitions.each_ref().map(|it| it.iter().flatten().next().map_or(&undecided, |it| &it.layout)),
+        layouts: transitions.each_ref().map(|it| {
+            it.iter()
+                .flatten()
+                .next()
+                .map_or(&undecided, |it| &it.layout)
+        }),
     };
     let mut progress = upgrade::plan(&input, context, plan)?;
 
     let outcome = |(kind, transition): (DriverKind, Result<Option<Transition<'_>>, Problem>)| {
         let upgrade = progress.obstacles.remove(&kind);
-        let is_leaving = !kind.is_enabled(setup.spec) && (upgrade.is_some() || drivers.sets(kind).next().is_some());
+        let is_leaving = !kind.is_enabled(setup.spec)
+            && (upgrade.is_some() || drivers.sets(kind).next().is_some());
         let (manifests, rollout) = match transition {
             Ok(Some(transition)) => {
                 let rollout = rollout_of(&transition, upgrade, &drivers, context);
                 (transition.carry_out(&progress.held, plan), Ok(rollout))
             }
             nothing_to_build => {
-                drivers.sets(kind).for_each(|set| Transition::leave(set, plan));
-                (Vec::new(), nothing_to_build.map(|_| Rollout { pods: None, obstacle: upgrade }))
+                drivers
+                    .sets(kind)
+                    .for_each(|set| Transition::leave(set, plan));
+                (
+                    Vec::new(),
+                    nothing_to_build.map(|_| Rollout {
+                        pods: None,
+                        obstacle: upgrade,
+                    }),
+                )
             }
         };
-        (kind, Outcome { manifests, rollout, is_leaving })
+        (
+            kind,
+            Outcome {
+                manifests,
+                rollout,
+                is_leaving,
+            },
+        )
     };
-    Ok(DriverKind::ALL.into_iter().zip(transitions).map(outcome).collect())
+    Ok(DriverKind::ALL
+        .into_iter()
+        .zip(transitions)
+        .map(outcome)
+        .collect())
 }
 
 fn is_concerned(node: &Object) -> bool {
     let has_label = |key| node.label(key).is_some();
-    DriverKind::ALL.iter().any(|kind| has_label(kind.deploy_label()))
+    DriverKind::ALL
+        .iter()
+        .any(|kind| has_label(kind.deploy_label()))
         || has_label(marks::STATE)
         || has_label(ASSIGNED)
         || marks::is_left_in_turn(node)
@@ -90,7 +143,9 @@ fn is_concerned(node: &Object) -> bool {
 /// second driver beside it. To ask for each by the name that it has is to adopt it.
 pub fn adopt_orphans(context: &Context<'_>) -> Result<(), Problem> {
     let daemon_sets = context.list(kind::DAEMON_SET)?;
-    let drivers = daemon_sets.iter().filter(|it| DriverKind::of_daemon_set(it.name()).is_some());
+    let drivers = daemon_sets
+        .iter()
+        .filter(|it| DriverKind::of_daemon_set(it.name()).is_some());
     let mut orphans = drivers.filter(|it| !it.is_owned_by(context.resource()));
     orphans.try_for_each(|orphan| context.child(kind::DAEMON_SET, orphan.name()).map(drop))
 }
@@ -102,32 +157,65 @@ fn wanted(
     drivers: &Drivers,
     nodes: &[&DriverNode],
 ) -> Result<Option<Wanted>, Problem> {
-    let mut wanted = Wanted { tolerations: setup.tolerations(), ..Wanted::default() };
+    let mut wanted = Wanted {
+        tolerations: setup.tolerations(),
+        ..Wanted::default()
+    };
     if !kind.is_enabled(setup.spec) {
-        wanted.targets.extend(nodes.iter().map(|node| (node.name().to_owned(), Target::Nowhere)));
+        wanted.targets.extend(
+            nodes
+                .iter()
+                .map(|node| (node.name().to_owned(), Target::Nowhere)),
+        );
         return Ok(Some(wanted));
     }
     // The first DaemonSet would start a driver on a node that is about to lose a stale label.
-    let is_stale = |node: &&DriverNode| kind.is_on(&node.object) && facts::is_losing_gpu(&node.object);
-    if setup.fleet.nodes.is_empty() || (drivers.sets(kind).next().is_none() && nodes.iter().any(is_stale)) {
+    let is_stale =
+        |node: &&DriverNode| kind.is_on(&node.object) && facts::is_losing_gpu(&node.object);
+    if setup.fleet.nodes.is_empty()
+        || (drivers.sets(kind).next().is_none() && nodes.iter().any(is_stale))
+    {
         return Ok(None);
     }
     let live = |name: &str| drivers.set(&assignment(name)).map(|set| &*set.object);
     let mut serve = |manifest: Value, name: &str, members: &[&str]| {
-        wanted.targets.extend(members.iter().map(|node| ((*node).to_owned(), Target::DaemonSet(assignment(name)))));
+        wanted.targets.extend(
+            members
+                .iter()
+                .map(|node| ((*node).to_owned(), Target::DaemonSet(assignment(name)))),
+        );
         wanted.manifests.push(manifest);
     };
     if kind == DriverKind::Vfio {
-        let manifest = daemonset::manifest(kind.name(), setup, live(kind.name()), vfio_manager::daemon_set)?;
-        serve(manifest, kind.name(), &nodes.iter().map(|node| node.name()).collect::<Vec<_>>());
+        let manifest = daemonset::manifest(
+            kind.name(),
+            setup,
+            live(kind.name()),
+            vfio_manager::daemon_set,
+        )?;
+        serve(
+            manifest,
+            kind.name(),
+            &nodes.iter().map(|node| node.name()).collect::<Vec<_>>(),
+        );
         return Ok(Some(wanted));
     }
 
-    let Pools { pools, is_divided, unlabelled } = pools::divide(kind, setup, drivers, nodes)?;
-    let build = if kind == DriverKind::Gpu { driver::daemon_set } else { vgpu_manager::daemon_set };
+    let Pools {
+        pools,
+        is_divided,
+        unlabelled,
+    } = pools::divide(kind, setup, drivers, nodes)?;
+    let build = if kind == DriverKind::Gpu {
+        driver::daemon_set
+    } else {
+        vgpu_manager::daemon_set
+    };
     let mut misfit = None;
     for pool in &pools {
-        match daemonset::manifest(&pool.name, setup, live(&pool.name), |setup| build(setup, pool)) {
+        match daemonset::manifest(&pool.name, setup, live(&pool.name), |setup| {
+            build(setup, pool)
+        }) {
             Ok(mut manifest) => {
                 manifest["metadata"]["annotations"][KERNEL] = pool.kernel.clone().into();
                 serve(manifest, &pool.name, &pool.nodes);
@@ -142,7 +230,11 @@ fn wanted(
     if let Some(problem) = misfit.take_if(|_| wanted.manifests.is_empty()) {
         return Err(problem);
     }
-    Ok(Some(Wanted { is_divided, fault: misfit.or_else(|| pools::lack_of_labels(&unlabelled)), ..wanted }))
+    Ok(Some(Wanted {
+        is_divided,
+        fault: misfit.or_else(|| pools::lack_of_labels(&unlabelled)),
+        ..wanted
+    }))
 }
 
 fn rollout_of(
@@ -155,18 +247,33 @@ fn rollout_of(
     for set in transition.wanted_sets() {
         let counted = Pods::of(&set.object);
         is_complete &= counted.ready >= counted.desired;
-        pods = pods + Pods { updated: drivers.current_pods(set), ..counted };
+        pods = pods
+            + Pods {
+                updated: drivers.current_pods(set),
+                ..counted
+            };
     }
     // A DaemonSet's status is current for its spec, and may yet lack a node that has only just been labelled.
     is_complete &= pods.desired >= transition.assigned;
-    let refusal = transition.wanted_sets().find_map(|set| rollout::check_admission(&set.object, context).err());
-    let obstacle = refusal.or(transition.fault.clone()).or(upgrade).or_else(|| transition.awaited());
-    Rollout { pods: Some(pods), obstacle: obstacle.or_else(|| (!is_complete).then(|| pods.shortfall())) }
+    let refusal = transition
+        .wanted_sets()
+        .find_map(|set| rollout::check_admission(&set.object, context).err());
+    let obstacle = refusal
+        .or(transition.fault.clone())
+        .or(upgrade)
+        .or_else(|| transition.awaited());
+    Rollout {
+        pods: Some(pods),
+        obstacle: obstacle.or_else(|| (!is_complete).then(|| pods.shortfall())),
+    }
 }
 
 /// The pods that run while a state is broken.
 pub fn running_pods(kind: DriverKind, context: &Context<'_>) -> Option<Pods> {
     let children = context.children(kind::DAEMON_SET).ok()?;
-    let own = children.iter().filter(|it| DriverKind::of_daemon_set(it.name()) == Some(kind));
-    own.map(|daemon_set| Pods::of(daemon_set)).reduce(std::ops::Add::add)
+    let own = children
+        .iter()
+        .filter(|it| DriverKind::of_daemon_set(it.name()) == Some(kind));
+    own.map(|daemon_set| Pods::of(daemon_set))
+        .reduce(std::ops::Add::add)
 }

@@ -40,8 +40,13 @@ impl GpuNode {
 
 impl Fleet {
     pub fn survey(all: &[Arc<Object>], spec: &Spec, daemon_sets: &[Arc<Object>]) -> Self {
-        let with_gpu = || all.iter().filter(|node| facts::is_gpu_node(node) || facts::has_gpu_hardware(node));
-        let mut runtimes: BTreeSet<Runtime> = with_gpu().filter_map(|it| facts::runtime_to_set_up(it, spec)).collect();
+        let with_gpu = || {
+            all.iter()
+                .filter(|node| facts::is_gpu_node(node) || facts::has_gpu_hardware(node))
+        };
+        let mut runtimes: BTreeSet<Runtime> = with_gpu()
+            .filter_map(|it| facts::runtime_to_set_up(it, spec))
+            .collect();
         let is_mixed = runtimes.len() > 1;
         if runtimes.is_empty() {
             runtimes.extend(with_gpu().filter_map(|node| Runtime::of(node)));
@@ -49,10 +54,13 @@ impl Fleet {
         let runtime = choose_runtime(&runtimes, daemon_sets);
 
         let describe = |node: &Arc<Object>| {
-            let other_runtime =
-                is_mixed.then(|| facts::runtime_to_set_up(node, spec)).flatten().filter(|it| *it != runtime);
+            let other_runtime = is_mixed
+                .then(|| facts::runtime_to_set_up(node, spec))
+                .flatten()
+                .filter(|it| *it != runtime);
             let takes = |kind: &DriverKind| {
-                facts::accepts(node, kind.deploy_label()) && (other_runtime.is_none() || kind.is_on(node))
+                facts::accepts(node, kind.deploy_label())
+                    && (other_runtime.is_none() || kind.is_on(node))
             };
             GpuNode {
                 object: node.clone(),
@@ -84,12 +92,22 @@ impl Fleet {
         if systems.is_empty() {
             systems.extend(self.nodes.iter().filter_map(|node| node.os.as_ref()));
         }
-        systems.iter().find(|os| live.is_some_and(|live| live.is_built_for(os))).or(systems.first()).copied()
+        systems
+            .iter()
+            .find(|os| live.is_some_and(|live| live.is_built_for(os)))
+            .or(systems.first())
+            .copied()
     }
 
     /// Names the nodes that get no operands, as the toolkit would set up a runtime that they do not have.
     pub fn left_out(&self) -> Option<Problem> {
-        let describe = |node: &GpuNode| Some(format!("{} ({})", node.object.name(), node.other_runtime?.name()));
+        let describe = |node: &GpuNode| {
+            Some(format!(
+                "{} ({})",
+                node.object.name(),
+                node.other_runtime?.name()
+            ))
+        };
         let nodes: Vec<String> = self.nodes.iter().filter_map(describe).collect();
         let message = format!(
             "the toolkit is made for the container runtime {}, so these nodes are left out: {}; set their runtime up by \
@@ -102,17 +120,25 @@ impl Fleet {
     }
 
     fn systems(&self, workload: Workload) -> impl Iterator<Item = &Os> {
-        self.nodes.iter().filter(move |node| node.workload == workload).filter_map(|node| node.os.as_ref())
+        self.nodes
+            .iter()
+            .filter(move |node| node.workload == workload)
+            .filter_map(|node| node.os.as_ref())
     }
 }
 
 pub fn listed(nodes: &[&str]) -> String {
     match nodes.split_at_checked(MAX_NAMED) {
-        Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
+        Some((named, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", named.join(", "), rest.len())
+        }
         _ => nodes.join(", "),
     }
 }
 
 pub fn no_os_labels() -> Problem {
-    Problem::waiting("NodeLabelsMissing", "no GPU node has NFD's labels system-os_release.ID and VERSION_ID")
+    Problem::waiting(
+        "NodeLabelsMissing",
+        "no GPU node has NFD's labels system-os_release.ID and VERSION_ID",
+    )
 }

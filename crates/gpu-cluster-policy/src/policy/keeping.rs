@@ -31,18 +31,30 @@ pub fn keep_template(
     cannot_run_newest: bool,
     as_newest: impl Fn() -> Option<Value>,
 ) {
-    let has = |manifest: &Value| manifest["metadata"]["annotations"][TEMPLATE].as_str() == live.annotation(TEMPLATE);
-    let stored = live.annotation(KEPT).and_then(|copy| serde_json::from_str::<Value>(copy).ok());
-    let stored =
-        stored.filter(|copy| copy["spec"].is_object() && copy["spec"].get("affinity").is_none_or(Value::is_object));
-    let kept = match (live.annotation(TEMPLATE), live.annotation(release::ANNOTATION)) {
+    let has = |manifest: &Value| {
+        manifest["metadata"]["annotations"][TEMPLATE].as_str() == live.annotation(TEMPLATE)
+    };
+    let stored = live
+        .annotation(KEPT)
+        .and_then(|copy| serde_json::from_str::<Value>(copy).ok());
+    let stored = stored.filter(|copy| {
+        copy["spec"].is_object() && copy["spec"].get("affinity").is_none_or(Value::is_object)
+    });
+    let kept = match (
+        live.annotation(TEMPLATE),
+        live.annotation(release::ANNOTATION),
+    ) {
         (Some(_), Some(_)) => stored.filter(|_| has(manifest)),
         (Some(_), None) if has(manifest) => live.annotation(INHERITED).map(|_| copy_of(live)),
-        (Some(_), None) => (!cannot_run_newest && as_newest().is_some_and(|it| has(&it))).then(|| copy_of(live)),
+        (Some(_), None) => {
+            (!cannot_run_newest && as_newest().is_some_and(|it| has(&it))).then(|| copy_of(live))
+        }
         // Another image shows that the policy was edited after the old operator had stopped.
         (None, _) => stored
             .or_else(|| live.annotation(UPSTREAMS_HASH).map(|_| copy_of(live)))
-            .filter(|copy| has_image(copy, manifest) || as_newest().is_some_and(|it| has_image(copy, &it))),
+            .filter(|copy| {
+                has_image(copy, manifest) || as_newest().is_some_and(|it| has_image(copy, &it))
+            }),
     };
     let Some(mut template) = kept else { return };
     manifest["metadata"]["annotations"][KEPT] = template.to_string().into();
@@ -61,7 +73,10 @@ fn copy_of(live: &Object) -> Value {
     let mut template = live.body()["spec"]["template"].take();
     let placement = PLACEMENT.map(|field| format!("/spec/{field}"));
     // `kubectl rollout restart` owns its annotation, and to put the old value back would restart the pods again.
-    let others = ["/spec/affinity/nodeAffinity", "/metadata/annotations/kubectl.kubernetes.io~1restartedAt"];
+    let others = [
+        "/spec/affinity/nodeAffinity",
+        "/metadata/annotations/kubectl.kubernetes.io~1restartedAt",
+    ];
     for pointer in placement.iter().map(String::as_str).chain(others) {
         template.pointer_mut(pointer).map(Value::take);
     }
@@ -70,8 +85,8 @@ fn copy_of(live: &Object) -> Value {
 }
 
 fn has_image(template: &Value, manifest: &Value) -> bool {
-    let [image, planned] =
-        [template, &manifest["spec"]["template"]].map(|it| text(&it["spec"]["containers"][0]["image"]));
+    let [image, planned] = [template, &manifest["spec"]["template"]]
+        .map(|it| text(&it["spec"]["containers"][0]["image"]));
     let is_built_for_an_os = manifest["metadata"]["annotations"][OS].is_string();
     image == planned || (is_built_for_an_os && without_minor_version(image) == planned)
 }
@@ -88,17 +103,22 @@ impl Kept {
     pub fn of(plan: &Plan, context: &Context<'_>) -> Result<Self, Problem> {
         let (manifests, mut kept) = (plan.manifests(kind::DAEMON_SET), Self::default());
         for live in context.children(kind::DAEMON_SET)? {
-            let is_kept = match manifests.iter().find(|manifest| manifest["metadata"]["name"] == live.name()) {
+            let is_kept = match manifests
+                .iter()
+                .find(|manifest| manifest["metadata"]["name"] == live.name())
+            {
                 Some(manifest) => manifest["metadata"]["annotations"][KEPT].is_string(),
                 None => {
                     live.annotation(KEPT).is_some()
-                        || (live.annotation(TEMPLATE).is_none() && live.annotation(UPSTREAMS_HASH).is_some())
+                        || (live.annotation(TEMPLATE).is_none()
+                            && live.annotation(UPSTREAMS_HASH).is_some())
                 }
             };
             if is_kept {
                 kept.daemon_sets.insert(live.name().to_owned());
                 for name in mounted_config_maps(&live) {
-                    kept.config_maps.extend(context.child(kind::CONFIG_MAP, &name)?.map(|_| name));
+                    kept.config_maps
+                        .extend(context.child(kind::CONFIG_MAP, &name)?.map(|_| name));
                 }
             }
         }
@@ -107,10 +127,16 @@ impl Kept {
 
     pub fn report(&self, context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
         let config_maps = context.children(kind::CONFIG_MAP)?;
-        config_maps.iter().filter(|it| self.config_maps.contains(it.name())).for_each(|it| plan.keep(it));
+        config_maps
+            .iter()
+            .filter(|it| self.config_maps.contains(it.name()))
+            .for_each(|it| plan.keep(it));
         keep_script_of_old_pods(context, plan)?;
         let names = Vec::from_iter(self.daemon_sets.iter().map(String::as_str));
-        plan.set_status("keptDaemonSets", json!((!names.is_empty()).then_some(&names)));
+        plan.set_status(
+            "keptDaemonSets",
+            json!((!names.is_empty()).then_some(&names)),
+        );
         if !names.is_empty() {
             plan.note(format!(
                 "these DaemonSets keep their pod templates until an edit reaches them: {}",
@@ -125,9 +151,14 @@ impl Kept {
 /// template for as long as a virtual machine runs, and could not start again without that.
 fn keep_script_of_old_pods(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
     for live in context.children(kind::DAEMON_SET)? {
-        let Some(script) = context.child(kind::CONFIG_MAP, live.name())? else { continue };
+        let Some(script) = context.child(kind::CONFIG_MAP, live.name())? else {
+            continue;
+        };
         let pods = Pods::of(&live);
-        if live.annotation(KEPT).is_some() || !rollout::is_observed(&live) || pods.updated < pods.desired {
+        if live.annotation(KEPT).is_some()
+            || !rollout::is_observed(&live)
+            || pods.updated < pods.desired
+        {
             plan.keep(&script);
         }
     }
@@ -136,8 +167,10 @@ fn keep_script_of_old_pods(context: &Context<'_>, plan: &mut Plan) -> Result<(),
 
 /// The stored copy counts, as the live template may have been edited.
 fn mounted_config_maps(live: &Object) -> Vec<String> {
-    let template =
-        live.annotation(KEPT).and_then(|copy| serde_json::from_str(copy).ok()).unwrap_or_else(|| copy_of(live));
+    let template = live
+        .annotation(KEPT)
+        .and_then(|copy| serde_json::from_str(copy).ok())
+        .unwrap_or_else(|| copy_of(live));
     items(&template["spec"]["volumes"])
         .filter_map(|volume| Some(volume["configMap"]["name"].as_str()?.to_owned()))
         .collect()

@@ -27,7 +27,12 @@ pub fn check(policy: &Object) -> Result<(), Problem> {
         // The size comes first, so that no tree is built of a large section.
         check_limit(&path, json.len(), MAX_SECTION_BYTES, "bytes of JSON")?;
         let section = serde_json::from_str(json).map_err(|error| Problem::invalid(&path, error))?;
-        check_limit(&path, count_checked(&path, &section)?, MAX_SECTION_VALUES, "values")?;
+        check_limit(
+            &path,
+            count_checked(&path, &section)?,
+            MAX_SECTION_VALUES,
+            "values",
+        )?;
     }
     Ok(())
 }
@@ -40,7 +45,9 @@ fn count_checked(path: &str, value: &Value) -> Result<usize, Problem> {
         Value::Object(map) => check_limit(path, map.len(), MAX_ENTRIES, "entries")?,
         _ => {}
     }
-    let in_list = items(value).enumerate().map(|(index, item)| count_checked(&format!("{path}[{index}]"), item));
+    let in_list = items(value)
+        .enumerate()
+        .map(|(index, item)| count_checked(&format!("{path}[{index}]"), item));
     let in_map = fields(value).map(|(key, field)| count_checked(&format!("{path}.{key}"), field));
     in_list.chain(in_map).chain([Ok(1)]).sum()
 }
@@ -49,7 +56,10 @@ fn check_limit(path: &str, count: usize, limit: usize, unit: &str) -> Result<(),
     if count <= limit {
         return Ok(());
     }
-    Err(Problem::invalid(path, format_args!("{count} {unit} are more than the limit of {limit}")))
+    Err(Problem::invalid(
+        path,
+        format_args!("{count} {unit} are more than the limit of {limit}"),
+    ))
 }
 
 #[cfg(test)]
@@ -60,14 +70,21 @@ mod tests {
     use super::*;
 
     fn variables(count: usize, bytes: usize) -> Value {
-        (0..count).map(|n| json!({"name": format!("V{n}"), "value": "x".repeat(bytes)})).collect()
+        (0..count)
+            .map(|n| json!({"name": format!("V{n}"), "value": "x".repeat(bytes)}))
+            .collect()
     }
 
     #[test]
     fn a_policy_at_the_limits_is_served() {
         let spec = json!({"driver": {"env": variables(256, 200)}, "toolkit": {"env": variables(3, 16 << 10)}});
         let plan = preview().plan(&policy(spec)).unwrap();
-        assert!(daemon_set(&plan, "nvidia-driver-daemonset").unwrap().to_string().contains("V255"));
+        assert!(
+            daemon_set(&plan, "nvidia-driver-daemonset")
+                .unwrap()
+                .to_string()
+                .contains("V255")
+        );
     }
 
     #[test]
@@ -75,16 +92,38 @@ mod tests {
         let labels: Value = (0..257).map(|n| (format!("l{n}"), "")).collect();
         let toleration = json!({"key": "a", "operator": "Equal", "value": "b"});
         for (spec, message) in [
-            (json!({"driver": {"env": variables(257, 1)}}), "spec.driver.env: 257 entries"),
-            (json!({"daemonsets": {"labels": labels}}), "spec.daemonsets.labels: 257 entries"),
-            (json!({"gfd": {"env": variables(1, 16_385)}}), "spec.gfd.env[0].value: 16385 bytes"),
-            (json!({"validator": {"env": variables(4, 16 << 10)}}), "of JSON are more than the limit of 65536"),
-            (json!({"daemonsets": {"tolerations": vec![toleration; 256]}}), "values are more than the limit of 1024"),
+            (
+                json!({"driver": {"env": variables(257, 1)}}),
+                "spec.driver.env: 257 entries",
+            ),
+            (
+                json!({"daemonsets": {"labels": labels}}),
+                "spec.daemonsets.labels: 257 entries",
+            ),
+            (
+                json!({"gfd": {"env": variables(1, 16_385)}}),
+                "spec.gfd.env[0].value: 16385 bytes",
+            ),
+            (
+                json!({"validator": {"env": variables(4, 16 << 10)}}),
+                "of JSON are more than the limit of 65536",
+            ),
+            (
+                json!({"daemonsets": {"tolerations": vec![toleration; 256]}}),
+                "values are more than the limit of 1024",
+            ),
         ] {
             let plan = preview().plan(&policy(spec)).unwrap();
-            assert!(plan.health.message().contains(message), "{}", plan.health.message());
+            assert!(
+                plan.health.message().contains(message),
+                "{}",
+                plan.health.message()
+            );
             let plan = plan.describe();
-            assert_eq!((&plan["children"], &plan["kept"]), (&Value::Null, &json!(["everything"])));
+            assert_eq!(
+                (&plan["children"], &plan["kept"]),
+                (&Value::Null, &json!(["everything"]))
+            );
         }
     }
 }

@@ -23,7 +23,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use flotilla_core::status::Outcome;
-use flotilla_core::{Availability, Class, Context, Declaration, Health, Key, Plan, Planner, Problem, Watch, kind};
+use flotilla_core::{
+    Availability, Class, Context, Declaration, Health, Key, Plan, Planner, Problem, Watch, kind,
+};
 use serde_json::{Value, json};
 
 use self::fleet::Fleet;
@@ -48,8 +50,16 @@ pub struct PolicyPlanner {
 }
 
 impl PolicyPlanner {
-    pub fn new(namespace: String, default_images: BTreeMap<String, String>) -> prometheus::Result<Self> {
-        Ok(Self { namespace, default_images, passes: Passes::new()?, is_offline: false })
+    pub fn new(
+        namespace: String,
+        default_images: BTreeMap<String, String>,
+    ) -> prometheus::Result<Self> {
+        Ok(Self {
+            namespace,
+            default_images,
+            passes: Passes::new()?,
+            is_offline: false,
+        })
     }
 
     /// Says whether it plans for `render`, with no cluster.
@@ -74,31 +84,57 @@ impl Planner for PolicyPlanner {
         ];
         let children = plain.map(Watch::metadata).into_iter().chain([
             Watch::fields(kind::CLUSTER_ROLE_BINDING, &["subjects"]),
-            Watch::fields(kind::DAEMON_SET, &["spec.template", "spec.updateStrategy.type", "status"]),
+            Watch::fields(
+                kind::DAEMON_SET,
+                &["spec.template", "spec.updateStrategy.type", "status"],
+            ),
         ]);
-        let inputs = [facts::watch()].into_iter().chain(support::watches()).chain(driver::watches(&self.namespace));
+        let inputs = [facts::watch()]
+            .into_iter()
+            .chain(support::watches())
+            .chain(driver::watches(&self.namespace));
         let declaration = Declaration::for_resource(CLUSTER_POLICY)
             .reports_progress_every(Duration::from_secs(5))
             .consults(kind::CONFIG_MAP)
             .consults(kind::SECRET)
             .metrics(self.passes.registry());
-        let declaration = children.map(|watch| watch.only_in(&self.namespace)).fold(declaration, Declaration::owns);
+        let declaration = children
+            .map(|watch| watch.only_in(&self.namespace))
+            .fold(declaration, Declaration::owns);
         inputs.fold(declaration, Declaration::watches)
     }
 
-    fn plan(&self, ClusterPolicy { spec, .. }: &ClusterPolicy, context: &Context<'_>) -> Result<Plan, Problem> {
-        if let Some(active) = active_policy(context)?.filter(|active| active.uid != context.resource().uid) {
-            let message = format!("only the oldest ClusterPolicy is acted on, which is {}", active.name());
+    fn plan(
+        &self,
+        ClusterPolicy { spec, .. }: &ClusterPolicy,
+        context: &Context<'_>,
+    ) -> Result<Plan, Problem> {
+        if let Some(active) =
+            active_policy(context)?.filter(|active| active.uid != context.resource().uid)
+        {
+            let message = format!(
+                "only the oldest ClusterPolicy is acted on, which is {}",
+                active.name()
+            );
             return Ok(Plan::new(Problem::waiting(status::IGNORED, message)));
         }
         // Of a cluster that we do not support, only the nodes that we cordoned ourselves are our business.
         let supported = support::check(spec, &self.default_images, context);
-        if supported.is_err() && !context.list(kind::NODE)?.iter().any(|node| driver::marks::is_left_in_turn(node)) {
+        if supported.is_err()
+            && !context
+                .list(kind::NODE)?
+                .iter()
+                .any(|node| driver::marks::is_left_in_turn(node))
+        {
             supported.clone()?;
         }
         drivers::adopt_orphans(context)?;
         check_namespace(&self.namespace, context)?;
-        let fleet = Fleet::survey(&context.list(kind::NODE)?, spec, &context.children(kind::DAEMON_SET)?);
+        let fleet = Fleet::survey(
+            &context.list(kind::NODE)?,
+            spec,
+            &context.children(kind::DAEMON_SET)?,
+        );
         let detection = Detection::of(context.resource(), spec, &self.default_images);
         let setup = Setup {
             spec,
@@ -108,13 +144,18 @@ impl Planner for PolicyPlanner {
             fleet: &fleet,
             cluster: context,
             // If we cannot tell, the monitors are planned, and the engine says why they cannot be made.
-            has_prometheus: context.optional(|| context.children(kind::SERVICE_MONITOR)).availability
+            has_prometheus: context
+                .optional(|| context.children(kind::SERVICE_MONITOR))
+                .availability
                 != Availability::Missing,
         };
         let mut plan = Plan::default();
         metrics::measure(&fleet, &mut plan);
         detection.report(&mut plan);
-        let checked = match supported.and_then(|()| limits::check(context.resource())).and_then(|()| setup.check()) {
+        let checked = match supported
+            .and_then(|()| limits::check(context.resource()))
+            .and_then(|()| setup.check())
+        {
             Err(listing) if listing.class == Class::Stale => return Err(listing),
             checked => checked,
         };
@@ -128,9 +169,15 @@ impl Planner for PolicyPlanner {
         if vgpu_device_manager::lacks_types(&setup) {
             plan.warn("VgpuTypesMissing", "a node is to have vGPUs, and no vGPU type is defined: set spec.vgpuDeviceManager.config.name to a ConfigMap that has them");
         }
-        let namespace = if spec.psa.enabled { allow_privileged_pods(&setup, &mut plan) } else { Ok(()) };
-        let mut verdicts = STATES
-            .map(|state| Verdict { name: state.name, rollout: state.plan(&setup, &mut drivers, context, &mut plan) });
+        let namespace = if spec.psa.enabled {
+            allow_privileged_pods(&setup, &mut plan)
+        } else {
+            Ok(())
+        };
+        let mut verdicts = STATES.map(|state| Verdict {
+            name: state.name,
+            rollout: state.plan(&setup, &mut drivers, context, &mut plan),
+        });
         causes::explain(&mut verdicts, context)?;
         let kept = Kept::of(&plan, context)?;
         // On a cluster that has nothing of an older release, `diff` has no reason to speak of one.
@@ -145,7 +192,10 @@ impl Planner for PolicyPlanner {
                 plan.health = problem.into();
             }
         }
-        plan.set_status(status::STATES, verdicts.iter().map(Verdict::entry).collect::<Value>());
+        plan.set_status(
+            status::STATES,
+            verdicts.iter().map(Verdict::entry).collect::<Value>(),
+        );
         Ok(plan)
     }
 
@@ -162,10 +212,14 @@ impl Planner for PolicyPlanner {
 /// The bindings, which have no namespace, tell where the operands are.
 fn check_namespace(ours: &str, context: &Context<'_>) -> Result<(), Problem> {
     let bindings = context.children(kind::CLUSTER_ROLE_BINDING)?;
-    let namespaces: Vec<Value> =
-        bindings.iter().map(|binding| binding.body()["subjects"][0]["namespace"].clone()).collect();
+    let namespaces: Vec<Value> = bindings
+        .iter()
+        .map(|binding| binding.body()["subjects"][0]["namespace"].clone())
+        .collect();
     match namespaces.first().and_then(Value::as_str) {
-        Some(theirs) if theirs != ours && namespaces.iter().all(|namespace| namespace == theirs) => {
+        Some(theirs)
+            if theirs != ours && namespaces.iter().all(|namespace| namespace == theirs) =>
+        {
             Err(Problem::terminal(
                 status::WRONG_NAMESPACE,
                 format!(
@@ -179,8 +233,13 @@ fn check_namespace(ours: &str, context: &Context<'_>) -> Result<(), Problem> {
 
 fn allow_privileged_pods(setup: &Setup<'_>, plan: &mut Plan) -> Result<(), Problem> {
     let modes = ["enforce", "audit", "warn"].iter();
-    let labels: Value = modes.map(|mode| (format!("pod-security.kubernetes.io/{mode}"), "privileged")).collect();
-    if let Some(namespace) = setup.cluster.find(Watch::metadata(kind::NAMESPACE), setup.namespace)? {
+    let labels: Value = modes
+        .map(|mode| (format!("pod-security.kubernetes.io/{mode}"), "privileged"))
+        .collect();
+    if let Some(namespace) = setup
+        .cluster
+        .find(Watch::metadata(kind::NAMESPACE), setup.namespace)?
+    {
         plan.patch(&namespace, &json!({"metadata": {"labels": labels}}));
     }
     Ok(())

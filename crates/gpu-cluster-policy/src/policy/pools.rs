@@ -39,12 +39,19 @@ pub struct Pool<'a> {
 impl Pool<'_> {
     /// One image serves several versions of an OS where it is built for a major version.
     fn has(&self, os: &Os, kernel: Option<&str>) -> bool {
-        self.kernel.as_deref() == kernel && self.os.tag == os.tag && (kernel.is_none() || self.os == *os)
+        self.kernel.as_deref() == kernel
+            && self.os.tag == os.tag
+            && (kernel.is_none() || self.os == *os)
     }
 
     fn usual_name(&self) -> String {
         let suffix = match &self.kernel {
-            Some(kernel) => format!("{}-{}{}", without_architecture(kernel), self.os.id, self.os.version),
+            Some(kernel) => format!(
+                "{}-{}{}",
+                without_architecture(kernel),
+                self.os.id,
+                self.os.version
+            ),
             None => self.os.tag.clone(),
         };
         format!("{}-{}", self.kind.name(), suffix.to_lowercase())
@@ -52,7 +59,10 @@ impl Pool<'_> {
 
     /// For when the usual name is taken, as by the same kernel on another architecture, or is not valid.
     fn unique_name(&self) -> String {
-        names::hashed(&self.usual_name(), &format!("{:?}/{}", self.kernel, self.usual_name()))
+        names::hashed(
+            &self.usual_name(),
+            &format!("{:?}/{}", self.kernel, self.usual_name()),
+        )
     }
 
     fn is_served_by(&self, set: &DriverSet) -> bool {
@@ -65,7 +75,9 @@ impl Pool<'_> {
     /// Whether it could give the DaemonSet its own driver without giving that to a node of another pool.
     fn has_all_nodes_of(&self, set: &DriverSet, nodes: &[&DriverNode]) -> bool {
         let own: BTreeSet<&str> = self.nodes.iter().copied().collect();
-        nodes.iter().all(|node| node.current.as_ref() != Some(&set.assignment) || own.contains(node.name()))
+        nodes
+            .iter()
+            .all(|node| node.current.as_ref() != Some(&set.assignment) || own.contains(node.name()))
     }
 }
 
@@ -83,9 +95,20 @@ pub fn divide<'a>(
     drivers: &Drivers,
     nodes: &[&DriverNode],
 ) -> Result<Pools<'a>, Problem> {
-    let (fleet, is_precompiled) = (setup.fleet, kind == DriverKind::Gpu && setup.spec.driver.use_precompiled);
-    let section = if kind == DriverKind::Gpu { setup.driver()? } else { setup.vgpu_manager()? };
-    let members: Vec<&GpuNode> = fleet.nodes.iter().filter(|node| node.driver == Some(kind)).collect();
+    let (fleet, is_precompiled) = (
+        setup.fleet,
+        kind == DriverKind::Gpu && setup.spec.driver.use_precompiled,
+    );
+    let section = if kind == DriverKind::Gpu {
+        setup.driver()?
+    } else {
+        setup.vgpu_manager()?
+    };
+    let members: Vec<&GpuNode> = fleet
+        .nodes
+        .iter()
+        .filter(|node| node.driver == Some(kind))
+        .collect();
     let pool = |os: &Os, kernel: Option<&str>, nodes| Pool {
         name: String::new(),
         os: os.clone(),
@@ -97,7 +120,11 @@ pub fn divide<'a>(
     let (mut pools, mut unknown) = (Vec::<Pool<'a>>::new(), Vec::new());
     for node in &members {
         let (name, kernel) = (node.object.name(), node.kernel().filter(|_| is_precompiled));
-        match node.os.as_ref().filter(|_| kernel.is_some() == is_precompiled) {
+        match node
+            .os
+            .as_ref()
+            .filter(|_| kernel.is_some() == is_precompiled)
+        {
             None => unknown.push(name),
             Some(os) => match pools.iter_mut().find(|pool| pool.has(os, kernel)) {
                 Some(pool) => pool.nodes.push(name),
@@ -106,17 +133,27 @@ pub fn divide<'a>(
         }
     }
 
-    let pinned = drivers.sets(kind).filter(|set| is_pinned && set.is_pinned()).min_by_key(|set| set.is_retired());
+    let pinned = drivers
+        .sets(kind)
+        .filter(|set| is_pinned && set.is_pinned())
+        .min_by_key(|set| set.is_retired());
     let in_force = pinned.or(drivers.set(kind.name()));
     // An image that is pinned by its digest is the same for every OS, so there is nothing to divide. Without a node, the
     // DaemonSet is there for the first that wants it.
     if is_pinned || (members.is_empty() && !is_precompiled) {
         let os = fleet.os_for(kind, in_force).ok_or_else(no_os_labels)?;
         // Its mounts depend on the OS, and the last node of that OS may only have lost its labels.
-        if in_force.and_then(|set| set.object.annotation(OS)).is_some_and(|tag| tag != os.tag) {
+        if in_force
+            .and_then(|set| set.object.annotation(OS))
+            .is_some_and(|tag| tag != os.tag)
+        {
             lack_of_labels(&unknown).map_or(Ok(()), Err)?;
         }
-        pools = vec![pool(os, None, members.iter().map(|node| node.object.name()).collect())];
+        pools = vec![pool(
+            os,
+            None,
+            members.iter().map(|node| node.object.name()).collect(),
+        )];
         pools[0].name.extend(pinned.map(DriverSet::name));
         unknown.clear();
     } else if pools.is_empty() && !is_precompiled {
@@ -125,33 +162,64 @@ pub fn divide<'a>(
     assign_names(kind, &mut pools, drivers, nodes);
 
     // A node that has lost its labels may be the last of another OS.
-    let was_divided = drivers.sets(kind).any(|set| set.is_narrowed() || pools.iter().all(|it| it.name != set.name()));
+    let was_divided = drivers
+        .sets(kind)
+        .any(|set| set.is_narrowed() || pools.iter().all(|it| it.name != set.name()));
     let is_divided = is_precompiled || pools.len() > 1 || (was_divided && !unknown.is_empty());
     unknown.retain(|name| {
-        let current = nodes.iter().find(|node| node.name() == *name).and_then(|node| node.current.as_ref());
-        let own = pools.iter_mut().find(|pool| !is_divided || current == Some(&assignment(&pool.name)));
+        let current = nodes
+            .iter()
+            .find(|node| node.name() == *name)
+            .and_then(|node| node.current.as_ref());
+        let own = pools
+            .iter_mut()
+            .find(|pool| !is_divided || current == Some(&assignment(&pool.name)));
         own.map(|pool| pool.nodes.push(name)).is_none()
     });
-    let unseen = members.iter().filter(|node| !facts::has_nfd_labels(&node.object)).map(|node| node.object.name());
+    let unseen = members
+        .iter()
+        .filter(|node| !facts::has_nfd_labels(&node.object))
+        .map(|node| node.object.name());
     let unlabelled = Vec::from_iter(unseen.chain(unknown).collect::<BTreeSet<_>>());
-    Ok(Pools { pools, is_divided, unlabelled })
+    Ok(Pools {
+        pools,
+        is_divided,
+        unlabelled,
+    })
 }
 
-fn assign_names(kind: DriverKind, pools: &mut [Pool<'_>], drivers: &Drivers, nodes: &[&DriverNode]) {
+fn assign_names(
+    kind: DriverKind,
+    pools: &mut [Pool<'_>],
+    drivers: &Drivers,
+    nodes: &[&DriverNode],
+) {
     for pool in pools.iter_mut().filter(|pool| pool.name.is_empty()) {
-        let serves =
-            |set: &&DriverSet| pool.is_served_by(set) && (!set.is_pinned() || pool.has_all_nodes_of(set, nodes));
-        let found = drivers.sets(kind).filter(serves).min_by_key(|set| (set.is_pinned(), set.is_retired()));
+        let serves = |set: &&DriverSet| {
+            pool.is_served_by(set) && (!set.is_pinned() || pool.has_all_nodes_of(set, nodes))
+        };
+        let found = drivers
+            .sets(kind)
+            .filter(serves)
+            .min_by_key(|set| (set.is_pinned(), set.is_retired()));
         pool.name.extend(found.map(DriverSet::name));
     }
     let mut taken: BTreeSet<String> = pools.iter().map(|pool| pool.name.clone()).collect();
     for pool in pools.iter_mut().filter(|pool| pool.name.is_empty()) {
         let is_free = |name: &String| {
-            let is_reusable =
-                |set: &DriverSet| set.kernel() == pool.kernel.as_deref() && pool.has_all_nodes_of(set, nodes);
-            names::is_subdomain(name) && !taken.contains(name) && drivers.set(&assignment(name)).is_none_or(is_reusable)
+            let is_reusable = |set: &DriverSet| {
+                set.kernel() == pool.kernel.as_deref() && pool.has_all_nodes_of(set, nodes)
+            };
+            names::is_subdomain(name)
+                && !taken.contains(name)
+                && drivers.set(&assignment(name)).is_none_or(is_reusable)
         };
-        let mut choices = pool.kernel.is_none().then(|| kind.name().to_owned()).into_iter().chain([pool.usual_name()]);
+        let mut choices = pool
+            .kernel
+            .is_none()
+            .then(|| kind.name().to_owned())
+            .into_iter()
+            .chain([pool.usual_name()]);
         pool.name = choices.find(is_free).unwrap_or_else(|| pool.unique_name());
         taken.insert(pool.name.clone());
     }

@@ -25,13 +25,25 @@ pub struct Pods {
 impl Pods {
     pub fn of(daemon_set: &Object) -> Self {
         let status = daemon_set.body()["status"].take();
-        let [desired, ready, updated] =
-            ["desiredNumberScheduled", "numberAvailable", "updatedNumberScheduled"].map(|field| count(&status[field]));
-        Self { desired, ready, updated }
+        let [desired, ready, updated] = [
+            "desiredNumberScheduled",
+            "numberAvailable",
+            "updatedNumberScheduled",
+        ]
+        .map(|field| count(&status[field]));
+        Self {
+            desired,
+            ready,
+            updated,
+        }
     }
 
     pub fn shortfall(self) -> Problem {
-        let Self { desired, ready, updated } = self;
+        let Self {
+            desired,
+            ready,
+            updated,
+        } = self;
         let message = match ready.min(updated) < desired {
             true => format!("of {desired} pods, {updated} are up to date and {ready} are ready"),
             false => "its pods are being counted".to_owned(),
@@ -55,9 +67,13 @@ impl Add for Pods {
 /// The counts cover an OnDelete DaemonSet too, so its pods need no watch.
 pub fn of(daemon_set: Option<&Object>, context: &Context<'_>) -> Rollout {
     let pods = daemon_set.map(Pods::of).unwrap_or_default();
-    let is_complete = daemon_set.is_some_and(is_observed) && pods.ready.min(pods.updated) >= pods.desired;
+    let is_complete =
+        daemon_set.is_some_and(is_observed) && pods.ready.min(pods.updated) >= pods.desired;
     let refusal = daemon_set.and_then(|daemon_set| check_admission(daemon_set, context).err());
-    Rollout { pods: Some(pods), obstacle: refusal.or_else(|| (!is_complete).then(|| pods.shortfall())) }
+    Rollout {
+        pods: Some(pods),
+        obstacle: refusal.or_else(|| (!is_complete).then(|| pods.shortfall())),
+    }
 }
 
 /// Whether its controller has acted on its latest spec.
@@ -76,18 +92,36 @@ pub fn check_admission(daemon_set: &Object, context: &Context<'_>) -> Result<(),
         .field_selector("reason=FailedCreate,involvedObject.kind=DaemonSet")
         .optional();
     let events = context.optional(|| context.watch(refusals)).value;
-    let own = events.iter().filter(|event| event.body()["involvedObject"]["uid"] == *daemon_set.uid);
-    let Some(latest) = own.max_by_key(|event| event.created).map(|event| event.body()) else { return Ok(()) };
+    let own = events
+        .iter()
+        .filter(|event| event.body()["involvedObject"]["uid"] == *daemon_set.uid);
+    let Some(latest) = own
+        .max_by_key(|event| event.created)
+        .map(|event| event.body())
+    else {
+        return Ok(());
+    };
     // What comes before names a pod, and so differs with every attempt.
     let message = text(&latest["message"]);
-    let cause = message.split_once("is forbidden: ").map_or(message, |(_, cause)| cause);
+    let cause = message
+        .split_once("is forbidden: ")
+        .map_or(message, |(_, cause)| cause);
     // The rest of that message lists, at length, all that a GPU operand has to do.
-    let cause = match cause.split_once(": ").filter(|_| cause.starts_with("violates PodSecurity")) {
+    let cause = match cause
+        .split_once(": ")
+        .filter(|_| cause.starts_with("violates PodSecurity"))
+    {
         Some((verdict, _)) => format!(
             "{verdict}; label the namespace {} with pod-security.kubernetes.io/enforce=privileged",
             daemon_set.namespace()
         ),
         None => cause.to_owned(),
     };
-    Err(Problem::waiting("PodsRefused", format!("the pods of DaemonSet {} are refused: {cause}", daemon_set.name())))
+    Err(Problem::waiting(
+        "PodsRefused",
+        format!(
+            "the pods of DaemonSet {} are refused: {cause}",
+            daemon_set.name()
+        ),
+    ))
 }

@@ -40,11 +40,16 @@ impl Section<'_> {
         if image::is_pinned(&self.image) {
             return Ok(self);
         }
-        Self { image: format!("{}-{suffix}", self.image), ..self }.checked()
+        Self {
+            image: format!("{}-{suffix}", self.image),
+            ..self
+        }
+        .checked()
     }
 
     fn checked(self) -> Result<Self, Problem> {
-        image::check(&self.image).map_err(|cause| Problem::invalid(&format!("spec.{}", self.field), cause))?;
+        image::check(&self.image)
+            .map_err(|cause| Problem::invalid(&format!("spec.{}", self.field), cause))?;
         Ok(self)
     }
 }
@@ -59,28 +64,50 @@ impl<'a> Setup<'a> {
             ));
         }
         // Most pods name the class, and none of those could start.
-        let Some(class) = given(&self.spec.operator.runtime_class).filter(|_| !self.uses_nri()) else { return Ok(()) };
+        let Some(class) = given(&self.spec.operator.runtime_class).filter(|_| !self.uses_nri())
+        else {
+            return Ok(());
+        };
         let invalid = |cause: String| Err(Problem::invalid("spec.operator.runtimeClass", cause));
         if !names::is_label(class) {
-            return invalid(format!("{class:?} cannot name a handler: use lower-case letters, digits and hyphens"));
+            return invalid(format!(
+                "{class:?} cannot name a handler: use lower-case letters, digits and hyphens"
+            ));
         }
         if class != USUAL_CLASS && self.has_another_handler(class)? {
-            return invalid(format!("the RuntimeClass {class} exists, and has another handler"));
+            return invalid(format!(
+                "the RuntimeClass {class} exists, and has another handler"
+            ));
         }
         Ok(())
     }
 
     pub fn has_another_handler(&self, class: &str) -> Result<bool, Problem> {
-        let found = self.cluster.find(Watch::fields(kind::RUNTIME_CLASS, &["handler"]), class)?;
+        let found = self
+            .cluster
+            .find(Watch::fields(kind::RUNTIME_CLASS, &["handler"]), class)?;
         Ok(found.is_some_and(|found| found.body()["handler"] != class))
     }
 
     /// `variable` is the controller's own, which names the image when the section at `field` does not.
-    pub fn section(&self, field: &'static str, operand: &'a Operand, variable: &str) -> Result<Section<'a>, Problem> {
+    pub fn section(
+        &self,
+        field: &'static str,
+        operand: &'a Operand,
+        variable: &str,
+    ) -> Result<Section<'a>, Problem> {
         let image = image::reference(operand, variable, self.default_images)
             .map_err(|cause| Problem::invalid(&format!("spec.{field}"), cause))?;
-        quantity::check_resources(&format!("spec.{field}.resources"), &json!(operand.resources))?;
-        Section { operand, image, field }.checked()
+        quantity::check_resources(
+            &format!("spec.{field}.resources"),
+            &json!(operand.resources),
+        )?;
+        Section {
+            operand,
+            image,
+            field,
+        }
+        .checked()
     }
 
     pub fn driver(&self) -> Result<Section<'a>, Problem> {
@@ -88,7 +115,11 @@ impl<'a> Setup<'a> {
     }
 
     pub fn vgpu_manager(&self) -> Result<Section<'a>, Problem> {
-        self.section("vgpuManager", &self.spec.vgpu_manager.operand, "VGPU_MANAGER_IMAGE")
+        self.section(
+            "vgpuManager",
+            &self.spec.vgpu_manager.operand,
+            "VGPU_MANAGER_IMAGE",
+        )
     }
 
     pub fn validator(&self) -> Result<Section<'a>, Problem> {
@@ -96,11 +127,18 @@ impl<'a> Setup<'a> {
     }
 
     pub fn device_plugin(&self) -> Result<Section<'a>, Problem> {
-        self.section("devicePlugin", &self.spec.device_plugin.operand, "DEVICE_PLUGIN_IMAGE")
+        self.section(
+            "devicePlugin",
+            &self.spec.device_plugin.operand,
+            "DEVICE_PLUGIN_IMAGE",
+        )
     }
 
     pub fn uses_cdi(&self) -> bool {
-        self.spec.cdi.enabled.unwrap_or(!self.release.is_up_to(25, 3))
+        self.spec
+            .cdi
+            .enabled
+            .unwrap_or(!self.release.is_up_to(25, 3))
     }
 
     /// Older toolkits do not turn CDI on in the runtime, so NVIDIA's own runtime stays the default and adds the devices.
@@ -110,10 +148,18 @@ impl<'a> Setup<'a> {
 
     /// Whether pods that name no runtime class may get NVIDIA's runtime.
     pub fn has_default_runtime(&self) -> bool {
-        let asks = |name| self.spec.toolkit.operand.variable(name).is_some_and(|it| ["true", "1"].contains(&it));
+        let asks = |name| {
+            self.spec
+                .toolkit
+                .operand
+                .variable(name)
+                .is_some_and(|it| ["true", "1"].contains(&it))
+        };
         !self.uses_cdi()
             || self.uses_early_cdi()
-            || ["NVIDIA_RUNTIME_SET_AS_DEFAULT", "CONTAINERD_SET_AS_DEFAULT"].into_iter().any(asks)
+            || ["NVIDIA_RUNTIME_SET_AS_DEFAULT", "CONTAINERD_SET_AS_DEFAULT"]
+                .into_iter()
+                .any(asks)
     }
 
     pub fn uses_nri(&self) -> bool {
@@ -162,7 +208,8 @@ impl<'a> Setup<'a> {
 
     /// The class of the pods that use a GPU. NRI needs none, and neither does CRI-O with a hook or an older toolkit.
     pub fn gpu_pod_class(&self) -> Option<&'a str> {
-        let is_default = self.fleet.runtime == Runtime::Crio && (!self.uses_cdi() || self.uses_early_cdi());
+        let is_default =
+            self.fleet.runtime == Runtime::Crio && (!self.uses_cdi() || self.uses_early_cdi());
         (!self.uses_nri() && !is_default).then(|| self.runtime_class())
     }
 

@@ -9,11 +9,12 @@ use super::daemonset::{self, DaemonSet};
 use super::drivers::{self, Outcome, Outcomes};
 use super::keeping::Kept;
 use super::operands::sandbox::{
-    cc_manager, kata_plugin, sandbox_plugin, sandbox_validator, vfio_manager, vgpu_device_manager, vgpu_manager,
+    cc_manager, kata_plugin, sandbox_plugin, sandbox_validator, vfio_manager, vgpu_device_manager,
+    vgpu_manager,
 };
 use super::operands::{
-    dcgm, dcgm_exporter, device_plugin, driver, feature_discovery, mig_manager, mps, node_status, operator, toolkit,
-    validator,
+    dcgm, dcgm_exporter, device_plugin, driver, feature_discovery, mig_manager, mps, node_status,
+    operator, toolkit, validator,
 };
 use super::rollout::{self, Pods, Rollout};
 use super::setup::Setup;
@@ -33,14 +34,32 @@ enum Work {
     None,
     RuntimeClasses,
     Drivers(DriverKind),
-    DaemonSet(&'static str, for<'a> fn(&Setup<'a>) -> Result<DaemonSet<'a>, Problem>),
+    DaemonSet(
+        &'static str,
+        for<'a> fn(&Setup<'a>) -> Result<DaemonSet<'a>, Problem>,
+    ),
 }
 
-const BARE: State = State { name: "", enabled: |_| true, objects: |_| Vec::new(), work: Work::None, defaults: &[] };
+const BARE: State = State {
+    name: "",
+    enabled: |_| true,
+    objects: |_| Vec::new(),
+    work: Work::None,
+    defaults: &[],
+};
 
 pub const STATES: [State; 20] = [
-    State { name: "pre-requisites", enabled: |setup| !setup.uses_nri(), work: Work::RuntimeClasses, ..BARE },
-    State { name: "state-operator-metrics", objects: operator::metrics, ..BARE },
+    State {
+        name: "pre-requisites",
+        enabled: |setup| !setup.uses_nri(),
+        work: Work::RuntimeClasses,
+        ..BARE
+    },
+    State {
+        name: "state-operator-metrics",
+        objects: operator::metrics,
+        ..BARE
+    },
     State {
         name: "state-driver",
         enabled: |setup| DriverKind::Gpu.is_enabled(setup.spec),
@@ -141,23 +160,33 @@ pub const STATES: [State; 20] = [
     },
     State {
         name: "state-sandbox-device-plugin",
-        enabled: |setup| setup.has_sandbox(&setup.spec.sandbox_device_plugin) && !setup.spec.uses_kata(),
+        enabled: |setup| {
+            setup.has_sandbox(&setup.spec.sandbox_device_plugin) && !setup.spec.uses_kata()
+        },
         objects: sandbox_plugin::objects,
         work: Work::DaemonSet(sandbox_plugin::NAME, sandbox_plugin::daemon_set),
         ..BARE
     },
     State {
         name: "state-kata-device-plugin",
-        enabled: |setup| setup.has_sandbox(&setup.spec.kata_sandbox_device_plugin) && setup.spec.uses_kata(),
+        enabled: |setup| {
+            setup.has_sandbox(&setup.spec.kata_sandbox_device_plugin) && setup.spec.uses_kata()
+        },
         objects: kata_plugin::objects,
         work: Work::DaemonSet(kata_plugin::NAME, kata_plugin::daemon_set),
         ..BARE
     },
     // Upstream has retired it. What an older version made for it is the policy's, and so is pruned.
-    State { name: "state-kata-manager", enabled: |_| false, ..BARE },
+    State {
+        name: "state-kata-manager",
+        enabled: |_| false,
+        ..BARE
+    },
     State {
         name: "state-cc-manager",
-        enabled: |setup| setup.has_sandbox(&setup.spec.cc_manager.operand) && setup.spec.uses_kata(),
+        enabled: |setup| {
+            setup.has_sandbox(&setup.spec.cc_manager.operand) && setup.spec.uses_kata()
+        },
         objects: cc_manager::objects,
         work: Work::DaemonSet(cc_manager::NAME, cc_manager::daemon_set),
         ..BARE
@@ -173,10 +202,18 @@ impl State {
         context: &Context<'_>,
         plan: &mut Plan,
     ) -> Option<Rollout> {
-        let driver = if let Work::Drivers(kind) = self.work { drivers.remove(&kind) } else { None };
+        let driver = if let Work::Drivers(kind) = self.work {
+            drivers.remove(&kind)
+        } else {
+            None
+        };
         let planned = match driver {
             // A driver's pod needs its account and its scripts for as long as it stays.
-            Some(Outcome { is_leaving: true, rollout, .. }) => {
+            Some(Outcome {
+                is_leaving: true,
+                rollout,
+                ..
+            }) => {
                 plan.keep_part(self.name);
                 rollout
             }
@@ -185,7 +222,10 @@ impl State {
         };
         Some(planned.unwrap_or_else(|problem| {
             plan.keep_part(self.name);
-            Rollout { pods: self.running_pods(context), obstacle: Some(problem) }
+            Rollout {
+                pods: self.running_pods(context),
+                obstacle: Some(problem),
+            }
         }))
     }
 
@@ -193,7 +233,10 @@ impl State {
         match self.work {
             Work::None | Work::RuntimeClasses => None,
             Work::Drivers(kind) => drivers::running_pods(kind, context),
-            Work::DaemonSet(name, _) => context.child(kind::DAEMON_SET, name).ok()?.map(|live| Pods::of(&live)),
+            Work::DaemonSet(name, _) => context
+                .child(kind::DAEMON_SET, name)
+                .ok()?
+                .map(|live| Pods::of(&live)),
         }
     }
 
@@ -208,7 +251,10 @@ impl State {
         let mut rollout = Rollout::default();
         if let Some(driver) = driver {
             rollout = driver.rollout?;
-            driver.manifests.into_iter().for_each(|manifest| plan.apply(daemon_set(self.name, manifest)));
+            driver
+                .manifests
+                .into_iter()
+                .for_each(|manifest| plan.apply(daemon_set(self.name, manifest)));
         }
         match self.work {
             Work::None | Work::Drivers(_) => {}
@@ -219,16 +265,25 @@ impl State {
                 if setup.fleet.nodes.is_empty() {
                     live.iter().for_each(|live| plan.keep(live));
                 } else {
-                    plan.apply(daemon_set(self.name, daemonset::manifest(name, setup, live.as_deref(), build)?));
+                    plan.apply(daemon_set(
+                        self.name,
+                        daemonset::manifest(name, setup, live.as_deref(), build)?,
+                    ));
                     rollout = rollout::of(live.as_deref(), context);
                 }
             }
         }
         for name in self.defaults {
-            context.child(kind::CONFIG_MAP, name)?.iter().for_each(|live| plan.keep(live));
+            context
+                .child(kind::CONFIG_MAP, name)?
+                .iter()
+                .for_each(|live| plan.keep(live));
         }
         let kept = Kept::of(plan, context)?.config_maps;
-        for child in objects.into_iter().filter(|child| !kept.iter().any(|name| child.is(kind::CONFIG_MAP, name))) {
+        for child in objects
+            .into_iter()
+            .filter(|child| !kept.iter().any(|name| child.is(kind::CONFIG_MAP, name)))
+        {
             plan.apply(child.in_namespace(setup.namespace).part(self.name));
         }
         Ok(rollout)

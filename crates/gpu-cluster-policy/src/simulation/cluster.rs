@@ -39,25 +39,41 @@ impl Cluster {
         self.run_kubelets(rng);
         self.schedule_jobs(rng);
         if rng.u8(..5) > 0 {
-            self.daemon_sets.clone().values().for_each(|daemon_set| self.sync(daemon_set));
-            self.end_drivers("its DaemonSet was deleted", |cluster, pod| !cluster.daemon_sets.contains_key(owner(pod)));
+            self.daemon_sets
+                .clone()
+                .values()
+                .for_each(|daemon_set| self.sync(daemon_set));
+            self.end_drivers("its DaemonSet was deleted", |cluster, pod| {
+                !cluster.daemon_sets.contains_key(owner(pod))
+            });
         }
         self.schedule_drivers(rng);
     }
 
     pub fn drivers_on(&self, node: &str) -> impl Iterator<Item = &Value> {
-        self.drivers.iter().filter(move |pod| pod["spec"]["nodeName"] == node)
+        self.drivers
+            .iter()
+            .filter(move |pod| pod["spec"]["nodeName"] == node)
     }
 
     fn is_in_use(&self, node: &str) -> bool {
-        self.loaded.contains_key(node) && self.jobs.iter().any(|job| job["spec"]["nodeName"] == node)
+        self.loaded.contains_key(node)
+            && self.jobs.iter().any(|job| job["spec"]["nodeName"] == node)
     }
 
     /// A restart keeps the loaded driver if the pod that follows has the same digest.
     pub fn delete_driver(&mut self, pod: &str) {
-        let Some(index) = self.drivers.iter().position(|it| name(it) == pod) else { return };
-        let next = self.daemon_sets.get(owner(&self.drivers[index])).map(|it| digest(&it["spec"]["template"]));
-        if next.flatten().is_some_and(|next| Some(next) == digest(&self.drivers[index])) {
+        let Some(index) = self.drivers.iter().position(|it| name(it) == pod) else {
+            return;
+        };
+        let next = self
+            .daemon_sets
+            .get(owner(&self.drivers[index]))
+            .map(|it| digest(&it["spec"]["template"]));
+        if next
+            .flatten()
+            .is_some_and(|next| Some(next) == digest(&self.drivers[index]))
+        {
             terminate(&mut self.drivers[index]);
         }
         self.end_drivers("the controller deleted it", |_, it| name(it) == pod);
@@ -71,7 +87,10 @@ impl Cluster {
                 None => drop(self.drivers.remove(index)),
                 Some(node) => {
                     if self.is_in_use(node) && !is_terminating(pod) {
-                        self.violation = Some(format!("{} ends under a job on {node}: {cause}", image(pod)));
+                        self.violation = Some(format!(
+                            "{} ends under a job on {node}: {cause}",
+                            image(pod)
+                        ));
                     }
                     terminate(&mut self.drivers[index]);
                 }
@@ -82,14 +101,25 @@ impl Cluster {
     fn sync(&mut self, daemon_set: &Value) {
         let (set, template) = (name(daemon_set), &daemon_set["spec"]["template"]);
         let hash = names::fingerprint(&json!([set, template]));
-        let labels = merged(template["metadata"]["labels"].clone(), &json!({REVISION: hash}));
+        let labels = merged(
+            template["metadata"]["labels"].clone(),
+            &json!({REVISION: hash}),
+        );
         let metadata = |name: &str| json!({"name": name, "namespace": NAMESPACE, "labels": labels, "ownerReferences": owned_by("DaemonSet", set)});
         self.revisions.entry(hash.clone()).or_insert_with(|| {
             json!({"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata(&hash), "data": {"spec": {"template": template}}})
         });
-        self.end_drivers("its DaemonSet no longer selects the node", |cluster, pod| {
-            owner(pod) == set && !fits(&template["spec"], &cluster.nodes[text(&pod["for"])], &["NoExecute"])
-        });
+        self.end_drivers(
+            "its DaemonSet no longer selects the node",
+            |cluster, pod| {
+                owner(pod) == set
+                    && !fits(
+                        &template["spec"],
+                        &cluster.nodes[text(&pod["for"])],
+                        &["NoExecute"],
+                    )
+            },
+        );
         if daemon_set["spec"]["updateStrategy"]["type"] == "RollingUpdate" {
             self.end_drivers("its DaemonSet rolls", |_, pod| {
                 owner(pod) == set && pod["metadata"]["labels"][REVISION] != hash
@@ -98,7 +128,10 @@ impl Cluster {
         for (node, object) in &self.nodes {
             if fits(&template["spec"], object, &["NoExecute", "NoSchedule"])
                 && template["spec"]["priorityClassName"] != MISTYPED
-                && !self.drivers.iter().any(|pod| owner(pod) == set && pod["for"] == *node)
+                && !self
+                    .drivers
+                    .iter()
+                    .any(|pod| owner(pod) == set && pod["for"] == *node)
             {
                 self.serial += 1;
                 let metadata = metadata(&format!("{set}-{}", self.serial));
@@ -117,8 +150,14 @@ impl Cluster {
             let node = text(&pod["for"]).to_owned();
             if pod["spec"]["nodeName"].is_string()
                 || pod["spec"]["schedulingGates"].is_array()
-                || !fits(&pod["spec"], &self.nodes[&node], &["NoExecute", "NoSchedule"])
-                || self.drivers_on(&node).any(|other| shuns(pod, other) || shuns(other, pod))
+                || !fits(
+                    &pod["spec"],
+                    &self.nodes[&node],
+                    &["NoExecute", "NoSchedule"],
+                )
+                || self
+                    .drivers_on(&node)
+                    .any(|other| shuns(pod, other) || shuns(other, pod))
             {
                 continue;
             }
@@ -138,10 +177,19 @@ impl Cluster {
             let is_open = is_ready(object)
                 && object["spec"]["unschedulable"] != true
                 && items(&object["spec"]["taints"]).all(|taint| taint["key"] == "dedicated");
-            let Some(driver) = self.drivers_on(node).next() else { continue };
-            if self.takes_jobs && is_open && !self.jobs.iter().any(|job| job["spec"]["nodeName"] == *node) && rng.bool()
+            let Some(driver) = self.drivers_on(node).next() else {
+                continue;
+            };
+            if self.takes_jobs
+                && is_open
+                && !self.jobs.iter().any(|job| job["spec"]["nodeName"] == *node)
+                && rng.bool()
             {
-                let resource = if digest(driver).is_some() { "nvidia.com/gpu" } else { "nvidia.com/GA102GL_A10" };
+                let resource = if digest(driver).is_some() {
+                    "nvidia.com/gpu"
+                } else {
+                    "nvidia.com/GA102GL_A10"
+                };
                 self.serial += 1;
                 self.jobs.push(json!({
                     "apiVersion": "v1",
@@ -160,32 +208,47 @@ impl Cluster {
     }
 
     fn run_kubelets(&mut self, rng: &mut Rng) {
-        let is_tended = |pod: &Value| self.nodes.get(text(&pod["spec"]["nodeName"])).is_some_and(is_ready);
-        self.jobs.retain(|job| !(is_tended(job) && (is_terminating(job) || rng.u8(..40) == 0)));
-        self.drivers.retain(|pod| !(is_tended(pod) && is_terminating(pod) && rng.bool()));
+        let is_tended = |pod: &Value| {
+            self.nodes
+                .get(text(&pod["spec"]["nodeName"]))
+                .is_some_and(is_ready)
+        };
+        self.jobs
+            .retain(|job| !(is_tended(job) && (is_terminating(job) || rng.u8(..40) == 0)));
+        self.drivers
+            .retain(|pod| !(is_tended(pod) && is_terminating(pod) && rng.bool()));
         for pod in self.drivers.iter_mut().filter(|pod| is_tended(pod)) {
             pod["status"] = json!({"phase": "Running", "containerStatuses": [{"ready": true}]});
         }
         let pods = || self.jobs.iter().chain(&self.drivers);
-        self.loaded.retain(|node, _| pods().any(|pod| pod["spec"]["nodeName"] == *node));
+        self.loaded
+            .retain(|node, _| pods().any(|pod| pod["spec"]["nodeName"] == *node));
     }
 }
 
 fn fits(pod: &Value, node: &Value, effects: &[&str]) -> bool {
     let labels = &node["metadata"]["labels"];
-    let terms = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+    let terms = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+        ["nodeSelectorTerms"];
     let is_tolerated = |taint: &Value| {
-        items(&pod["tolerations"]).any(|toleration| toleration["key"].is_null() || toleration["key"] == taint["key"])
+        items(&pod["tolerations"])
+            .any(|toleration| toleration["key"].is_null() || toleration["key"] == taint["key"])
     };
     fields(&pod["nodeSelector"]).all(|(key, value)| labels[key] == *value)
-        && (terms.is_null() || items(terms).any(|term| Selector::from_object(term).matches(|key| labels[key].as_str())))
-        && items(&node["spec"]["taints"]).filter(|taint| effects.contains(&text(&taint["effect"]))).all(is_tolerated)
+        && (terms.is_null()
+            || items(terms)
+                .any(|term| Selector::from_object(term).matches(|key| labels[key].as_str())))
+        && items(&node["spec"]["taints"])
+            .filter(|taint| effects.contains(&text(&taint["effect"])))
+            .all(is_tolerated)
 }
 
 fn shuns(pod: &Value, other: &Value) -> bool {
     let terms = &pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
     let labels = &other["metadata"]["labels"];
-    items(terms).any(|term| Selector::from_object(&term["labelSelector"]).matches(|key| labels[key].as_str()))
+    items(terms).any(|term| {
+        Selector::from_object(&term["labelSelector"]).matches(|key| labels[key].as_str())
+    })
 }
 
 pub fn name(object: &Value) -> &str {

@@ -32,14 +32,25 @@ impl Controller {
             return;
         }
         if cluster.policy["metadata"]["annotations"]["flotilla.dev/paused"] == "true" {
-            cluster.policy["status"] = json!({"conditions": [{"type": "Error", "status": "True", "reason": "Paused"}]});
+            cluster.policy["status"] =
+                json!({"conditions": [{"type": "Error", "status": "True", "reason": "Paused"}]});
             return;
         }
         for _ in 0..ROUNDS {
-            let order =
-                if rng.bool() { [Self::plan_nodes, Self::plan_policy] } else { [Self::plan_policy, Self::plan_nodes] };
-            if order.into_iter().try_for_each(|plan| plan(self, cluster)).is_none() {
-                *self = Self { ticks_down: rng.usize(..6), ..Self::default() };
+            let order = if rng.bool() {
+                [Self::plan_nodes, Self::plan_policy]
+            } else {
+                [Self::plan_policy, Self::plan_nodes]
+            };
+            if order
+                .into_iter()
+                .try_for_each(|plan| plan(self, cluster))
+                .is_none()
+            {
+                *self = Self {
+                    ticks_down: rng.usize(..6),
+                    ..Self::default()
+                };
                 return;
             }
         }
@@ -48,11 +59,17 @@ impl Controller {
 
     fn plan_nodes(&mut self, cluster: &mut Cluster) -> Option<()> {
         for (name, node) in cluster.nodes.clone() {
-            let shared = cluster.daemon_sets.values().chain([&cluster.policy]).cloned();
+            let shared = cluster
+                .daemon_sets
+                .values()
+                .chain([&cluster.policy])
+                .cloned();
             let objects: Vec<Value> = shared.chain([node.clone()]).collect();
             if self.is_due(&name, &objects, cluster.now) {
-                let preview =
-                    Preview::new(NodePlanner { grace: SignedDuration::from_secs(30), ..NodePlanner::default() });
+                let preview = Preview::new(NodePlanner {
+                    grace: SignedDuration::from_secs(30),
+                    ..NodePlanner::default()
+                });
                 let plan = preview.with(objects.clone()).at(cluster.now).plan(&node);
                 self.carry_out(&name, objects, &plan.unwrap(), cluster)?;
             }
@@ -67,60 +84,100 @@ impl Controller {
             "metadata": {"name": "training", "namespace": "team"},
             "spec": {"selector": {"matchLabels": {"protected": "true"}}},
         });
-        let sets = [&cluster.nodes, &cluster.daemon_sets, &cluster.revisions].into_iter().flat_map(BTreeMap::values);
+        let sets = [&cluster.nodes, &cluster.daemon_sets, &cluster.revisions]
+            .into_iter()
+            .flat_map(BTreeMap::values);
         let others = [&cluster.policy, &cluster.certificates, &budget];
-        let objects: Vec<Value> = sets.chain(&cluster.drivers).chain(&cluster.jobs).chain(others).cloned().collect();
+        let objects: Vec<Value> = sets
+            .chain(&cluster.drivers)
+            .chain(&cluster.jobs)
+            .chain(others)
+            .cloned()
+            .collect();
         if !self.is_due("", &objects, cluster.now) {
             return Some(());
         }
-        let plan = empty_cluster().with(objects.clone()).at(cluster.now).plan(&cluster.policy);
+        let plan = empty_cluster()
+            .with(objects.clone())
+            .at(cluster.now)
+            .plan(&cluster.policy);
         let plan = self.carry_out("", objects, &plan.unwrap(), cluster)?;
 
         let mut wanted = BTreeSet::new();
-        let is_driver = |child: &&Value| child["kind"] == "DaemonSet" && DRIVER_STATES.contains(&text(&child["part"]));
+        let is_driver = |child: &&Value| {
+            child["kind"] == "DaemonSet" && DRIVER_STATES.contains(&text(&child["part"]))
+        };
         for child in items(&plan["children"]).filter(is_driver) {
             wanted.insert(name(&child["manifest"]));
             self.apply(child, cluster)?;
         }
         for (name, daemon_set) in cluster.daemon_sets.clone() {
-            let reasons = [format!("/{name}"), format!("part {}", daemon_set["part"]), "everything".to_owned()];
-            let is_kept = items(&plan["kept"]).any(|kept| reasons.iter().any(|reason| text(kept).ends_with(reason)));
+            let reasons = [
+                format!("/{name}"),
+                format!("part {}", daemon_set["part"]),
+                "everything".to_owned(),
+            ];
+            let is_kept = items(&plan["kept"])
+                .any(|kept| reasons.iter().any(|reason| text(kept).ends_with(reason)));
             if !is_kept && !wanted.contains(name.as_str()) {
                 self.write()?;
                 cluster.daemon_sets.remove(&name);
             }
         }
         let daemon_sets = &cluster.daemon_sets;
-        cluster.revisions.retain(|_, it| daemon_sets.contains_key(text(&it["metadata"]["ownerReferences"][0]["name"])));
+        cluster.revisions.retain(|_, it| {
+            daemon_sets.contains_key(text(&it["metadata"]["ownerReferences"][0]["name"]))
+        });
         Some(())
     }
 
     fn is_due(&self, resource: &str, objects: &[Value], now: Timestamp) -> bool {
         let planned = self.planned.get(resource);
-        planned.is_none_or(|(read, requeue_at)| read != objects || requeue_at.is_some_and(|time| time <= now))
+        planned.is_none_or(|(read, requeue_at)| {
+            read != objects || requeue_at.is_some_and(|time| time <= now)
+        })
     }
 
     /// Makes a plan's edits, deletions and evictions, and returns it as a document.
-    fn carry_out(&mut self, resource: &str, read: Vec<Value>, plan: &Plan, cluster: &mut Cluster) -> Option<Value> {
+    fn carry_out(
+        &mut self,
+        resource: &str,
+        read: Vec<Value>,
+        plan: &Plan,
+        cluster: &mut Cluster,
+    ) -> Option<Value> {
         let plan = plan.describe();
-        self.planned.insert(resource.to_owned(), (read, text(&plan["requeueAt"]).parse().ok()));
+        self.planned.insert(
+            resource.to_owned(),
+            (read, text(&plan["requeueAt"]).parse().ok()),
+        );
         let mut edited = BTreeSet::new();
         for action in items(&plan["actions"]) {
             self.write()?;
-            let verb = ["edit", "delete", "evict"].into_iter().find(|verb| action[verb].is_string())?;
+            let verb = ["edit", "delete", "evict"]
+                .into_iter()
+                .find(|verb| action[verb].is_string())?;
             let (kind, key) = text(&action[verb]).split_once(' ')?;
             let target = key.rsplit('/').next()?;
             let patch = || serde_json::from_str::<Value>(text(&action["patch"])).unwrap();
             match (verb, kind) {
                 // The first edit has changed the version that the second is bound to.
                 ("edit", _) if !edited.insert(key) => {}
-                ("edit", "Node") => {
-                    drop(cluster.nodes.insert(target.into(), merged(cluster.nodes[target].clone(), &patch())))
-                }
-                ("edit", "DaemonSet") => store(cluster, merged(cluster.daemon_sets[target].clone(), &patch())),
+                ("edit", "Node") => drop(cluster.nodes.insert(
+                    target.into(),
+                    merged(cluster.nodes[target].clone(), &patch()),
+                )),
+                ("edit", "DaemonSet") => store(
+                    cluster,
+                    merged(cluster.daemon_sets[target].clone(), &patch()),
+                ),
                 ("delete", "DaemonSet") => drop(cluster.daemon_sets.remove(target)),
                 ("delete", "Pod") => cluster.delete_driver(target),
-                ("evict", _) => cluster.jobs.iter_mut().filter(|job| name(job) == target).for_each(terminate),
+                ("evict", _) => cluster
+                    .jobs
+                    .iter_mut()
+                    .filter(|job| name(job) == target)
+                    .for_each(terminate),
                 _ => panic!("{action} is not simulated"),
             }
         }
@@ -130,7 +187,11 @@ impl Controller {
     /// What was patched in, and is not in the manifest, stays.
     fn apply(&mut self, child: &Value, cluster: &mut Cluster) -> Option<()> {
         let manifest = &child["manifest"];
-        let old = cluster.daemon_sets.get(name(manifest)).cloned().unwrap_or_default();
+        let old = cluster
+            .daemon_sets
+            .get(name(manifest))
+            .cloned()
+            .unwrap_or_default();
         let patched = json!({
             "part": child["part"],
             "status": old["status"],
@@ -138,7 +199,9 @@ impl Controller {
             "spec": {"template": {"spec": {"schedulingGates": old["spec"]["template"]["spec"]["schedulingGates"]}}},
         });
         let new = live("DaemonSet", merged(merged(json!({}), &patched), manifest));
-        if (&new["spec"], &new["metadata"]["annotations"]) != (&old["spec"], &old["metadata"]["annotations"]) {
+        if (&new["spec"], &new["metadata"]["annotations"])
+            != (&old["spec"], &old["metadata"]["annotations"])
+        {
             self.write()?;
             store(cluster, new);
         }
@@ -154,8 +217,14 @@ impl Controller {
 }
 
 fn store(cluster: &mut Cluster, mut daemon_set: Value) {
-    let old = cluster.daemon_sets.get(name(&daemon_set)).unwrap_or(&Value::Null);
-    let generation = count(&old["metadata"]["generation"]) + i64::from(old["spec"] != daemon_set["spec"]);
+    let old = cluster
+        .daemon_sets
+        .get(name(&daemon_set))
+        .unwrap_or(&Value::Null);
+    let generation =
+        count(&old["metadata"]["generation"]) + i64::from(old["spec"] != daemon_set["spec"]);
     daemon_set["metadata"]["generation"] = generation.into();
-    cluster.daemon_sets.insert(name(&daemon_set).to_owned(), daemon_set);
+    cluster
+        .daemon_sets
+        .insert(name(&daemon_set).to_owned(), daemon_set);
 }

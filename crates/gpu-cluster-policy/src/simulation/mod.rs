@@ -55,7 +55,11 @@ impl World {
         for _ in 0..FINAL_TICKS {
             events::retry_failed_nodes(&mut self.cluster);
             self.run(1)?;
-            ticks_at_rest = if self.check_fleet().is_ok() { ticks_at_rest + 1 } else { 0 };
+            ticks_at_rest = if self.check_fleet().is_ok() {
+                ticks_at_rest + 1
+            } else {
+                0
+            };
             if ticks_at_rest == RESTING_TICKS {
                 break;
             }
@@ -64,13 +68,21 @@ impl World {
     }
 
     fn check_fleet(&self) -> Result<(), String> {
-        self.cluster.nodes.values().try_for_each(|node| self.check_at_rest(node))
+        self.cluster
+            .nodes
+            .values()
+            .try_for_each(|node| self.check_at_rest(node))
     }
 
     /// A rule that is kept by doing nothing would be of no use.
     fn check_at_rest(&self, node: &Value) -> Result<(), String> {
-        let (name, spec) = (text(&node["metadata"]["name"]), &self.cluster.policy["spec"]);
-        if node["spec"]["unschedulable"] == true || node["spec"]["taints"].to_string().contains("flotilla") {
+        let (name, spec) = (
+            text(&node["metadata"]["name"]),
+            &self.cluster.policy["spec"],
+        );
+        if node["spec"]["unschedulable"] == true
+            || node["spec"]["taints"].to_string().contains("flotilla")
+        {
             return Err(format!("{name} is left out of service: {node}"));
         }
         let images: Vec<&str> = self.cluster.drivers_on(name).map(image).collect();
@@ -80,14 +92,24 @@ impl World {
             ([image], Some(wanted)) => image.contains(wanted),
             _ => false,
         };
-        if is_right { Ok(()) } else { Err(format!("{name} ends with {images:?}, not {wanted:?}: {node}")) }
+        if is_right {
+            Ok(())
+        } else {
+            Err(format!(
+                "{name} ends with {images:?}, not {wanted:?}: {node}"
+            ))
+        }
     }
 }
 
 /// The last three once lost a driver: from a digest to a tag, to a pod label, and after a reverted switch to precompiled.
 fn seeds() -> Vec<u64> {
-    let Ok(range) = std::env::var("SEEDS") else { return (0..12).chain([18, 322, 743]).collect() };
-    let (first, end) = range.split_once("..").expect("SEEDS is a range such as 100..200");
+    let Ok(range) = std::env::var("SEEDS") else {
+        return (0..12).chain([18, 322, 743]).collect();
+    };
+    let (first, end) = range
+        .split_once("..")
+        .expect("SEEDS is a range such as 100..200");
     (first.parse().unwrap()..end.parse().unwrap()).collect()
 }
 
@@ -98,7 +120,13 @@ fn no_driver_ends_or_changes_under_a_gpu_pod_and_every_node_gets_its_driver_in_t
         let mut rng = Rng::with_seed(seed);
         let (cluster, start) = events::start(&mut rng);
         let mut history = vec![start];
-        if let Err(violation) = (World { cluster, controller: Controller::default(), rng }).play(&mut history) {
+        if let Err(violation) = (World {
+            cluster,
+            controller: Controller::default(),
+            rng,
+        })
+        .play(&mut history)
+        {
             println!("seed {seed}: {}\n  => {violation}", history.join("; "));
             failures += 1;
         }

@@ -42,7 +42,11 @@ pub struct Progress {
     pub held: BTreeSet<String>,
 }
 
-pub fn plan(input: &Input<'_>, context: &Context<'_>, plan: &mut Plan) -> Result<Progress, Problem> {
+pub fn plan(
+    input: &Input<'_>,
+    context: &Context<'_>,
+    plan: &mut Plan,
+) -> Result<Progress, Problem> {
     let (is_enabled, now) = (input.spec.upgrades_drivers(), context.now());
     let settings = Settings::new(&input.spec.driver.upgrade_policy);
     let mode = match (&settings, input.layout(DriverKind::Gpu).templates) {
@@ -52,29 +56,55 @@ pub fn plan(input: &Input<'_>, context: &Context<'_>, plan: &mut Plan) -> Result
         (Ok(settings), Templates::Settled) => Mode::On(settings),
     };
     let mut workloads = Workloads::new(context, input, settings.as_ref().ok())?;
-    let mut nodes: Vec<Node> = input.nodes.iter().map(|node| input.observe(node, &mut workloads)).collect();
+    let mut nodes: Vec<Node> = input
+        .nodes
+        .iter()
+        .map(|node| input.observe(node, &mut workloads))
+        .collect();
     if was_paused(context.resource()) {
         // Nothing was evicted during the pause, so each step gets its time anew.
         nodes.iter_mut().for_each(|node| node.record.since = None);
     }
-    let mut slots = Slots::count(&nodes, mode.settings(), &input.spec.daemonsets.rolling_update.max_unavailable);
+    let mut slots = Slots::count(
+        &nodes,
+        mode.settings(),
+        &input.spec.daemonsets.rolling_update.max_unavailable,
+    );
     let decisions = machine::decide(&nodes, mode, &mut slots, now);
 
     let (mut held, mut chores) = (BTreeSet::new(), 0);
     for ((driver_node, node), decision) in input.nodes.iter().zip(&nodes).zip(&decisions) {
         let (old, new, object) = (&node.record, &decision.record, &driver_node.object);
-        let is_urgent = old.holds_slot() || new.holds_slot() || marks::is_left_in_turn(object) || new.fence.is_some();
+        let is_urgent = old.holds_slot()
+            || new.holds_slot()
+            || marks::is_left_in_turn(object)
+            || new.fence.is_some();
         let placement = placement(input, driver_node, decision);
         let is_chore = !is_urgent && (old != new || placement.is_some());
         chores += usize::from(is_chore);
         if is_urgent || (is_chore && chores <= BOOKKEEPING_PER_PLAN) {
             store(object, node, decision, placement, plan);
         }
-        decision.evictions.iter().filter_map(|name| workloads.by_name.get(name)).for_each(|pod| plan.evict(pod));
-        let pod = input.drivers.on(node.kind, &node.name).filter(|_| decision.deletes_pod);
+        decision
+            .evictions
+            .iter()
+            .filter_map(|name| workloads.by_name.get(name))
+            .for_each(|pod| plan.evict(pod));
+        let pod = input
+            .drivers
+            .on(node.kind, &node.name)
+            .filter(|_| decision.deletes_pod);
         pod.into_iter().for_each(|pod| plan.delete(&pod.object));
-        decision.requeue_at.into_iter().for_each(|time| plan.requeue_at(time));
-        held.extend(driver_node.current.clone().filter(|_| decision.holds_template));
+        decision
+            .requeue_at
+            .into_iter()
+            .for_each(|time| plan.requeue_at(time));
+        held.extend(
+            driver_node
+                .current
+                .clone()
+                .filter(|_| decision.holds_template),
+        );
     }
     for (kind, pod) in &input.drivers.unplaced {
         if input.layout(*kind).templates == Templates::Settled {
@@ -82,7 +112,9 @@ pub fn plan(input: &Input<'_>, context: &Context<'_>, plan: &mut Plan) -> Result
         }
     }
 
-    let may_start = settings.as_ref().is_ok_and(|settings| settings.max_unavailable(nodes.len()) > 0);
+    let may_start = settings
+        .as_ref()
+        .is_ok_and(|settings| settings.max_unavailable(nodes.len()) > 0);
     progress::forecast(&nodes, is_enabled, may_start).for_each(|forecast| plan.diff_note(forecast));
     let mut obstacles = BTreeMap::new();
     for kind in DriverKind::ALL {
@@ -90,57 +122,96 @@ pub fn plan(input: &Input<'_>, context: &Context<'_>, plan: &mut Plan) -> Result
         if kind == DriverKind::Gpu {
             tally.measure(is_enabled, slots.free(), plan);
         }
-        obstacles.extend(tally.obstacle(is_enabled, now, plan).map(|obstacle| (kind, obstacle)));
+        obstacles.extend(
+            tally
+                .obstacle(is_enabled, now, plan)
+                .map(|obstacle| (kind, obstacle)),
+        );
     }
-    obstacles.extend(settings.err().filter(|_| is_enabled).map(|problem| (DriverKind::Gpu, problem)));
+    obstacles.extend(
+        settings
+            .err()
+            .filter(|_| is_enabled)
+            .map(|problem| (DriverKind::Gpu, problem)),
+    );
     Ok(Progress { obstacles, held })
 }
 
 /// The status is the only thing that is written during a pause, and so the only trace of one.
 fn was_paused(policy: &Object) -> bool {
-    condition(&policy.body()["status"], "Error").is_some_and(|error| error["reason"] == reason::PAUSED)
+    condition(&policy.body()["status"], "Error")
+        .is_some_and(|error| error["reason"] == reason::PAUSED)
 }
 
 /// The labels and taints that decide which driver the node runs, if they have to change.
-fn placement(input: &Input<'_>, node: &DriverNode, decision: &Decision) -> Option<marks::Placement> {
+fn placement(
+    input: &Input<'_>,
+    node: &DriverNode,
+    decision: &Decision,
+) -> Option<marks::Placement> {
     let (object, is_fenced) = (&node.object, decision.record.fence.is_some());
     let mut labels = BTreeMap::new();
-    for kind in DriverKind::ALL.into_iter().filter(|kind| kind.is_on(object)) {
+    for kind in DriverKind::ALL
+        .into_iter()
+        .filter(|kind| kind.is_on(object))
+    {
         let value = match kind == node.kind {
             true if is_fenced => Some(FENCED),
             true if node.is_on && !decision.moves => Some("true"),
             true => node.is_wanted.then_some("true"),
-            false if kind == DriverKind::for_node(object, input.spec) || !input.is_valid => continue,
+            false if kind == DriverKind::for_node(object, input.spec) || !input.is_valid => {
+                continue;
+            }
             false if input.drivers.on(kind, node.name()).is_some() => continue,
             false => None,
         };
         labels.insert(kind.deploy_label(), value);
     }
     let is_assigned = node.label().is_some() || input.layout(node.kind).labelling == Labelling::Set;
-    let assignment =
-        if decision.moves { input.destination(node).0.filter(|_| is_assigned) } else { input.label_of(node) };
+    let assignment = if decision.moves {
+        input.destination(node).0.filter(|_| is_assigned)
+    } else {
+        input.label_of(node)
+    };
     labels.insert(ASSIGNED, assignment);
     labels.retain(|key, value| object.label(key) != *value);
 
-    let taints =
-        (node.taints.iter().any(taints::is_fence) != is_fenced).then(|| marks::taints(&node.taints, is_fenced));
-    let labels: BTreeMap<_, _> = labels.into_iter().map(|(key, value)| (key, value.map(str::to_owned))).collect();
+    let taints = (node.taints.iter().any(taints::is_fence) != is_fenced)
+        .then(|| marks::taints(&node.taints, is_fenced));
+    let labels: BTreeMap<_, _> = labels
+        .into_iter()
+        .map(|(key, value)| (key, value.map(str::to_owned)))
+        .collect();
     (!labels.is_empty() || taints.is_some()).then_some(marks::Placement { labels, taints })
 }
 
-fn store(object: &Object, node: &Node, decision: &Decision, placement: Option<marks::Placement>, plan: &mut Plan) {
+fn store(
+    object: &Object,
+    node: &Node,
+    decision: &Decision,
+    placement: Option<marks::Placement>,
+    plan: &mut Plan,
+) {
     let (old, new) = (&node.record, &decision.record);
     let patch = marks::write(new, placement.unwrap_or_default());
     if old.step() == new.step() {
         return plan.patch(object, &patch);
     }
-    let mut message = format!("from {} to {}", marks::name(old.step()), new.step.map_or("no upgrade", marks::name));
+    let mut message = format!(
+        "from {} to {}",
+        marks::name(old.step()),
+        new.step.map_or("no upgrade", marks::name)
+    );
     if let Some(Failure::Eviction(cause) | Failure::Driver(cause)) = &new.failure {
         message = format!("{message}: {cause}");
     }
     plan.patch_with_event(
         object,
         &patch,
-        Notice { is_warning: new.step() == Step::Failed, reason: "GPUDriverUpgrade", message },
+        Notice {
+            is_warning: new.step() == Step::Failed,
+            reason: "GPUDriverUpgrade",
+            message,
+        },
     );
 }

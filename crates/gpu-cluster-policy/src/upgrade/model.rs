@@ -91,7 +91,11 @@ pub struct Node {
 
 impl Node {
     pub fn pod(&self) -> Option<&DriverPod> {
-        if let Driver::Present(pod) = &self.driver { Some(pod) } else { None }
+        if let Driver::Present(pod) = &self.driver {
+            Some(pod)
+        } else {
+            None
+        }
     }
 
     pub fn drift(&self) -> Option<Drift> {
@@ -139,14 +143,21 @@ impl Node {
             (Err(awaited), _) => return awaited.clone(),
             (_, [name]) => format!("pod {name}"),
             _ if names.len() <= MAX_NAMED_USERS => format!("pods {}", names.join(", ")),
-            _ => format!("pods {} and {} more", names[..MAX_NAMED_USERS].join(", "), names.len() - MAX_NAMED_USERS),
+            _ => format!(
+                "pods {} and {} more",
+                names[..MAX_NAMED_USERS].join(", "),
+                names.len() - MAX_NAMED_USERS
+            ),
         };
         format!("{pods} to stop using its GPUs")
     }
 
     /// Whether the pod that its fence keeps out has the very driver that is loaded.
     pub fn keeps_loaded_driver(&self) -> bool {
-        self.record.fence.as_ref().is_some_and(|fence| fence.loaded.is_some() && fence.loaded == self.next.digest)
+        self.record
+            .fence
+            .as_ref()
+            .is_some_and(|fence| fence.loaded.is_some() && fence.loaded == self.next.digest)
     }
 
     /// It gets no driver until it is emptied.
@@ -159,12 +170,16 @@ impl Node {
     }
 
     pub fn needs_upgrade(&self) -> bool {
-        self.is_outdated() || self.is_blocked() || self.record.is_requested || self.record.awaits_safe_load
+        self.is_outdated()
+            || self.is_blocked()
+            || self.record.is_requested
+            || self.record.awaits_safe_load
     }
 
     /// Without a pod to compare, we have to assume so.
     pub fn needs_eviction(&self) -> bool {
-        self.drift().map_or(!self.keeps_loaded_driver(), |drift| drift == Drift::Driver)
+        self.drift()
+            .map_or(!self.keeps_loaded_driver(), |drift| drift == Drift::Driver)
             || self.record.is_requested
             || self.record.awaits_safe_load
     }

@@ -8,7 +8,8 @@ use super::model::{Driver, Next, Node, Pace};
 use super::workloads::Workloads;
 use crate::driver::record::Step;
 use crate::driver::{
-    Drift, DriverKind, DriverNode, DriverPod, DriverSet, Labelling, PodState, Target, Templates, marks, taints,
+    Drift, DriverKind, DriverNode, DriverPod, DriverSet, Labelling, PodState, Target, Templates,
+    marks, taints,
 };
 
 impl Input<'_> {
@@ -25,7 +26,11 @@ impl Input<'_> {
     /// The assignment that the node's label is to name, unless it moves.
     pub(super) fn label_of<'n>(&'n self, node: &'n DriverNode) -> Option<&'n str> {
         let layout = self.layout(node.kind);
-        let first = || self.destination(node).0.filter(|it| node.is_on && !layout.changing.contains_key(*it));
+        let first = || {
+            self.destination(node)
+                .0
+                .filter(|it| node.is_on && !layout.changing.contains_key(*it))
+        };
         match layout.labelling {
             Labelling::Set => node.current.as_deref().or_else(first),
             Labelling::Leave => node.label(),
@@ -37,31 +42,48 @@ impl Input<'_> {
         let (object, name) = (&node.object, node.name());
         let record = marks::read(object, node.is_unschedulable);
         let (destination, is_decided) = self.destination(node);
-        let present = node.current.as_deref().and_then(|current| self.drivers.set(current));
+        let present = node
+            .current
+            .as_deref()
+            .and_then(|current| self.drivers.set(current));
         let next = self.next(node, present);
         let driver = match self.drivers.on(node.kind, name).map(|pod| &pod.state) {
             _ if !node.is_on => Driver::Unwanted,
-            Some(PodState::Present(pod)) if next.is_move => {
-                Driver::Present(DriverPod { drift: Drift::Driver, ..pod.clone() })
-            }
+            Some(PodState::Present(pod)) if next.is_move => Driver::Present(DriverPod {
+                drift: Drift::Driver,
+                ..pod.clone()
+            }),
             Some(PodState::Present(pod)) => Driver::Present(pod.clone()),
             Some(PodState::Unjudged) => Driver::Unjudged,
             Some(PodState::Terminating) => Driver::Terminating,
             None if next.is_move || record.fence.is_some() => Driver::Absent,
-            None if destination.is_none() && (is_decided || !node.kind.is_enabled(self.spec)) => Driver::Unwanted,
+            None if destination.is_none() && (is_decided || !node.kind.is_enabled(self.spec)) => {
+                Driver::Unwanted
+            }
             None => Driver::Absent,
         };
         let is_known = self.layout(node.kind).templates != Templates::Unknown;
         let is_removed = next.is_removal;
-        let hindrance = match node.taints.iter().find(|taint| taints::repels(taint, &self.tolerations)) {
+        let hindrance = match node
+            .taints
+            .iter()
+            .find(|taint| taints::repels(taint, &self.tolerations))
+        {
             _ if is_removed => None,
             _ if is_known && !is_decided => Some("NFD's labels for its OS and kernel".to_owned()),
-            taint => taint.map(|taint| format!("its taint {} to be removed or tolerated", text(&taint["key"]))),
+            taint => taint.map(|taint| {
+                format!(
+                    "its taint {} to be removed or tolerated",
+                    text(&taint["key"])
+                )
+            }),
         };
         let is_skipped = object.label(marks::SKIP) == Some("true");
         // Its OS or kernel has changed under the driver, which no upgrade policy is meant to leave it with.
-        let is_misplaced = next.is_move && !is_skipped && present.is_some_and(|set| !set.suits(object));
-        let rolls = node.kind != DriverKind::Gpu && self.spec.daemonsets.update_strategy != "OnDelete";
+        let is_misplaced =
+            next.is_move && !is_skipped && present.is_some_and(|set| !set.suits(object));
+        let rolls =
+            node.kind != DriverKind::Gpu && self.spec.daemonsets.update_strategy != "OnDelete";
         let pace = if is_removed || is_misplaced {
             Pace::AtOnceWhenIdle
         } else if rolls && is_known && !is_skipped {
@@ -87,12 +109,18 @@ impl Input<'_> {
             match workloads.on(&seen) {
                 Ok(pods) => seen.workloads = Ok(pods),
                 Err(problem) if problem.class == Class::Stale => {}
-                Err(problem) => seen.workloads = Err(format!("its pods to be listed ({})", problem.message)),
+                Err(problem) => {
+                    seen.workloads = Err(format!("its pods to be listed ({})", problem.message))
+                }
             }
         }
         // A misplaced driver that is in use need not wait for ever, where upgrades may evict.
         let is_in_turn = seen.record.step().is_under_way() && seen.record.step() != Step::Restart;
-        if is_misplaced && !is_removed && self.spec.upgrades_drivers() && (seen.is_in_use() || is_in_turn) {
+        if is_misplaced
+            && !is_removed
+            && self.spec.upgrades_drivers()
+            && (seen.is_in_use() || is_in_turn)
+        {
             seen.pace = Pace::Upgrade;
         }
         seen
@@ -109,7 +137,9 @@ impl Input<'_> {
             is_removal: is_move && destination.is_none(),
             is_settled: is_outgoing || layout.templates != Templates::Changing,
             is_cut_off: current.is_some() && present.is_none_or(DriverSet::is_retired),
-            changes_by: current.and_then(|current| layout.changing.get(current)).copied(),
+            changes_by: current
+                .and_then(|current| layout.changing.get(current))
+                .copied(),
             present_digest: present.and_then(|set| set.digest.clone()),
             digest: destination
                 .filter(|destination| !layout.changing.contains_key(*destination))

@@ -13,15 +13,33 @@ const PATIENCE: SignedDuration = SignedDuration::from_mins(30);
 const MAX_NAMED: usize = 5;
 
 const fn gauge(name: &'static str, help: &'static str) -> Gauge {
-    Gauge { name, help, labels: &[] }
+    Gauge {
+        name,
+        help,
+        labels: &[],
+    }
 }
 
-const ENABLED: &Gauge = &gauge("gpu_operator_driver_auto_upgrade_enabled", "1 if the controller upgrades drivers.");
-const DONE: &Gauge = &gauge("gpu_operator_nodes_upgrades_done", "Nodes whose driver is current.");
-const IN_PROGRESS: &Gauge =
-    &gauge("gpu_operator_nodes_upgrades_in_progress", "Nodes that hold a slot, failed ones included.");
-const PENDING: &Gauge = &gauge("gpu_operator_nodes_upgrades_pending", "Nodes that wait for their upgrade to start.");
-const FAILED: &Gauge = &gauge("gpu_operator_nodes_upgrades_failed", "Nodes whose upgrade has failed.");
+const ENABLED: &Gauge = &gauge(
+    "gpu_operator_driver_auto_upgrade_enabled",
+    "1 if the controller upgrades drivers.",
+);
+const DONE: &Gauge = &gauge(
+    "gpu_operator_nodes_upgrades_done",
+    "Nodes whose driver is current.",
+);
+const IN_PROGRESS: &Gauge = &gauge(
+    "gpu_operator_nodes_upgrades_in_progress",
+    "Nodes that hold a slot, failed ones included.",
+);
+const PENDING: &Gauge = &gauge(
+    "gpu_operator_nodes_upgrades_pending",
+    "Nodes that wait for their upgrade to start.",
+);
+const FAILED: &Gauge = &gauge(
+    "gpu_operator_nodes_upgrades_failed",
+    "Nodes whose upgrade has failed.",
+);
 const AVAILABLE: &Gauge = &gauge("gpu_operator_nodes_upgrades_available", "Free slots.");
 
 type Group<'a> = Vec<(&'a Node, &'a Decision)>;
@@ -35,15 +53,26 @@ pub struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn of(kind: DriverKind, nodes: &'a [Node], decisions: &'a [Decision], is_enabled: bool) -> Self {
+    pub fn of(
+        kind: DriverKind,
+        nodes: &'a [Node],
+        decisions: &'a [Decision],
+        is_enabled: bool,
+    ) -> Self {
         let mut tally = Self::default();
-        for (node, decision) in nodes.iter().zip(decisions).filter(|(node, _)| node.kind == kind) {
+        for (node, decision) in nodes
+            .iter()
+            .zip(decisions)
+            .filter(|(node, _)| node.kind == kind)
+        {
             let group = match node.record.step() {
                 Step::Failed => &mut tally.failed,
                 _ if node.record.holds_slot() => &mut tally.moving,
                 _ if !node.is_covered() => continue,
                 _ if node.next.is_move || node.record.fence.is_some() => &mut tally.pending,
-                step if node.is_outdated() || (is_enabled && (step == Step::Required || node.needs_upgrade())) => {
+                step if node.is_outdated()
+                    || (is_enabled && (step == Step::Required || node.needs_upgrade())) =>
+                {
                     &mut tally.pending
                 }
                 _ => &mut tally.done,
@@ -68,32 +97,59 @@ impl<'a> Tally<'a> {
 
     /// Why the driver is not ready, if some node is not done.
     pub fn obstacle(&self, is_enabled: bool, now: Timestamp, plan: &mut Plan) -> Option<Problem> {
-        let [done, moving, pending, failed] = [&self.done, &self.moving, &self.pending, &self.failed].map(Vec::len);
+        let [done, moving, pending, failed] =
+            [&self.done, &self.moving, &self.pending, &self.failed].map(Vec::len);
         if moving + pending + failed == 0 {
             return None;
         }
         let is_removal = |(node, _): &(&Node, &Decision)| node.next.is_removal;
-        let task =
-            if self.moving.iter().chain(&self.pending).all(is_removal) && failed == 0 { "removal" } else { "upgrade" };
-        let mut parts =
-            vec![format!("driver {task}: {done} done, {moving} in progress, {pending} pending, {failed} failed")];
-        parts.extend(self.failed.iter().map(|(node, _)| match &node.record.failure {
-            Some(Failure::Eviction(cause) | Failure::Driver(cause)) => format!("{} failed: {cause}", node.name),
-            None => format!("{} failed", node.name),
-        }));
+        let task = if self.moving.iter().chain(&self.pending).all(is_removal) && failed == 0 {
+            "removal"
+        } else {
+            "upgrade"
+        };
+        let mut parts = vec![format!(
+            "driver {task}: {done} done, {moving} in progress, {pending} pending, {failed} failed"
+        )];
+        parts.extend(
+            self.failed
+                .iter()
+                .map(|(node, _)| match &node.record.failure {
+                    Some(Failure::Eviction(cause) | Failure::Driver(cause)) => {
+                        format!("{} failed: {cause}", node.name)
+                    }
+                    None => format!("{} failed", node.name),
+                }),
+        );
         let by_hand = "its driver pod to be deleted by hand, as upgrades are off";
         let mut waiting = Vec::<(&str, Vec<&str>)>::new();
         for (node, decision) in self.moving.iter().chain(&self.pending) {
-            let Some(awaited) = decision.waits_for.as_deref().or((!is_enabled).then_some(by_hand)) else { continue };
+            let Some(awaited) = decision
+                .waits_for
+                .as_deref()
+                .or((!is_enabled).then_some(by_hand))
+            else {
+                continue;
+            };
             match waiting.iter_mut().find(|(known, _)| *known == awaited) {
                 Some((_, nodes)) => nodes.push(&node.name),
                 None => waiting.push((awaited, vec![&node.name])),
             }
         }
-        parts.extend(waiting.iter().map(|(awaited, nodes)| format!("{} for {awaited}", subject(nodes))));
+        parts.extend(
+            waiting
+                .iter()
+                .map(|(awaited, nodes)| format!("{} for {awaited}", subject(nodes))),
+        );
 
-        let latest_move = self.moving.iter().filter_map(|(node, _)| node.record.since).max();
-        let stuck_at = latest_move.and_then(|since| since.checked_add(PATIENCE).ok()).filter(|time| now < *time);
+        let latest_move = self
+            .moving
+            .iter()
+            .filter_map(|(node, _)| node.record.since)
+            .max();
+        let stuck_at = latest_move
+            .and_then(|since| since.checked_add(PATIENCE).ok())
+            .filter(|time| now < *time);
         stuck_at.into_iter().for_each(|time| plan.requeue_at(time));
         let (class, reason) = match stuck_at {
             _ if failed > 0 => (Class::Waiting, "UpgradeFailed"),
@@ -108,20 +164,34 @@ fn subject(nodes: &[&str]) -> String {
     match nodes {
         [node] => format!("{node} waits"),
         _ if nodes.len() <= MAX_NAMED => format!("{} each wait", nodes.join(", ")),
-        _ => format!("{} and {} more each wait", nodes[..MAX_NAMED].join(", "), nodes.len() - MAX_NAMED),
+        _ => format!(
+            "{} and {} more each wait",
+            nodes[..MAX_NAMED].join(", "),
+            nodes.len() - MAX_NAMED
+        ),
     }
 }
 
 pub fn forecast(nodes: &[Node], is_enabled: bool, may_start: bool) -> impl Iterator<Item = String> {
     let when_idle = |is_removal: bool, fate: &str| {
-        let is_due =
-            |node: &&Node| node.is_outdated() && node.pace != Pace::Upgrade && node.next.is_removal == is_removal;
+        let is_due = |node: &&Node| {
+            node.is_outdated() && node.pace != Pace::Upgrade && node.next.is_removal == is_removal
+        };
         let count = nodes.iter().filter(is_due).count();
-        (count > 0).then(|| format!("{} would {fate}, each once no pod uses its GPUs", counted(count)))
+        (count > 0).then(|| {
+            format!(
+                "{} would {fate}, each once no pod uses its GPUs",
+                counted(count)
+            )
+        })
     };
-    [upgrades(nodes, is_enabled, may_start), when_idle(false, "get another driver"), when_idle(true, "lose a driver")]
-        .into_iter()
-        .flatten()
+    [
+        upgrades(nodes, is_enabled, may_start),
+        when_idle(false, "get another driver"),
+        when_idle(true, "lose a driver"),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 fn counted(count: usize) -> String {
@@ -129,21 +199,38 @@ fn counted(count: usize) -> String {
 }
 
 fn upgrades(nodes: &[Node], is_enabled: bool, may_start: bool) -> Option<String> {
-    let is_passed_over =
-        |node: &Node| node.pace != Pace::Upgrade || (is_enabled && (node.is_skipped || node.hindrance.is_some()));
-    let outdated = || nodes.iter().filter(|node| node.is_outdated() && !is_passed_over(node));
-    let (total, emptied) = (outdated().count(), outdated().filter(|node| node.drift() == Some(Drift::Driver)).count());
+    let is_passed_over = |node: &Node| {
+        node.pace != Pace::Upgrade || (is_enabled && (node.is_skipped || node.hindrance.is_some()))
+    };
+    let outdated = || {
+        nodes
+            .iter()
+            .filter(|node| node.is_outdated() && !is_passed_over(node))
+    };
+    let (total, emptied) = (
+        outdated().count(),
+        outdated()
+            .filter(|node| node.drift() == Some(Drift::Driver))
+            .count(),
+    );
     match (total, emptied) {
         (0, _) => None,
         _ if !is_enabled => Some(format!(
             "{} would keep an outdated driver, as upgrades are off; no GPU pod would be evicted",
             counted(total)
         )),
-        _ if !may_start => Some(format!("{} would wait, as the upgrade policy lets none start", counted(total))),
+        _ if !may_start => Some(format!(
+            "{} would wait, as the upgrade policy lets none start",
+            counted(total)
+        )),
         (_, 0) => Some(format!(
             "{} would be upgraded; no GPU pod would be evicted, as the driver itself stays the same",
             counted(total)
         )),
-        _ => Some(format!("{} would be upgraded; GPU pods would be evicted from {}", counted(total), counted(emptied))),
+        _ => Some(format!(
+            "{} would be upgraded; GPU pods would be evicted from {}",
+            counted(total),
+            counted(emptied)
+        )),
     }
 }

@@ -38,24 +38,44 @@ enum Limit {
 
 impl Settings {
     pub fn new(policy: &UpgradePolicy) -> Result<Self, Problem> {
-        let (wait, deletion, drain) = (&policy.wait_for_completion, &policy.pod_deletion, &policy.drain);
+        let (wait, deletion, drain) = (
+            &policy.wait_for_completion,
+            &policy.pod_deletion,
+            &policy.drain,
+        );
         let removal = |field, force, delete_empty_dir, seconds: Option<i64>| {
-            Ok(Removal { field, force, delete_empty_dir, timeout: timeout(field, seconds.unwrap_or(DEFAULT_TIMEOUT))? })
+            Ok(Removal {
+                field,
+                force,
+                delete_empty_dir,
+                timeout: timeout(field, seconds.unwrap_or(DEFAULT_TIMEOUT))?,
+            })
         };
         let selector = |block: &str, text: &str| {
-            text.parse::<Selector>().map_err(|cause| invalid(&format!("{block}.podSelector"), cause))
+            text.parse::<Selector>()
+                .map_err(|cause| invalid(&format!("{block}.podSelector"), cause))
         };
         let max_parallel = match policy.max_parallel_upgrades.unwrap_or(1) {
             0 => usize::MAX,
-            count => count.try_into().map_err(|_| invalid("maxParallelUpgrades", "cannot be negative"))?,
+            count => count
+                .try_into()
+                .map_err(|_| invalid("maxParallelUpgrades", "cannot be negative"))?,
         };
         Ok(Self {
             max_parallel,
-            max_unavailable: policy.max_unavailable.as_ref().map_or(Ok(Limit::Percent(25)), limit)?,
+            max_unavailable: policy
+                .max_unavailable
+                .as_ref()
+                .map_or(Ok(Limit::Percent(25)), limit)?,
             awaited: Some(selector("waitForCompletion", &wait.pod_selector)?)
                 .filter(|selector| *selector != Selector::default()),
             await_timeout: timeout("waitForCompletion", wait.timeout_seconds)?,
-            eviction: removal("podDeletion", deletion.force, deletion.delete_empty_dir, deletion.timeout_seconds)?,
+            eviction: removal(
+                "podDeletion",
+                deletion.force,
+                deletion.delete_empty_dir,
+                deletion.timeout_seconds,
+            )?,
             drain: drain.enable.then_some(removal(
                 "drain",
                 drain.force,
@@ -80,19 +100,37 @@ impl Settings {
 
 fn limit(value: &IntOrString) -> Result<Limit, Problem> {
     let (limit, shown) = match value {
-        IntOrString::Int(count) => (usize::try_from(*count).ok().map(Limit::Count), count.to_string()),
+        IntOrString::Int(count) => (
+            usize::try_from(*count).ok().map(Limit::Count),
+            count.to_string(),
+        ),
         IntOrString::String(text) => {
-            let percent = text.strip_suffix('%').and_then(|number| number.parse().ok());
-            (percent.filter(|percent| *percent <= 100).map(Limit::Percent), format!("{text:?}"))
+            let percent = text
+                .strip_suffix('%')
+                .and_then(|number| number.parse().ok());
+            (
+                percent
+                    .filter(|percent| *percent <= 100)
+                    .map(Limit::Percent),
+                format!("{text:?}"),
+            )
         }
     };
-    limit.ok_or_else(|| invalid("maxUnavailable", format!("{shown} is neither a count nor a percentage up to 100%")))
+    limit.ok_or_else(|| {
+        invalid(
+            "maxUnavailable",
+            format!("{shown} is neither a count nor a percentage up to 100%"),
+        )
+    })
 }
 
 /// Zero is for ever.
 fn timeout(block: &str, seconds: i64) -> Result<Option<SignedDuration>, Problem> {
     if seconds < 0 {
-        return Err(invalid(&format!("{block}.timeoutSeconds"), "cannot be negative"));
+        return Err(invalid(
+            &format!("{block}.timeoutSeconds"),
+            "cannot be negative",
+        ));
     }
     Ok((seconds > 0).then(|| SignedDuration::from_secs(seconds)))
 }

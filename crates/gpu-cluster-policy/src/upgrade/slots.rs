@@ -15,29 +15,49 @@ pub struct Slots {
 impl Slots {
     /// `settings` are there while upgrades may start, and `rolling` is `daemonsets.rollingUpdate.maxUnavailable`.
     pub fn count(nodes: &[Node], settings: Option<&Settings>, rolling: &str) -> Self {
-        let rolled = || nodes.iter().filter(|node| node.pace == Pace::RollingWhenIdle);
+        let rolled = || {
+            nodes
+                .iter()
+                .filter(|node| node.pace == Pace::RollingWhenIdle)
+        };
         let limit = match rolling.strip_suffix('%') {
-            Some(percent) => {
-                percent.parse().map(|percent: u16| (rolled().count() * usize::from(percent)).div_ceil(100))
-            }
+            Some(percent) => percent
+                .parse()
+                .map(|percent: u16| (rolled().count() * usize::from(percent)).div_ceil(100)),
             None => rolling.parse(),
         };
-        let rolling = limit.unwrap_or(1).saturating_sub(rolled().filter(|node| node.record.holds_slot()).count());
-        let Some(settings) = settings else { return Self { rolling, ..Self::default() } };
+        let rolling = limit
+            .unwrap_or(1)
+            .saturating_sub(rolled().filter(|node| node.record.holds_slot()).count());
+        let Some(settings) = settings else {
+            return Self {
+                rolling,
+                ..Self::default()
+            };
+        };
         let covered = || nodes.iter().filter(|node| node.is_covered());
         let max_unavailable = settings.max_unavailable(covered().count());
         let held = nodes.iter().filter(|node| node.record.holds_slot()).count();
-        let unavailable =
-            nodes.iter().filter(|node| node.record.holds_slot() || (node.is_covered() && node.is_unavailable()));
+        let unavailable = nodes.iter().filter(|node| {
+            node.record.holds_slot() || (node.is_covered() && node.is_unavailable())
+        });
         Self {
-            parallel: settings.max_parallel().min(max_unavailable).saturating_sub(held),
+            parallel: settings
+                .max_parallel()
+                .min(max_unavailable)
+                .saturating_sub(held),
             unavailable: max_unavailable.saturating_sub(unavailable.count()),
             rolling,
         }
     }
 
     pub fn take_rolling(&mut self, node: &Node) -> bool {
-        node.record.holds_slot() || self.rolling.checked_sub(1).map(|left| self.rolling = left).is_some()
+        node.record.holds_slot()
+            || self
+                .rolling
+                .checked_sub(1)
+                .map(|left| self.rolling = left)
+                .is_some()
     }
 
     pub fn free(&self) -> usize {

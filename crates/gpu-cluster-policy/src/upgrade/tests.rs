@@ -8,7 +8,8 @@ use crate::driver::FENCED;
 use crate::driver::marks::STATE;
 use crate::facts::DEPLOY_DRIVER;
 use crate::policy::tests::{
-    DRIVER_APP, NAMESPACE, VALIDATOR_APP, daemon_set, empty_cluster, gpu_node, live, owned_by, policy, preview,
+    DRIVER_APP, NAMESPACE, VALIDATOR_APP, daemon_set, empty_cluster, gpu_node, live, owned_by,
+    policy, preview,
 };
 
 /// A fleet whose drivers are of an older version than the policy's.
@@ -22,17 +23,31 @@ struct Scene {
 impl Scene {
     fn new(upgrade_policy: Value) -> Self {
         let made = |driver: Value| {
-            daemon_set(&preview().plan(&policy(json!({"driver": driver}))).unwrap(), DRIVER_APP).unwrap()
+            daemon_set(
+                &preview().plan(&policy(json!({"driver": driver}))).unwrap(),
+                DRIVER_APP,
+            )
+            .unwrap()
         };
         let revision = |(hash, driver): (&str, Value)| {
             let metadata = marks(hash, hash, DRIVER_APP);
             json!({"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata, "data": {"spec": made(driver)["spec"]}})
         };
-        let revisions =
-            [("new", json!({})), ("old", json!({"version": "1"})), ("same-driver", json!({"hostNetwork": true}))];
-        let objects = revisions.map(revision).into_iter().chain([live("DaemonSet", made(json!({})))]).collect();
+        let revisions = [
+            ("new", json!({})),
+            ("old", json!({"version": "1"})),
+            ("same-driver", json!({"hostNetwork": true})),
+        ];
+        let objects = revisions
+            .map(revision)
+            .into_iter()
+            .chain([live("DaemonSet", made(json!({})))])
+            .collect();
         Self {
-            upgrade_policy: merged(json!({"autoUpgrade": true, "maxUnavailable": "100%"}), &upgrade_policy),
+            upgrade_policy: merged(
+                json!({"autoUpgrade": true, "maxUnavailable": "100%"}),
+                &upgrade_policy,
+            ),
             edit: json!({}),
             objects,
         }
@@ -46,13 +61,17 @@ impl Scene {
             "nvidia.com/gpu-driver-upgrade-wait-for-pod-completion",
         ];
         // The preview's clock stands at 0, so each step is 400 seconds old.
-        let annotations: Value = clocks.iter().map(|clock| (format!("{clock}-start-time"), "-400")).collect();
+        let annotations: Value = clocks
+            .iter()
+            .map(|clock| (format!("{clock}-start-time"), "-400"))
+            .collect();
         let is_cordoned = !["upgrade-done", "upgrade-required"].contains(&state);
         let node = json!({"metadata": {"labels": {STATE: state}, "annotations": annotations}, "spec": {"unschedulable": is_cordoned}});
         let status = json!({"phase": "Running", "containerStatuses": [{"ready": true}]});
         let metadata = marks(&format!("driver-{name}"), revision, DRIVER_APP);
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": name}, "status": status});
-        self.objects.extend([merged(gpu_node(name, node), &patch), pod]);
+        self.objects
+            .extend([merged(gpu_node(name, node), &patch), pod]);
         self
     }
 
@@ -74,33 +93,62 @@ impl Scene {
     }
 
     fn plan(&self) -> Value {
-        let policy = policy(json!({"driver": merged(json!({"upgradePolicy": self.upgrade_policy}), &self.edit)}));
-        empty_cluster().with(self.objects.clone()).plan(&policy).unwrap().describe()
+        let policy = policy(
+            json!({"driver": merged(json!({"upgradePolicy": self.upgrade_policy}), &self.edit)}),
+        );
+        empty_cluster()
+            .with(self.objects.clone())
+            .plan(&policy)
+            .unwrap()
+            .describe()
     }
 
     /// Each change of state or of cordon, each eviction and each deletion.
     fn moves(&self) -> Vec<String> {
         let describe = |action: &Value| {
             let Ok(patch) = serde_json::from_str::<Value>(text(&action["patch"])) else {
-                return action.as_object()?.iter().next().map(|(verb, pod)| format!("{verb} {}", text(pod)));
+                return action
+                    .as_object()?
+                    .iter()
+                    .next()
+                    .map(|(verb, pod)| format!("{verb} {}", text(pod)));
             };
-            let state = patch["metadata"]["labels"].get(STATE).map(|state| state.as_str().unwrap_or("none"));
-            let cordon =
-                patch["spec"].get("unschedulable").map(|cordon| if *cordon == true { "cordon" } else { "uncordon" });
-            let fence =
-                patch["metadata"]["labels"].get(DEPLOY_DRIVER).map(|it| if *it == FENCED { "fence" } else { "lift" });
-            let change = state.into_iter().chain(cordon).chain(fence).collect::<Vec<_>>().join(" ");
+            let state = patch["metadata"]["labels"]
+                .get(STATE)
+                .map(|state| state.as_str().unwrap_or("none"));
+            let cordon = patch["spec"].get("unschedulable").map(|cordon| {
+                if *cordon == true {
+                    "cordon"
+                } else {
+                    "uncordon"
+                }
+            });
+            let fence = patch["metadata"]["labels"]
+                .get(DEPLOY_DRIVER)
+                .map(|it| if *it == FENCED { "fence" } else { "lift" });
+            let change = state
+                .into_iter()
+                .chain(cordon)
+                .chain(fence)
+                .collect::<Vec<_>>()
+                .join(" ");
             (!change.is_empty() && change != "uncordon")
                 .then(|| format!("{}: {change}", text(&action["edit"]).replace("Node ", "")))
         };
-        items(&self.plan()["actions"]).filter_map(describe).collect()
+        items(&self.plan()["actions"])
+            .filter_map(describe)
+            .collect()
     }
 
     #[track_caller]
     fn assert_says(&self, phrase: &str) {
         let plan = self.plan();
         assert!(
-            format!("{} {} {}", plan["message"], plan["actions"], plan["consequences"]).contains(phrase),
+            format!(
+                "{} {} {}",
+                plan["message"], plan["actions"], plan["consequences"]
+            )
+            .contains(phrase),
             "{}",
             plan["message"]
         );
@@ -121,18 +169,29 @@ fn failed_cordoned_and_skipped_nodes_and_the_limits() {
     let cordoned = || json!({"spec": {"unschedulable": true}});
     let fleet = |limits| {
         Scene::new(limits)
-            .node("a", "upgrade-required", "old", json!({"metadata": {"labels": {crate::driver::marks::SKIP: "true"}}}))
+            .node(
+                "a",
+                "upgrade-required",
+                "old",
+                json!({"metadata": {"labels": {crate::driver::marks::SKIP: "true"}}}),
+            )
             .node("b", "upgrade-required", "same-driver", json!({}))
             .node("c", "upgrade-required", "old", cordoned())
     };
     assert_eq!(fleet(json!({})).moves(), ["b: pod-restart-required cordon"]);
-    assert_eq!(fleet(json!({"maxParallelUpgrades": 0, "maxUnavailable": 1})).moves(), ["c: cordon-required"]);
+    assert_eq!(
+        fleet(json!({"maxParallelUpgrades": 0, "maxUnavailable": 1})).moves(),
+        ["c: cordon-required"]
+    );
     fleet(json!({"maxUnavailable": 1})).assert_says("b waits for room under maxUnavailable");
-    fleet(json!({})).assert_says("2 nodes would be upgraded; GPU pods would be evicted from 1 node");
-    fleet(json!({"maxUnavailable": 0})).assert_says("2 nodes would wait, as the upgrade policy lets none start");
+    fleet(json!({}))
+        .assert_says("2 nodes would be upgraded; GPU pods would be evicted from 1 node");
+    fleet(json!({"maxUnavailable": 0}))
+        .assert_says("2 nodes would wait, as the upgrade policy lets none start");
     let with_failure = fleet(json!({})).node("d", "upgrade-failed", "old", json!({}));
     assert_eq!(with_failure.moves(), [""; 0]);
-    with_failure.assert_says("0 done, 0 in progress, 3 pending, 1 failed; d failed; a waits for its label");
+    with_failure
+        .assert_says("0 done, 0 in progress, 3 pending, 1 failed; d failed; a waits for its label");
 }
 
 #[test]
@@ -141,15 +200,18 @@ fn bad_settings_are_named_and_cordon_nothing() {
         (json!({"maxUnavailable": "many"}), "maxUnavailable"),
         (json!({"maxUnavailable": -1}), "maxUnavailable"),
         (json!({"maxParallelUpgrades": -1}), "maxParallelUpgrades"),
-        (json!({"drain": {"podSelector": "a in b"}}), "drain.podSelector"),
-        (json!({"waitForCompletion": {"podSelector": "a: b"}}), "waitForCompletion.podSelector"),
+        (
+            json!({"drain": {"podSelector": "a in b"}}),
+            "drain.podSelector",
+        ),
+        (
+            json!({"waitForCompletion": {"podSelector": "a: b"}}),
+            "waitForCompletion.podSelector",
+        ),
     ] {
-        let scene = Scene::new(settings).node("a", "pod-deletion-required", "old", json!({})).node(
-            "b",
-            "upgrade-required",
-            "old",
-            json!({}),
-        );
+        let scene = Scene::new(settings)
+            .node("a", "pod-deletion-required", "old", json!({}))
+            .node("b", "upgrade-required", "old", json!({}));
         assert_eq!(scene.moves(), ["a: upgrade-required uncordon"]);
         scene.assert_says(&format!("spec.driver.upgradePolicy.{field}: "));
     }
@@ -164,24 +226,37 @@ fn gpu_pods_are_evicted_on_the_policys_terms() {
             .workload("cpu", no_gpu())
     };
     assert_eq!(
-        evicting(json!({})).workload("ended", json!({"status": {"phase": "Succeeded"}})).moves(),
+        evicting(json!({}))
+            .workload("ended", json!({"status": {"phase": "Succeeded"}}))
+            .moves(),
         ["a: pod-restart-required"]
     );
     for (patch, cause, remedy) in [
-        (json!({"metadata": {"ownerReferences": null}}), "podDeletion.force", json!({"force": true})),
+        (
+            json!({"metadata": {"ownerReferences": null}}),
+            "podDeletion.force",
+            json!({"force": true}),
+        ),
         (
             json!({"spec": {"volumes": [{"emptyDir": {}}]}}),
             "podDeletion.deleteEmptyDir",
             json!({"deleteEmptyDir": true}),
         ),
     ] {
-        let refused = evicting(json!({})).workload("fine", json!({})).workload("gpu", patch.clone());
+        let refused = evicting(json!({}))
+            .workload("fine", json!({}))
+            .workload("gpu", patch.clone());
         assert_eq!(refused.moves(), ["a: upgrade-failed"]);
         refused.assert_says(cause);
-        assert_eq!(evicting(remedy).workload("gpu", patch).moves(), ["evict Pod team/gpu"]);
+        assert_eq!(
+            evicting(remedy).workload("gpu", patch).moves(),
+            ["evict Pod team/gpu"]
+        );
     }
     // Without the block, the default of 300 seconds is over.
-    let late = Scene::new(json!({})).node("a", "pod-deletion-required", "old", json!({})).workload("gpu", json!({}));
+    let late = Scene::new(json!({}))
+        .node("a", "pod-deletion-required", "old", json!({}))
+        .workload("gpu", json!({}));
     late.assert_says("eviction: timed out waiting for pod team/gpu to end");
 }
 
@@ -197,13 +272,28 @@ fn a_claim_for_a_gpu_makes_a_gpu_pod() {
             json!({}),
         );
         scene
-            .workload("dra", merged(no_gpu(), &json!({"spec": {"resourceClaims": [{"name": "c"}]}})))
+            .workload(
+                "dra",
+                merged(
+                    no_gpu(),
+                    &json!({"spec": {"resourceClaims": [{"name": "c"}]}}),
+                ),
+            )
             .with(claim)
             .moves()
     };
-    assert_eq!(moves(json!({"driver": "gpu.nvidia.com"})), ["evict Pod team/dra"]);
-    assert_eq!(moves(json!({"driver": "gpu.nvidia.com", "adminAccess": true})), ["a: pod-restart-required"]);
-    assert_eq!(moves(json!({"driver": "nic.example.com"})), ["a: pod-restart-required"]);
+    assert_eq!(
+        moves(json!({"driver": "gpu.nvidia.com"})),
+        ["evict Pod team/dra"]
+    );
+    assert_eq!(
+        moves(json!({"driver": "gpu.nvidia.com", "adminAccess": true})),
+        ["a: pod-restart-required"]
+    );
+    assert_eq!(
+        moves(json!({"driver": "nic.example.com"})),
+        ["a: pod-restart-required"]
+    );
 }
 
 #[test]
@@ -212,15 +302,20 @@ fn a_drain_spares_the_controller_and_stays_within_budgets() {
         "spec": {"selector": {"matchLabels": {"tier": "web"}}}, "status": {"disruptionsAllowed": 1}});
     let plain = |metadata: Value| merged(no_gpu(), &json!({"metadata": metadata}));
     let daemons = json!({"ownerReferences": owned_by("DaemonSet", "agent")});
-    let scene = Scene::new(json!({"drain": {"enable": true, "podSelector": "app!=other", "timeoutSeconds": 500}}))
-        .node("a", "drain-required", "old", json!({}))
-        .workload("gpu-operator", plain(json!({"namespace": NAMESPACE})))
-        .workload("agent", plain(daemons.clone()))
-        .workload("other", no_gpu())
-        .workload("spared", plain(json!({"labels": {"nvidia.com/gpu-driver-upgrade-drain.skip": "true"}})))
-        .workload("web-1", plain(json!({"labels": {"tier": "web"}})))
-        .workload("web-2", plain(json!({"labels": {"tier": "web"}})))
-        .with(budget);
+    let scene = Scene::new(
+        json!({"drain": {"enable": true, "podSelector": "app!=other", "timeoutSeconds": 500}}),
+    )
+    .node("a", "drain-required", "old", json!({}))
+    .workload("gpu-operator", plain(json!({"namespace": NAMESPACE})))
+    .workload("agent", plain(daemons.clone()))
+    .workload("other", no_gpu())
+    .workload(
+        "spared",
+        plain(json!({"labels": {"nvidia.com/gpu-driver-upgrade-drain.skip": "true"}})),
+    )
+    .workload("web-1", plain(json!({"labels": {"tier": "web"}})))
+    .workload("web-2", plain(json!({"labels": {"tier": "web"}})))
+    .with(budget);
     assert_eq!(scene.moves(), ["evict Pod team/web-1"]);
     scene.assert_says("a waits for PodDisruptionBudget team/web to allow the eviction of pod team/web-2, until the timeout at 1970-01-01T00:01:40Z");
     scene
@@ -231,8 +326,11 @@ fn a_drain_spares_the_controller_and_stays_within_budgets() {
 #[test]
 fn jobs_are_awaited_until_the_timeout() {
     let scene = |seconds: u32| {
-        let settings = json!({"waitForCompletion": {"podSelector": "app=job", "timeoutSeconds": seconds}});
-        Scene::new(settings).node("a", "wait-for-jobs-required", "old", json!({})).workload("job", json!({}))
+        let settings =
+            json!({"waitForCompletion": {"podSelector": "app=job", "timeoutSeconds": seconds}});
+        Scene::new(settings)
+            .node("a", "wait-for-jobs-required", "old", json!({}))
+            .workload("job", json!({}))
     };
     scene(0).assert_says("a waits for pod team/job to finish");
     assert_eq!(scene(401).plan()["requeueAt"], "1970-01-01T00:00:01Z");
@@ -242,19 +340,27 @@ fn jobs_are_awaited_until_the_timeout() {
 #[test]
 fn only_the_same_driver_restarts_under_a_gpu_pod() {
     let moves = |revision| {
-        Scene::new(json!({})).node("a", "pod-restart-required", revision, json!({})).workload("gpu", json!({})).moves()
+        Scene::new(json!({}))
+            .node("a", "pod-restart-required", revision, json!({}))
+            .workload("gpu", json!({}))
+            .moves()
     };
-    assert_eq!(moves("same-driver"), [format!("delete Pod {NAMESPACE}/driver-a")]);
+    assert_eq!(
+        moves("same-driver"),
+        [format!("delete Pod {NAMESPACE}/driver-a")]
+    );
     assert_eq!(moves("old"), ["a: wait-for-jobs-required"]);
     assert_eq!(moves("a-deleted-revision"), ["a: wait-for-jobs-required"]);
 }
 
 #[test]
 fn a_driver_that_waits_to_load_is_let_go_once_the_node_is_empty() {
-    let waiting =
-        || json!({"metadata": {"annotations": {"nvidia.com/gpu-driver-upgrade.driver-wait-for-safe-load": "true"}}});
+    let waiting = || json!({"metadata": {"annotations": {"nvidia.com/gpu-driver-upgrade.driver-wait-for-safe-load": "true"}}});
     let scene = |state| Scene::new(json!({})).node("a", state, "new", waiting());
-    assert_eq!(scene("upgrade-required").moves(), ["a: cordon-required cordon"]);
+    assert_eq!(
+        scene("upgrade-required").moves(),
+        ["a: cordon-required cordon"]
+    );
     assert_eq!(scene("validation-required").moves(), ["a: cordon-required"]);
     scene("pod-restart-required").assert_says(r#"safe-load\":null"#);
 }
@@ -262,20 +368,32 @@ fn a_driver_that_waits_to_load_is_let_go_once_the_node_is_empty() {
 #[test]
 fn a_node_that_never_validates_fails_and_stays_failed() {
     let since = json!({"metadata": {"annotations": {"nvidia.com/gpu-driver-upgrade-validation-start-time": "-600"}}});
-    assert_eq!(Scene::new(json!({})).node("a", "validation-required", "new", json!({})).moves(), [""; 0]);
-    assert_eq!(Scene::new(json!({})).node("a", "validation-required", "new", since).moves(), ["a: upgrade-failed"]);
-    assert_eq!(Scene::new(json!({})).node("a", "upgrade-failed", "new", json!({})).moves(), [""; 0]);
+    assert_eq!(
+        Scene::new(json!({}))
+            .node("a", "validation-required", "new", json!({}))
+            .moves(),
+        [""; 0]
+    );
+    assert_eq!(
+        Scene::new(json!({}))
+            .node("a", "validation-required", "new", since)
+            .moves(),
+        ["a: upgrade-failed"]
+    );
+    assert_eq!(
+        Scene::new(json!({}))
+            .node("a", "upgrade-failed", "new", json!({}))
+            .moves(),
+        [""; 0]
+    );
 }
 
 #[test]
 fn switching_upgrades_off_lifts_only_our_cordons() {
     let theirs = json!({"metadata": {"annotations": {"nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable": "true"}}});
-    let scene = Scene::new(json!({"autoUpgrade": false})).node("a", "drain-required", "old", json!({})).node(
-        "b",
-        "drain-required",
-        "old",
-        theirs,
-    );
+    let scene = Scene::new(json!({"autoUpgrade": false}))
+        .node("a", "drain-required", "old", json!({}))
+        .node("b", "drain-required", "old", theirs);
     assert_eq!(scene.moves(), ["a: none uncordon", "b: none"]);
 }
 
@@ -289,11 +407,21 @@ fn a_driver_that_could_not_be_replaced_is_left_in_place() {
             json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}),
         )
     };
-    assert_eq!(tainted("upgrade-required", "nvidia.com/gpu").moves(), ["a: cordon-required cordon"]);
-    assert_eq!(tainted("pod-restart-required", "closed").moves(), ["a: upgrade-required uncordon"]);
-    assert_eq!(tainted("upgrade-required", "node.kubernetes.io/network-unavailable").moves(), [""; 0]);
+    assert_eq!(
+        tainted("upgrade-required", "nvidia.com/gpu").moves(),
+        ["a: cordon-required cordon"]
+    );
+    assert_eq!(
+        tainted("pod-restart-required", "closed").moves(),
+        ["a: upgrade-required uncordon"]
+    );
+    assert_eq!(
+        tainted("upgrade-required", "node.kubernetes.io/network-unavailable").moves(),
+        [""; 0]
+    );
     assert!(tainted("upgrade-required", "closed").plan()["consequences"].is_null());
-    tainted("upgrade-required", "closed").assert_says("a waits for its taint closed to be removed or tolerated");
+    tainted("upgrade-required", "closed")
+        .assert_says("a waits for its taint closed to be removed or tolerated");
 }
 
 fn annotated(annotations: Value) -> Value {
@@ -308,13 +436,17 @@ fn validator() -> Value {
 /// The node `a` in the middle of a restart that keeps its driver, under a GPU pod. Its new pod has not come.
 fn restarting(edit: Value, ready: &str) -> Scene {
     let node = json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}});
-    let mut scene = Scene { edit, ..Scene::new(json!({})).node("a", "pod-restart-required", "same-driver", node) };
+    let mut scene = Scene {
+        edit,
+        ..Scene::new(json!({})).node("a", "pod-restart-required", "same-driver", node)
+    };
     scene.objects.pop();
     scene.workload("gpu", json!({}))
 }
 
 fn applies_the_driver(scene: &Scene) -> bool {
-    items(&scene.plan()["children"]).any(|child| child["manifest"]["metadata"]["name"] == DRIVER_APP)
+    items(&scene.plan()["children"])
+        .any(|child| child["manifest"]["metadata"]["name"] == DRIVER_APP)
 }
 
 #[test]
@@ -322,7 +454,10 @@ fn another_driver_waits_for_a_node_that_is_up_and_fences_one_that_is_down() {
     let [up, down] = ["True", "Unknown"].map(|ready| restarting(json!({"version": "2"}), ready));
     assert_eq!((up.moves(), applies_the_driver(&up)), (vec![], false));
     assert_eq!(up.plan()["requeueAt"], "1970-01-01T00:01:00Z");
-    assert_eq!((down.moves(), applies_the_driver(&down)), (vec!["a: fence".into()], false));
+    assert_eq!(
+        (down.moves(), applies_the_driver(&down)),
+        (vec!["a: fence".into()], false)
+    );
 }
 
 #[test]
@@ -335,15 +470,26 @@ fn an_edit_that_keeps_the_driver_waits_for_no_node() {
 fn a_fence_is_lifted_for_an_empty_node_or_for_the_driver_that_is_loaded() {
     let fenced = |loaded: Option<&str>| {
         let marks = json!({"labels": {DEPLOY_DRIVER: FENCED}, "annotations": {"flotilla.dev/loaded-driver": loaded}});
-        let mut scene = Scene::new(json!({})).node("a", "pod-restart-required", "old", json!({"metadata": marks}));
+        let mut scene = Scene::new(json!({})).node(
+            "a",
+            "pod-restart-required",
+            "old",
+            json!({"metadata": marks}),
+        );
         scene.objects.pop();
         scene
     };
     let planned = daemon_set(&preview().plan(&policy(json!({}))).unwrap(), DRIVER_APP).unwrap();
     let digest = crate::driver::digest_of(&planned["spec"]["template"]["spec"]);
     assert_eq!(fenced(None).moves(), ["a: lift"]);
-    assert_eq!(fenced(digest).workload("gpu", json!({})).moves(), ["a: lift"]);
-    assert_eq!(fenced(Some("1")).workload("gpu", json!({})).moves(), ["a: wait-for-jobs-required"]);
+    assert_eq!(
+        fenced(digest).workload("gpu", json!({})).moves(),
+        ["a: lift"]
+    );
+    assert_eq!(
+        fenced(Some("1")).workload("gpu", json!({})).moves(),
+        ["a: wait-for-jobs-required"]
+    );
 }
 
 #[test]
@@ -367,17 +513,44 @@ fn a_pod_is_a_user_however_it_has_its_gpu_unless_it_is_an_operand() {
     let operand = |kind, name| json!({"metadata": {"namespace": NAMESPACE, "ownerReferences": owned_by(kind, name)}});
     let machine = json!({"labels": {"kubevirt.io": "virt-launcher"}});
     for (patch, expected) in [
-        (json!({"spec": {"initContainers": asking("nvidia.com/gpu")}}), true),
+        (
+            json!({"spec": {"initContainers": asking("nvidia.com/gpu")}}),
+            true,
+        ),
         (seeing(Some("nvidia"), "all"), true),
         (json!({"spec": {"runtimeClassName": "nvidia-cdi"}}), true),
-        (json!({"metadata": machine, "spec": {"containers": asking("nvidia.com/GA102GL_A10")}}), true),
-        (merged(seeing(Some("nvidia"), "all"), &operand("DaemonSet", "a-users-own")), true),
-        (json!({"spec": {"containers": asking("nvidia.com/hostdev")}}), false),
+        (
+            json!({"metadata": machine, "spec": {"containers": asking("nvidia.com/GA102GL_A10")}}),
+            true,
+        ),
+        (
+            merged(
+                seeing(Some("nvidia"), "all"),
+                &operand("DaemonSet", "a-users-own"),
+            ),
+            true,
+        ),
+        (
+            json!({"spec": {"containers": asking("nvidia.com/hostdev")}}),
+            false,
+        ),
         (seeing(Some("nvidia"), "void"), false),
         (seeing(Some("gvisor"), "all"), false),
         (seeing(None, "all"), false),
-        (merged(seeing(Some("nvidia"), "all"), &operand("DaemonSet", VALIDATOR_APP)), false),
-        (merged(seeing(Some("nvidia"), "all"), &operand("ClusterPolicy", "cluster-policy")), false),
+        (
+            merged(
+                seeing(Some("nvidia"), "all"),
+                &operand("DaemonSet", VALIDATOR_APP),
+            ),
+            false,
+        ),
+        (
+            merged(
+                seeing(Some("nvidia"), "all"),
+                &operand("ClusterPolicy", "cluster-policy"),
+            ),
+            false,
+        ),
     ] {
         assert_eq!(is_user(patch.clone()), expected, "{patch}");
     }
@@ -386,14 +559,19 @@ fn a_pod_is_a_user_however_it_has_its_gpu_unless_it_is_an_operand() {
 #[test]
 fn a_pod_that_would_come_back_fails_its_node_before_any_eviction() {
     for (patch, cause) in [
-        (json!({"spec": {"tolerations": [{"operator": "Exists"}]}}), "it tolerates the cordon"),
+        (
+            json!({"spec": {"tolerations": [{"operator": "Exists"}]}}),
+            "it tolerates the cordon",
+        ),
         (
             json!({"metadata": {"creationTimestamp": "1970-01-01T00:00:00Z"}}),
             "it came to the node in spite of the cordon",
         ),
     ] {
         let scene = Scene::new(json!({"podDeletion": {"timeoutSeconds": 0}}));
-        let scene = scene.node("a", "pod-deletion-required", "old", json!({})).workload("gpu", patch);
+        let scene = scene
+            .node("a", "pod-deletion-required", "old", json!({}))
+            .workload("gpu", patch);
         assert_eq!(scene.moves(), ["a: upgrade-failed"]);
         scene.assert_says(&format!("pod team/gpu cannot be evicted: {cause}"));
     }
@@ -405,12 +583,9 @@ fn a_failed_node_under_anothers_cordon_keeps_its_slot_when_told_to_try_again() {
         annotated(json!({"flotilla.dev/upgrade-failure": "driver: it crashes"})),
         &json!({"spec": {"unschedulable": true}}),
     );
-    let scene = Scene::new(json!({})).node("a", "upgrade-required", "new", failed).node(
-        "b",
-        "upgrade-required",
-        "old",
-        json!({}),
-    );
+    let scene = Scene::new(json!({}))
+        .node("a", "upgrade-required", "new", failed)
+        .node("b", "upgrade-required", "old", json!({}));
     assert_eq!(scene.moves(), ["a: pod-restart-required"]);
 }
 
@@ -418,9 +593,15 @@ fn a_failed_node_under_anothers_cordon_keeps_its_slot_when_told_to_try_again() {
 fn a_request_that_could_not_empty_its_node_is_no_success() {
     let failed = |is_requested: &str| {
         let marks = json!({"flotilla.dev/upgrade-failure": "eviction: no", "nvidia.com/gpu-driver-upgrade-requested": is_requested});
-        Scene::new(json!({})).node("a", "upgrade-failed", "new", annotated(marks)).with(validator()).moves()
+        Scene::new(json!({}))
+            .node("a", "upgrade-failed", "new", annotated(marks))
+            .with(validator())
+            .moves()
     };
-    assert_eq!([failed("true"), failed("false")], [vec![], vec!["a: uncordon-required"]]);
+    assert_eq!(
+        [failed("true"), failed("false")],
+        [vec![], vec!["a: uncordon-required"]]
+    );
 }
 
 #[test]
@@ -431,7 +612,10 @@ fn a_policy_that_becomes_unsupported_gives_our_nodes_back() {
         "old",
         annotated(json!({"flotilla.dev/cordoned": "true"})),
     );
-    let scene = Scene { edit: json!({"useNvidiaDriverCRD": true}), ..scene };
+    let scene = Scene {
+        edit: json!({"useNvidiaDriverCRD": true}),
+        ..scene
+    };
     assert_eq!(scene.moves(), ["a: upgrade-required uncordon"]);
     scene.assert_says("useNvidiaDriverCRD is not supported");
 }

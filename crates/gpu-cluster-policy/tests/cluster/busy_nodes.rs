@@ -14,7 +14,11 @@ use crate::{NAMESPACE, wait_for_state};
 const NONE: [&str; 0] = [];
 
 fn two_systems() -> [Value; 3] {
-    [node("a", "24.04", "6"), node("b", "22.04", "5"), node("idle", "22.04", "5")]
+    [
+        node("a", "24.04", "6"),
+        node("b", "22.04", "5"),
+        node("idle", "22.04", "5"),
+    ]
 }
 
 fn one_system() -> [Value; 2] {
@@ -22,14 +26,18 @@ fn one_system() -> [Value; 2] {
 }
 
 fn wait_for_budget(fleet: &Training, node: &str) {
-    fleet.wait_for_message(&format!("{node} waits for PodDisruptionBudget default/{node}"));
+    fleet.wait_for_message(&format!(
+        "{node} waits for PodDisruptionBudget default/{node}"
+    ));
 }
 
 #[test]
 fn from_a_digest_to_a_tag_each_node_of_two_systems_has_its_turn() {
     sandbox::test(|| {
-        let fleet =
-            Training::start(two_systems(), json!({"driver": {"version": format!("sha256:{}", "0".repeat(64))}}));
+        let fleet = Training::start(
+            two_systems(),
+            json!({"driver": {"version": format!("sha256:{}", "0".repeat(64))}}),
+        );
         let budgets = ["a", "b"].map(|node| fleet.protected_job(node, json!({})));
         let before = fleet.drivers();
 
@@ -42,7 +50,10 @@ fn from_a_digest_to_a_tag_each_node_of_two_systems_has_its_turn() {
 
         budgets.iter().for_each(|budget| budget.delete());
         wait_for_state(&fleet.policy, "ready");
-        assert_eq!(fleet.tags(), ["2-ubuntu24.04", "2-ubuntu22.04", "2-ubuntu22.04"]);
+        assert_eq!(
+            fleet.tags(),
+            ["2-ubuntu24.04", "2-ubuntu22.04", "2-ubuntu22.04"]
+        );
         assert_eq!(fleet.started_under_jobs(), NONE);
     });
 }
@@ -60,7 +71,9 @@ fn an_abandoned_switch_to_precompiled_drivers_reaches_no_further_node() {
         fleet.wait_for_step("b", "upgrade-done");
 
         fleet.set_driver(json!({"resources": {"limits": {"cpu": "1"}}}));
-        let started = eventually("a driver to start", || fleet.started_under_jobs().pop().ok_or("none"));
+        let started = eventually("a driver to start", || {
+            fleet.started_under_jobs().pop().ok_or("none")
+        });
         assert_eq!(started, "b 1-ubuntu24.04");
         assert_eq!(fleet.tags(), ["1-6-ubuntu24.04", "1-ubuntu24.04"]);
     });
@@ -69,14 +82,19 @@ fn an_abandoned_switch_to_precompiled_drivers_reaches_no_further_node() {
 #[test]
 fn no_node_gets_a_second_driver_whatever_labels_its_pods_have() {
     sandbox::test(|| {
-        let fleet =
-            Training::start(one_system(), json!({"daemonsets": {"labels": {"app.kubernetes.io/component": "gpu"}}}));
+        let fleet = Training::start(
+            one_system(),
+            json!({"daemonsets": {"labels": {"app.kubernetes.io/component": "gpu"}}}),
+        );
         fleet.protected_job("b", json!({}));
         let before = fleet.drivers();
         fleet.set_driver(json!({"usePrecompiled": true}));
         fleet.wait_for_driver("a", "1-6-ubuntu24.04");
         wait_for_budget(&fleet, "b");
-        assert_eq!((&fleet.drivers()["b"], fleet.drivers()["a"].len()), (&before["b"], 1));
+        assert_eq!(
+            (&fleet.drivers()["b"], fleet.drivers()["a"].len()),
+            (&before["b"], 1)
+        );
     });
 }
 
@@ -87,9 +105,14 @@ fn every_driver_outlasts_nfds_labels_and_the_policy_says_that_they_are_gone() {
         let fleet = Training::start(nodes.clone(), json!({}));
         let set_labels = |are_there: bool, nodes: &[Value]| {
             for node in nodes {
-                let own = fields(&node["metadata"]["labels"]).filter(|(key, _)| key.starts_with("feature.node."));
-                let labels: Value = own.map(|(key, value)| (key, are_there.then(|| value.clone()))).collect();
-                fleet.node(text(&node["metadata"]["name"])).patch(json!({"metadata": {"labels": labels}}));
+                let own = fields(&node["metadata"]["labels"])
+                    .filter(|(key, _)| key.starts_with("feature.node."));
+                let labels: Value = own
+                    .map(|(key, value)| (key, are_there.then(|| value.clone())))
+                    .collect();
+                fleet
+                    .node(text(&node["metadata"]["name"]))
+                    .patch(json!({"metadata": {"labels": labels}}));
             }
         };
         for is_precompiled in [false, true] {
@@ -100,7 +123,9 @@ fn every_driver_outlasts_nfds_labels_and_the_policy_says_that_they_are_gone() {
             set_labels(false, &nodes[..1]);
             fleet.wait_for_message("no driver can be chosen for a: ");
             set_labels(false, &nodes);
-            holds_for(Duration::from_secs(3), || assert_eq!(fleet.drivers(), before));
+            holds_for(Duration::from_secs(3), || {
+                assert_eq!(fleet.drivers(), before)
+            });
             fleet.wait_for_message("NFD's labels");
             set_labels(true, &nodes);
             wait_for_state(&fleet.policy, "ready");
@@ -110,14 +135,22 @@ fn every_driver_outlasts_nfds_labels_and_the_policy_says_that_they_are_gone() {
 }
 
 #[test]
-fn a_gpu_in_an_init_container_or_by_the_runtime_class_counts_and_a_job_that_would_return_fails_its_node() {
+fn a_gpu_in_an_init_container_or_by_the_runtime_class_counts_and_a_job_that_would_return_fails_its_node()
+ {
     sandbox::test(|| {
-        let fleet = Training::start(["init", "class", "tolerant"].map(|name| node(name, "24.04", "6")), json!({}));
+        let fleet = Training::start(
+            ["init", "class", "tolerant"].map(|name| node(name, "24.04", "6")),
+            json!({}),
+        );
         let plain = json!([{"name": "a", "image": "a"}]);
-        let init = json!([{"name": "i", "image": "a", "resources": {"limits": {"nvidia.com/gpu": 1}}}]);
+        let init =
+            json!([{"name": "i", "image": "a", "resources": {"limits": {"nvidia.com/gpu": 1}}}]);
         let seeing = json!([{"name": "a", "image": "a", "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}]);
         fleet.protected_job("init", json!({"initContainers": init, "containers": plain}));
-        fleet.protected_job("class", json!({"runtimeClassName": "nvidia", "containers": seeing}));
+        fleet.protected_job(
+            "class",
+            json!({"runtimeClassName": "nvidia", "containers": seeing}),
+        );
         fleet.job(
             "tolerant",
             json!({"tolerations": [{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}]}),
@@ -125,10 +158,18 @@ fn a_gpu_in_an_init_container_or_by_the_runtime_class_counts_and_a_job_that_woul
         let before = fleet.drivers();
 
         fleet.set_driver(json!({"version": "2"}));
-        ["init", "class"].iter().for_each(|node| wait_for_budget(&fleet, node));
+        ["init", "class"]
+            .iter()
+            .for_each(|node| wait_for_budget(&fleet, node));
         fleet.wait_for_message("cannot be evicted: it tolerates the cordon");
         assert_eq!(fleet.drivers(), before);
-        assert!(fleet.controller.writes().iter().all(|write| !write.uri.contains("/eviction")));
+        assert!(
+            fleet
+                .controller
+                .writes()
+                .iter()
+                .all(|write| !write.uri.contains("/eviction"))
+        );
     });
 }
 
@@ -137,9 +178,13 @@ fn a_node_that_is_uncordoned_while_its_driver_ends_gets_no_driver_under_a_job() 
     sandbox::test(|| {
         let fleet = Training::start(one_system(), json!({}));
         let job = fleet.job("a", json!({}));
-        ["a", "b"].iter().for_each(|node| fleet.slow_down(node, true));
+        ["a", "b"]
+            .iter()
+            .for_each(|node| fleet.slow_down(node, true));
         fleet.set_driver(json!({"version": "2"}));
-        ["a", "b"].iter().for_each(|node| fleet.wait_for_driver_to_end(node));
+        ["a", "b"]
+            .iter()
+            .for_each(|node| fleet.wait_for_driver_to_end(node));
 
         // The controller can do nothing meanwhile. One job waits for the scheduler, and the other needs none.
         let pause = |is_paused: bool| {
@@ -149,14 +194,25 @@ fn a_node_that_is_uncordoned_while_its_driver_ends_gets_no_driver_under_a_job() 
         };
         pause(true);
         fleet.wait_for_message("nothing is written");
-        fleet.node("a").patch(json!({"spec": {"unschedulable": null}}));
+        fleet
+            .node("a")
+            .patch(json!({"spec": {"unschedulable": null}}));
         let intruder = fleet.gpu_pod("b", json!({}));
-        ["a", "b"].iter().for_each(|node| fleet.slow_down(node, false));
+        ["a", "b"]
+            .iter()
+            .for_each(|node| fleet.slow_down(node, false));
         eventually("the old drivers to go", || {
-            fleet.tags().into_iter().find(|tag| tag.starts_with('1')).map_or(Ok(()), Err)
+            fleet
+                .tags()
+                .into_iter()
+                .find(|tag| tag.starts_with('1'))
+                .map_or(Ok(()), Err)
         });
         holds_for(Duration::from_secs(2), || {
-            assert_eq!((fleet.tags(), &job.get()["status"]["readyReplicas"]), (vec![], &Value::Null))
+            assert_eq!(
+                (fleet.tags(), &job.get()["status"]["readyReplicas"]),
+                (vec![], &Value::Null)
+            )
         });
 
         pause(false);
@@ -164,7 +220,10 @@ fn a_node_that_is_uncordoned_while_its_driver_ends_gets_no_driver_under_a_job() 
         intruder.delete();
         wait_for_state(&fleet.policy, "ready");
         job.wait("to run again", |now| now["status"]["readyReplicas"] == 1);
-        assert_eq!((fleet.tags(), fleet.started_under_jobs()), (vec!["2-ubuntu24.04".to_owned(); 2], vec![]));
+        assert_eq!(
+            (fleet.tags(), fleet.started_under_jobs()),
+            (vec!["2-ubuntu24.04".to_owned(); 2], vec![])
+        );
     });
 }
 
@@ -173,24 +232,34 @@ fn a_node_that_is_down_holds_no_other_back_and_is_emptied_when_it_returns() {
     sandbox::test(|| {
         let fleet = Training::start(one_system(), json!({}));
         let budget = fleet.protected_job("a", json!({}));
-        let set_ready =
-            |status: &str| fleet.node("a").set_status(json!({"conditions": [{"type": "Ready", "status": status}]}));
+        let set_ready = |status: &str| {
+            fleet
+                .node("a")
+                .set_status(json!({"conditions": [{"type": "Ready", "status": status}]}))
+        };
         fleet.slow_down("a", true);
         fleet.set_driver(json!({"resources": {"limits": {"cpu": "1"}}}));
         fleet.wait_for_driver_to_end("a");
         set_ready("Unknown");
         let long_ago = json!({"flotilla.dev/upgrade-step-start-time": "1000"});
-        fleet.node("a").patch(json!({"metadata": {"annotations": long_ago}}));
+        fleet
+            .node("a")
+            .patch(json!({"metadata": {"annotations": long_ago}}));
 
         fleet.set_driver(json!({"version": "2"}));
         fleet.wait_for_driver("b", "2-ubuntu24.04");
         set_ready("True");
         fleet.slow_down("a", false);
         wait_for_budget(&fleet, "a");
-        holds_for(Duration::from_secs(2), || assert_eq!(fleet.drivers().get("a"), None));
+        holds_for(Duration::from_secs(2), || {
+            assert_eq!(fleet.drivers().get("a"), None)
+        });
         budget.delete();
         wait_for_state(&fleet.policy, "ready");
-        assert_eq!((fleet.tags(), fleet.started_under_jobs()), (vec!["2-ubuntu24.04".to_owned(); 2], vec![]));
+        assert_eq!(
+            (fleet.tags(), fleet.started_under_jobs()),
+            (vec!["2-ubuntu24.04".to_owned(); 2], vec![])
+        );
     });
 }
 
@@ -204,21 +273,35 @@ fn a_mistake_in_the_policy_or_a_config_map_that_is_made_again_costs_no_job() {
         fleet.set_driver(json!({"certConfig": {"name": "roots"}}));
         wait_for_state(&fleet.policy, "ready");
         fleet.job("a", json!({}));
-        let jobs =
-            || Vec::from_iter(fleet.cluster.list(kind::POD, "default").into_iter().map(|mut it| it["metadata"].take()));
+        let jobs = || {
+            Vec::from_iter(
+                fleet
+                    .cluster
+                    .list(kind::POD, "default")
+                    .into_iter()
+                    .map(|mut it| it["metadata"].take()),
+            )
+        };
         let (before, driver) = (jobs(), fleet.drivers());
 
         config_map.delete();
         fleet.cluster.create(&roots(json!({})));
         fleet.wait_for_message("ConfigMap roots has other keys");
-        holds_for(Duration::from_secs(2), || assert_eq!((jobs(), fleet.drivers()), (before.clone(), driver.clone())));
+        holds_for(Duration::from_secs(2), || {
+            assert_eq!((jobs(), fleet.drivers()), (before.clone(), driver.clone()))
+        });
         config_map.patch(json!({"data": {"ca.crt": "pem"}}));
         wait_for_state(&fleet.policy, "ready");
 
-        let set_class =
-            |class: Option<&str>| fleet.policy.patch(json!({"spec": {"daemonsets": {"priorityClassName": class}}}));
+        let set_class = |class: Option<&str>| {
+            fleet
+                .policy
+                .patch(json!({"spec": {"daemonsets": {"priorityClassName": class}}}))
+        };
         set_class(Some("mistyped"));
-        eventually("the driver to go", || fleet.pods(DRIVER).remove("a").map_or(Ok(()), Err));
+        eventually("the driver to go", || {
+            fleet.pods(DRIVER).remove("a").map_or(Ok(()), Err)
+        });
         set_class(None);
         fleet.wait_for_driver("a", "1-ubuntu24.04");
         assert_eq!(jobs(), before);
@@ -229,15 +312,24 @@ fn a_mistake_in_the_policy_or_a_config_map_that_is_made_again_costs_no_job() {
 fn an_evictions_timeout_does_not_run_through_a_pause() {
     sandbox::test(|| {
         let upgrades = json!({"podDeletion": {"timeoutSeconds": 600}});
-        let fleet = Training::start([node("a", "24.04", "6")], json!({"driver": {"upgradePolicy": upgrades}}));
+        let fleet = Training::start(
+            [node("a", "24.04", "6")],
+            json!({"driver": {"upgradePolicy": upgrades}}),
+        );
         let budget = fleet.protected_job("a", json!({}));
         fleet.set_driver(json!({"version": "2"}));
         wait_for_budget(&fleet, "a");
-        fleet.policy.patch(json!({"metadata": {"annotations": {"flotilla.dev/paused": "true"}}}));
+        fleet
+            .policy
+            .patch(json!({"metadata": {"annotations": {"flotilla.dev/paused": "true"}}}));
         fleet.wait_for_message("nothing is written");
         // As if the pause had lasted for years.
-        fleet.node("a").patch(json!({"metadata": {"annotations": {"flotilla.dev/upgrade-step-start-time": "1000"}}}));
-        fleet.policy.patch(json!({"metadata": {"annotations": {"flotilla.dev/paused": null}}}));
+        fleet.node("a").patch(
+            json!({"metadata": {"annotations": {"flotilla.dev/upgrade-step-start-time": "1000"}}}),
+        );
+        fleet
+            .policy
+            .patch(json!({"metadata": {"annotations": {"flotilla.dev/paused": null}}}));
         fleet.wait_for_message("a waits for PodDisruptionBudget default/a to allow the eviction");
         budget.delete();
         wait_for_state(&fleet.policy, "ready");

@@ -45,14 +45,31 @@ fn subject() -> Subject {
         needs: &[],
         prepare: |cluster| {
             cluster.namespace(NAMESPACE);
-            Box::new([Kubelet::gpu_node("gpu"), Kubelet::node("cpu")].map(|node| cluster.create(&node)))
+            Box::new(
+                [Kubelet::gpu_node("gpu"), Kubelet::node("cpu")].map(|node| cluster.create(&node)),
+            )
         },
         resource: yaml(include_str!("../../../../examples/gpu-cluster-policy.yaml")),
         children: vec![
-            edit(kind::DAEMON_SET, EXPORTER, "/spec/template/spec/containers/0/env/0/value", json!(":1")),
+            edit(
+                kind::DAEMON_SET,
+                EXPORTER,
+                "/spec/template/spec/containers/0/env/0/value",
+                json!(":1"),
+            ),
             edit(kind::SERVICE, EXPORTER, "/spec/ports/0/port", json!(1)),
-            edit(kind::CONFIG_MAP, "default-gpu-clients", "/data/clients.yaml", json!("")),
-            edit(kind::CLUSTER_ROLE, "nvidia-driver", "/rules/1/verbs", json!(["get"])),
+            edit(
+                kind::CONFIG_MAP,
+                "default-gpu-clients",
+                "/data/clients.yaml",
+                json!(""),
+            ),
+            edit(
+                kind::CLUSTER_ROLE,
+                "nvidia-driver",
+                "/rules/1/verbs",
+                json!(["get"]),
+            ),
         ],
         stranger: json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": EXPORTER, "namespace": NAMESPACE}}),
         spoilers: vec![(
@@ -68,14 +85,18 @@ conformance_tests!(subject());
 
 /// Everything that a policy owns, ServiceMonitors aside.
 fn children(cluster: &Cluster) -> Vec<Value> {
-    let all = CHILD_KINDS.into_iter().flat_map(|kind| cluster.list(kind, ""));
-    all.filter(|object| object["metadata"]["ownerReferences"][0]["kind"] == "ClusterPolicy").collect()
+    let all = CHILD_KINDS
+        .into_iter()
+        .flat_map(|kind| cluster.list(kind, ""));
+    all.filter(|object| object["metadata"]["ownerReferences"][0]["kind"] == "ClusterPolicy")
+        .collect()
 }
 
 #[track_caller]
 fn wait_for_state(policy: &Handle, state: &str) -> Value {
     policy.wait(&format!("to be {state}"), |now| {
-        now["status"]["state"] == state && now["status"]["observedGeneration"] == now["metadata"]["generation"]
+        now["status"]["state"] == state
+            && now["status"]["observedGeneration"] == now["metadata"]["generation"]
     })
 }
 
@@ -94,7 +115,8 @@ fn a_state_follows_its_settings_and_goes_when_switched_off() {
         for service_type in ["NodePort", "ClusterIP"] {
             policy.patch(json!({"spec": {"dcgmExporter": {"service": {"type": service_type}}}}));
             assert_eq!(
-                service.wait("to change its type", |now| now["spec"]["type"] == service_type)["spec"]["clusterIP"],
+                service.wait("to change its type", |now| now["spec"]["type"]
+                    == service_type)["spec"]["clusterIP"],
                 address
             );
         }
@@ -107,10 +129,24 @@ fn a_state_follows_its_settings_and_goes_when_switched_off() {
                 .contains("state-container-toolkit: spec.toolkit")
         );
         eventually("the exporter's objects to go", || {
-            children(cluster).into_iter().find(|child| child["metadata"]["name"] == EXPORTER).map_or(Ok(()), Err)
+            children(cluster)
+                .into_iter()
+                .find(|child| child["metadata"]["name"] == EXPORTER)
+                .map_or(Ok(()), Err)
         });
-        cluster.object(kind::RUNTIME_CLASS, "", "nvidia").wait_to_go();
-        assert!(cluster.object(kind::DAEMON_SET, NAMESPACE, "nvidia-container-toolkit-daemonset").find().is_some());
+        cluster
+            .object(kind::RUNTIME_CLASS, "", "nvidia")
+            .wait_to_go();
+        assert!(
+            cluster
+                .object(
+                    kind::DAEMON_SET,
+                    NAMESPACE,
+                    "nvidia-container-toolkit-daemonset"
+                )
+                .find()
+                .is_some()
+        );
     });
 }
 
@@ -123,8 +159,8 @@ fn service_monitors_exist_exactly_while_their_crd_does() {
         let controller = subject.start(cluster);
         let policy = subject.create(cluster, "policy", &json!({}));
         wait_for_state(&policy, "ready");
-        let [own, exporters] =
-            ["gpu-operator", EXPORTER].map(|name| cluster.object(kind::SERVICE_MONITOR, NAMESPACE, name));
+        let [own, exporters] = ["gpu-operator", EXPORTER]
+            .map(|name| cluster.object(kind::SERVICE_MONITOR, NAMESPACE, name));
 
         for _ in 0..2 {
             let crd = cluster.install(&crds::third_party(kind::SERVICE_MONITOR));
@@ -150,9 +186,9 @@ fn a_refusal_by_pod_security_is_in_the_status_until_it_is_lifted() {
         let stage = subject.stage();
         let cluster = &stage.cluster;
         let enforce = |level: &str| {
-            cluster
-                .object(kind::NAMESPACE, "", NAMESPACE)
-                .patch(json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}}))
+            cluster.object(kind::NAMESPACE, "", NAMESPACE).patch(
+                json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}}),
+            )
         };
         enforce("baseline");
         let _controller = subject.start(cluster);
@@ -173,8 +209,11 @@ fn a_second_policy_is_ignored_until_the_first_goes() {
         let stage = subject.stage();
         let cluster = &stage.cluster;
         let controller = subject.start(cluster);
-        let status_is =
-            |wanted: f64| controller.wait_for_metric("gpu_operator_reconciliation_status", &[], |now| now == wanted);
+        let status_is = |wanted: f64| {
+            controller.wait_for_metric("gpu_operator_reconciliation_status", &[], |now| {
+                now == wanted
+            })
+        };
         status_is(-1.0);
         let first = subject.create(cluster, "first", &json!({}));
         let second = subject.create(cluster, "second", &json!({}));
@@ -185,7 +224,10 @@ fn a_second_policy_is_ignored_until_the_first_goes() {
         wait_for_state(&third, "ignored");
         third.delete();
         controller.wait_for_metric("flotilla_resources", &[], |policies| policies == 2.0);
-        assert_eq!(controller.metric("gpu_operator_reconciliation_status", &[]), 1.0);
+        assert_eq!(
+            controller.metric("gpu_operator_reconciliation_status", &[]),
+            1.0
+        );
 
         first.delete();
         wait_for_state(&second, "ready");
@@ -217,8 +259,7 @@ fn node_labels_are_repaired_and_outlast_a_gap_in_the_pci_label() {
         node.patch(json!({"metadata": {"labels": {DRIVER: null}}}));
         node.wait("to be labelled again", has_driver);
 
-        let labels =
-            json!({"feature.node.kubernetes.io/pci-10de.present": null, "nvidia.com/gpu.deploy.dcgm": "false"});
+        let labels = json!({"feature.node.kubernetes.io/pci-10de.present": null, "nvidia.com/gpu.deploy.dcgm": "false"});
         node.patch(json!({"metadata": {"labels": labels}}));
         assert!(has_driver(&node.wait("to start its grace", |now| {
             now["metadata"]["annotations"]["flotilla.dev/gpu-label-lost-at"].is_string()
@@ -227,9 +268,16 @@ fn node_labels_are_repaired_and_outlast_a_gap_in_the_pci_label() {
         let controller = subject.start(cluster);
         controller.wait_until_quiet();
         let outlasted = node.get();
-        assert!(has_driver(&outlasted) && outlasted["metadata"]["labels"]["nvidia.com/gpu.deploy.dcgm"] == "false");
+        assert!(
+            has_driver(&outlasted)
+                && outlasted["metadata"]["labels"]["nvidia.com/gpu.deploy.dcgm"] == "false"
+        );
         controller.stop();
-        let _controller = cluster.launch(subject.binary).env(subject.env).args(&["--gpu-label-grace", "1s"]).start();
+        let _controller = cluster
+            .launch(subject.binary)
+            .env(subject.env)
+            .args(&["--gpu-label-grace", "1s"])
+            .start();
         node.wait("to lose its operands", |now| {
             !has_driver(now) && now["metadata"]["labels"]["nvidia.com/gpu.present"] == "false"
         });

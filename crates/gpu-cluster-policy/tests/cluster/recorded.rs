@@ -17,13 +17,25 @@ const KERNEL: &str = "feature.node.kubernetes.io/kernel-version.full";
 pub const ENV: &[(&str, &str)] = &[
     ("OPERATOR_NAMESPACE", NAMESPACE),
     ("WATCH_NAMESPACE", ""),
-    ("DRIVER_MANAGER_IMAGE", "nvcr.io/nvidia/cloud-native/k8s-driver-manager:v0.12.0"),
+    (
+        "DRIVER_MANAGER_IMAGE",
+        "nvcr.io/nvidia/cloud-native/k8s-driver-manager:v0.12.0",
+    ),
     ("VALIDATOR_IMAGE", "nvcr.io/nvidia/gpu-operator:main-latest"),
     ("DRIVER_IMAGE", "registry.example.com/driver:v1"),
-    ("CONTAINER_TOOLKIT_IMAGE", "registry.example.com/container_toolkit:v1"),
-    ("DEVICE_PLUGIN_IMAGE", "registry.example.com/device_plugin:v1"),
+    (
+        "CONTAINER_TOOLKIT_IMAGE",
+        "registry.example.com/container_toolkit:v1",
+    ),
+    (
+        "DEVICE_PLUGIN_IMAGE",
+        "registry.example.com/device_plugin:v1",
+    ),
     ("DCGM_IMAGE", "registry.example.com/dcgm:v1"),
-    ("DCGM_EXPORTER_IMAGE", "registry.example.com/dcgm_exporter:v1"),
+    (
+        "DCGM_EXPORTER_IMAGE",
+        "registry.example.com/dcgm_exporter:v1",
+    ),
     ("GFD_IMAGE", "registry.example.com/gfd:v1"),
     ("MIG_MANAGER_IMAGE", "registry.example.com/mig_manager:v1"),
 ];
@@ -35,14 +47,24 @@ pub fn for_each_case(folder: &str, crd: Value, test: impl Fn(&Cluster, &Case, &H
     let _kubelet = Kubelet::start(&cluster);
     let mut cases = recorded::cases(folder, "");
     // Those that leave a CRD behind go last.
-    let has_monitors = |case: &Case| items(&case.expected["objects"]).any(|object| object["kind"] == "ServiceMonitor");
+    let has_monitors = |case: &Case| {
+        items(&case.expected["objects"]).any(|object| object["kind"] == "ServiceMonitor")
+    };
     cases.sort_by_key(has_monitors);
     for case in cases {
-        if has_monitors(&case) && cluster.object(kind::CRD, "", &kind::SERVICE_MONITOR.resource_name()).find().is_none()
+        if has_monitors(&case)
+            && cluster
+                .object(kind::CRD, "", &kind::SERVICE_MONITOR.resource_name())
+                .find()
+                .is_none()
         {
             cluster.install(&crds::real(kind::SERVICE_MONITOR));
         }
-        let created: Vec<_> = case.input.iter().map(|object| cluster.create(object)).collect();
+        let created: Vec<_> = case
+            .input
+            .iter()
+            .map(|object| cluster.create(object))
+            .collect();
         test(&cluster, &case, created.last().unwrap());
 
         // Sooner than the garbage collector would.
@@ -50,41 +72,67 @@ pub fn for_each_case(folder: &str, crd: Value, test: impl Fn(&Cluster, &Case, &H
         for object in items(&case.expected["objects"]) {
             cluster.place_of(object).delete_if_there();
         }
-        cluster.request("DELETE", &(kind::POD.collection_path(NAMESPACE) + "?gracePeriodSeconds=0"), None).unwrap();
+        cluster
+            .request(
+                "DELETE",
+                &(kind::POD.collection_path(NAMESPACE) + "?gracePeriodSeconds=0"),
+                None,
+            )
+            .unwrap();
         let labels: Value = ["enforce", "audit", "warn"]
             .iter()
             .map(|mode| (format!("pod-security.kubernetes.io/{mode}"), ()))
             .collect();
-        cluster.object(kind::NAMESPACE, "", NAMESPACE).patch(json!({"metadata": {"labels": labels}}));
+        cluster
+            .object(kind::NAMESPACE, "", NAMESPACE)
+            .patch(json!({"metadata": {"labels": labels}}));
         eventually("the operands to go", || {
-            let left =
-                [kind::POD, kind::CONTROLLER_REVISION].into_iter().flat_map(|kind| cluster.list(kind, NAMESPACE));
+            let left = [kind::POD, kind::CONTROLLER_REVISION]
+                .into_iter()
+                .flat_map(|kind| cluster.list(kind, NAMESPACE));
             left.chain(children(&cluster)).next().map_or(Ok(()), Err)
         });
     }
 }
 
 pub fn start(cluster: &Cluster) -> Controller {
-    cluster.launch(subject().binary).env(ENV).args(&["--gpu-label-grace", "0s"]).start()
+    cluster
+        .launch(subject().binary)
+        .env(ENV)
+        .args(&["--gpu-label-grace", "0s"])
+        .start()
 }
 
 fn assert_holds(cluster: &Cluster, Case { name, expected, .. }: &Case, policy: &Handle) {
-    eventually(&format!("the status of {name}"), || check_subset(&expected["status"], &policy.get()["status"]));
+    eventually(&format!("the status of {name}"), || {
+        check_subset(&expected["status"], &policy.get()["status"])
+    });
     let is_precompiled = name == "precompiled";
     let objects: Value = items(&expected["objects"]).map(with_our_selector).collect();
     items(&objects).for_each(|object| wait_for_superset(cluster, object));
     let recorded = items(&expected["objects"]).filter(|object| object["kind"] != "ServiceMonitor");
     assert_eq!(children(cluster).len(), recorded.count(), "{name}");
     assert_pod_templates_are_exact(cluster, &objects);
-    assert_eq!(cluster.object(kind::NAMESPACE, "", NAMESPACE).get()["metadata"]["labels"], expected["namespaceLabels"]);
+    assert_eq!(
+        cluster.object(kind::NAMESPACE, "", NAMESPACE).get()["metadata"]["labels"],
+        expected["namespaceLabels"]
+    );
     for (node, wanted) in expected["nodes"].as_object().unwrap() {
-        cluster.object(kind::NODE, "", node).wait(&format!("to be as in {name}: {wanted}"), |now| {
-            let annotations = merged(json!({}), &now["metadata"]["annotations"]);
-            let assignment = if is_precompiled { json!({ASSIGNED: null}) } else { json!({}) };
-            merged(now["metadata"]["labels"].clone(), &assignment) == wanted["labels"]
-                && merged(annotations, &json!({"node.alpha.kubernetes.io/ttl": null})) == wanted["annotations"]
-                && now["spec"]["unschedulable"].is_null()
-        });
+        cluster.object(kind::NODE, "", node).wait(
+            &format!("to be as in {name}: {wanted}"),
+            |now| {
+                let annotations = merged(json!({}), &now["metadata"]["annotations"]);
+                let assignment = if is_precompiled {
+                    json!({ASSIGNED: null})
+                } else {
+                    json!({})
+                };
+                merged(now["metadata"]["labels"].clone(), &assignment) == wanted["labels"]
+                    && merged(annotations, &json!({"node.alpha.kubernetes.io/ttl": null}))
+                        == wanted["annotations"]
+                    && now["spec"]["unschedulable"].is_null()
+            },
+        );
     }
 }
 
@@ -94,7 +142,10 @@ fn with_our_selector(object: &Value) -> Value {
         return object.clone();
     }
     let selector = json!({KERNEL: null, ASSIGNED: object["metadata"]["name"]});
-    merged(object.clone(), &json!({"spec": {"template": {"spec": {"nodeSelector": selector}}}}))
+    merged(
+        object.clone(),
+        &json!({"spec": {"template": {"spec": {"nodeSelector": selector}}}}),
+    )
 }
 
 /// A further field in a pod template would restart the pods at a takeover, so here a superset is not enough.
@@ -109,7 +160,12 @@ fn assert_pod_templates_are_exact(cluster: &Cluster, objects: &Value) {
                 ours["spec"][list][index]["args"] = container["args"].clone();
             }
         }
-        assert_eq!(check_subset(&ours, &recorded["spec"]["template"]), Ok(()), "{}", recorded["metadata"]["name"]);
+        assert_eq!(
+            check_subset(&ours, &recorded["spec"]["template"]),
+            Ok(()),
+            "{}",
+            recorded["metadata"]["name"]
+        );
     }
 }
 
@@ -118,10 +174,14 @@ fn assert_pod_templates_are_exact(cluster: &Cluster, objects: &Value) {
 fn cases_hold_under_our_crd() {
     sandbox::test(|| {
         let controller = OnceCell::new();
-        for_each_case("gpu-cluster-policy", crds::ours(subject().binary).remove(0), |cluster, case, policy| {
-            controller.get_or_init(|| start(cluster));
-            assert_holds(cluster, case, policy);
-        });
+        for_each_case(
+            "gpu-cluster-policy",
+            crds::ours(subject().binary).remove(0),
+            |cluster, case, policy| {
+                controller.get_or_init(|| start(cluster));
+                assert_holds(cluster, case, policy);
+            },
+        );
     });
 }
 
@@ -129,44 +189,69 @@ fn cases_hold_under_our_crd() {
 #[ignore = "needs FLOTILLA_REFERENCE_DIR"]
 fn cases_hold_under_upstreams_crd_and_taking_them_over_changes_no_pod() {
     sandbox::test(|| {
-        for_each_case("gpu-cluster-policy", crds::real(CLUSTER_POLICY), |cluster, case, policy| {
-            build_as_upstream(cluster, case, policy);
-            let pods = pod_identities(cluster);
-            // One with sidecars, and one with resources.
-            if ["rdma-gds", "private-registry"].contains(&case.name.as_str()) {
-                let (diff, _) = cluster.launch(subject().binary).env(ENV).args(&["diff"]).run();
-                assert_eq!((diff.code, diff.stderr.as_str()), (1, ""), "nothing is to warn of in {}", case.name);
-            }
-            let controller = start(cluster);
-            assert_holds(cluster, case, policy);
+        for_each_case(
+            "gpu-cluster-policy",
+            crds::real(CLUSTER_POLICY),
+            |cluster, case, policy| {
+                build_as_upstream(cluster, case, policy);
+                let pods = pod_identities(cluster);
+                // One with sidecars, and one with resources.
+                if ["rdma-gds", "private-registry"].contains(&case.name.as_str()) {
+                    let (diff, _) = cluster
+                        .launch(subject().binary)
+                        .env(ENV)
+                        .args(&["diff"])
+                        .run();
+                    assert_eq!(
+                        (diff.code, diff.stderr.as_str()),
+                        (1, ""),
+                        "nothing is to warn of in {}",
+                        case.name
+                    );
+                }
+                let controller = start(cluster);
+                assert_holds(cluster, case, policy);
 
-            assert_eq!(pod_identities(cluster), pods, "{}", case.name);
-            let is_precompiled = case.name == "precompiled";
-            let writes_nodes = controller.writes().iter().any(|write| write.uri.contains("/nodes/"));
-            assert_eq!(writes_nodes, is_precompiled, "{}", case.name);
-            for child in children(cluster) {
-                let (metadata, name) = (&child["metadata"], text(&child["metadata"]["name"]));
-                let generation = if is_precompiled && name.starts_with(DRIVER) { 2 } else { 1 };
-                assert!(
-                    child["kind"] != "DaemonSet" || metadata["generation"] == generation,
-                    "{}: {name} has changed",
-                    case.name
-                );
-                assert_eq!(
-                    metadata["annotations"]["flotilla.dev/hash"].is_null(),
-                    child["kind"] == "ConfigMap",
-                    "{name}: each is mounted by a pod template that is kept"
-                );
-            }
-        });
+                assert_eq!(pod_identities(cluster), pods, "{}", case.name);
+                let is_precompiled = case.name == "precompiled";
+                let writes_nodes = controller
+                    .writes()
+                    .iter()
+                    .any(|write| write.uri.contains("/nodes/"));
+                assert_eq!(writes_nodes, is_precompiled, "{}", case.name);
+                for child in children(cluster) {
+                    let (metadata, name) = (&child["metadata"], text(&child["metadata"]["name"]));
+                    let generation = if is_precompiled && name.starts_with(DRIVER) {
+                        2
+                    } else {
+                        1
+                    };
+                    assert!(
+                        child["kind"] != "DaemonSet" || metadata["generation"] == generation,
+                        "{}: {name} has changed",
+                        case.name
+                    );
+                    assert_eq!(
+                        metadata["annotations"]["flotilla.dev/hash"].is_null(),
+                        child["kind"] == "ConfigMap",
+                        "{name}: each is mounted by a pod template that is kept"
+                    );
+                }
+            },
+        );
     });
 }
 
 pub fn build_as_upstream(cluster: &Cluster, case: &Case, policy: &Handle) {
-    let (upstream, uid) = (cluster.named("gpu-operator"), policy.get()["metadata"]["uid"].take());
+    let (upstream, uid) = (
+        cluster.named("gpu-operator"),
+        policy.get()["metadata"]["uid"].take(),
+    );
     for (name, marks) in case.expected["nodes"].as_object().unwrap() {
         let replace = |field: &str| json!({"op": "add", "path": format!("/metadata/{field}"), "value": marks[field]});
-        upstream.object(kind::NODE, "", name).patch(json!([replace("labels"), replace("annotations")]));
+        upstream
+            .object(kind::NODE, "", name)
+            .patch(json!([replace("labels"), replace("annotations")]));
     }
     let mut daemon_sets = Vec::new();
     for mut object in items(&case.expected["objects"]).cloned() {
@@ -179,8 +264,12 @@ pub fn build_as_upstream(cluster: &Cluster, case: &Case, policy: &Handle) {
         daemon_sets.extend((object["kind"] == "DaemonSet").then_some(made));
     }
     // An older version made this for a state that is no more.
-    let owner = merged(case.expected["objects"][0]["metadata"]["ownerReferences"][0].clone(), &json!({"uid": uid}));
-    let metadata = json!({"name": "nvidia-kata-manager", "namespace": NAMESPACE, "ownerReferences": [owner]});
+    let owner = merged(
+        case.expected["objects"][0]["metadata"]["ownerReferences"][0].clone(),
+        &json!({"uid": uid}),
+    );
+    let metadata =
+        json!({"name": "nvidia-kata-manager", "namespace": NAMESPACE, "ownerReferences": [owner]});
     upstream.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
     for daemon_set in daemon_sets {
         daemon_set.wait("to run its pods", |now| {

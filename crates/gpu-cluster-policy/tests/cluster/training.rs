@@ -40,10 +40,16 @@ impl Training {
         let kubelet = Kubelet::tending(&rig.cluster, move |pod| {
             let node = text(&pod["spec"]["nodeName"]);
             if pod["metadata"]["deletionTimestamp"].is_string() {
-                let is_slow = api.object(kind::NODE, "", node).get()["metadata"]["labels"][SLOW].is_string();
+                let is_slow =
+                    api.object(kind::NODE, "", node).get()["metadata"]["labels"][SLOW].is_string();
                 return !is_slow || pod["metadata"]["namespace"] != NAMESPACE;
             }
-            if is_driver(pod) && api.list(kind::POD, "default").iter().any(|job| job["spec"]["nodeName"] == node) {
+            if is_driver(pod)
+                && api
+                    .list(kind::POD, "default")
+                    .iter()
+                    .any(|job| job["spec"]["nodeName"] == node)
+            {
                 started.send(format!("{node} {}", tag(pod))).ok();
             }
             true
@@ -51,16 +57,24 @@ impl Training {
         let launch = rig.cluster.launch(subject().binary).env(subject().env);
         let controller = launch.args(&["--gpu-label-grace", "0s"]).start();
         wait_for_state(&rig.policy, "ready");
-        Self { controller, _kubelet: kubelet, starts, rig }
+        Self {
+            controller,
+            _kubelet: kubelet,
+            starts,
+            rig,
+        }
     }
 
     /// A ReplicaSet of one GPU pod for `node`, with `patch` applied to the pod's spec. Returns once that runs.
     pub fn job(&self, node: &str, patch: Value) -> Handle {
-        let container = json!({"name": "a", "image": "a", "resources": {"limits": {"nvidia.com/gpu": 1}}});
-        let spec = merged(json!({"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [container]}), &patch);
+        let container =
+            json!({"name": "a", "image": "a", "resources": {"limits": {"nvidia.com/gpu": 1}}});
+        let spec = merged(
+            json!({"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [container]}),
+            &patch,
+        );
         let (name, labels) = (format!("job-{node}"), json!({"job": node}));
-        let spec =
-            json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
         let job = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name}, "spec": spec});
         let job = self.cluster.create(&job);
         job.wait("to run", |now| now["status"]["readyReplicas"] == 1);
@@ -71,25 +85,37 @@ impl Training {
     pub fn protected_job(&self, node: &str, patch: Value) -> Handle {
         self.job(node, patch);
         let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {"job": node}}});
-        let budget =
-            json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": node}, "spec": spec});
+        let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": node}, "spec": spec});
         let budget = self.cluster.create(&budget);
-        budget.wait("to count its pod", |now| now["status"]["currentHealthy"] == 1);
+        budget.wait("to count its pod", |now| {
+            now["status"]["currentHealthy"] == 1
+        });
         budget
     }
 
     pub fn end_job(&self, node: &str) {
-        self.cluster.object(flotilla_e2e::REPLICA_SET, "default", &format!("job-{node}")).delete();
+        self.cluster
+            .object(flotilla_e2e::REPLICA_SET, "default", &format!("job-{node}"))
+            .delete();
     }
 
     /// The names of the drivers' pods that have a node and are not ending, by that node.
     pub fn drivers(&self) -> BTreeMap<String, Vec<String>> {
         let mut drivers = BTreeMap::<String, Vec<String>>::new();
-        for pod in self.cluster.list(kind::POD, NAMESPACE).iter().filter(|pod| is_driver(pod)) {
-            if let (Some(node), None) =
-                (pod["spec"]["nodeName"].as_str(), pod["metadata"]["deletionTimestamp"].as_str())
-            {
-                drivers.entry(node.to_owned()).or_default().push(text(&pod["metadata"]["name"]).to_owned());
+        for pod in self
+            .cluster
+            .list(kind::POD, NAMESPACE)
+            .iter()
+            .filter(|pod| is_driver(pod))
+        {
+            if let (Some(node), None) = (
+                pod["spec"]["nodeName"].as_str(),
+                pod["metadata"]["deletionTimestamp"].as_str(),
+            ) {
+                drivers
+                    .entry(node.to_owned())
+                    .or_default()
+                    .push(text(&pod["metadata"]["name"]).to_owned());
             }
         }
         drivers
@@ -101,18 +127,23 @@ impl Training {
     }
 
     pub fn slow_down(&self, node: &str, is_slow: bool) {
-        self.node(node).patch(json!({"metadata": {"labels": {SLOW: is_slow.then_some("true")}}}));
+        self.node(node)
+            .patch(json!({"metadata": {"labels": {SLOW: is_slow.then_some("true")}}}));
     }
 
     #[track_caller]
     pub fn wait_for_driver_to_end(&self, node: &str) {
         eventually(&format!("the driver on {node} to end"), || {
-            self.drivers().remove(node).map_or(Ok(()), |it| Err(it.join(" ")))
+            self.drivers()
+                .remove(node)
+                .map_or(Ok(()), |it| Err(it.join(" ")))
         });
     }
 }
 
 fn is_driver(pod: &Value) -> bool {
     let owner = text(&pod["metadata"]["ownerReferences"][0]["name"]);
-    [DRIVER, "nvidia-vfio-manager", "nvidia-vgpu-manager"].iter().any(|name| owner.starts_with(name))
+    [DRIVER, "nvidia-vfio-manager", "nvidia-vgpu-manager"]
+        .iter()
+        .any(|name| owner.starts_with(name))
 }

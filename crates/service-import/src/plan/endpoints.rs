@@ -24,12 +24,21 @@ pub struct Endpoint {
 pub fn select(given: &[api::Endpoint]) -> (Vec<Endpoint>, Vec<String>) {
     let (mut usable, mut faults) = (Vec::new(), Vec::new());
     let mut hosts = BTreeSet::new();
-    for api::Endpoint { name, ip, port, cluster_id, dns_name: host } in given {
+    for api::Endpoint {
+        name,
+        ip,
+        port,
+        cluster_id,
+        dns_name: host,
+    } in given
+    {
         match (host_fault(host), ip.trim().parse(), u16::try_from(*port)) {
             (Some(fault), ..) => faults.push(format!("dnsName {fault}")),
             // Istio would take either for a Service of this cluster.
             _ if !plain(host).contains('.') || plain(host).ends_with(".svc.cluster.local") => {
-                faults.push(format!("dnsName {host:?} is not a name outside this cluster"));
+                faults.push(format!(
+                    "dnsName {host:?} is not a name outside this cluster"
+                ));
             }
             (_, Err(_), _) => faults.push(format!("ip {ip:?} of {host} is not an address")),
             (.., Err(_)) => faults.push(format!("port {port} of {host} is not a port")),

@@ -50,7 +50,12 @@ impl Import<'_> {
         if let Some(fault) = host_fault(self.dns_name) {
             return Err(Problem::invalid("spec.dnsName", fault));
         }
-        if self.slice.len() > names::MAX_LABEL || self.gateway.as_ref().is_some_and(|gateway| !gateway.is_valid()) {
+        if self.slice.len() > names::MAX_LABEL
+            || self
+                .gateway
+                .as_ref()
+                .is_some_and(|gateway| !gateway.is_valid())
+        {
             let cause = "too long for a label, or for the name of its egress gateway, which may have no dot either";
             return Err(Problem::invalid("spec.slice", cause));
         }
@@ -63,13 +68,21 @@ impl Import<'_> {
 
     /// Where the proxies are that choose an endpoint. They see only the entries of their own namespace.
     pub fn backend_namespace(&self) -> &str {
-        if self.gateway.is_some() { CONTROL_NAMESPACE } else { self.resource.namespace() }
+        if self.gateway.is_some() {
+            CONTROL_NAMESPACE
+        } else {
+            self.resource.namespace()
+        }
     }
 
     /// The hosts that its traffic is split between.
     pub fn backends(&self) -> Vec<String> {
         match self.routing {
-            Routing::Weighted => self.endpoints.iter().map(|endpoint| endpoint.host.clone()).collect(),
+            Routing::Weighted => self
+                .endpoints
+                .iter()
+                .map(|endpoint| endpoint.host.clone())
+                .collect(),
             Routing::Failover => vec![self.pool_host()],
         }
     }
@@ -78,7 +91,11 @@ impl Import<'_> {
     /// no import can choose.
     pub fn pool_host(&self) -> String {
         match self.gateway {
-            Some(_) => format!("{}.{}.{OWN_DOMAIN}", self.resource.name(), self.resource.namespace()),
+            Some(_) => format!(
+                "{}.{}.{OWN_DOMAIN}",
+                self.resource.name(),
+                self.resource.namespace()
+            ),
             None => self.dns_name.to_owned(),
         }
     }
@@ -89,6 +106,8 @@ impl Import<'_> {
 
     /// Whether `destinations` has a host with each of the import's ports.
     pub fn is_among(&self, host: &str, destinations: &Destinations) -> bool {
-        self.ports.iter().all(|port| destinations.contains(&(host.to_owned(), port.number.into())))
+        self.ports
+            .iter()
+            .all(|port| destinations.contains(&(host.to_owned(), port.number.into())))
     }
 }

@@ -19,7 +19,9 @@ mod tests;
 mod waits;
 
 use flotilla_core::status::Outcome;
-use flotilla_core::{Class, Context, Declaration, Gauge, Health, Plan, Planner, Problem, Watch, kind, reason};
+use flotilla_core::{
+    Class, Context, Declaration, Gauge, Health, Plan, Planner, Problem, Watch, kind, reason,
+};
 use serde_json::{Value, json};
 
 use self::endpoints::Endpoint;
@@ -69,7 +71,13 @@ impl Planner for ImportPlanner {
 
     fn declare(&self) -> Declaration {
         // `sliceId` is required, so it shows that there is a configuration at all.
-        let slices = Watch::fields(SLICE, &["status.sliceConfig.sliceId", "status.sliceConfig.externalGatewayConfig"]);
+        let slices = Watch::fields(
+            SLICE,
+            &[
+                "status.sliceConfig.sliceId",
+                "status.sliceConfig.externalGatewayConfig",
+            ],
+        );
         Declaration::for_resource(SERVICE_IMPORT)
             .watches(slices.only_in(CONTROL_NAMESPACE))
             .owns(Watch::metadata(kind::SERVICE))
@@ -87,14 +95,24 @@ impl Planner for ImportPlanner {
 
     fn plan(&self, import: &ServiceImport, context: &Context<'_>) -> Result<Plan, Problem> {
         let resource = context.resource();
-        let spec = import.spec.as_ref().ok_or_else(|| Problem::invalid("spec", "required"))?;
+        let spec = import
+            .spec
+            .as_ref()
+            .ok_or_else(|| Problem::invalid("spec", "required"))?;
         limits::check_text("spec.slice", &spec.slice)?;
         let fits = limits::check_given(spec, &import.status.endpoints);
         let (endpoints, faults) = endpoints::select(&import.status.endpoints);
         let ceded = CededRoute::find(&endpoints, context);
         // The counts are true whether or not the import can be routed. If it cannot, its last good routes stay.
         let mut plan = self
-            .serve(spec, fits.clone(), &endpoints, &faults, ceded.as_ref(), context)
+            .serve(
+                spec,
+                fits.clone(),
+                &endpoints,
+                &faults,
+                ceded.as_ref(),
+                context,
+            )
             .unwrap_or_else(Plan::unchanged);
         match ceded {
             Some(ceded) => ceded.hand_over(&spec.slice, context, &mut plan),
@@ -104,15 +122,34 @@ impl Planner for ImportPlanner {
             "exposedPorts",
             json!((fits.is_ok() && !spec.ports.is_empty()).then(|| ports::summary(&spec.ports))),
         );
-        plan.set_status("availableEndpoints", json!((!endpoints.is_empty()).then_some(endpoints.len())));
-        let labels =
-            [&spec.slice, resource.namespace(), resource.name(), &self.cluster, &self.project, "workerOperator"];
+        plan.set_status(
+            "availableEndpoints",
+            json!((!endpoints.is_empty()).then_some(endpoints.len())),
+        );
+        let labels = [
+            &spec.slice,
+            resource.namespace(),
+            resource.name(),
+            &self.cluster,
+            &self.project,
+            "workerOperator",
+        ];
         plan.measure(&ENDPOINTS, &labels, endpoints.len());
         if fits.is_ok() && !faults.is_empty() {
-            plan.warn("EndpointSkipped", format!("status.endpoints: {} skipped: {}", faults.len(), first_of(&faults)));
+            plan.warn(
+                "EndpointSkipped",
+                format!(
+                    "status.endpoints: {} skipped: {}",
+                    faults.len(),
+                    first_of(&faults)
+                ),
+            );
         }
         if endpoints.is_empty() && plan.health.problem().is_none() {
-            plan.warn("NoEndpoints", "status.endpoints: there are no endpoints, so nothing answers for this service");
+            plan.warn(
+                "NoEndpoints",
+                "status.endpoints: there are no endpoints, so nothing answers for this service",
+            );
         }
         Ok(plan)
     }
@@ -152,14 +189,19 @@ impl ImportPlanner {
             Mode::Waiting(problem) => return Ok(Plan::new(problem)),
             Mode::NoIstio => {
                 let message = "the slice's DNS serves this import, so it needs no routes";
-                return Ok(Plan::new(ports.map_or_else(Health::from, |_| Health::ready("NoIstio", message))));
+                return Ok(Plan::new(
+                    ports.map_or_else(Health::from, |_| Health::ready("NoIstio", message)),
+                ));
             }
             Mode::Direct => None,
             Mode::Egress => Some(Gateway::of(&spec.slice)),
         };
         let ports = ports?;
         if let ([], [fault, ..]) = (endpoints, faults) {
-            return Err(Problem::invalid("status.endpoints", format_args!("none can be used: {fault}")));
+            return Err(Problem::invalid(
+                "status.endpoints",
+                format_args!("none can be used: {fault}"),
+            ));
         }
         limits::check_annotation(resource)?;
         let mut import = Import {
@@ -180,7 +222,10 @@ impl ImportPlanner {
         import.check()?;
         limits::check_routed(&import, &spec.aliases)?;
 
-        let mut plan = Plan::new(Health::ready("Routed", format!("routed to {} endpoint(s)", endpoints.len())));
+        let mut plan = Plan::new(Health::ready(
+            "Routed",
+            format!("routed to {} endpoint(s)", endpoints.len()),
+        ));
         if let Some(service) = import.service.child(resource.name(), &ports) {
             plan.apply(service.part("service"));
         }
@@ -197,7 +242,12 @@ impl ImportPlanner {
     }
 }
 
-fn route(import: &mut Import<'_>, aliases: &[String], plan: &mut Plan, context: &Context<'_>) -> Result<(), Problem> {
+fn route(
+    import: &mut Import<'_>,
+    aliases: &[String],
+    plan: &mut Plan,
+    context: &Context<'_>,
+) -> Result<(), Problem> {
     if import.gateway.is_some() && import.is_weighted() {
         skip_others_endpoints(import, plan, context)?;
     }
@@ -210,12 +260,21 @@ fn route(import: &mut Import<'_>, aliases: &[String], plan: &mut Plan, context: 
     if hosts.is_empty() {
         return Ok(());
     }
-    import.service.warn(&import.ports, import.gateway.is_some(), context, plan);
-    let open_ports = import.gateway.as_ref().map(|gateway| gateway_ports::check(import, gateway, &stored, plan));
+    import
+        .service
+        .warn(&import.ports, import.gateway.is_some(), context, plan);
+    let open_ports = import
+        .gateway
+        .as_ref()
+        .map(|gateway| gateway_ports::check(import, gateway, &stored, plan));
 
     let mut entries = import.backend_entries(plan);
     // Without our route, an entry for the DNS name would lead nowhere.
-    let is_route_taken = context.is_taken(kind::VIRTUAL_SERVICE, import.resource.namespace(), import.resource.name());
+    let is_route_taken = context.is_taken(
+        kind::VIRTUAL_SERVICE,
+        import.resource.namespace(),
+        import.resource.name(),
+    );
     if claims::includes(&hosts, import.dns_name) && !is_route_taken {
         entries.extend(import.dns_name_entry(&open_ports.unwrap_or_default(), plan));
     }
@@ -224,12 +283,19 @@ fn route(import: &mut Import<'_>, aliases: &[String], plan: &mut Plan, context: 
     routes::plan(import, &hosts, &stored, plan)
 }
 
-fn skip_others_endpoints(import: &mut Import<'_>, plan: &mut Plan, context: &Context<'_>) -> Result<(), Problem> {
+fn skip_others_endpoints(
+    import: &mut Import<'_>,
+    plan: &mut Plan,
+    context: &Context<'_>,
+) -> Result<(), Problem> {
     let mut taken = Vec::new();
     for endpoint in std::mem::take(&mut import.endpoints) {
         match claims::contradicted(&import.entry(&endpoint).manifest, context)? {
             Some(holder) => {
-                taken.push(format!("the import {holder} has {} at another address or port", endpoint.host));
+                taken.push(format!(
+                    "the import {holder} has {} at another address or port",
+                    endpoint.host
+                ));
                 import.contested_hosts.push(endpoint.host);
             }
             None => import.endpoints.push(endpoint),
@@ -239,7 +305,14 @@ fn skip_others_endpoints(import: &mut Import<'_>, plan: &mut Plan, context: &Con
         let message = format!("status.endpoints: none can be used: {}", first_of(&taken));
         plan.health = Problem::terminal(claims::HOST_CONFLICT, message).into();
     } else if !taken.is_empty() {
-        plan.warn("EndpointSkipped", format!("status.endpoints: {} skipped: {}", taken.len(), first_of(&taken)));
+        plan.warn(
+            "EndpointSkipped",
+            format!(
+                "status.endpoints: {} skipped: {}",
+                taken.len(),
+                first_of(&taken)
+            ),
+        );
     }
     Ok(())
 }

@@ -19,10 +19,16 @@ pub enum Routing {
 
 impl Routing {
     pub(super) fn unless_annotated(self, import: &Object) -> Result<Self, Problem> {
-        let Some(wanted) = import.annotation(ROUTING) else { return Ok(self) };
+        let Some(wanted) = import.annotation(ROUTING) else {
+            return Ok(self);
+        };
         let field = format!("annotation {ROUTING}");
-        Self::from_str(wanted.trim(), true)
-            .map_err(|_| Problem::invalid(&field, format_args!("{wanted:?} is neither weighted nor failover")))
+        Self::from_str(wanted.trim(), true).map_err(|_| {
+            Problem::invalid(
+                &field,
+                format_args!("{wanted:?} is neither weighted nor failover"),
+            )
+        })
     }
 }
 
@@ -62,11 +68,15 @@ impl Gateway {
     const SUFFIX: &str = "-istio-egressgateway";
 
     pub fn of(slice: &str) -> Self {
-        Self { name: format!("{slice}{}", Self::SUFFIX) }
+        Self {
+            name: format!("{slice}{}", Self::SUFFIX),
+        }
     }
 
     pub fn from_reference(reference: &str) -> Option<Self> {
-        let name = reference.strip_prefix(CONTROL_NAMESPACE)?.strip_prefix('/')?;
+        let name = reference
+            .strip_prefix(CONTROL_NAMESPACE)?
+            .strip_prefix('/')?;
         name.strip_suffix(Self::SUFFIX).map(Self::of)
     }
 
@@ -96,5 +106,9 @@ pub fn local_host(name: &str, namespace: &str) -> String {
 
 /// Istio takes a host without a dot for a Service beside the object that names it.
 pub fn expanded(host: &str, namespace: &str) -> String {
-    if host.contains(['.', '*']) { host.to_owned() } else { local_host(host, namespace) }
+    if host.contains(['.', '*']) {
+        host.to_owned()
+    } else {
+        local_host(host, namespace)
+    }
 }

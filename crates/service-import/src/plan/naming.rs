@@ -11,7 +11,11 @@ pub fn name_at_gateway(Key { namespace, name }: &Key) -> String {
 
 /// Of a pool and its rule.
 pub fn pool_name(Key { namespace, name }: &Key, is_at_gateway: bool) -> String {
-    if is_at_gateway { format!("{name}-{namespace}-failover") } else { format!("{name}-failover") }
+    if is_at_gateway {
+        format!("{name}-{namespace}-failover")
+    } else {
+        format!("{name}-failover")
+    }
 }
 
 /// Of the DestinationRule for the gateway.
@@ -31,8 +35,13 @@ pub fn unique_name(import: &Key, wanted: &str, detail: &str) -> String {
 
 /// The import that an entry was made for, by its labels.
 pub fn import_of(entry: &Object) -> Option<Key> {
-    let import = Key::new(entry.label("kubeslice-service-ns")?, entry.label("kubeslice-service")?);
-    [&*import.namespace, CONTROL_NAMESPACE].contains(&entry.namespace()).then_some(import)
+    let import = Key::new(
+        entry.label("kubeslice-service-ns")?,
+        entry.label("kubeslice-service")?,
+    );
+    [&*import.namespace, CONTROL_NAMESPACE]
+        .contains(&entry.namespace())
+        .then_some(import)
 }
 
 /// Finds an import's entries in the index. No host has a slash, so it is not mistaken for one.

@@ -12,26 +12,41 @@ use super::stored::Stored;
 use super::stored::views::{DestinationRule, not_ours, spec_of};
 use super::waits::Drain;
 
-pub(super) fn plan(import: &Import<'_>, stored: &Stored<'_, '_>, plan: &mut Plan) -> Result<(), Problem> {
+pub(super) fn plan(
+    import: &Import<'_>,
+    stored: &Stored<'_, '_>,
+    plan: &mut Plan,
+) -> Result<(), Problem> {
     let (context, resource) = (stored.context, import.resource);
     let rule = |key: &Key, host: String, policy: Value| {
         let spec = json!({"host": host, "exportTo": ["."], "trafficPolicy": policy});
         let manifest = json!({"metadata": {"name": *key.name}, "spec": spec});
-        Child::new(kind::DESTINATION_RULE, manifest).in_namespace(&key.namespace).part(ROUTES_PART)
+        Child::new(kind::DESTINATION_RULE, manifest)
+            .in_namespace(&key.namespace)
+            .part(ROUTES_PART)
     };
     let place = |namespace: &str, wanted: String| {
-        stored.name(kind::DESTINATION_RULE, namespace, &wanted).map(|name| Key::new(namespace, &name))
+        stored
+            .name(kind::DESTINATION_RULE, namespace, &wanted)
+            .map(|name| Key::new(namespace, &name))
     };
     let own = context.optional(|| context.children(kind::DESTINATION_RULE));
     let mut wanted = Vec::new();
 
     if !import.is_weighted() && !import.endpoints.is_empty() {
-        let key = place(import.backend_namespace(), pool_name(&resource.key, import.gateway.is_some()))?;
+        let key = place(
+            import.backend_namespace(),
+            pool_name(&resource.key, import.gateway.is_some()),
+        )?;
         plan.apply(rule(&key, import.pool_host(), ejection()));
         wanted.push(key);
     }
     let mut is_gateway_rule_barred = true;
-    if let Some(gateway) = import.gateway.as_ref().filter(|_| import.ports.iter().any(|port| port.is_http())) {
+    if let Some(gateway) = import
+        .gateway
+        .as_ref()
+        .filter(|_| import.ports.iter().any(|port| port.is_http()))
+    {
         let key = place(resource.namespace(), gateway_rule_name(&resource.key));
         match (obstacle(gateway, import.is_scoped, context), key) {
             (None, Ok(key)) => {
@@ -58,13 +73,19 @@ pub(super) fn plan(import: &Import<'_>, stored: &Stored<'_, '_>, plan: &mut Plan
         let DestinationRule { host } = spec_of(&old);
         if wanted.contains(&old.key) {
             Drain::reset(&old, plan);
-        } else if import.gateway.as_ref().is_some_and(|gateway| gateway.host() == host) {
+        } else if import
+            .gateway
+            .as_ref()
+            .is_some_and(|gateway| gateway.host() == host)
+        {
             if !is_gateway_rule_barred {
                 plan.keep(&old);
             }
         } else if !import.endpoints.is_empty() {
             let routed = stored.routed_in(old.namespace(), import.gateway.is_some());
-            import.drain.retire(&old, routed.iter().any(|(routed, _)| *routed == host), plan);
+            import
+                .drain
+                .retire(&old, routed.iter().any(|(routed, _)| *routed == host), plan);
         }
     }
     Ok(())
@@ -99,25 +120,44 @@ struct Obstacle {
 /// as they say the same.
 fn obstacle(gateway: &Gateway, is_scoped: bool, context: &Context<'_>) -> Option<Obstacle> {
     let others = not_ours(Watch::fields(kind::DESTINATION_RULE, &["spec.host"]));
-    let others = context.optional(|| context.watch(if is_scoped { others.in_all_namespaces() } else { others }));
-    let (is_missing, host) = (others.availability == Availability::Missing, plain(&gateway.host()));
+    let others = context.optional(|| {
+        context.watch(if is_scoped {
+            others.in_all_namespaces()
+        } else {
+            others
+        })
+    });
+    let (is_missing, host) = (
+        others.availability == Availability::Missing,
+        plain(&gateway.host()),
+    );
     let cause = match others.last_known() {
         Ok(Some(rules)) => {
             let other = rules.iter().find(|rule| {
-                let named = plain(&expanded(&spec_of::<DestinationRule>(rule).host, rule.namespace()));
+                let named = plain(&expanded(
+                    &spec_of::<DestinationRule>(rule).host,
+                    rule.namespace(),
+                ));
                 covers(&named, &host) && !rule.is_owned_by(context.resource())
             })?;
             format!("it would displace DestinationRule {}", other.key)
         }
         Ok(None) if is_missing => "the cluster does not serve DestinationRules".to_owned(),
         Ok(None) => CANNOT_TELL.to_owned(),
-        Err(_) => return Some(Obstacle { cause: CANNOT_TELL.to_owned(), is_lasting: false }),
+        Err(_) => {
+            return Some(Obstacle {
+                cause: CANNOT_TELL.to_owned(),
+                is_lasting: false,
+            });
+        }
     };
-    Some(Obstacle { cause, is_lasting: true })
+    Some(Obstacle {
+        cause,
+        is_lasting: true,
+    })
 }
 
-const CANNOT_TELL: &str =
-    "the controller cannot list the DestinationRules of all namespaces, to see if it would displace one";
+const CANNOT_TELL: &str = "the controller cannot list the DestinationRules of all namespaces, to see if it would displace one";
 
 fn warn_of_websockets(gateway: &Gateway, cause: &str, plan: &mut Plan) {
     let message = format!(

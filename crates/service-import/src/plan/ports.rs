@@ -39,7 +39,10 @@ impl Port {
 
 pub fn check(ports: &[api::Port]) -> Result<Vec<Port>, Problem> {
     if ports.is_empty() {
-        return Err(Problem::invalid("spec.ports", "at least one port is required"));
+        return Err(Problem::invalid(
+            "spec.ports",
+            "at least one port is required",
+        ));
     }
     let mut checked = Vec::<Port>::new();
     for (index, given) in ports.iter().enumerate() {
@@ -56,20 +59,41 @@ pub fn check(ports: &[api::Port]) -> Result<Vec<Port>, Problem> {
             "" => format!("{}-{number}", transport.to_ascii_lowercase()),
             name if names::is_label(name) => name.to_owned(),
             name => {
-                return Err(Problem::invalid(&field("name"), format_args!("{name:?} is not a lower-case DNS label")));
+                return Err(Problem::invalid(
+                    &field("name"),
+                    format_args!("{name:?} is not a lower-case DNS label"),
+                ));
             }
         };
-        checked.push(Port { name, number, transport, is_first: index == 0 });
+        checked.push(Port {
+            name,
+            number,
+            transport,
+            is_first: index == 0,
+        });
     }
-    port::check_distinct("spec.ports", checked.iter().map(|it| (&*it.name, it.number.into(), &*it.transport)))?;
+    port::check_distinct(
+        "spec.ports",
+        checked
+            .iter()
+            .map(|it| (&*it.name, it.number.into(), &*it.transport)),
+    )?;
     Ok(checked)
 }
 
 /// The value of `status.exposedPorts`.
 pub fn summary(ports: &[api::Port]) -> String {
-    ports.iter().map(|port| format!("{}/{}", port.container_port, transport(port))).collect::<Vec<_>>().join(",")
+    ports
+        .iter()
+        .map(|port| format!("{}/{}", port.container_port, transport(port)))
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 fn transport(port: &api::Port) -> &str {
-    if port.protocol.is_empty() { "TCP" } else { &port.protocol }
+    if port.protocol.is_empty() {
+        "TCP"
+    } else {
+        &port.protocol
+    }
 }

@@ -19,8 +19,16 @@ pub fn adopt_children(context: &Context<'_>) -> Result<(), Problem> {
     adopt(kind::SERVICE, namespace, name, context)?;
     adopt(kind::VIRTUAL_SERVICE, namespace, name, context)?;
     for (kind, namespace, wanted) in [
-        (kind::VIRTUAL_SERVICE, CONTROL_NAMESPACE, name_at_gateway(import)),
-        (kind::DESTINATION_RULE, CONTROL_NAMESPACE, pool_name(import, true)),
+        (
+            kind::VIRTUAL_SERVICE,
+            CONTROL_NAMESPACE,
+            name_at_gateway(import),
+        ),
+        (
+            kind::DESTINATION_RULE,
+            CONTROL_NAMESPACE,
+            pool_name(import, true),
+        ),
         (kind::DESTINATION_RULE, namespace, pool_name(import, false)),
         (kind::DESTINATION_RULE, namespace, gateway_rule_name(import)),
     ] {
@@ -28,35 +36,73 @@ pub fn adopt_children(context: &Context<'_>) -> Result<(), Problem> {
         adopt(kind, namespace, &unique_name(import, &wanted, ""), context)?;
     }
     // Entries are named after endpoints that may be gone, so their labels find them.
-    for entry in context.optional(|| context.find(kind::SERVICE_ENTRY, &term(import))).value {
+    for entry in context
+        .optional(|| context.find(kind::SERVICE_ENTRY, &term(import)))
+        .value
+    {
         if !entry.is_owned_by(context.resource()) {
-            adopt(kind::SERVICE_ENTRY, entry.namespace(), entry.name(), context)?;
+            adopt(
+                kind::SERVICE_ENTRY,
+                entry.namespace(),
+                entry.name(),
+                context,
+            )?;
         }
     }
     Ok(())
 }
 
 /// The reads wake the import if an object is restored later. Istio's kinds may be missing, and then hold nothing.
-fn adopt(kind: &'static Kind, namespace: &str, name: &str, context: &Context<'_>) -> Result<(), Problem> {
-    if context.optional(|| context.get(kind, namespace, name)).value.is_some() {
+fn adopt(
+    kind: &'static Kind,
+    namespace: &str,
+    name: &str,
+    context: &Context<'_>,
+) -> Result<(), Problem> {
+    if context
+        .optional(|| context.get(kind, namespace, name))
+        .value
+        .is_some()
+    {
         context.child_in(kind, namespace, name)?;
     }
     Ok(())
 }
 
 /// For an import without endpoints: whether they are only unknown so far. If so, `plan` is made to wait for them.
-pub(super) fn awaits_endpoints(import: &Import<'_>, stored: &Stored<'_, '_>, plan: &mut Plan) -> bool {
-    let deadline = import.resource.created.and_then(|created| created.checked_add(ENDPOINTS_GRACE).ok());
-    let Some(deadline) = deadline.filter(|deadline| stored.context.now() < *deadline) else { return false };
-    let picker = if import.gateway.is_some() { &stored.gateway_route } else { &stored.route };
-    let entries = stored.entries_in(import.backend_namespace()).map(|entry| &entry.object);
-    let backends: Vec<_> = entries.chain(picker.iter().map(|route| &route.object)).collect();
+pub(super) fn awaits_endpoints(
+    import: &Import<'_>,
+    stored: &Stored<'_, '_>,
+    plan: &mut Plan,
+) -> bool {
+    let deadline = import
+        .resource
+        .created
+        .and_then(|created| created.checked_add(ENDPOINTS_GRACE).ok());
+    let Some(deadline) = deadline.filter(|deadline| stored.context.now() < *deadline) else {
+        return false;
+    };
+    let picker = if import.gateway.is_some() {
+        &stored.gateway_route
+    } else {
+        &stored.route
+    };
+    let entries = stored
+        .entries_in(import.backend_namespace())
+        .map(|entry| &entry.object);
+    let backends: Vec<_> = entries
+        .chain(picker.iter().map(|route| &route.object))
+        .collect();
     let sidecars = stored.route.iter().map(|route| &route.object);
-    if backends.is_empty() || !backends.into_iter().chain(sidecars).any(|child| child.is_only_adopted()) {
+    if backends.is_empty()
+        || !backends
+            .into_iter()
+            .chain(sidecars)
+            .any(|child| child.is_only_adopted())
+    {
         return false;
     }
-    let message =
-        "status.endpoints: KubeSlice has not filled it in yet, so the routes that were found stay as they are";
+    let message = "status.endpoints: KubeSlice has not filled it in yet, so the routes that were found stay as they are";
     plan.health = Problem::waiting("AwaitingEndpoints", message).into();
     plan.requeue_at(deadline);
     true

@@ -37,7 +37,10 @@ pub struct ServicePort {
 
 impl ServicePort {
     fn protocol(&self) -> Protocol {
-        Protocol::of_service_port(self.app_protocol.as_deref().unwrap_or(&self.name), self.port)
+        Protocol::of_service_port(
+            self.app_protocol.as_deref().unwrap_or(&self.name),
+            self.port,
+        )
     }
 
     /// Only the pods know the number of a named target, but an export names its ports as they or the Service do.
@@ -65,13 +68,24 @@ impl Service {
         if context.child(kind::SERVICE, import.name())?.is_some() {
             return Ok(Self::Ours);
         }
-        let others = not_ours(Watch::fields(kind::SERVICE, &["spec.ports"])).only_in(import.namespace());
-        let others = context.optional(|| context.watch(others)).last_known()?.unwrap_or_default();
-        let Some(existing) = others.iter().find(|other| other.key == import.key && !other.is_owned_by(import)) else {
+        let others =
+            not_ours(Watch::fields(kind::SERVICE, &["spec.ports"])).only_in(import.namespace());
+        let others = context
+            .optional(|| context.watch(others))
+            .last_known()?
+            .unwrap_or_default();
+        let Some(existing) = others
+            .iter()
+            .find(|other| other.key == import.key && !other.is_owned_by(import))
+        else {
             return Ok(Self::Ours);
         };
         let Spec { mut ports } = spec_of(existing);
-        ports.retain(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"));
+        ports.retain(|port| {
+            port.protocol
+                .as_deref()
+                .is_none_or(|protocol| protocol == "TCP")
+        });
         Ok(Self::Existing(ports))
     }
 
@@ -86,19 +100,27 @@ impl Service {
                 "targetPort": port.number,
             })
         };
-        let spec = json!({"type": "ClusterIP", "ports": ports.iter().map(port).collect::<Vec<_>>()});
+        let spec =
+            json!({"type": "ClusterIP", "ports": ports.iter().map(port).collect::<Vec<_>>()});
         let manifest = json!({"metadata": {"name": name}, "spec": spec});
         matches!(self, Self::Ours).then(|| Child::new(kind::SERVICE, manifest).unless_taken())
     }
 
     pub fn has_http_port(&self, number: u16) -> bool {
-        let Self::Existing(ports) = self else { return true };
-        ports.iter().any(|port| port.port == number && port.protocol() == Protocol::Http)
+        let Self::Existing(ports) = self else {
+            return true;
+        };
+        ports
+            .iter()
+            .any(|port| port.port == number && port.protocol() == Protocol::Http)
     }
 
     pub fn access(&self, port: &Port, all: &[&Port]) -> Access {
         let leading = self.leading_to(port, all);
-        let others = leading.iter().map(|leading| leading.port).filter(|number| *number != port.number);
+        let others = leading
+            .iter()
+            .map(|leading| leading.port)
+            .filter(|number| *number != port.number);
         let is_other_kind = |leading: &&ServicePort| match leading.protocol() {
             Protocol::Tcp => port.is_http(),
             Protocol::Http | Protocol::Sniffed => !port.is_http(),
@@ -111,8 +133,13 @@ impl Service {
     }
 
     fn leading_to(&self, port: &Port, all: &[&Port]) -> Vec<&ServicePort> {
-        let Self::Existing(ports) = self else { return Vec::new() };
-        ports.iter().filter(|leading| leading.leads_to(port, all)).collect()
+        let Self::Existing(ports) = self else {
+            return Vec::new();
+        };
+        ports
+            .iter()
+            .filter(|leading| leading.leads_to(port, all))
+            .collect()
     }
 
     /// Tells of each port for which an existing Service cannot do the job.
@@ -122,8 +149,12 @@ impl Service {
         }
         let fault = |port: &&Port| {
             let (leading, number) = (self.leading_to(port, ports), port.number);
-            let declared =
-                |wanted: &[Protocol]| leading.iter().find(|it| wanted.contains(&it.protocol())).map(|it| it.port);
+            let declared = |wanted: &[Protocol]| {
+                leading
+                    .iter()
+                    .find(|it| wanted.contains(&it.protocol()))
+                    .map(|it| it.port)
+            };
             let kind = if port.is_http() { "http" } else { "tcp" };
             if leading.is_empty() {
                 Some(format!(
@@ -145,7 +176,10 @@ impl Service {
         let faults: Vec<String> = ports.iter().filter_map(fault).collect();
         if !faults.is_empty() {
             let service = &context.resource().key;
-            plan.warn(SERVICE_MISMATCH, format!("Service {service} is not ours: {}", first_of(&faults)));
+            plan.warn(
+                SERVICE_MISMATCH,
+                format!("Service {service} is not ours: {}", first_of(&faults)),
+            );
         }
     }
 }

@@ -26,7 +26,10 @@ pub struct Waits {
 
 fn wait(text: &str) -> Result<SignedDuration, String> {
     let allowed = SignedDuration::ZERO..=SignedDuration::from_hours(1);
-    text.parse().ok().filter(|wait| allowed.contains(wait)).ok_or_else(|| "expected a duration from 0s to 1h".into())
+    text.parse()
+        .ok()
+        .filter(|wait| allowed.contains(wait))
+        .ok_or_else(|| "expected a duration from 0s to 1h".into())
 }
 
 /// The wait before a route moves. Each destination has its own clock, so that a stream of new ones delays none.
@@ -40,14 +43,24 @@ pub struct Propagation {
 
 impl Propagation {
     pub fn new(wait: SignedDuration, route: Option<&Object>, now: Timestamp) -> Self {
-        let stored = route.and_then(|route| serde_json::from_str(route.annotation(WAITING_SINCE)?).ok());
-        Self { wait, now, stored: stored.unwrap_or_default(), running: BTreeMap::new() }
+        let stored =
+            route.and_then(|route| serde_json::from_str(route.annotation(WAITING_SINCE)?).ok());
+        Self {
+            wait,
+            now,
+            stored: stored.unwrap_or_default(),
+            running: BTreeMap::new(),
+        }
     }
 
     /// Whether the proxies have had time to learn of `subject`. Its clock starts once it is seen to exist.
     pub fn is_over(&mut self, subject: &str, exists: bool, plan: &mut Plan) -> bool {
         let key = format!("{:016x}", names::hash(subject));
-        let Some(&since) = self.stored.get(&key).filter(|since| is_credible(**since, self.now, self.wait)) else {
+        let Some(&since) = self
+            .stored
+            .get(&key)
+            .filter(|since| is_credible(**since, self.now, self.wait))
+        else {
             self.running.extend(exists.then_some((key, self.now)));
             return false;
         };
@@ -72,7 +85,10 @@ pub struct Drain {
 
 impl Drain {
     pub fn new(wait: SignedDuration, context: &Context<'_>) -> Self {
-        Self { wait, now: context.now() }
+        Self {
+            wait,
+            now: context.now(),
+        }
     }
 
     /// Whether an object, or a part of it, that is no longer wanted has to stay. Its clock starts once it is seen unused.
@@ -84,9 +100,14 @@ impl Drain {
         if self.wait.is_zero() {
             return false;
         }
-        let since = object.annotation(UNUSED_SINCE).and_then(|since| since.parse().ok());
+        let since = object
+            .annotation(UNUSED_SINCE)
+            .and_then(|since| since.parse().ok());
         let Some(since) = since.filter(|since| is_credible(*since, self.now, self.wait)) else {
-            plan.patch(object, &json!({"metadata": {"annotations": {UNUSED_SINCE: self.now}}}));
+            plan.patch(
+                object,
+                &json!({"metadata": {"annotations": {UNUSED_SINCE: self.now}}}),
+            );
             return true;
         };
         !has_passed(since, self.wait, self.now, plan)
@@ -102,7 +123,10 @@ impl Drain {
     /// Stops the clock of an object that is wanted as it is.
     pub fn reset(object: &Object, plan: &mut Plan) {
         if object.annotation(UNUSED_SINCE).is_some() {
-            plan.patch(object, &json!({"metadata": {"annotations": {UNUSED_SINCE: null}}}));
+            plan.patch(
+                object,
+                &json!({"metadata": {"annotations": {UNUSED_SINCE: null}}}),
+            );
         }
     }
 }

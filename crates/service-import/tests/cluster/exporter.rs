@@ -26,8 +26,16 @@ fn exported(name: &str, rules: &str) -> Value {
 fn the_exporter_gets_the_name_and_its_route_outlives_the_import() {
     Scene::test(with_egress, |scene, ()| {
         let cases = [
-            ("web", "http", json!({"spec": {"http": exported("web", "http")["http"]}})),
-            ("db", "tcp", json!({"spec": {"tcp": exported("db", "tcp")["tcp"]}})),
+            (
+                "web",
+                "http",
+                json!({"spec": {"http": exported("web", "http")["http"]}}),
+            ),
+            (
+                "db",
+                "tcp",
+                json!({"spec": {"tcp": exported("db", "tcp")["tcp"]}}),
+            ),
             ("whole", "http", json!({"spec": exported("whole", "http")})),
         ];
         let served = cases.map(|(name, rules, change)| {
@@ -35,7 +43,10 @@ fn the_exporter_gets_the_name_and_its_route_outlives_the_import() {
             wait_for_state(&import, "READY");
             let route = scene.object(kind::VIRTUAL_SERVICE, CONTROL, &format!("{name}-default"));
             let path = kind::VIRTUAL_SERVICE.path(CONTROL, &format!("{name}-default"));
-            let written = scene.named("manager").request("PUT", &path, Some(&merged(route.get(), &change))).unwrap();
+            let written = scene
+                .named("manager")
+                .request("PUT", &path, Some(&merged(route.get(), &change)))
+                .unwrap();
 
             let theirs = route.wait("to be given up", |now| now["metadata"]["labels"].is_null());
             assert_eq!(
@@ -43,11 +54,20 @@ fn the_exporter_gets_the_name_and_its_route_outlives_the_import() {
                 [&exported(name, rules), &written["metadata"]["uid"]]
             );
             eventually("the import to be routed again", || {
-                let objects: Vec<Value> =
-                    ISTIO.into_iter().chain([kind::SERVICE]).flat_map(|kind| scene.list(kind, "")).collect();
+                let objects: Vec<Value> = ISTIO
+                    .into_iter()
+                    .chain([kind::SERVICE])
+                    .flat_map(|kind| scene.list(kind, ""))
+                    .collect();
                 let url = format!("http://{name}:8080");
-                let outcome = Mesh::new(&objects).with_gateway(EGRESS).send(Proxy::Sidecar("default"), &*url);
-                if outcome.backends() == ["10.77.2.10:8080"] { Ok(()) } else { Err(format!("{outcome:?}")) }
+                let outcome = Mesh::new(&objects)
+                    .with_gateway(EGRESS)
+                    .send(Proxy::Sidecar("default"), &*url);
+                if outcome.backends() == ["10.77.2.10:8080"] {
+                    Ok(())
+                } else {
+                    Err(format!("{outcome:?}"))
+                }
             });
             (import, route, theirs)
         });
@@ -55,14 +75,24 @@ fn the_exporter_gets_the_name_and_its_route_outlives_the_import() {
         scene.controller.wait_until_quiet();
         scene.controller = subject().start(scene);
         subject().wait_until_ready(&scene.controller, 3.0);
-        assert_eq!(scene.controller.wait_until_quiet().iter().find(|request| request.is_write()), None);
+        assert_eq!(
+            scene
+                .controller
+                .wait_until_quiet()
+                .iter()
+                .find(|request| request.is_write()),
+            None
+        );
         for (import, route, theirs) in served {
             import.delete();
             import.wait_to_go();
             assert_eq!(route.get(), theirs);
         }
         let left = scene.list(kind::VIRTUAL_SERVICE, CONTROL);
-        let left: Vec<&str> = left.iter().map(|route| text(&route["metadata"]["name"])).collect();
+        let left: Vec<&str> = left
+            .iter()
+            .map(|route| text(&route["metadata"]["name"]))
+            .collect();
         assert_eq!(left, ["db-default", "web-default", "whole-default"]);
     });
 }

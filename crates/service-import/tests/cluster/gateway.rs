@@ -27,8 +27,10 @@ fn tcp_is_pending_and_bypasses_the_gateway_for_as_long_as_its_service_lacks_the_
 
         let ports = |number: u16| json!({"spec": {"ports": [{"port": number}]}});
         let metadata = json!({"namespace": CONTROL, "name": "blue-istio-egressgateway"});
-        let gateway =
-            scene.create(&merged(json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata}), &ports(80)));
+        let gateway = scene.create(&merged(
+            json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata}),
+            &ports(80),
+        ));
         wait_for_state(&import, "PENDING");
         import.wait_for_event(&["Warning GatewayNeedsPort", "5432", "lacks it"]);
         let entry = scene.object(kind::SERVICE_ENTRY, "default", "good-dns");
@@ -47,7 +49,8 @@ fn tcp_is_pending_and_bypasses_the_gateway_for_as_long_as_its_service_lacks_the_
 fn our_rules_for_the_gateway_give_way_to_any_other_and_an_import_is_ready_without_one() {
     Scene::test(with_egress, |scene, ()| {
         let imports = ["one", "two"].map(|name| scene.create(&import("default", name)));
-        let rules = ["one-egress", "two-egress"].map(|name| scene.object(kind::DESTINATION_RULE, "default", name));
+        let rules = ["one-egress", "two-egress"]
+            .map(|name| scene.object(kind::DESTINATION_RULE, "default", name));
         rules.iter().for_each(|rule| drop(rule.wait_to_exist()));
 
         let theirs = scene.create(&administrators_rule(scene));
@@ -60,12 +63,22 @@ fn our_rules_for_the_gateway_give_way_to_any_other_and_an_import_is_ready_withou
         let rule = json!({"apiGroups": ["networking.istio.io"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["destinationrules"]});
         scene.deny("no-rules", &rule, &json!({"expression": "false"}));
         let probe = administrators_rule(scene);
-        let path = format!("{}?dryRun=All", kind::DESTINATION_RULE.collection_path("istio-system"));
-        eventually("the policy to be in force", || scene.request("POST", &path, Some(&probe)).err().ok_or("accepted"));
+        let path = format!(
+            "{}?dryRun=All",
+            kind::DESTINATION_RULE.collection_path("istio-system")
+        );
+        eventually("the policy to be in force", || {
+            scene
+                .request("POST", &path, Some(&probe))
+                .err()
+                .ok_or("accepted")
+        });
         let refused = scene.create(&import("default", "three"));
         refused.wait_for_event(&["Warning GatewayRuleSkipped", "refuses"]);
         wait_for_state(&refused, "READY");
-        scene.object(kind::VIRTUAL_SERVICE, "default", "three").get();
+        scene
+            .object(kind::VIRTUAL_SERVICE, "default", "three")
+            .get();
     });
 }
 
@@ -75,7 +88,10 @@ fn an_instance_that_cannot_see_every_namespace_makes_no_rule_for_the_gateway() {
         let stage = subject().stage();
         let cluster = &stage.cluster;
         with_egress(cluster);
-        let _controller = cluster.launch(subject().binary).args(&["--namespace", "default"]).start();
+        let _controller = cluster
+            .launch(subject().binary)
+            .args(&["--namespace", "default"])
+            .start();
         let import = cluster.create(&import("default", "good"));
         wait_for_state(&import, "READY");
         import.wait_for_event(&["Warning GatewayRuleSkipped", "all namespaces"]);

@@ -17,11 +17,16 @@ fn host(stem: &str, length: usize) -> String {
 /// Names are about as long as they may be, and the ports are numbered with five digits.
 fn import(name: &str, endpoints: usize, ports: usize, host_length: usize) -> Value {
     let endpoint = |n: usize| {
-        let (host, ip) = (host(&format!("{name}-{n}"), host_length), format!("10.77.{}.{}", n / 250, n % 250 + 1));
+        let (host, ip) = (
+            host(&format!("{name}-{n}"), host_length),
+            format!("10.77.{}.{}", n / 250, n % 250 + 1),
+        );
         json!({"name": format!("{name}-{n:x<100}"), "clusterId": "c".repeat(63), "dnsName": host, "ip": ip, "port": 50000})
     };
     let port = |n: usize| json!({"name": format!("{}-{n:x<57}", if n == 1 { "sql" } else { "http" }), "containerPort": 60000 + n});
-    let aliases: Vec<_> = (0..100).map(|n| host(&format!("{name}-alias-{n}"), 253)).collect();
+    let aliases: Vec<_> = (0..100)
+        .map(|n| host(&format!("{name}-alias-{n}"), 253))
+        .collect();
     json!({
         "spec": {"dnsName": host(name, 253), "aliases": aliases, "ports": (0..ports).map(port).collect::<Vec<_>>()},
         "status": {"endpoints": (0..endpoints).map(endpoint).collect::<Vec<_>>()},
@@ -29,12 +34,19 @@ fn import(name: &str, endpoints: usize, ports: usize, host_length: usize) -> Val
 }
 
 fn wait_for_routes(import: &Handle, endpoints: usize) {
-    within(Duration::from_secs(300), "a large import to be routed", || {
-        let status = import.get()["status"].take();
-        assert_ne!(status["importStatus"], "ERROR", "{:?}", import.events());
-        let is_routed = status["importStatus"] == "READY" && status["availableEndpoints"] == endpoints;
-        is_routed.then_some(()).ok_or_else(|| format!("{} {:?}", status["importStatus"], import.events()))
-    });
+    within(
+        Duration::from_secs(300),
+        "a large import to be routed",
+        || {
+            let status = import.get()["status"].take();
+            assert_ne!(status["importStatus"], "ERROR", "{:?}", import.events());
+            let is_routed =
+                status["importStatus"] == "READY" && status["availableEndpoints"] == endpoints;
+            is_routed
+                .then_some(())
+                .ok_or_else(|| format!("{} {:?}", status["importStatus"], import.events()))
+        },
+    );
 }
 
 #[test]
@@ -52,18 +64,30 @@ fn the_largest_imports_are_routed_and_a_larger_one_keeps_its_routes() {
             wait_for_routes(&import, endpoints);
             import
         });
-        let route = |name: &str| scene.object(kind::VIRTUAL_SERVICE, CONTROL, &format!("{name}-default")).get();
+        let route = |name: &str| {
+            scene
+                .object(kind::VIRTUAL_SERVICE, CONTROL, &format!("{name}-default"))
+                .get()
+        };
         for (name, destinations) in [("pooled", 100), ("long", 5000), ("wide", 5000)] {
             let route = route(name);
             let rules = items(&route["spec"]["http"]).chain(items(&route["spec"]["tcp"]));
-            assert_eq!(rules.flat_map(|rule| items(&rule["route"])).count(), destinations, "{name}");
+            assert_eq!(
+                rules.flat_map(|rule| items(&rule["route"])).count(),
+                destinations,
+                "{name}"
+            );
             istio::admit(&route).unwrap();
         }
 
         let before = route("wide");
         wide.set_status(import("wide", 50, 100, 241)["status"].take());
         wait_for_state(&wide, "ERROR");
-        wide.wait_for_event(&["InvalidSpec", "status.endpoints[].dnsName", "limit of 1200000"]);
+        wide.wait_for_event(&[
+            "InvalidSpec",
+            "status.endpoints[].dnsName",
+            "limit of 1200000",
+        ]);
         assert!(route("wide") == before, "the route changed");
     });
 }

@@ -25,19 +25,36 @@ fn example(index: usize) -> Value {
 }
 
 fn subject() -> Subject {
-    let edit = |kind, name, patch| Edit { kind, namespace: "default", name, patch };
+    let edit = |kind, name, patch| Edit {
+        kind,
+        namespace: "default",
+        name,
+        patch,
+    };
     Subject {
         binary: env!("CARGO_BIN_EXE_flotilla-service-import"),
         kind: SERVICE_IMPORT,
-        env: &[("FLOTILLA_SWITCH_WAIT", "50ms"), ("FLOTILLA_DRAIN_WAIT", "100ms")],
-        needs: &[SLICE, kind::DESTINATION_RULE, kind::SERVICE_ENTRY, kind::VIRTUAL_SERVICE],
+        env: &[
+            ("FLOTILLA_SWITCH_WAIT", "50ms"),
+            ("FLOTILLA_DRAIN_WAIT", "100ms"),
+        ],
+        needs: &[
+            SLICE,
+            kind::DESTINATION_RULE,
+            kind::SERVICE_ENTRY,
+            kind::VIRTUAL_SERVICE,
+        ],
         prepare: |cluster| {
             cluster.namespace(CONTROL);
             Box::new(cluster.create(&example(0)))
         },
         resource: example(1),
         children: vec![
-            edit(kind::SERVICE, "good", json!([{"op": "replace", "path": "/spec/ports/0/port", "value": 81}])),
+            edit(
+                kind::SERVICE,
+                "good",
+                json!([{"op": "replace", "path": "/spec/ports/0/port", "value": 81}]),
+            ),
             edit(
                 kind::SERVICE_ENTRY,
                 "ledger-0-east",
@@ -56,8 +73,14 @@ fn subject() -> Subject {
             "spec": {"hosts": ["theirs.example.com"]},
         }),
         spoilers: vec![
-            (json!({"spec": {"ports": []}}), "spec.ports: at least one port"),
-            (json!({"spec": {"ports": [{"containerPort": 1_i64 << 40}]}}), "spec.ports[0].containerPort"),
+            (
+                json!({"spec": {"ports": []}}),
+                "spec.ports: at least one port",
+            ),
+            (
+                json!({"spec": {"ports": [{"containerPort": 1_i64 << 40}]}}),
+                "spec.ports[0].containerPort",
+            ),
         ],
         inputs: vec![example(0)],
         explains_in_status: false,

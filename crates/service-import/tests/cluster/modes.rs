@@ -37,8 +37,15 @@ fn wait_for_objects(cluster: &Cluster, expected: &[&str]) {
                 text(&object["metadata"]["name"])
             )
         };
-        let seen: Vec<String> = all.map(describe).filter(|object| object != "Service default/kubernetes").collect();
-        if seen == expected { Ok(()) } else { Err(format!("{seen:?}")) }
+        let seen: Vec<String> = all
+            .map(describe)
+            .filter(|object| object != "Service default/kubernetes")
+            .collect();
+        if seen == expected {
+            Ok(())
+        } else {
+            Err(format!("{seen:?}"))
+        }
     });
 }
 
@@ -46,7 +53,8 @@ fn wait_for_objects(cluster: &Cluster, expected: &[&str]) {
 fn wait_for_state(import: &Handle, state: &str, finalizers: &[&str]) {
     import.wait(&format!("to be {state} with {finalizers:?}"), |now| {
         now["status"]["importStatus"] == state
-            && now["metadata"]["finalizers"] == json!((!finalizers.is_empty()).then_some(finalizers))
+            && now["metadata"]["finalizers"]
+                == json!((!finalizers.is_empty()).then_some(finalizers))
     });
 }
 
@@ -57,7 +65,11 @@ fn each_mode_leaves_nothing_of_the_one_before() {
         let stage = subject.stage();
         let cluster = &stage.cluster;
         let _controller = subject.start(cluster);
-        let import = subject.create(cluster, "good", &json!({"metadata": {"finalizers": [DNS_FINALIZER]}}));
+        let import = subject.create(
+            cluster,
+            "good",
+            &json!({"metadata": {"finalizers": [DNS_FINALIZER]}}),
+        );
         wait_for_objects(cluster, DIRECT);
 
         for (gateway, egress, objects, finalizers) in [
@@ -78,7 +90,10 @@ fn each_mode_leaves_nothing_of_the_one_before() {
         import.wait_for_event(&["Warning SliceMissing", "blue"]);
         cluster.create(&example(0));
         wait_for_objects(cluster, DIRECT);
-        assert_eq!(import.get()["status"]["endpoints"], example(1)["status"]["endpoints"]);
+        assert_eq!(
+            import.get()["status"]["endpoints"],
+            example(1)["status"]["endpoints"]
+        );
     });
 }
 
@@ -89,12 +104,19 @@ fn deletion_reaches_the_other_namespace_even_if_the_finalizer_was_skipped() {
         let stage = subject.stage();
         let cluster = &stage.cluster;
         set_gateways(cluster, "istio", true);
-        let controller = cluster.launch(subject.binary).args(&["--namespace", "default"]).start();
+        let controller = cluster
+            .launch(subject.binary)
+            .args(&["--namespace", "default"])
+            .start();
         let import = subject.create(cluster, "good", &json!({}));
         wait_for_objects(cluster, EGRESS);
         import.delete();
         import.wait_to_go();
-        assert_eq!(cluster.list(kind::SERVICE_ENTRY, CONTROL), [Value::Null; 0], "the finalizer came off too early");
+        assert_eq!(
+            cluster.list(kind::SERVICE_ENTRY, CONTROL),
+            [Value::Null; 0],
+            "the finalizer came off too early"
+        );
         wait_for_objects(cluster, &[]);
 
         let import = subject.create(cluster, "good", &json!({}));
@@ -102,7 +124,10 @@ fn deletion_reaches_the_other_namespace_even_if_the_finalizer_was_skipped() {
         controller.stop();
 
         // To an instance that does not serve this import its children look just like orphans.
-        let other_shard = cluster.launch(subject.binary).args(&["--selector", "shard=other"]).start();
+        let other_shard = cluster
+            .launch(subject.binary)
+            .args(&["--selector", "shard=other"])
+            .start();
         other_shard.wait_until_quiet();
         assert_eq!(other_shard.writes(), []);
         other_shard.stop();
@@ -126,7 +151,10 @@ fn the_applications_own_service_does_the_job_at_no_cost() {
         let controller = subject.start(cluster);
         wait_for_state(&import, "READY", &[]);
         let route = cluster.object(kind::VIRTUAL_SERVICE, "default", "good");
-        assert_eq!(route.get()["spec"]["http"][0]["match"], json!([{"port": 8080}, {"port": 80}]));
+        assert_eq!(
+            route.get()["spec"]["http"][0]["match"],
+            json!([{"port": 8080}, {"port": 80}])
+        );
         controller.wait_until_quiet();
         assert_eq!(import.events(), [""; 0]);
         controller.stop();
@@ -134,11 +162,16 @@ fn the_applications_own_service_does_the_job_at_no_cost() {
         let controller = subject.start(cluster);
         subject.wait_until_ready(&controller, 1.0);
         let requests = controller.wait_until_quiet();
-        holds_for(Duration::from_secs(3), || assert_eq!(controller.requests(), requests));
+        holds_for(Duration::from_secs(3), || {
+            assert_eq!(controller.requests(), requests)
+        });
         assert_eq!((controller.writes(), service.get()), (vec![], before));
 
-        service.patch(json!({"spec": {"ports": [{"name": "http", "port": 81, "targetPort": 8080}]}}));
-        route.wait("to follow the Service", |now| now["spec"]["http"][0]["match"][1]["port"] == 81);
+        service
+            .patch(json!({"spec": {"ports": [{"name": "http", "port": 81, "targetPort": 8080}]}}));
+        route.wait("to follow the Service", |now| {
+            now["spec"]["http"][0]["match"][1]["port"] == 81
+        });
         service.delete();
         service.wait("to be ours", |now| now["spec"]["ports"][0]["port"] == 8080);
         wait_for_objects(cluster, DIRECT);
@@ -148,7 +181,10 @@ fn the_applications_own_service_does_the_job_at_no_cost() {
 #[test]
 fn istios_crds_may_arrive_leave_and_return() {
     sandbox::test(|| {
-        let subject = Subject { needs: &[SLICE], ..subject() };
+        let subject = Subject {
+            needs: &[SLICE],
+            ..subject()
+        };
         let stage = subject.stage();
         let cluster = &stage.cluster;
         let controller = subject.start(cluster);
@@ -156,10 +192,16 @@ fn istios_crds_may_arrive_leave_and_return() {
         import.wait_for_event(&["Warning KindMissing", "serviceentries.networking.istio.io"]);
         wait_for_state(&import, "PENDING", &[]);
         let requests = controller.wait_until_quiet();
-        holds_for(Duration::from_secs(2), || assert_eq!(controller.requests(), requests));
+        holds_for(Duration::from_secs(2), || {
+            assert_eq!(controller.requests(), requests)
+        });
 
         // It has the finalizer, and there is no kind to clean.
-        let doomed = subject.create(cluster, "doomed", &json!({"metadata": {"finalizers": [OUR_FINALIZER]}}));
+        let doomed = subject.create(
+            cluster,
+            "doomed",
+            &json!({"metadata": {"finalizers": [OUR_FINALIZER]}}),
+        );
         doomed.delete();
         doomed.wait_to_go();
 

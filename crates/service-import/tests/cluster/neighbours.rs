@@ -5,7 +5,9 @@ use flotilla_core::shapes::json::{items, text};
 use flotilla_e2e::{Cluster, Handle, History, eventually, istio, merged};
 use serde_json::{Value, json};
 
-use crate::scene::{DNS_FINALIZER, ISTIO, OUR_FINALIZER, Scene, endpoint, import, wait_for_state, with_egress};
+use crate::scene::{
+    DNS_FINALIZER, ISTIO, OUR_FINALIZER, Scene, endpoint, import, wait_for_state, with_egress,
+};
 use crate::{CONTROL, SERVICE_IMPORT, subject};
 
 fn entry_in_control(name: &str, service: &str, resolution: &str) -> Value {
@@ -23,7 +25,8 @@ fn entry_in_control(name: &str, service: &str, resolution: &str) -> Value {
 }
 
 fn route_in_control(service: &str, gateway: &str) -> Value {
-    let destination = json!({"host": format!("web-0.{service}.default.slice.local"), "port": {"number": 8080}});
+    let destination =
+        json!({"host": format!("web-0.{service}.default.slice.local"), "port": {"number": 8080}});
     json!({
         "apiVersion": "networking.istio.io/v1beta1",
         "kind": "VirtualService",
@@ -37,8 +40,12 @@ fn route_in_control(service: &str, gateway: &str) -> Value {
 }
 
 fn names_in_control(cluster: &Cluster) -> Vec<String> {
-    let objects = ISTIO.into_iter().flat_map(|kind| cluster.list(kind, CONTROL));
-    objects.map(|object| text(&object["metadata"]["name"]).to_owned()).collect()
+    let objects = ISTIO
+        .into_iter()
+        .flat_map(|kind| cluster.list(kind, CONTROL));
+    objects
+        .map(|object| text(&object["metadata"]["name"]).to_owned())
+        .collect()
 }
 
 #[test]
@@ -61,11 +68,24 @@ fn the_exporters_objects_and_odd_entries_are_left_alone() {
         scene.controller.wait_until_quiet();
         scene.controller = subject().start(scene);
         subject().wait_until_ready(&scene.controller, 1.0);
-        assert_eq!(scene.controller.wait_until_quiet().iter().find(|request| request.is_write()), None);
+        assert_eq!(
+            scene
+                .controller
+                .wait_until_quiet()
+                .iter()
+                .find(|request| request.is_write()),
+            None
+        );
 
         import.delete();
         import.wait_to_go();
-        assert_eq!((theirs.each_ref().map(Handle::get), names_in_control(scene).len()), (before, 3));
+        assert_eq!(
+            (
+                theirs.each_ref().map(Handle::get),
+                names_in_control(scene).len()
+            ),
+            (before, 3)
+        );
     });
 }
 
@@ -81,15 +101,31 @@ fn what_upstream_left_is_adopted_or_removed_as_its_import_needs() {
             let patch = json!({"metadata": {"finalizers": [OUR_FINALIZER]}, "status": {"endpoints": endpoints}});
             cluster.create(&merged(import("default", name), &patch))
         });
-        cluster.create(&merged(crate::example(0), &json!({"metadata": {"name": "plain"}})));
+        cluster.create(&merged(
+            crate::example(0),
+            &json!({"metadata": {"name": "plain"}}),
+        ));
         direct.patch(json!({"spec": {"slice": "plain"}}));
         deleted.delete();
 
         let (diff, writes) = cluster.launch(subject().binary).args(&["diff"]).run();
-        assert!(diff.code == 1 && writes.is_empty() && diff.stdout.contains("-    kubeslice-slice: blue"), "{diff:?}");
-        let kept = [(kind::SERVICE_ENTRY, "good-east"), (kind::VIRTUAL_SERVICE, "good-default")];
+        assert!(
+            diff.code == 1
+                && writes.is_empty()
+                && diff.stdout.contains("-    kubeslice-slice: blue"),
+            "{diff:?}"
+        );
+        let kept = [
+            (kind::SERVICE_ENTRY, "good-east"),
+            (kind::VIRTUAL_SERVICE, "good-default"),
+        ];
         let kept = kept.map(|(kind, name)| cluster.object(kind, CONTROL, name));
-        (kept.each_ref().map(Handle::get), kept, deleted, History::record(cluster, &ISTIO))
+        (
+            kept.each_ref().map(Handle::get),
+            kept,
+            deleted,
+            History::record(cluster, &ISTIO),
+        )
     };
     Scene::test(prepare, |scene, (before, kept, deleted, history)| {
         deleted.wait_to_go();
@@ -100,7 +136,13 @@ fn what_upstream_left_is_adopted_or_removed_as_its_import_needs() {
             [&entry, &route].map(|now| &now["metadata"]["uid"]),
             before.each_ref().map(|was| &was["metadata"]["uid"])
         );
-        assert_eq!([&entry["metadata"]["labels"]["kubeslice-slice"], &route["spec"]["tcp"]], [&Value::Null; 2]);
+        assert_eq!(
+            [
+                &entry["metadata"]["labels"]["kubeslice-slice"],
+                &route["spec"]["tcp"]
+            ],
+            [&Value::Null; 2]
+        );
         history.replay(istio::routes_have_entries);
     });
 }
@@ -115,17 +157,38 @@ fn imports_whose_names_collide_are_all_served() {
         })
     };
     Scene::test(prepare, |scene, imports| {
-        imports.iter().for_each(|import| wait_for_state(import, "READY"));
+        imports
+            .iter()
+            .for_each(|import| wait_for_state(import, "READY"));
         let names = names_in_control(scene);
         assert!(
-            names.len() == 6 && ["web-0-east", "a-b-c"].iter().all(|name| names.contains(&name.to_string())),
+            names.len() == 6
+                && ["web-0-east", "a-b-c"]
+                    .iter()
+                    .all(|name| names.contains(&name.to_string())),
             "{names:?}"
         );
-        let mut targets: Vec<String> = names[3..].iter().flat_map(|route| scene.targets(CONTROL, route)).collect();
+        let mut targets: Vec<String> = names[3..]
+            .iter()
+            .flat_map(|route| scene.targets(CONTROL, route))
+            .collect();
         targets.sort();
-        assert_eq!(targets, ["web-0.a-b.c.slice.local", "web-0.a.b-c.slice.local", "web-0.other.c.slice.local"]);
-        let objects: Vec<Value> = ISTIO.into_iter().flat_map(|kind| scene.list(kind, "")).collect();
-        assert_eq!(istio::routes_have_entries(&objects.iter().collect::<Vec<_>>()), Ok(()));
+        assert_eq!(
+            targets,
+            [
+                "web-0.a-b.c.slice.local",
+                "web-0.a.b-c.slice.local",
+                "web-0.other.c.slice.local"
+            ]
+        );
+        let objects: Vec<Value> = ISTIO
+            .into_iter()
+            .flat_map(|kind| scene.list(kind, ""))
+            .collect();
+        assert_eq!(
+            istio::routes_have_entries(&objects.iter().collect::<Vec<_>>()),
+            Ok(())
+        );
         scene.controller.wait_until_quiet();
     });
 }
@@ -144,16 +207,25 @@ fn no_import_can_take_the_host_of_another() {
         newer.patch(json!({"spec": {"dnsName": host}}));
         newer.wait_for_event(&["Warning HostConflict", "spec.dnsName", "b/shop"]);
         wait_for_state(&newer, "ERROR");
-        older.patch(json!({"spec": {"aliases": ["SHOP.b.svc.cluster.local.", "free.example.com"]}}));
+        older
+            .patch(json!({"spec": {"aliases": ["SHOP.b.svc.cluster.local.", "free.example.com"]}}));
         older.wait_for_event(&["Warning HostConflict", "spec.aliases", "b/shop"]);
-        scene.object(kind::VIRTUAL_SERVICE, CONTROL, "shop-a").wait("to have its other alias", |route| {
-            items(&route["spec"]["hosts"]).any(|has| has == "free.example.com")
-        });
+        scene
+            .object(kind::VIRTUAL_SERVICE, CONTROL, "shop-a")
+            .wait("to have its other alias", |route| {
+                items(&route["spec"]["hosts"]).any(|has| has == "free.example.com")
+            });
 
         history.replay(|routes| {
-            let names_it = |route: &&&Value| route["spec"]["hosts"].to_string().to_lowercase().contains("shop.b.");
-            let is_holders =
-                |route: &&&Value| route["metadata"]["namespace"] == "b" || route["metadata"]["name"] == "shop-b";
+            let names_it = |route: &&&Value| {
+                route["spec"]["hosts"]
+                    .to_string()
+                    .to_lowercase()
+                    .contains("shop.b.")
+            };
+            let is_holders = |route: &&&Value| {
+                route["metadata"]["namespace"] == "b" || route["metadata"]["name"] == "shop-b"
+            };
             routes
                 .iter()
                 .filter(names_it)
@@ -162,29 +234,49 @@ fn no_import_can_take_the_host_of_another() {
         });
         holder.delete();
         wait_for_state(&newer, "READY");
-        let hosts_of = |route: &str| scene.object(kind::VIRTUAL_SERVICE, CONTROL, route).get()["spec"]["hosts"].take();
+        let hosts_of = |route: &str| {
+            scene.object(kind::VIRTUAL_SERVICE, CONTROL, route).get()["spec"]["hosts"].take()
+        };
         assert!(items(&hosts_of("shop-c")).any(|has| has == host));
 
         // The import that both hosts are named after comes back, and has them again.
         wait_for_state(&scene.create(&import("b", "shop")), "READY");
         wait_for_state(&newer, "ERROR");
         eventually("the others to let go", || {
-            let others = json!([hosts_of("shop-a"), hosts_of("shop-c")]).to_string().to_lowercase();
-            if others.contains("shop.b.") { Err(others) } else { Ok(()) }
+            let others = json!([hosts_of("shop-a"), hosts_of("shop-c")])
+                .to_string()
+                .to_lowercase();
+            if others.contains("shop.b.") {
+                Err(others)
+            } else {
+                Ok(())
+            }
         });
-        assert_eq!(hosts_of("shop-b"), json!([host, "shop.b.svc.cluster.local"]));
+        assert_eq!(
+            hosts_of("shop-b"),
+            json!([host, "shop.b.svc.cluster.local"])
+        );
     });
 }
 
 /// As KubeSlice's hub does: reads the import, and replaces all of it, and then all of its status.
 fn sync_from_hub(cluster: &Cluster, endpoints: &Value) {
     let path = SERVICE_IMPORT.path("default", "good");
-    let aliases = json!({"spec": {"aliases": [format!("v{}.example.com", items(endpoints).len())]}});
-    for (subresource, change) in [("", aliases), ("/status", json!({"status": {"endpoints": endpoints}}))] {
+    let aliases =
+        json!({"spec": {"aliases": [format!("v{}.example.com", items(endpoints).len())]}});
+    for (subresource, change) in [
+        ("", aliases),
+        ("/status", json!({"status": {"endpoints": endpoints}})),
+    ] {
         eventually("a write without a conflict", || {
             let import = cluster.request("GET", &path, None)?;
-            let replacement = merged(merged(import, &change), &json!({"metadata": {"managedFields": null}}));
-            cluster.named("hub").request("PUT", &format!("{path}{subresource}"), Some(&replacement))
+            let replacement = merged(
+                merged(import, &change),
+                &json!({"metadata": {"managedFields": null}}),
+            );
+            cluster
+                .named("hub")
+                .request("PUT", &format!("{path}{subresource}"), Some(&replacement))
         });
     }
 }
@@ -192,25 +284,40 @@ fn sync_from_hub(cluster: &Cluster, endpoints: &Value) {
 #[test]
 fn the_hub_may_keep_replacing_the_import() {
     Scene::test(with_egress, |scene, ()| {
-        let (imports, objects) = (History::record(scene, &[SERVICE_IMPORT]), History::record(scene, &ISTIO));
-        let import =
-            subject().create(scene, "good", &json!({"metadata": {"finalizers": [DNS_FINALIZER]}, "status": null}));
+        let (imports, objects) = (
+            History::record(scene, &[SERVICE_IMPORT]),
+            History::record(scene, &ISTIO),
+        );
+        let import = subject().create(
+            scene,
+            "good",
+            &json!({"metadata": {"finalizers": [DNS_FINALIZER]}, "status": null}),
+        );
         let mut sent = vec![Value::Null];
         for round in 0..60 {
-            let pods = (round..=round + round % 4).map(|n| endpoint(&format!("pod-{}", n % 5), &format!("host-{n}")));
+            let pods = (round..=round + round % 4)
+                .map(|n| endpoint(&format!("pod-{}", n % 5), &format!("host-{n}")));
             sent.push(pods.collect());
             sync_from_hub(scene, &sent[round + 1]);
         }
         scene.wait_until_as_if_new(&import);
-        let settled = import.wait("to count them", |now| now["status"]["availableEndpoints"] == 4);
+        let settled = import.wait("to count them", |now| {
+            now["status"]["availableEndpoints"] == 4
+        });
         assert_eq!(settled["status"]["importStatus"], "READY");
-        assert_eq!(settled["metadata"]["finalizers"], json!([DNS_FINALIZER, OUR_FINALIZER]));
+        assert_eq!(
+            settled["metadata"]["finalizers"],
+            json!([DNS_FINALIZER, OUR_FINALIZER])
+        );
 
         objects.replay(istio::routes_have_entries);
         let mut latest = 0;
         imports.replay(|imports| {
             let stored = &imports[0]["status"]["endpoints"];
-            latest += sent[latest..].iter().position(|sent| sent == stored).ok_or("the endpoints went back")?;
+            latest += sent[latest..]
+                .iter()
+                .position(|sent| sent == stored)
+                .ok_or("the endpoints went back")?;
             Ok(())
         });
     });
@@ -228,7 +335,9 @@ fn a_users_route_of_the_same_name_lets_nothing_pile_up() {
         import.set_status(json!({"endpoints": [endpoint("next", "next")]}));
         let wait_for_names = |wanted: &[&str]| {
             eventually(&format!("{wanted:?}"), || {
-                Some(names_in_control(scene)).filter(|names| names == wanted).ok_or("others")
+                Some(names_in_control(scene))
+                    .filter(|names| names == wanted)
+                    .ok_or("others")
             })
         };
         wait_for_names(&["next-east", "good-default"]);

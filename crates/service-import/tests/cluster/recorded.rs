@@ -18,21 +18,50 @@ fn replay(own_crd: Value) {
         let all = [kind::SERVICE, kind::SERVICE_ENTRY, kind::VIRTUAL_SERVICE]
             .into_iter()
             .flat_map(|kind| cluster.list(kind, ""));
-        all.filter(|child| child["metadata"]["name"] != "kubernetes").count()
+        all.filter(|child| child["metadata"]["name"] != "kubernetes")
+            .count()
     };
-    for recorded::Case { name, input, expected } in recorded::cases("service-import", "") {
-        let (namespaces, objects): (Vec<_>, Vec<_>) = input.iter().partition(|object| object["kind"] == "Namespace");
-        namespaces.iter().for_each(|namespace| cluster.namespace(text(&namespace["metadata"]["name"])));
-        let created: Vec<_> = objects.into_iter().map(|object| cluster.create(object)).collect();
+    for recorded::Case {
+        name,
+        input,
+        expected,
+    } in recorded::cases("service-import", "")
+    {
+        let (namespaces, objects): (Vec<_>, Vec<_>) = input
+            .iter()
+            .partition(|object| object["kind"] == "Namespace");
+        namespaces
+            .iter()
+            .for_each(|namespace| cluster.namespace(text(&namespace["metadata"]["name"])));
+        let created: Vec<_> = objects
+            .into_iter()
+            .map(|object| cluster.create(object))
+            .collect();
 
-        let has_remote_children = items(&expected).any(|object| object["metadata"]["namespace"] == CONTROL);
+        let has_remote_children =
+            items(&expected).any(|object| object["metadata"]["namespace"] == CONTROL);
         for object in items(&expected) {
-            wait_for_superset(&cluster, &with_our_differences(object.clone(), has_remote_children));
+            wait_for_superset(
+                &cluster,
+                &with_our_differences(object.clone(), has_remote_children),
+            );
         }
-        assert_eq!(children(), items(&expected).filter(|object| object["kind"] != "ServiceImport").count(), "{name}");
+        assert_eq!(
+            children(),
+            items(&expected)
+                .filter(|object| object["kind"] != "ServiceImport")
+                .count(),
+            "{name}"
+        );
 
         created.iter().rev().for_each(|object| object.delete());
-        eventually("the children to go", || if children() == 0 { Ok(()) } else { Err(children()) });
+        eventually("the children to go", || {
+            if children() == 0 {
+                Ok(())
+            } else {
+                Err(children())
+            }
+        });
     }
 }
 
@@ -43,7 +72,9 @@ fn with_our_differences(mut object: Value, has_remote_children: bool) -> Value {
     }
     if object["kind"] == "VirtualService" && object["metadata"]["namespace"] != CONTROL {
         // In egress mode an HTTP port has a second rule, with the same destination.
-        let is_egress = |rule: &&Value| text(&rule["route"][0]["destination"]["host"]).contains("egressgateway");
+        let is_egress = |rule: &&Value| {
+            text(&rule["route"][0]["destination"]["host"]).contains("egressgateway")
+        };
         if let Some(rule) = items(&object["spec"]["http"]).find(is_egress).cloned() {
             object["spec"]["http"] = vec![rule; 2].into();
         }

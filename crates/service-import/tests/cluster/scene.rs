@@ -10,7 +10,11 @@ use serde_json::{Value, json};
 
 use crate::{CONTROL, SLICE, example, subject};
 
-pub const ISTIO: [&Kind; 3] = [kind::SERVICE_ENTRY, kind::DESTINATION_RULE, kind::VIRTUAL_SERVICE];
+pub const ISTIO: [&Kind; 3] = [
+    kind::SERVICE_ENTRY,
+    kind::DESTINATION_RULE,
+    kind::VIRTUAL_SERVICE,
+];
 pub const OUR_FINALIZER: &str = "networking.kubeslice.io/serviceimport-finalizer";
 pub const DNS_FINALIZER: &str = "networking.kubeslice.io/dns-finalizer";
 
@@ -33,45 +37,93 @@ impl Scene {
         sandbox::test(|| {
             let stage = subject().stage();
             let prepared = prepare(&stage.cluster);
-            body(&mut Self { controller: subject().start(&stage.cluster), stage }, prepared);
+            body(
+                &mut Self {
+                    controller: subject().start(&stage.cluster),
+                    stage,
+                },
+                prepared,
+            );
         });
     }
 
     /// The specs of all Istio objects, and of the Services, by `KIND NAMESPACE/NAME`.
     pub fn specs(&self) -> Value {
-        let objects = ISTIO.into_iter().chain([kind::SERVICE]).flat_map(|kind| self.list(kind, ""));
-        objects.filter(|object| object["metadata"]["name"] != "kubernetes").map(spec_by_place).collect()
+        let objects = ISTIO
+            .into_iter()
+            .chain([kind::SERVICE])
+            .flat_map(|kind| self.list(kind, ""));
+        objects
+            .filter(|object| object["metadata"]["name"] != "kubernetes")
+            .map(spec_by_place)
+            .collect()
     }
 
     /// Waits until the cluster has just what `render` makes of this import and its Slice, as if both were new.
     #[track_caller]
     pub fn wait_until_as_if_new(&self, import: &Handle) {
         let import = import.get();
-        let inputs = [self.object(SLICE, CONTROL, text(&import["spec"]["slice"])).get(), import];
+        let inputs = [
+            self.object(SLICE, CONTROL, text(&import["spec"]["slice"]))
+                .get(),
+            import,
+        ];
         let file = sandbox::scratch_dir().join("inputs.json");
-        std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": inputs}).to_string()).unwrap();
-        let rendered =
-            flotilla_e2e::output_of(std::process::Command::new(subject().binary).args(["render", "-f"]).arg(file));
-        let wanted: Value = flotilla_e2e::documents(&rendered).into_iter().map(spec_by_place).collect();
-        eventually(&format!("{wanted:#}"), || Some(self.specs()).filter(|seen| *seen != wanted).map_or(Ok(()), Err));
+        std::fs::write(
+            &file,
+            json!({"apiVersion": "v1", "kind": "List", "items": inputs}).to_string(),
+        )
+        .unwrap();
+        let rendered = flotilla_e2e::output_of(
+            std::process::Command::new(subject().binary)
+                .args(["render", "-f"])
+                .arg(file),
+        );
+        let wanted: Value = flotilla_e2e::documents(&rendered)
+            .into_iter()
+            .map(spec_by_place)
+            .collect();
+        eventually(&format!("{wanted:#}"), || {
+            Some(self.specs())
+                .filter(|seen| *seen != wanted)
+                .map_or(Ok(()), Err)
+        });
     }
 
     /// The hosts that a route leads to.
     pub fn targets(&self, namespace: &str, name: &str) -> Vec<String> {
-        let route = self.object(kind::VIRTUAL_SERVICE, namespace, name).find().unwrap_or_default();
-        items(&route["spec"]["http"][0]["route"]).map(|to| text(&to["destination"]["host"]).to_owned()).collect()
+        let route = self
+            .object(kind::VIRTUAL_SERVICE, namespace, name)
+            .find()
+            .unwrap_or_default();
+        items(&route["spec"]["http"][0]["route"])
+            .map(|to| text(&to["destination"]["host"]).to_owned())
+            .collect()
     }
 }
 
 fn spec_by_place(object: Value) -> (String, Value) {
     let (kind, metadata) = (text(&object["kind"]), &object["metadata"]);
-    let spec = if kind == "Service" { &object["spec"]["ports"] } else { &object["spec"] };
-    (format!("{kind} {}/{}", text(&metadata["namespace"]), text(&metadata["name"])), spec.clone())
+    let spec = if kind == "Service" {
+        &object["spec"]["ports"]
+    } else {
+        &object["spec"]
+    };
+    (
+        format!(
+            "{kind} {}/{}",
+            text(&metadata["namespace"]),
+            text(&metadata["name"])
+        ),
+        spec.clone(),
+    )
 }
 
 pub fn set_gateways(cluster: &Cluster, kind: &str, egress: bool) {
     let gateways = json!({"gatewayType": kind, "egress": {"enabled": egress}});
-    cluster.object(SLICE, CONTROL, "blue").set_status(json!({"sliceConfig": {"externalGatewayConfig": gateways}}));
+    cluster
+        .object(SLICE, CONTROL, "blue")
+        .set_status(json!({"sliceConfig": {"externalGatewayConfig": gateways}}));
 }
 
 pub fn with_egress(cluster: &Cluster) {
@@ -95,5 +147,7 @@ pub fn import(namespace: &str, name: &str) -> Value {
 
 #[track_caller]
 pub fn wait_for_state(import: &Handle, state: &str) {
-    import.wait(&format!("to be {state}"), |now| now["status"]["importStatus"] == state);
+    import.wait(&format!("to be {state}"), |now| {
+        now["status"]["importStatus"] == state
+    });
 }

@@ -39,7 +39,10 @@ impl Claim {
         };
         Self {
             namespace: namespace.to_owned(),
-            gateways: gateways.iter().map(|gateway| qualified(gateway, namespace)).collect(),
+            gateways: gateways
+                .iter()
+                .map(|gateway| qualified(gateway, namespace))
+                .collect(),
             hosts: hosts.iter().map(complete).collect(),
             prefix: prefix.trim_end_matches('/').to_owned(),
         }
@@ -47,8 +50,17 @@ impl Claim {
 
     pub fn of(route: &Object) -> Self {
         let spec = route.view::<View>().spec;
-        let prefix = spec.http.iter().flat_map(|rule| &rule.r#match).find_map(|it| it.uri.prefix.as_deref());
-        Self::new(route.namespace(), &spec.gateways, &spec.hosts, prefix.unwrap_or_default())
+        let prefix = spec
+            .http
+            .iter()
+            .flat_map(|rule| &rule.r#match)
+            .find_map(|it| it.uri.prefix.as_deref());
+        Self::new(
+            route.namespace(),
+            &spec.gateways,
+            &spec.hosts,
+            prefix.unwrap_or_default(),
+        )
     }
 
     pub fn has(&self, (gateway, host): Place<'_>) -> bool {
@@ -57,15 +69,27 @@ impl Claim {
 
     /// The places where a gateway merges the two.
     pub fn shared_places<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Place<'a>> {
-        let gateways = self.gateways.intersection(&other.gateways).filter(|gateway| *gateway != MESH);
-        gateways.flat_map(|gateway| self.hosts.intersection(&other.hosts).map(move |host| (&**gateway, &**host)))
+        let gateways = self
+            .gateways
+            .intersection(&other.gateways)
+            .filter(|gateway| *gateway != MESH);
+        gateways.flat_map(|gateway| {
+            self.hosts
+                .intersection(&other.hosts)
+                .map(move |host| (&**gateway, &**host))
+        })
     }
 
     /// The routes of other resources that may overlap with this claim, the oldest first.
     pub fn neighbours(&self, context: &Context<'_>) -> Vec<Published> {
         let terms = self.search_terms().into_iter();
-        let found = terms.flat_map(|term| context.optional(|| context.find(kind::VIRTUAL_SERVICE, &term)).value);
-        let others = found.filter(|route| !route.deleting && !route.is_owned_by(context.resource()));
+        let found = terms.flat_map(|term| {
+            context
+                .optional(|| context.find(kind::VIRTUAL_SERVICE, &term))
+                .value
+        });
+        let others =
+            found.filter(|route| !route.deleting && !route.is_owned_by(context.resource()));
         let distinct: BTreeMap<_, _> = others.map(|route| (route.key.clone(), route)).collect();
         let mut neighbours: Vec<_> = distinct.into_values().map(Published::new).collect();
         neighbours.sort_by(|a, b| a.age().cmp(&b.age()));
@@ -79,7 +103,12 @@ impl Claim {
         if let Some((own, outer)) = paths.split_last() {
             for host in &self.hosts {
                 terms.push(format!("at/{host}{own}"));
-                terms.extend(outer.iter().map(|path| format!("under/{host}{path}")).chain(self.mesh_term(host)));
+                terms.extend(
+                    outer
+                        .iter()
+                        .map(|path| format!("under/{host}{path}"))
+                        .chain(self.mesh_term(host)),
+                );
             }
         }
         terms
@@ -90,19 +119,30 @@ impl Claim {
         let paths = self.indexed_paths();
         let terms = self.hosts.iter().flat_map(|host| {
             let outer = paths.iter().map(move |path| format!("at/{host}{path}"));
-            outer.chain(paths.last().map(|path| format!("under/{host}{path}"))).chain(self.mesh_term(host))
+            outer
+                .chain(paths.last().map(|path| format!("under/{host}{path}")))
+                .chain(self.mesh_term(host))
         });
         terms.collect()
     }
 
     /// The prefix and those that enclose it, the shortest first. `/` encloses nothing, as it is tried last.
     fn indexed_paths(&self) -> Vec<&str> {
-        let ends = self.prefix.match_indices('/').skip(1).map(|(at, _)| at).chain([self.prefix.len()]);
-        ends.take(INDEXED_SEGMENTS).map(|end| &self.prefix[..end]).collect()
+        let ends = self
+            .prefix
+            .match_indices('/')
+            .skip(1)
+            .map(|(at, _)| at)
+            .chain([self.prefix.len()]);
+        ends.take(INDEXED_SEGMENTS)
+            .map(|end| &self.prefix[..end])
+            .collect()
     }
 
     fn mesh_term(&self, host: &str) -> Option<String> {
-        self.gateways.contains(MESH).then(|| format!("mesh/{}/{host}", self.namespace))
+        self.gateways
+            .contains(MESH)
+            .then(|| format!("mesh/{}/{host}", self.namespace))
     }
 }
 
@@ -115,8 +155,15 @@ pub struct Published {
 
 impl Published {
     pub fn new(object: Arc<Object>) -> Self {
-        let yields = object.annotation(YIELDS).and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default();
-        Self { claim: Claim::of(&object), yields, object }
+        let yields = object
+            .annotation(YIELDS)
+            .and_then(|list| serde_json::from_str(list).ok())
+            .unwrap_or_default();
+        Self {
+            claim: Claim::of(&object),
+            yields,
+            object,
+        }
     }
 
     pub fn precedes(&self, other: &Self) -> bool {
@@ -124,29 +171,47 @@ impl Published {
     }
 
     pub fn yields(&self, place: Place<'_>, path: &str) -> bool {
-        self.yields.iter().any(|(gateway, host, prefix)| place == (gateway, host) && encloses(prefix, path))
+        self.yields
+            .iter()
+            .any(|(gateway, host, prefix)| place == (gateway, host) && encloses(prefix, path))
     }
 
     /// Istio's order.
     fn age(&self) -> impl Ord {
-        (self.object.created, self.object.name(), self.object.namespace())
+        (
+            self.object.created,
+            self.object.name(),
+            self.object.namespace(),
+        )
     }
 }
 
 /// Whether the route for `prefix`, if it is tried first, takes all requests for `path`.
 pub fn encloses(prefix: &str, path: &str) -> bool {
-    path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || (rest.starts_with('/') && !prefix.is_empty()))
+    path.strip_prefix(prefix)
+        .is_some_and(|rest| rest.is_empty() || (rest.starts_with('/') && !prefix.is_empty()))
 }
 
 pub fn belongs_to_serving(route: &Object) -> bool {
-    route.controller().is_some_and(|(kind, _)| kind == SERVING.name)
+    route
+        .controller()
+        .is_some_and(|(kind, _)| kind == SERVING.name)
 }
 
 /// The hosts, but for `*`, that Servings name on a gateway.
 pub fn named_hosts(gateway: &str, context: &Context<'_>) -> Result<BTreeSet<String>, Problem> {
-    let term = format!("named/{}", qualified(gateway, context.resource().namespace()));
-    let routes = context.optional(|| context.find(kind::VIRTUAL_SERVICE, &term)).last_known()?;
-    Ok(routes.iter().flatten().flat_map(|route| Claim::of(route).hosts).collect())
+    let term = format!(
+        "named/{}",
+        qualified(gateway, context.resource().namespace())
+    );
+    let routes = context
+        .optional(|| context.find(kind::VIRTUAL_SERVICE, &term))
+        .last_known()?;
+    Ok(routes
+        .iter()
+        .flatten()
+        .flat_map(|route| Claim::of(route).hosts)
+        .collect())
 }
 
 pub fn terms(route: &Object) -> Vec<String> {
@@ -164,7 +229,11 @@ fn qualified(gateway: &str, namespace: &str) -> String {
     let mut labels = gateway.split('.');
     match gateway.split_once('/') {
         None if gateway == MESH => gateway.to_owned(),
-        None => format!("{1}/{0}", labels.next().unwrap_or_default(), labels.next().unwrap_or(namespace)),
+        None => format!(
+            "{1}/{0}",
+            labels.next().unwrap_or_default(),
+            labels.next().unwrap_or(namespace)
+        ),
         Some((".", name)) => format!("{namespace}/{name}"),
         Some(_) => gateway.to_owned(),
     }

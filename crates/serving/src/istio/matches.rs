@@ -25,9 +25,13 @@ impl Exclusions {
         }
         prefixes.retain(|excluded| !encloses(prefix, excluded));
         prefixes.insert(prefix.to_owned());
-        let fits = self.entries().count() < MAX_EXCLUSIONS && path_regex(&prefixes).len() <= MAX_REGEX_BYTES;
+        let fits = self.entries().count() < MAX_EXCLUSIONS
+            && path_regex(&prefixes).len() <= MAX_REGEX_BYTES;
         if fits {
-            self.0.entry(gateway.to_owned()).or_default().insert(host.to_owned(), prefixes);
+            self.0
+                .entry(gateway.to_owned())
+                .or_default()
+                .insert(host.to_owned(), prefixes);
         }
         fits
     }
@@ -39,17 +43,29 @@ impl Exclusions {
     /// Istio's `prefix` compares bytes, so `/rank` alone would take `/ranker` too.
     pub fn matches(&self, claim: &Claim) -> Vec<Value> {
         let below = |place: Place<'_>| {
-            let without = self.at(place).map(|prefixes| json!({":path": {"regex": path_regex(prefixes)}}));
+            let without = self
+                .at(place)
+                .map(|prefixes| json!({":path": {"regex": path_regex(prefixes)}}));
             json!({"uri": {"prefix": format!("{}/", claim.prefix)}, "withoutHeaders": without})
         };
         let on_gateway = |gateway: &str| {
-            let by_host =
-                claim.hosts.iter().map(|host| (json!({"regex": host_regex(host)}), vec![below((gateway, host))]));
+            let by_host = claim.hosts.iter().map(|host| {
+                (
+                    json!({"regex": host_regex(host)}),
+                    vec![below((gateway, host))],
+                )
+            });
             narrowed("authority", by_host.collect())
         };
-        let by_gateway = claim.gateways.iter().map(|gateway| (json!([gateway]), on_gateway(gateway)));
+        let by_gateway = claim
+            .gateways
+            .iter()
+            .map(|gateway| (json!([gateway]), on_gateway(gateway)));
         let exact = (!claim.prefix.is_empty()).then(|| json!({"uri": {"exact": claim.prefix}}));
-        exact.into_iter().chain(narrowed("gateways", by_gateway.collect())).collect()
+        exact
+            .into_iter()
+            .chain(narrowed("gateways", by_gateway.collect()))
+            .collect()
     }
 
     fn at(&self, (gateway, host): Place<'_>) -> Option<&BTreeSet<String>> {
@@ -57,8 +73,15 @@ impl Exclusions {
     }
 
     fn entries(&self) -> impl Iterator<Item = [&str; 3]> {
-        let places = self.0.iter().flat_map(|(gateway, hosts)| hosts.iter().map(move |host| (gateway, host)));
-        places.flat_map(|(gateway, (host, prefixes))| prefixes.iter().map(move |prefix| [&**gateway, host, prefix]))
+        let places = self
+            .0
+            .iter()
+            .flat_map(|(gateway, hosts)| hosts.iter().map(move |host| (gateway, host)));
+        places.flat_map(|(gateway, (host, prefixes))| {
+            prefixes
+                .iter()
+                .map(move |prefix| [&**gateway, host, prefix])
+        })
     }
 }
 
@@ -75,7 +98,11 @@ fn narrowed(field: &str, mut cases: Vec<(Value, Vec<Value>)>) -> Vec<Value> {
 
 /// The header `:path` includes the query.
 fn path_regex(prefixes: &BTreeSet<String>) -> String {
-    let alternatives = prefixes.iter().map(|prefix| escape(prefix)).collect::<Vec<_>>().join("|");
+    let alternatives = prefixes
+        .iter()
+        .map(|prefix| escape(prefix))
+        .collect::<Vec<_>>()
+        .join("|");
     match prefixes.len() {
         1 => format!("{alternatives}([/?].*)?"),
         _ => format!("({alternatives})([/?].*)?"),
@@ -83,6 +110,8 @@ fn path_regex(prefixes: &BTreeSet<String>) -> String {
 }
 
 fn host_regex(host: &str) -> String {
-    let name = host.strip_prefix('*').map_or_else(|| escape(host), |domain| format!(".+{}", escape(domain)));
+    let name = host
+        .strip_prefix('*')
+        .map_or_else(|| escape(host), |domain| format!(".+{}", escape(domain)));
     format!("(?i){name}(:[0-9]+)?")
 }

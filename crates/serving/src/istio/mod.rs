@@ -18,6 +18,9 @@ pub use self::overlap::Overlaps;
 /// Declares VirtualServices as children. Both planners share the one watch and its index.
 pub fn declare(declaration: Declaration) -> Declaration {
     declaration
-        .owns(Watch::fields(kind::VIRTUAL_SERVICE, &["spec.gateways", "spec.hosts", "spec.http"]))
+        .owns(Watch::fields(
+            kind::VIRTUAL_SERVICE,
+            &["spec.gateways", "spec.hosts", "spec.http"],
+        ))
         .index(kind::VIRTUAL_SERVICE, claim::terms)
 }

@@ -16,33 +16,71 @@ const MAX_TEXT_BYTES: usize = 1024;
 
 /// Its terms in the index of Servings.
 pub fn terms(serving: &Object) -> Vec<String> {
-    claim(serving).iter().flat_map(Claim::index_terms).map(|term| format!("newcomer/{term}")).collect()
+    claim(serving)
+        .iter()
+        .flat_map(Claim::index_terms)
+        .map(|term| format!("newcomer/{term}"))
+        .collect()
 }
 
 /// The older Servings whose routes are still to come and may overlap with `wanted`.
-pub fn ahead_of(wanted: &Claim, published: &[Published], context: &Context<'_>) -> Vec<(Arc<Object>, Claim)> {
+pub fn ahead_of(
+    wanted: &Claim,
+    published: &[Published],
+    context: &Context<'_>,
+) -> Vec<(Arc<Object>, Claim)> {
     let terms = wanted.search_terms().into_iter();
-    let found = terms.flat_map(|term| context.optional(|| context.find(SERVING, &format!("newcomer/{term}"))).value);
+    let found = terms.flat_map(|term| {
+        context
+            .optional(|| context.find(SERVING, &format!("newcomer/{term}")))
+            .value
+    });
     let is_ahead = |other: &Arc<Object>| {
-        other.created.zip(context.resource().created).is_some_and(|(theirs, ours)| theirs < ours)
-            && !published.iter().any(|route| route.object.is_owned_by(other))
+        other
+            .created
+            .zip(context.resource().created)
+            .is_some_and(|(theirs, ours)| theirs < ours)
+            && !published
+                .iter()
+                .any(|route| route.object.is_owned_by(other))
     };
-    found.filter(is_ahead).filter_map(|other| claim(&other).map(|claim| (other, claim))).collect()
+    found
+        .filter(is_ahead)
+        .filter_map(|other| claim(&other).map(|claim| (other, claim)))
+        .collect()
 }
 
 fn claim(serving: &Object) -> Option<Claim> {
-    let View { spec: Spec { route }, status } = serving.view();
-    let Route { istio_gateways: gateways, hosts, path_prefix } = route;
+    let View {
+        spec: Spec { route },
+        status,
+    } = serving.view();
+    let Route {
+        istio_gateways: gateways,
+        hosts,
+        path_prefix,
+    } = route;
     let fits = gateways.len().max(hosts.len()) <= MAX_NAMES
-        && hosts.iter().chain([&path_prefix]).all(|text| text.len() <= MAX_TEXT_BYTES);
+        && hosts
+            .iter()
+            .chain([&path_prefix])
+            .all(|text| text.len() <= MAX_TEXT_BYTES);
     if gateways.is_empty() || !fits || status.conditions.is_some() || serving.deleting {
         return None;
     }
-    let mut hosts: Vec<String> = hosts.iter().map(|host| host.trim().to_ascii_lowercase()).collect();
+    let mut hosts: Vec<String> = hosts
+        .iter()
+        .map(|host| host.trim().to_ascii_lowercase())
+        .collect();
     if hosts.is_empty() {
         hosts.push("*".to_owned());
     }
-    Some(Claim::new(serving.namespace(), &gateways, &hosts, &path_prefix))
+    Some(Claim::new(
+        serving.namespace(),
+        &gateways,
+        &hosts,
+        &path_prefix,
+    ))
 }
 
 #[derive(Default, Deserialize)]

@@ -29,8 +29,12 @@ pub struct Overlaps {
 
 impl Overlaps {
     pub fn resolve(wanted: Claim, context: &Context<'_>) -> Self {
-        let own = children::all(kind::VIRTUAL_SERVICE, context).into_iter().map(Published::new);
-        let own = own.filter(|route| route.claim.prefix == wanted.prefix).collect();
+        let own = children::all(kind::VIRTUAL_SERVICE, context)
+            .into_iter()
+            .map(Published::new);
+        let own = own
+            .filter(|route| route.claim.prefix == wanted.prefix)
+            .collect();
         let neighbours = wanted.neighbours(context);
         let mut overlaps = Self {
             wanted,
@@ -66,13 +70,17 @@ impl Overlaps {
     }
 
     pub fn warn(&self, plan: &mut Plan) {
-        self.warnings.iter().for_each(|(reason, message)| plan.warn(reason, message));
+        self.warnings
+            .iter()
+            .for_each(|(reason, message)| plan.warn(reason, message));
     }
 
     /// The neighbour's prefix is the same as ours, or shorter.
     fn meet_outer(&mut self, outer: &Published) {
         let lost: Vec<Place<'_>> = (self.wanted.shared_places(&outer.claim))
-            .filter(|place| !outer.yields(*place, &self.wanted.prefix) && !self.came_first(*place, outer))
+            .filter(|place| {
+                !outer.yields(*place, &self.wanted.prefix) && !self.came_first(*place, outer)
+            })
             .collect();
         let Some(place) = lost.first() else { return };
         let taken = describe(outer, *place);
@@ -81,30 +89,52 @@ impl Overlaps {
             && belongs_to_serving(&outer.object);
         if will_yield {
             let message = format!("waiting for {taken} to leave {} out", self.wanted.prefix);
-            self.conflict.get_or_insert(Problem::new(Class::Progressing, ROUTE_CONFLICT, message));
+            self.conflict
+                .get_or_insert(Problem::new(Class::Progressing, ROUTE_CONFLICT, message));
         } else {
             self.is_barred |= lost.iter().any(|place| self.holder(*place).is_none());
-            let message = format!("{taken} had these paths first; change spec.route.hosts or spec.route.pathPrefix");
+            let message = format!(
+                "{taken} had these paths first; change spec.route.hosts or spec.route.pathPrefix"
+            );
             self.fail(message);
         }
     }
 
     /// The neighbour's prefix is longer than ours.
     fn meet_inner(&mut self, inner: &Published) {
-        let (prefix, is_foreign) = (&inner.claim.prefix, inner.claim.namespace != self.wanted.namespace);
+        let (prefix, is_foreign) = (
+            &inner.claim.prefix,
+            inner.claim.namespace != self.wanted.namespace,
+        );
         let is_ours = |place: Place<'_>| {
-            is_foreign && self.holder(place).is_some_and(|own| own.precedes(inner) && !own.yields(place, prefix))
+            is_foreign
+                && self
+                    .holder(place)
+                    .is_some_and(|own| own.precedes(inner) && !own.yields(place, prefix))
         };
-        let theirs: Vec<Place<'_>> = self.wanted.shared_places(&inner.claim).filter(|place| !is_ours(*place)).collect();
+        let theirs: Vec<Place<'_>> = self
+            .wanted
+            .shared_places(&inner.claim)
+            .filter(|place| !is_ours(*place))
+            .collect();
         let Some(first) = theirs.first() else { return };
         let taken = describe(inner, *first);
-        let unfit: Vec<_> = theirs.iter().filter(|place| !self.exclusions.add(**place, prefix)).collect();
+        let unfit: Vec<_> = theirs
+            .iter()
+            .filter(|place| !self.exclusions.add(**place, prefix))
+            .collect();
         if unfit.is_empty() {
-            let message = || (PATHS_WITHHELD, format!("{taken} had these paths first, and keeps them"));
+            let message = || {
+                (
+                    PATHS_WITHHELD,
+                    format!("{taken} had these paths first, and keeps them"),
+                )
+            };
             self.warnings.extend(is_foreign.then(message));
             return;
         }
-        let message = format!("spec.route.pathPrefix has too many routes below it to leave out {taken}");
+        let message =
+            format!("spec.route.pathPrefix has too many routes below it to leave out {taken}");
         if unfit.iter().any(|place| self.holder(**place).is_none()) {
             self.is_barred = true;
             self.fail(message);
@@ -115,15 +145,18 @@ impl Overlaps {
 
     /// Sidecars follow only the oldest VirtualService of a host, whatever its paths.
     fn meet_in_mesh(&mut self, other: &Published) {
-        let is_rival = other.claim.namespace == self.wanted.namespace && self.wanted.gateways.contains(MESH);
+        let is_rival =
+            other.claim.namespace == self.wanted.namespace && self.wanted.gateways.contains(MESH);
         let mut places = self.wanted.hosts.iter().map(|host| (MESH, &**host));
-        let Some((_, host)) =
-            places.find(|place| is_rival && other.claim.has(*place) && !self.came_first(*place, other))
+        let Some((_, host)) = places
+            .find(|place| is_rival && other.claim.has(*place) && !self.came_first(*place, other))
         else {
             return;
         };
-        let message =
-            format!("VirtualService {} had {host} first, and sidecars follow only one for a host", other.object.key);
+        let message = format!(
+            "VirtualService {} had {host} first, and sidecars follow only one for a host",
+            other.object.key
+        );
         if self.wanted.gateways.len() > 1 {
             self.warnings.push((ROUTE_CONFLICT, message));
         } else {
@@ -136,13 +169,21 @@ impl Overlaps {
     fn meet_newcomer(&mut self, serving: &Object, theirs: &Claim) {
         let ours = &self.wanted;
         let is_foreign = theirs.namespace != ours.namespace;
-        let is_nested = encloses(&theirs.prefix, &ours.prefix) || encloses(&ours.prefix, &theirs.prefix);
-        let on_gateway =
-            ours.shared_places(theirs).next().is_some() && (theirs.prefix == ours.prefix || (is_foreign && is_nested));
-        let in_mesh = !is_foreign && ours.hosts.iter().any(|host| ours.has((MESH, host)) && theirs.has((MESH, host)));
+        let is_nested =
+            encloses(&theirs.prefix, &ours.prefix) || encloses(&ours.prefix, &theirs.prefix);
+        let on_gateway = ours.shared_places(theirs).next().is_some()
+            && (theirs.prefix == ours.prefix || (is_foreign && is_nested));
+        let in_mesh = !is_foreign
+            && ours
+                .hosts
+                .iter()
+                .any(|host| ours.has((MESH, host)) && theirs.has((MESH, host)));
         if on_gateway || in_mesh {
             self.is_barred = true;
-            let message = format!("waiting for the route of Serving {}, which is older", serving.key);
+            let message = format!(
+                "waiting for the route of Serving {}, which is older",
+                serving.key
+            );
             self.conflict = Some(Problem::progressing(message));
         }
     }
@@ -163,5 +204,8 @@ impl Overlaps {
 }
 
 fn describe(route: &Published, (gateway, host): Place<'_>) -> String {
-    format!("VirtualService {} ({host}{}/ on {gateway})", route.object.key, route.claim.prefix)
+    format!(
+        "VirtualService {} ({host}{}/ on {gateway})",
+        route.object.key, route.claim.prefix
+    )
 }

@@ -24,19 +24,29 @@ pub fn is_final(state: &str) -> bool {
 
 /// Notes that the workload exists. Nothing else gives a `Starting` entry, so that entry proves that a job was made.
 pub fn note_started(plan: &mut Plan) {
-    plan.findings.push(Finding { kind: STARTING, reason: CONTROLLER.into(), message: "Operation is starting".into() });
+    plan.findings.push(Finding {
+        kind: STARTING,
+        reason: CONTROLLER.into(),
+        message: "Operation is starting".into(),
+    });
 }
 
 /// A plan that records a final state, and changes nothing else.
 pub fn end(state: &'static str, reason: impl Into<String>, message: impl Into<String>) -> Plan {
     let mut plan = Plan::unchanged(Health::ready("Done", "the operation has ended"));
-    plan.findings.push(Finding { kind: state, reason: reason.into(), message: message.into() });
+    plan.findings.push(Finding {
+        kind: state,
+        reason: reason.into(),
+        message: message.into(),
+    });
     plan
 }
 
 impl Status {
     pub fn ending(&self) -> Option<&State> {
-        self.conditions.iter().rfind(|entry| is_final(&entry.r#type) && entry.status == "True")
+        self.conditions
+            .iter()
+            .rfind(|entry| is_final(&entry.r#type) && entry.status == "True")
     }
 
     pub fn has_been(&self, state: &str) -> bool {
@@ -53,8 +63,10 @@ impl Status {
 }
 
 pub fn status(outcome: &Outcome<'_>) -> Value {
-    let mut history =
-        History { entries: items(&outcome.previous["conditions"]).cloned().collect(), now: outcome.time() };
+    let mut history = History {
+        entries: items(&outcome.previous["conditions"]).cloned().collect(),
+        now: outcome.time(),
+    };
     let mut status = json!({"observedGeneration": outcome.resource.generation});
     if !history.has_ended() && outcome.health.reason() != reason::PAUSED {
         history.advance(outcome);
@@ -75,21 +87,38 @@ struct History {
 
 impl History {
     fn has_ended(&self) -> bool {
-        self.entries.iter().any(|entry| is_final(text(&entry["type"])) && entry["status"] == "True")
+        self.entries
+            .iter()
+            .any(|entry| is_final(text(&entry["type"])) && entry["status"] == "True")
     }
 
     /// Records one state for the pass, so that a lasting warning cannot alternate with `Running`.
     fn advance(&mut self, outcome: &Outcome<'_>) {
-        let found = |wanted: fn(&str) -> bool| outcome.findings.iter().find(|finding| wanted(finding.kind));
+        let found =
+            |wanted: fn(&str) -> bool| outcome.findings.iter().find(|finding| wanted(finding.kind));
         let is_new = !self.entries.iter().any(|entry| entry["type"] == STARTING);
-        if let Some(Finding { kind, reason, message }) = found(|kind| kind == STARTING)
+        if let Some(Finding {
+            kind,
+            reason,
+            message,
+        }) = found(|kind| kind == STARTING)
             && (is_new || outcome.health.reason() == STARTING)
         {
             self.record(kind, reason, message);
         }
-        let refusal = outcome.failures.iter().find(|failure| failure.problem.is_warning());
+        let refusal = outcome
+            .failures
+            .iter()
+            .find(|failure| failure.problem.is_warning());
         match (found(is_final), refusal, outcome.health) {
-            (Some(Finding { kind, reason, message }), ..) => self.record(kind, reason, message),
+            (
+                Some(Finding {
+                    kind,
+                    reason,
+                    message,
+                }),
+                ..,
+            ) => self.record(kind, reason, message),
             // A failed edit of the Operation itself says nothing about the run.
             (_, Some(Failure { kind, .. }), _) if *kind == OPERATION => {}
             (_, Some(Failure { kind, problem, .. }), _) => {
@@ -106,7 +135,11 @@ impl History {
 
     /// A new message alone is no new state, but it must not go on naming a cause that has been mended.
     fn record(&mut self, state: &str, reason: &str, message: &str) {
-        if let Some(last) = self.entries.last_mut().filter(|last| last["type"] == state && last["reason"] == reason) {
+        if let Some(last) = self
+            .entries
+            .last_mut()
+            .filter(|last| last["type"] == state && last["reason"] == reason)
+        {
             if last["message"] != message {
                 last["message"] = message.into();
                 last["lastUpdateTime"] = self.now.as_str().into();

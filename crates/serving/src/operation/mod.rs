@@ -15,7 +15,9 @@ mod template;
 mod tests;
 
 use flotilla_core::status::Outcome;
-use flotilla_core::{Class, Context, Declaration, Health, Object, Plan, Planner, Problem, Watch, kind, reason};
+use flotilla_core::{
+    Class, Context, Declaration, Health, Object, Plan, Planner, Problem, Watch, kind, reason,
+};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -37,8 +39,12 @@ impl Planner for OperationPlanner {
     type Resource = Value;
 
     fn declare(&self) -> Declaration {
-        let terms =
-            |operation: &Object| service::claims(operation).into_iter().chain(polyaxon::term(operation)).collect();
+        let terms = |operation: &Object| {
+            service::claims(operation)
+                .into_iter()
+                .chain(polyaxon::term(operation))
+                .collect()
+        };
         // Routes are watched even when switched off, so that switching off closes those that exist.
         let declaration = Declaration::for_resource(OPERATION)
             .through_deletion()
@@ -86,8 +92,9 @@ fn is_orphaning(operation: &Operation, context: &Context<'_>) -> bool {
     let resource = context.resource();
     let has_orphan = || {
         let kind = jobs::Wanted::of(operation).map_or(kind::DEPLOYMENT, |job| job.kind());
-        children::labelled(kind, resource.name(), context)
-            .is_some_and(|workload| workload.controller().is_none() && template::is_same_run(&workload, resource))
+        children::labelled(kind, resource.name(), context).is_some_and(|workload| {
+            workload.controller().is_none() && template::is_same_run(&workload, resource)
+        })
     };
     resource.is_orphaning() || (resource.deleting && has_orphan())
 }
@@ -98,19 +105,40 @@ impl OperationPlanner {
             return history::end(state, reason, "Operation had ended before it was restored");
         }
         let job = jobs::find(operation, context);
-        let workload = || self.workload(operation, body, job.as_deref(), context).unwrap_or_else(Plan::unchanged);
+        let workload = || {
+            self.workload(operation, body, job.as_deref(), context)
+                .unwrap_or_else(Plan::unchanged)
+        };
         let has_job = operation.batch_job_spec.is_some() || job.is_some();
-        let is_service =
-            !children::all(kind::DEPLOYMENT, context).is_empty() || (operation.service_spec.is_some() && !has_job);
-        let plan = if is_service { service::within_deadline(operation, context, workload) } else { workload() };
+        let is_service = !children::all(kind::DEPLOYMENT, context).is_empty()
+            || (operation.service_spec.is_some() && !has_job);
+        let plan = if is_service {
+            service::within_deadline(operation, context, workload)
+        } else {
+            workload()
+        };
         if !context.resource().deleting {
             return plan;
         }
         // A job that ended by itself before the deletion keeps its own result.
-        match plan.findings.into_iter().find(|finding| history::is_final(finding.kind)) {
+        match plan
+            .findings
+            .into_iter()
+            .find(|finding| history::is_final(finding.kind))
+        {
             Some(result) => history::end(result.kind, result.reason, result.message),
-            None if plan.health.problem().is_some_and(|it| it.class == Class::Stale) => Plan::unchanged(plan.health),
-            None => history::end(STOPPED, "OperatorFinalizer", "Operation stopped in finalizer"),
+            None if plan
+                .health
+                .problem()
+                .is_some_and(|it| it.class == Class::Stale) =>
+            {
+                Plan::unchanged(plan.health)
+            }
+            None => history::end(
+                STOPPED,
+                "OperatorFinalizer",
+                "Operation stopped in finalizer",
+            ),
         }
     }
 
@@ -132,7 +160,9 @@ impl OperationPlanner {
         if job.is_none() && operation.service_spec.is_some() {
             service::adopt(context);
         }
-        let expiry = operation.expiry().filter(|_| is_reported && !context.resource().deleting);
+        let expiry = operation
+            .expiry()
+            .filter(|_| is_reported && !context.resource().deleting);
         match expiry {
             Some(expiry) if expiry <= context.now() => {
                 plan.delete(context.resource());
@@ -141,8 +171,11 @@ impl OperationPlanner {
             Some(expiry) => plan.requeue_at(expiry),
             None => {}
         }
-        job.iter().for_each(|job| jobs::retire(job, expiry.is_none(), context, &mut plan));
-        match polyaxon::needs_pods_until(operation, &self.settings, context).filter(|until| context.now() < *until) {
+        job.iter()
+            .for_each(|job| jobs::retire(job, expiry.is_none(), context, &mut plan));
+        match polyaxon::needs_pods_until(operation, &self.settings, context)
+            .filter(|until| context.now() < *until)
+        {
             Some(until) => plan.requeue_at(until),
             None => service::stop_after(ending, context, &mut plan),
         }
@@ -162,10 +195,19 @@ impl OperationPlanner {
             return jobs::follow(live, job.as_ref(), operation, context);
         }
         read::check_limits(body, context.resource())?;
-        let unsupported = [("daskJobSpec", &operation.dask_job_spec), ("rayJobSpec", &operation.ray_job_spec)];
-        match (job, &operation.service_spec, unsupported.iter().find(|(_, spec)| spec.is_some())) {
+        let unsupported = [
+            ("daskJobSpec", &operation.dask_job_spec),
+            ("rayJobSpec", &operation.ray_job_spec),
+        ];
+        match (
+            job,
+            &operation.service_spec,
+            unsupported.iter().find(|(_, spec)| spec.is_some()),
+        ) {
             (Some(job), ..) => job.start(operation, context),
-            (None, Some(service), _) => service::plan(service, operation, self.settings.routes.as_ref(), context),
+            (None, Some(service), _) => {
+                service::plan(service, operation, self.settings.routes.as_ref(), context)
+            }
             (None, None, Some((field, _))) => Err(Problem::terminal(
                 reason::UNSUPPORTED,
                 format!("{field}: this controller runs neither Dask nor Ray"),
@@ -181,11 +223,16 @@ impl OperationPlanner {
 impl Operation {
     /// When it is to be deleted, once it has ended.
     fn expiry(&self) -> Option<Timestamp> {
-        Some(after(self.status.completed()?, self.termination.ttl_seconds_after_finished.unwrap_or(0)))
+        Some(after(
+            self.status.completed()?,
+            self.termination.ttl_seconds_after_finished.unwrap_or(0),
+        ))
     }
 
     /// In seconds. Polyaxon means "none" by a zero, and Kubernetes takes centuries for the past.
     fn deadline(&self) -> Option<i64> {
-        self.termination.active_deadline_seconds.filter(|seconds| (1..=i32::MAX.into()).contains(seconds))
+        self.termination
+            .active_deadline_seconds
+            .filter(|seconds| (1..=i32::MAX.into()).contains(seconds))
     }
 }

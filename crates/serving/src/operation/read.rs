@@ -24,14 +24,28 @@ pub fn for_last_calls(body: &Value) -> Option<Operation> {
         collect_logs: or_default(&body["collectLogs"]),
         sync_statuses: or_default(&body["syncStatuses"]),
         notifications: or_default(&body["notifications"]),
-        status: Option::<Status>::deserialize(&body["status"]).ok()?.unwrap_or_default(),
+        status: Option::<Status>::deserialize(&body["status"])
+            .ok()?
+            .unwrap_or_default(),
         ..Operation::default()
     })
 }
 
 pub fn check_limits(body: &Value, resource: &Object) -> Result<(), Problem> {
-    limits::at_most("metadata.labels", resource.labels().count(), MAX_LABELS, "entries")?;
+    limits::at_most(
+        "metadata.labels",
+        resource.labels().count(),
+        MAX_LABELS,
+        "entries",
+    )?;
     let annotations = json!(template::annotations(resource)).to_string();
-    limits::at_most("metadata.annotations", annotations.len(), MAX_ANNOTATION_BYTES, "bytes")?;
-    fields(body).filter(|(name, _)| *name != "status").try_for_each(|(name, field)| limits::check(name, field))
+    limits::at_most(
+        "metadata.annotations",
+        annotations.len(),
+        MAX_ANNOTATION_BYTES,
+        "bytes",
+    )?;
+    fields(body)
+        .filter(|(name, _)| *name != "status")
+        .try_for_each(|(name, field)| limits::check(name, field))
 }

@@ -36,8 +36,12 @@ impl Record {
             Some(record) if record.is_for(resource) => record,
             Some(_) => Self::blank(resource),
             None => {
-                let state = reported_ending(resource).or_else(|| was_reported(resource, STARTING).then_some(STARTING));
-                Self { state: state.map(Into::into), ..Self::blank(resource) }
+                let state = reported_ending(resource)
+                    .or_else(|| was_reported(resource, STARTING).then_some(STARTING));
+                Self {
+                    state: state.map(Into::into),
+                    ..Self::blank(resource)
+                }
             }
         }
     }
@@ -57,7 +61,9 @@ impl Record {
 
     /// The final state and its reason.
     pub fn ending(&self) -> Option<(&'static str, &str)> {
-        let state = history::FINAL_STATES.into_iter().find(|state| self.state.as_deref() == Some(state))?;
+        let state = history::FINAL_STATES
+            .into_iter()
+            .find(|state| self.state.as_deref() == Some(state))?;
         Some((state, self.reason.as_deref().unwrap_or(history::CONTROLLER)))
     }
 
@@ -66,9 +72,19 @@ impl Record {
         let status = &operation.status;
         let is_job = operation.batch_job_spec.is_some() || operation.service_spec.is_none();
         match status.ending() {
-            Some(ending) => Self { state: Some(ending.r#type.clone()), reason: Some(ending.reason.clone()), ..self },
-            None if is_job && self.state.is_none() && (status.has_been(STARTING) || status.has_been(RUNNING)) => {
-                Self { state: Some(STARTING.into()), ..self }
+            Some(ending) => Self {
+                state: Some(ending.r#type.clone()),
+                reason: Some(ending.reason.clone()),
+                ..self
+            },
+            None if is_job
+                && self.state.is_none()
+                && (status.has_been(STARTING) || status.has_been(RUNNING)) =>
+            {
+                Self {
+                    state: Some(STARTING.into()),
+                    ..self
+                }
             }
             None => self,
         }
@@ -89,10 +105,14 @@ impl Record {
 
 /// The final state that Polyaxon has had.
 pub fn reported_ending(resource: &Object) -> Option<&'static str> {
-    history::FINAL_STATES.into_iter().find(|state| was_reported(resource, state))
+    history::FINAL_STATES
+        .into_iter()
+        .find(|state| was_reported(resource, state))
 }
 
 fn was_reported(resource: &Object, state: &str) -> bool {
     let entries = resource.annotation(REPORTED).unwrap_or_default().split(',');
-    entries.filter_map(|entry| entry.split('-').next()).any(|kind| kind.eq_ignore_ascii_case(state))
+    entries
+        .filter_map(|entry| entry.split('-').next())
+        .any(|kind| kind.eq_ignore_ascii_case(state))
 }

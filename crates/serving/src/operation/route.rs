@@ -25,9 +25,13 @@ impl RouteSettings {
     pub fn new(variable: &impl Fn(&str) -> Option<String>) -> anyhow::Result<Self> {
         let setting = |name, default: &str| variable(name).unwrap_or_else(|| default.to_owned());
         let timeout = setting("ISTIO_TIMEOUT", "300s");
-        let duration = timeout.parse::<SignedDuration>().ok().filter(|duration| duration.as_millis() > 0);
-        let duration =
-            duration.with_context(|| format!("POLYAXON_ISTIO_TIMEOUT: {timeout:?} is not a duration, such as 300s"))?;
+        let duration = timeout
+            .parse::<SignedDuration>()
+            .ok()
+            .filter(|duration| duration.as_millis() > 0);
+        let duration = duration.with_context(|| {
+            format!("POLYAXON_ISTIO_TIMEOUT: {timeout:?} is not a duration, such as 300s")
+        })?;
         Ok(Self {
             gateway: setting("ISTIO_GATEWAY", "polyaxon/mloperator-gateway"),
             prefix: setting("ISTIO_PREFIX", "")
@@ -70,8 +74,13 @@ impl RouteSettings {
 fn by_suffix(named: BTreeSet<String>) -> BTreeMap<String, Vec<String>> {
     let mut groups = BTreeMap::from([(String::new(), vec!["*".to_owned()])]);
     for host in named {
-        let depth = host.strip_prefix('*').map(|domain| format!("-{}", domain.matches('.').count()));
-        groups.entry(format!(".hosts{}", depth.unwrap_or_default())).or_default().push(host);
+        let depth = host
+            .strip_prefix('*')
+            .map(|domain| format!("-{}", domain.matches('.').count()));
+        groups
+            .entry(format!(".hosts{}", depth.unwrap_or_default()))
+            .or_default()
+            .push(host);
     }
     groups
 }

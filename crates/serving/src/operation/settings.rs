@@ -19,13 +19,26 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn from_environment(flags: &mut Flags, with_routes: bool, patience: SignedDuration) -> anyhow::Result<Self> {
-        let variable = |name: &str| std::env::var(format!("POLYAXON_{name}")).ok().filter(|value| !value.is_empty());
+    pub fn from_environment(
+        flags: &mut Flags,
+        with_routes: bool,
+        patience: SignedDuration,
+    ) -> anyhow::Result<Self> {
+        let variable = |name: &str| {
+            std::env::var(format!("POLYAXON_{name}"))
+                .ok()
+                .filter(|value| !value.is_empty())
+        };
         if is_on(&variable, "SINGLE_NAMESPACE") {
             let namespace = variable("K8S_NAMESPACE");
-            flags.default_namespaces("POLYAXON_K8S_NAMESPACE", namespace.as_deref().unwrap_or("polyaxon"))?;
+            flags.default_namespaces(
+                "POLYAXON_K8S_NAMESPACE",
+                namespace.as_deref().unwrap_or("polyaxon"),
+            )?;
         }
-        flags.leader_elect.get_or_insert(is_on(&variable, "LEADER_ELECTION"));
+        flags
+            .leader_elect
+            .get_or_insert(is_on(&variable, "LEADER_ELECTION"));
         flags.default_log_level("POLYAXON_LOG_LEVEL");
         Self::new(&variable, with_routes, patience)
     }
@@ -37,14 +50,28 @@ impl Settings {
         patience: SignedDuration,
     ) -> anyhow::Result<Self> {
         let is_agent = variable("SET_AGENT").is_none_or(|value| value == "true");
-        let [logs, status, older] = ["ENABLE_LOGS_FINALIZERS", "ENABLE_STATUS_FINALIZERS", "ENABLE_FINALIZERS"]
-            .map(|name| is_on(variable, name));
-        let finalizers =
-            [(logs || older, LOGS_FINALIZER), (status || older, NOTIFICATIONS_FINALIZER), (status, STATUS_FINALIZER)];
+        let [logs, status, older] = [
+            "ENABLE_LOGS_FINALIZERS",
+            "ENABLE_STATUS_FINALIZERS",
+            "ENABLE_FINALIZERS",
+        ]
+        .map(|name| is_on(variable, name));
+        let finalizers = [
+            (logs || older, LOGS_FINALIZER),
+            (status || older, NOTIFICATIONS_FINALIZER),
+            (status, STATUS_FINALIZER),
+        ];
         Ok(Self {
-            routes: with_routes.then(|| RouteSettings::new(variable)).transpose()?,
-            polyaxon: is_agent.then(|| Client::new(variable, patience.unsigned_abs()).map(Arc::new)).transpose()?,
-            finalizers: finalizers.into_iter().filter_map(|(is_wanted, name)| is_wanted.then_some(name)).collect(),
+            routes: with_routes
+                .then(|| RouteSettings::new(variable))
+                .transpose()?,
+            polyaxon: is_agent
+                .then(|| Client::new(variable, patience.unsigned_abs()).map(Arc::new))
+                .transpose()?,
+            finalizers: finalizers
+                .into_iter()
+                .filter_map(|(is_wanted, name)| is_wanted.then_some(name))
+                .collect(),
             patience,
         })
     }

@@ -15,15 +15,27 @@ pub fn is_same_run(child: &Object, operation: &Object) -> bool {
 
 pub fn labels(operation: &Object) -> Strings {
     // With the labels of a restore, the pods would not be those that it restores.
-    strings(operation.labels().filter(|(key, _)| !key.starts_with(VELERO)))
+    strings(
+        operation
+            .labels()
+            .filter(|(key, _)| !key.starts_with(VELERO)),
+    )
 }
 
 pub fn annotations(operation: &Object) -> Strings {
-    strings(operation.annotations().filter(|(key, _)| !marks::is_bookkeeping(key)))
+    strings(
+        operation
+            .annotations()
+            .filter(|(key, _)| !marks::is_bookkeeping(key)),
+    )
 }
 
 /// Nothing, in place of an empty map.
 pub fn merged(base: &Strings, over: &Strings) -> Option<Strings> {
-    let all: Strings = base.iter().chain(over).map(|(key, value)| (key.clone(), value.clone())).collect();
+    let all: Strings = base
+        .iter()
+        .chain(over)
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
     (!all.is_empty()).then_some(all)
 }

@@ -11,7 +11,9 @@ const DEFAULT_DRAIN: i32 = 10;
 impl Spec {
     /// In seconds.
     pub fn deadline(&self) -> i64 {
-        self.progress_deadline_seconds.unwrap_or(DEFAULT_DEADLINE).into()
+        self.progress_deadline_seconds
+            .unwrap_or(DEFAULT_DEADLINE)
+            .into()
     }
 
     /// In seconds.
@@ -26,19 +28,44 @@ impl Spec {
     pub fn check(&self) -> Result<(), Problem> {
         at_least("spec.replicas", self.replicas, 0)?;
         at_least("spec.drainSeconds", self.drain_seconds, 0)?;
-        at_least("spec.progressDeadlineSeconds", self.progress_deadline_seconds, 1)?;
-        if let Some(Autoscaling { min_replicas, max_replicas, .. }) = self.autoscaling {
+        at_least(
+            "spec.progressDeadlineSeconds",
+            self.progress_deadline_seconds,
+            1,
+        )?;
+        if let Some(Autoscaling {
+            min_replicas,
+            max_replicas,
+            ..
+        }) = self.autoscaling
+        {
             at_least("spec.autoscaling.minReplicas", min_replicas, 0)?;
-            at_least("spec.autoscaling.maxReplicas", Some(max_replicas), min_replicas.unwrap_or(1).max(1))?;
+            at_least(
+                "spec.autoscaling.maxReplicas",
+                Some(max_replicas),
+                min_replicas.unwrap_or(1).max(1),
+            )?;
         }
-        let Some(canary) = &self.canary else { return Ok(()) };
+        let Some(canary) = &self.canary else {
+            return Ok(());
+        };
         if !(1..=MAX_STEPS).contains(&canary.steps.len()) {
-            return Err(Problem::invalid("spec.canary.steps", format_args!("1 to {MAX_STEPS} steps are required")));
+            return Err(Problem::invalid(
+                "spec.canary.steps",
+                format_args!("1 to {MAX_STEPS} steps are required"),
+            ));
         }
         for (index, step) in canary.steps.iter().enumerate() {
-            at_least(&format!("spec.canary.steps[{index}].seconds"), step.seconds, 0)?;
+            at_least(
+                &format!("spec.canary.steps[{index}].seconds"),
+                step.seconds,
+                0,
+            )?;
             if !(0..=100).contains(&step.weight) {
-                return Err(Problem::invalid(&format!("spec.canary.steps[{index}].weight"), "must be 0 to 100"));
+                return Err(Problem::invalid(
+                    &format!("spec.canary.steps[{index}].weight"),
+                    "must be 0 to 100",
+                ));
             }
         }
         Ok(())
@@ -47,7 +74,10 @@ impl Spec {
 
 pub fn at_least(field: &str, value: Option<i32>, least: i32) -> Result<(), Problem> {
     match value {
-        Some(value) if value < least => Err(Problem::invalid(field, format_args!("{value} is less than {least}"))),
+        Some(value) if value < least => Err(Problem::invalid(
+            field,
+            format_args!("{value} is less than {least}"),
+        )),
         _ => Ok(()),
     }
 }

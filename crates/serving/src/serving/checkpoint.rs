@@ -31,10 +31,16 @@ impl Checkpoint {
         let checkpoint = Self {
             stable: stable.map(Into::into),
             // The time between a backup and its restore has tried nothing out, so the phase's clock starts again.
-            rollout: status.canary.clone().map(|rollout| Rollout { since: None, elapsed_seconds: 0, ..rollout }),
+            rollout: status.canary.clone().map(|rollout| Rollout {
+                since: None,
+                elapsed_seconds: 0,
+                ..rollout
+            }),
             rejected: status.rejected_templates.clone(),
         };
-        serde_json::to_string(&checkpoint).ok().filter(|_| checkpoint != Self::default())
+        serde_json::to_string(&checkpoint)
+            .ok()
+            .filter(|_| checkpoint != Self::default())
     }
 }
 
@@ -46,8 +52,13 @@ impl Status {
 
     /// Whether a template is on trial, or has failed its trial.
     pub fn has_tried(&self, template: &str) -> bool {
-        self.canary.iter().any(|rollout| rollout.template == template || rollout.previous == template)
-            || self.rejected_templates.iter().any(|rejection| rejection.template == template)
+        self.canary
+            .iter()
+            .any(|rollout| rollout.template == template || rollout.previous == template)
+            || self
+                .rejected_templates
+                .iter()
+                .any(|rejection| rejection.template == template)
     }
 
     pub fn restore(&mut self, serving: &Object) {
@@ -67,7 +78,9 @@ pub fn await_stable(
     context: &Context<'_>,
 ) -> Option<Plan> {
     let stable = Checkpoint::of(context.resource()).map(|checkpoint| checkpoint.stable);
-    let is_on_trial = stable.map_or(has_canary, |stable| stable.is_some_and(|stable| stable != wanted));
+    let is_on_trial = stable.map_or(has_canary, |stable| {
+        stable.is_some_and(|stable| stable != wanted)
+    });
     if !(serving.status.is_blank() && serving.spec.canary.is_some() && is_on_trial) {
         return None;
     }

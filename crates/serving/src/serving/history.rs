@@ -27,7 +27,11 @@ pub fn watch() -> Watch {
 
 /// The index term of the Serving that a revision was made for. A restored Serving cannot know their names.
 pub fn made_for(revision: &Object) -> Vec<String> {
-    revision.label(SERVING_LABEL).map(|serving| term(revision, serving)).into_iter().collect()
+    revision
+        .label(SERVING_LABEL)
+        .map(|serving| term(revision, serving))
+        .into_iter()
+        .collect()
 }
 
 fn term(object: &Object, serving: &str) -> String {
@@ -73,29 +77,57 @@ pub struct History {
 
 impl History {
     /// Adopts the revisions that a restore has brought, and reads those for this kind of workload.
-    pub fn read(workload: &'static Kind, spec: &Spec, context: &Context<'_>, plan: &mut Plan) -> Result<Self, Problem> {
-        let mut history = Self { workload, revisions: Vec::new(), is_recorded: false };
+    pub fn read(
+        workload: &'static Kind,
+        spec: &Spec,
+        context: &Context<'_>,
+        plan: &mut Plan,
+    ) -> Result<Self, Problem> {
+        let mut history = Self {
+            workload,
+            revisions: Vec::new(),
+            is_recorded: false,
+        };
         if spec.canary.is_none() {
             return Ok(history);
         }
-        let term = term(context.resource(), &names::label_value(context.resource().name()));
-        let Some(found) = context.optional(|| context.find(KIND, &term)).last_known()? else {
+        let term = term(
+            context.resource(),
+            &names::label_value(context.resource().name()),
+        );
+        let Some(found) = context
+            .optional(|| context.find(KIND, &term))
+            .last_known()?
+        else {
             let message = "the controller may not list controllerrevisions, so a return to the previous template takes \
                            every step, and a deleted stable workload returns with spec.template";
             plan.warn("TemplatesNotStored", message);
             return Ok(history);
         };
-        for object in found.iter().filter_map(|found| children::adopt(KIND, found.name(), |_| true, context)) {
+        for object in found
+            .iter()
+            .filter_map(|found| children::adopt(KIND, found.name(), |_| true, context))
+        {
             let View { revision, data } = object.view();
-            let data = object.annotation(DATA).and_then(|json| serde_json::from_str(json).ok()).unwrap_or(data);
-            history.revisions.extend((data.workload == workload.group).then_some(Revision {
-                object,
-                number: revision,
-                data,
-            }));
+            let data = object
+                .annotation(DATA)
+                .and_then(|json| serde_json::from_str(json).ok())
+                .unwrap_or(data);
+            history
+                .revisions
+                .extend((data.workload == workload.group).then_some(Revision {
+                    object,
+                    number: revision,
+                    data,
+                }));
         }
-        history.revisions.sort_by_key(|revision| Reverse(revision.number));
-        Ok(Self { is_recorded: true, ..history })
+        history
+            .revisions
+            .sort_by_key(|revision| Reverse(revision.number));
+        Ok(Self {
+            is_recorded: true,
+            ..history
+        })
     }
 
     pub fn latest(&self) -> Option<&Revision> {
@@ -103,12 +135,16 @@ impl History {
     }
 
     pub fn get(&self, fingerprint: &str) -> Option<&Revision> {
-        self.revisions.iter().find(|revision| revision.fingerprint() == fingerprint)
+        self.revisions
+            .iter()
+            .find(|revision| revision.fingerprint() == fingerprint)
     }
 
     /// The template that was stable before `stable`. One that was left by going back is newer, and so does not count.
     pub fn previous(&self, stable: &str) -> Option<&str> {
-        self.revisions.get(self.position(stable).map_or(0, |position| position + 1)).map(Revision::fingerprint)
+        self.revisions
+            .get(self.position(stable).map_or(0, |position| position + 1))
+            .map(Revision::fingerprint)
     }
 
     /// Keeps the stable template and the one before it, and stores the stable one once it has run or has a rival.
@@ -123,9 +159,18 @@ impl History {
         context: &Context<'_>,
         plan: &mut Plan,
     ) {
-        let position = scene.stable.as_ref().and_then(|stable| self.position(&stable.template));
-        self.revisions.iter().skip(position.unwrap_or(0)).take(2).for_each(|revision| plan.keep(&revision.object));
-        let Some(stable) = scene.stable.as_ref().filter(|_| self.is_recorded) else { return };
+        let position = scene
+            .stable
+            .as_ref()
+            .and_then(|stable| self.position(&stable.template));
+        self.revisions
+            .iter()
+            .skip(position.unwrap_or(0))
+            .take(2)
+            .for_each(|revision| plan.keep(&revision.object));
+        let Some(stable) = scene.stable.as_ref().filter(|_| self.is_recorded) else {
+            return;
+        };
         let stored = self.get(&stable.template);
         // One pod is enough for the first, as from then on the next template is tried against it.
         let has_run = stable.ready.is_some() || (stable.is_available && self.revisions.is_empty());
@@ -142,11 +187,20 @@ impl History {
         };
         let serving = context.resource().name();
         // Numbered by the time, a revision that is made during a restore is newer than those that are yet to come back.
-        let number = self.latest().map_or(1, |latest| latest.number.saturating_add(1)).max(context.now().as_second());
-        let data = json!(Data { workload: self.workload.group.to_owned(), template: Some(template), is_copy });
+        let number = self
+            .latest()
+            .map_or(1, |latest| latest.number.saturating_add(1))
+            .max(context.now().as_second());
+        let data = json!(Data {
+            workload: self.workload.group.to_owned(),
+            template: Some(template),
+            is_copy
+        });
         let annotated = Some(data.to_string()).filter(|json| json.len() <= MAX_ANNOTATION_BYTES);
         // Only an annotation can change, so the copy of a very long template stays.
-        if stored.is_some_and(|stored| stored.object.annotation(DATA).is_none() || annotated.is_none()) {
+        if stored
+            .is_some_and(|stored| stored.object.annotation(DATA).is_none() || annotated.is_none())
+        {
             return;
         }
         let manifest = json!({
@@ -162,6 +216,8 @@ impl History {
     }
 
     fn position(&self, fingerprint: &str) -> Option<usize> {
-        self.revisions.iter().position(|revision| revision.fingerprint() == fingerprint)
+        self.revisions
+            .iter()
+            .position(|revision| revision.fingerprint() == fingerprint)
     }
 }

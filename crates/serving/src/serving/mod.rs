@@ -34,13 +34,26 @@ impl Planner for ServingPlanner {
             .index(kind::CONTROLLER_REVISION, history::made_for)
             .owns(history::watch())
             // The only pod that a Serving owns is the bare one that Overseer made.
-            .owns(Watch::fields(kind::POD, &["status.conditions[type=Ready].status"]))
+            .owns(Watch::fields(
+                kind::POD,
+                &["status.conditions[type=Ready].status"],
+            ))
             .owns(deployment::watch())
             .owns(Watch::metadata(kind::AUTOSCALER).optional())
             .owns(Watch::fields(kind::DISRUPTION_BUDGET, &["spec.selector"]).optional())
-            .owns(Watch::fields(kind::SERVICE, &["spec.ports[].port", "spec.ports[].targetPort", "spec.selector"]))
+            .owns(Watch::fields(
+                kind::SERVICE,
+                &[
+                    "spec.ports[].port",
+                    "spec.ports[].targetPort",
+                    "spec.selector",
+                ],
+            ))
             .owns(knative::watch())
-            .owns(Watch::fields(kind::HTTP_ROUTE, &["spec.rules", "status.parents"]));
+            .owns(Watch::fields(
+                kind::HTTP_ROUTE,
+                &["spec.rules", "status.parents"],
+            ));
         istio::declare(declaration)
     }
 
@@ -73,14 +86,23 @@ fn claims(serving: &Object) -> Vec<String> {
         name: String,
     }
     let given = serving.view::<View>().spec.name;
-    let name = if given.is_empty() { serving.name() } else { &given };
-    (!serving.deleting).then(|| claim::term(serving, name)).into_iter().chain(istio::newcomer_terms(serving)).collect()
+    let name = if given.is_empty() {
+        serving.name()
+    } else {
+        &given
+    };
+    (!serving.deleting)
+        .then(|| claim::term(serving, name))
+        .into_iter()
+        .chain(istio::newcomer_terms(serving))
+        .collect()
 }
 
 /// Settles who has the name, and adopts what a restore has left under it. Returns the plan of a Serving that has lost.
 fn take_name(name: &str, context: &Context<'_>) -> Option<Plan> {
     let label = names::label_value(context.resource().name());
-    let selects_our_pods = |deployment: &Object| claim::selected_serving(deployment).as_ref() == Some(&label);
+    let selects_our_pods =
+        |deployment: &Object| claim::selected_serving(deployment).as_ref() == Some(&label);
     if let Some(conflict) = claim::conflict(name, selects_our_pods, context) {
         let mut plan = Plan::unchanged(conflict);
         claim::release(name, context, &mut plan);
@@ -88,7 +110,10 @@ fn take_name(name: &str, context: &Context<'_>) -> Option<Plan> {
     }
     children::adopt(kind::DEPLOYMENT, name, selects_our_pods, context);
     // Those that the spec no longer asks for are adopted too, or a route would stay open for good.
-    for kind in [kind::KNATIVE_SERVICE].into_iter().chain(claim::ACCESSORIES) {
+    for kind in [kind::KNATIVE_SERVICE]
+        .into_iter()
+        .chain(claim::ACCESSORIES)
+    {
         children::adopt(kind, name, |_| true, context);
     }
     None
@@ -110,7 +135,10 @@ fn plan_children(body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
     if let Some(account) = &spec.service_account_name {
         // The deprecated spelling would take effect if the new one were empty.
         template.retain(|field, _| field != "serviceAccount" && field != "serviceAccountName");
-        template.extend((!account.is_empty()).then(|| ("serviceAccountName".to_owned(), account.as_str().into())));
+        template.extend(
+            (!account.is_empty())
+                .then(|| ("serviceAccountName".to_owned(), account.as_str().into())),
+        );
     }
     let pod = PodSpec::new("spec.template", template.into())?;
 
@@ -120,10 +148,18 @@ fn plan_children(body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
     let mut plan = match (&spec.knative, &spec.service) {
         (Some(_), _) => knative::plan(name, pod, serving, context)?,
         (None, Some(service)) => plain::plan(name, pod, service, serving, context)?,
-        (None, None) => return Err(Problem::invalid("spec", "choose a backend with either service or knative")),
+        (None, None) => {
+            return Err(Problem::invalid(
+                "spec",
+                "choose a backend with either service or knative",
+            ));
+        }
     };
     if spec.replicas.is_some() && spec.autoscaling.is_some() {
-        plan.warn("ReplicasIgnored", "spec.replicas has no effect while spec.autoscaling is set");
+        plan.warn(
+            "ReplicasIgnored",
+            "spec.replicas has no effect while spec.autoscaling is set",
+        );
     }
     status::time_refusal(name, serving, context, &mut plan);
     plan.set_status("ref", name);

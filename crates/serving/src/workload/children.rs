@@ -21,12 +21,16 @@ pub fn all(kind: &'static Kind, context: &Context<'_>) -> Vec<Arc<Object>> {
 
 /// The child of this name. Unlike [`Context::child`], it adopts nothing.
 pub fn owned(kind: &'static Kind, name: &str, context: &Context<'_>) -> Option<Arc<Object>> {
-    all(kind, context).into_iter().find(|child| child.name() == name)
+    all(kind, context)
+        .into_iter()
+        .find(|child| child.name() == name)
 }
 
 /// The object of this name that has our label, whoever owns it.
 pub fn labelled(kind: &'static Kind, name: &str, context: &Context<'_>) -> Option<Arc<Object>> {
-    context.optional(|| context.get(kind, context.resource().namespace(), name)).value
+    context
+        .optional(|| context.get(kind, context.resource().namespace(), name))
+        .value
 }
 
 /// The child of this name. Servings and Operations put the same label on their children, so one without an owner is
@@ -38,7 +42,8 @@ pub fn adopt(
     context: &Context<'_>,
 ) -> Option<Arc<Object>> {
     owned(kind, name, context).or_else(|| {
-        labelled(kind, name, context).filter(|found| !context.resource().deleting && was_made_for_resource(found))?;
+        labelled(kind, name, context)
+            .filter(|found| !context.resource().deleting && was_made_for_resource(found))?;
         context.optional(|| context.child(kind, name)).value
     })
 }
@@ -55,8 +60,15 @@ pub fn require(
 }
 
 /// A restore can bring a resource before its workload. Returns a plan that waits for that, unless its time is up.
-pub fn await_restore(kind: &Kind, name: &str, seconds: i64, why: &str, context: &Context<'_>) -> Option<Plan> {
-    let end = Some(after(context.resource().created?, seconds)).filter(|end| context.now() < *end)?;
+pub fn await_restore(
+    kind: &Kind,
+    name: &str,
+    seconds: i64,
+    why: &str,
+    context: &Context<'_>,
+) -> Option<Plan> {
+    let end =
+        Some(after(context.resource().created?, seconds)).filter(|end| context.now() < *end)?;
     let message = format!("waiting up to {seconds} s for {kind} {name} to be restored, as {why}");
     let mut plan = Plan::unchanged(Problem::waiting(AWAITING_RESTORE, message));
     plan.requeue_at(end);

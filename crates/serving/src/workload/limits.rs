@@ -18,8 +18,15 @@ const MAX_DEPTH: usize = 32;
 /// Checks a top-level field of a resource, and all that it holds.
 pub fn check(field: &str, value: &Value) -> Result<(), Problem> {
     let mut totals = Totals::default();
-    totals.add(value, 1).map_err(|excess| Problem::invalid(&format!("{field}{}", excess.path), excess.cause))?;
-    at_most(field, totals.entries, MAX_TOTAL_ENTRIES, "entries in all its lists and maps")?;
+    totals
+        .add(value, 1)
+        .map_err(|excess| Problem::invalid(&format!("{field}{}", excess.path), excess.cause))?;
+    at_most(
+        field,
+        totals.entries,
+        MAX_TOTAL_ENTRIES,
+        "entries in all its lists and maps",
+    )?;
     at_most(field, totals.bytes, MAX_TOTAL_BYTES, "bytes of text")
 }
 
@@ -35,7 +42,10 @@ struct Excess {
 
 impl Excess {
     fn below(self, step: std::fmt::Arguments<'_>) -> Self {
-        Self { path: format!("{step}{}", self.path), ..self }
+        Self {
+            path: format!("{step}{}", self.path),
+            ..self
+        }
     }
 }
 
@@ -43,7 +53,10 @@ fn within(count: usize, limit: usize, unit: &str) -> Result<(), Excess> {
     if count <= limit {
         return Ok(());
     }
-    Err(Excess { path: String::new(), cause: format!("has {count} {unit}, and the limit is {limit}") })
+    Err(Excess {
+        path: String::new(),
+        cause: format!("has {count} {unit}, and the limit is {limit}"),
+    })
 }
 
 #[derive(Default)]
@@ -64,7 +77,8 @@ impl Totals {
                 within(list.len(), MAX_ENTRIES, "entries")?;
                 self.entries += list.len();
                 for (index, item) in list.iter().enumerate() {
-                    self.add(item, depth + 1).map_err(|excess| excess.below(format_args!("[{index}]")))?;
+                    self.add(item, depth + 1)
+                        .map_err(|excess| excess.below(format_args!("[{index}]")))?;
                 }
             }
             Value::Object(fields) => {
@@ -72,7 +86,8 @@ impl Totals {
                 self.entries += fields.len();
                 for (key, field) in fields {
                     self.bytes += key.len();
-                    self.add(field, depth + 1).map_err(|excess| excess.below(format_args!(".{key:.64}")))?;
+                    self.add(field, depth + 1)
+                        .map_err(|excess| excess.below(format_args!(".{key:.64}")))?;
                 }
             }
             _ => {}

@@ -34,7 +34,10 @@ impl PodSpec {
         for list in ["containers", "initContainers"] {
             for (index, container) in items_mut(&mut value, list).enumerate() {
                 let is_list_of_objects = |list: &Value| {
-                    list.is_null() || list.as_array().is_some_and(|list| list.iter().all(Value::is_object))
+                    list.is_null()
+                        || list
+                            .as_array()
+                            .is_some_and(|list| list.iter().all(Value::is_object))
                 };
                 if !container.is_object() || !is_list_of_objects(&container["ports"]) {
                     return Err(Problem::invalid(
@@ -42,9 +45,15 @@ impl PodSpec {
                         "expected an object, whose ports are a list of objects",
                     ));
                 }
-                quantity::check_resources(&format!("{field}.{list}[{index}].resources"), &container["resources"])?;
+                quantity::check_resources(
+                    &format!("{field}.{list}[{index}].resources"),
+                    &container["resources"],
+                )?;
                 if text(&container["image"]).trim().is_empty() {
-                    return Err(Problem::invalid(&format!("{field}.{list}[{index}].image"), "required"));
+                    return Err(Problem::invalid(
+                        &format!("{field}.{list}[{index}].image"),
+                        "required",
+                    ));
                 }
                 if expand_overridden_variables(container, &mut room).is_none() {
                     return Err(Problem::invalid(
@@ -57,7 +66,12 @@ impl PodSpec {
                 had_repeats |= normalise(container);
             }
         }
-        Ok(Self { value, field: field.to_owned(), dropped: Vec::new(), had_repeats })
+        Ok(Self {
+            value,
+            field: field.to_owned(),
+            dropped: Vec::new(),
+            had_repeats,
+        })
     }
 
     /// Whether the server would store something else for it than for the spec as it was given.
@@ -90,7 +104,14 @@ impl PodSpec {
     /// Says what was dropped, and hands over the rest.
     pub fn finish(self, plan: &mut Plan, child: &str) -> Value {
         if !self.dropped.is_empty() {
-            plan.warn("FieldsDropped", format!("{}: a {child} cannot have {}", self.field, self.dropped.join(", ")));
+            plan.warn(
+                "FieldsDropped",
+                format!(
+                    "{}: a {child} cannot have {}",
+                    self.field,
+                    self.dropped.join(", ")
+                ),
+            );
         }
         self.value
     }
@@ -103,25 +124,41 @@ fn normalise(container: &mut Value) -> bool {
     for port in items_mut(container, "ports").filter(|port| port["protocol"].is_null()) {
         port["protocol"] = "TCP".into();
     }
-    let repeats_ports =
-        keep_last_of_each(container, "ports", |port| format!("{}/{}", port["containerPort"], port["protocol"]));
-    keep_last_of_each(container, "env", |variable| text(&variable["name"]).to_owned()) || repeats_ports
+    let repeats_ports = keep_last_of_each(container, "ports", |port| {
+        format!("{}/{}", port["containerPort"], port["protocol"])
+    });
+    keep_last_of_each(container, "env", |variable| {
+        text(&variable["name"]).to_owned()
+    }) || repeats_ports
 }
 
 /// A variable that is set again is about to be dropped, so what refers to it until then gets its value. Returns `None`
 /// if that takes more bytes than there is `room` for.
 fn expand_overridden_variables(container: &mut Value, room: &mut usize) -> Option<()> {
-    let Some(env) = container.get_mut("env").and_then(Value::as_array_mut) else { return Some(()) };
+    let Some(env) = container.get_mut("env").and_then(Value::as_array_mut) else {
+        return Some(());
+    };
     let mut latest = HashMap::new();
-    let repeats = env.iter().enumerate().filter_map(|(at, it)| Some((latest.insert(text(&it["name"]), at)?, at)));
+    let repeats = env
+        .iter()
+        .enumerate()
+        .filter_map(|(at, it)| Some((latest.insert(text(&it["name"]), at)?, at)));
     let mut repeats: Vec<(usize, usize)> = repeats.collect();
     repeats.sort_unstable();
     for (first, again) in repeats {
-        let Some(value) = env[first]["value"].as_str().map(str::to_owned) else { continue };
+        let Some(value) = env[first]["value"].as_str().map(str::to_owned) else {
+            continue;
+        };
         let reference = format!("$({})", text(&env[first]["name"]));
-        for user in env[first + 1..=again].iter_mut().filter_map(|variable| variable.get_mut("value")) {
+        for user in env[first + 1..=again]
+            .iter_mut()
+            .filter_map(|variable| variable.get_mut("value"))
+        {
             // Nested references could otherwise double a value with every entry.
-            let grown = text(user).matches(&reference).count().saturating_mul(value.len());
+            let grown = text(user)
+                .matches(&reference)
+                .count()
+                .saturating_mul(value.len());
             if (1..=MAX_VARIABLE_BYTES).contains(&grown) {
                 *room = room.checked_sub(grown)?;
                 // `$$` is an escaped dollar sign, and starts no reference.
@@ -138,7 +175,9 @@ fn expand_overridden_variables(container: &mut Value, room: &mut usize) -> Optio
 }
 
 fn keep_last_of_each(parent: &mut Value, list: &str, key: impl Fn(&Value) -> String) -> bool {
-    let Some(list) = parent.get_mut(list).and_then(Value::as_array_mut) else { return false };
+    let Some(list) = parent.get_mut(list).and_then(Value::as_array_mut) else {
+        return false;
+    };
     let (mut seen, given) = (HashSet::new(), list.len());
     list.reverse();
     list.retain(|item| seen.insert(key(item)));
@@ -153,7 +192,13 @@ fn trim(
     allowed: fn(&str) -> Option<&'static str>,
     dropped: &mut Vec<String>,
 ) {
-    let below = |parent: &str, name: &str| if parent.is_empty() { name.to_owned() } else { format!("{parent}.{name}") };
+    let below = |parent: &str, name: &str| {
+        if parent.is_empty() {
+            name.to_owned()
+        } else {
+            format!("{parent}.{name}")
+        }
+    };
     match (value, allowed(path)) {
         (Value::Array(list), Some(_)) => {
             for (index, item) in list.iter_mut().enumerate() {
@@ -163,7 +208,13 @@ fn trim(
         (Value::Object(fields), Some(names)) => fields.retain(|name, field| {
             let is_allowed = names.split_whitespace().any(|allowed| allowed == name);
             if is_allowed {
-                trim(field, &below(path, name), &below(shown, name), allowed, dropped);
+                trim(
+                    field,
+                    &below(path, name),
+                    &below(shown, name),
+                    allowed,
+                    dropped,
+                );
             } else if says_anything(field) {
                 dropped.push(below(shown, name));
             }
@@ -175,9 +226,19 @@ fn trim(
 
 /// Returns the names of those that said anything.
 fn remove(object: &mut Value, names: &[&str]) -> Vec<String> {
-    let Some(fields) = object.as_object_mut() else { return Vec::new() };
-    let was_set = |name: &&&str| fields.remove(**name).is_some_and(|value| says_anything(&value));
-    names.iter().filter(was_set).map(|name| (*name).to_owned()).collect()
+    let Some(fields) = object.as_object_mut() else {
+        return Vec::new();
+    };
+    let was_set = |name: &&&str| {
+        fields
+            .remove(**name)
+            .is_some_and(|value| says_anything(&value))
+    };
+    names
+        .iter()
+        .filter(was_set)
+        .map(|name| (*name).to_owned())
+        .collect()
 }
 
 fn says_anything(value: &Value) -> bool {

@@ -23,19 +23,37 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
             move |request: &flotilla_e2e::Received| match request.path() {
                 path if path.ends_with("/notify") => Some(405),
                 path if path.contains("/runs/denied/") => Some(denied),
-                path if path.contains("/runs/unknown/") => Some(if path.ends_with("/logs") { 400 } else { 404 }),
+                path if path.contains("/runs/unknown/") => {
+                    Some(if path.ends_with("/logs") { 400 } else { 404 })
+                }
                 _ => Some(200),
             }
         };
         polyaxon.answer(answers(403));
-        let switches = [("POLYAXON_ENABLE_FINALIZERS", ""), ("POLYAXON_ENABLE_STATUS_FINALIZERS", "true")];
-        let launch = ward.launch(BINARY).env(ENV).env(&switches).env(&[("POLYAXON_ENABLE_LOGS_FINALIZERS", "true")]);
+        let switches = [
+            ("POLYAXON_ENABLE_FINALIZERS", ""),
+            ("POLYAXON_ENABLE_STATUS_FINALIZERS", "true"),
+        ];
+        let launch = ward
+            .launch(BINARY)
+            .env(ENV)
+            .env(&switches)
+            .env(&[("POLYAXON_ENABLE_LOGS_FINALIZERS", "true")]);
         // No wait in this test can end by running out of patience.
         let _controller = launch.args(&["--polyaxon-patience", "1h"]).start();
 
-        let inherited = notebook(ward, "inherited", json!({"metadata": {"finalizers": [STATUS_FINALIZER]}}));
+        let inherited = notebook(
+            ward,
+            "inherited",
+            json!({"metadata": {"finalizers": [STATUS_FINALIZER]}}),
+        );
         let unknown = notebook(ward, "unknown", json!({}));
-        let denied = ward.create(&submission("denied", "batchJobSpec", "manual", json!({"termination": null})));
+        let denied = ward.create(&submission(
+            "denied",
+            "batchJobSpec",
+            "manual",
+            json!({"termination": null}),
+        ));
         unknown.wait_for_event(&["CallFailed", "HTTP 404"]);
         polyaxon.wait_for("inherited", &["Starting", "Running"]);
         let unreadable = notebook(ward, "unreadable", json!({}));
@@ -48,9 +66,17 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
         unknown.delete();
 
         inherited.wait_to_go();
-        ward.object(kind::DEPLOYMENT, "default", "inherited").wait_to_go();
-        assert_eq!(polyaxon.story("inherited"), ["Starting", "Running", "Stopped", "logs"]);
-        assert_eq!(polyaxon.attempts("inherited"), 5, "the notification is sent once");
+        ward.object(kind::DEPLOYMENT, "default", "inherited")
+            .wait_to_go();
+        assert_eq!(
+            polyaxon.story("inherited"),
+            ["Starting", "Running", "Stopped", "logs"]
+        );
+        assert_eq!(
+            polyaxon.attempts("inherited"),
+            5,
+            "the notification is sent once"
+        );
 
         pods::exit(&ward.pod("manual"), 0, "Completed");
         wait_for_state(&denied, "Succeeded", "OperatorController");
@@ -58,15 +84,23 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
         let finalizers = denied.get()["metadata"]["finalizers"].take();
         assert_eq!(
             [&finalizers[1], &finalizers[2]],
-            ["operation.notifications.finalizers.polyaxon.com", STATUS_FINALIZER]
+            [
+                "operation.notifications.finalizers.polyaxon.com",
+                STATUS_FINALIZER
+            ]
         );
         polyaxon.answer(answers(200));
         denied.wait_to_go();
         assert_eq!(polyaxon.story("denied"), ["Starting", "Succeeded", "logs"]);
 
         unknown.wait_to_go();
-        ward.object(kind::DEPLOYMENT, "default", "unreadable").wait_to_go();
-        assert!(polyaxon.story("unreadable").ends_with(&["Stopped".into(), "logs".into()]));
+        ward.object(kind::DEPLOYMENT, "default", "unreadable")
+            .wait_to_go();
+        assert!(
+            polyaxon
+                .story("unreadable")
+                .ends_with(&["Stopped".into(), "logs".into()])
+        );
     });
 }
 
@@ -77,25 +111,46 @@ fn a_copy_of_a_run_never_reports_and_a_namespace_of_hanging_calls_holds_up_no_ot
         polyaxon.answer(|request| (!request.path().contains("/runs/hangs-")).then_some(200));
         let controller = ward.launch(BINARY).env(ENV).start();
         ward.namespace("another");
-        ward.object(kind::SERVICE_ACCOUNT, "another", "default").wait_to_exist();
+        ward.object(kind::SERVICE_ACCOUNT, "another", "default")
+            .wait_to_exist();
         let hanging: Vec<String> = (0..24).map(|index| format!("hangs-{index}")).collect();
         for name in &hanging {
-            notebook(ward, name, json!({"metadata": {"namespace": "another"}, "serviceSpec": null}));
+            notebook(
+                ward,
+                name,
+                json!({"metadata": {"namespace": "another"}, "serviceSpec": null}),
+            );
         }
-        let started = || hanging.iter().filter(|name| polyaxon.attempts(name) > 0).count();
-        eventually("calls to hang", || (started() >= 16).then_some(()).ok_or(started()));
+        let started = || {
+            hanging
+                .iter()
+                .filter(|name| polyaxon.attempts(name) > 0)
+                .count()
+        };
+        eventually("calls to hang", || {
+            (started() >= 16).then_some(()).ok_or(started())
+        });
         controller.wait_until_quiet();
         assert_eq!(started(), 16);
 
         let id = "0123456789abcdef0123456789abcdef";
         let job = |namespace: &str, name: &str, id: &str| {
-            let metadata = json!({"namespace": namespace, "labels": {"app.kubernetes.io/instance": id}});
-            ward.create(&submission(name, "batchJobSpec", &format!("manual-{name}"), json!({"metadata": metadata})))
+            let metadata =
+                json!({"namespace": namespace, "labels": {"app.kubernetes.io/instance": id}});
+            ward.create(&submission(
+                name,
+                "batchJobSpec",
+                &format!("manual-{name}"),
+                json!({"metadata": metadata}),
+            ))
         };
         let original = job("default", "original", id);
         polyaxon.wait_for(id, &["Starting"]);
         let respelt = "01234567-89AB-CDEF-0123-456789ABCDEF";
-        let copies = [job("another", "copy", id), job("default", "respelt", respelt)];
+        let copies = [
+            job("another", "copy", id),
+            job("default", "respelt", respelt),
+        ];
         for copy in &copies {
             copy.wait_for_event(&["DuplicateRun", "default/original"]);
         }
@@ -108,7 +163,10 @@ fn a_copy_of_a_run_never_reports_and_a_namespace_of_hanging_calls_holds_up_no_ot
         wait_for_state(&copies[0], "Failed", "BackoffLimitExceeded");
         copies.iter().for_each(Handle::delete);
         copies.iter().for_each(Handle::wait_to_go);
-        assert_eq!(polyaxon.story(id), ["Starting", "Stopped", "logs", "notify Stopped"]);
+        assert_eq!(
+            polyaxon.story(id),
+            ["Starting", "Stopped", "logs", "notify Stopped"]
+        );
         assert_eq!(polyaxon.attempts(respelt), 0);
     });
 }
@@ -132,18 +190,39 @@ fn the_streams_host_gets_tls_on_port_443_and_both_hosts_follow_the_proxy_variabl
         ];
         for (name, exempt, proxied) in [
             ("first", "10.77.0.1,10.77.0.2", "10.77.0.3:443"),
-            ("second", "10.77.0.1,10.77.0.3:443", "http://10.77.0.2:8000/"),
+            (
+                "second",
+                "10.77.0.1,10.77.0.3:443",
+                "http://10.77.0.2:8000/",
+            ),
         ] {
-            let controller = ward.launch(BINARY).env(ENV).env(&variables).env(&[("NO_PROXY", exempt)]).start();
+            let controller = ward
+                .launch(BINARY)
+                .env(ENV)
+                .env(&variables)
+                .env(&[("NO_PROXY", exempt)])
+                .start();
             let operation = notebook(ward, name, json!({}));
             wait_for_state(&operation, "Running", "OperatorController");
             operation.delete();
             operation.wait_to_go();
             controller.stop();
-            let calls = |server: &Backend| server.received().iter().filter(|it| it.path().contains(name)).count();
+            let calls = |server: &Backend| {
+                server
+                    .received()
+                    .iter()
+                    .filter(|it| it.path().contains(name))
+                    .count()
+            };
             assert_eq!([calls(&api), calls(&streams)], [3, 2]);
             let seen = proxy.take_received();
-            assert!(!seen.is_empty() && seen.iter().all(|request| request.path().starts_with(proxied)), "{name}");
+            assert!(
+                !seen.is_empty()
+                    && seen
+                        .iter()
+                        .all(|request| request.path().starts_with(proxied)),
+                "{name}"
+            );
         }
     });
 }

@@ -10,7 +10,8 @@ use crate::pods::{self, Ward, image_of};
 use crate::serving::{subject, wait_for_verdict};
 
 pub fn set_image(serving: &Handle, image: &str) {
-    serving.patch(json!({"spec": {"template": {"containers": [{"name": "server", "image": image}]}}}));
+    serving
+        .patch(json!({"spec": {"template": {"containers": [{"name": "server", "image": image}]}}}));
 }
 
 pub fn promote(serving: &Handle) {
@@ -23,7 +24,10 @@ pub fn wait_for_canary(serving: &Handle, wanted: Option<(&str, i64)>) {
     serving.wait(&format!("to have the canary {wanted:?}"), |now| {
         let canary = &now["status"]["canary"];
         now["status"]["observedGeneration"] == now["metadata"]["generation"]
-            && canary["phase"].as_str().map(|phase| (phase, count(&canary["weight"]))) == wanted
+            && canary["phase"]
+                .as_str()
+                .map(|phase| (phase, count(&canary["weight"])))
+                == wanted
     });
 }
 
@@ -43,7 +47,10 @@ pub fn wait_until_only(ward: &Ward, image: &str) {
     for kind in [kind::DEPLOYMENT, kind::SERVICE] {
         ward.object(kind, "default", "model-canary").wait_to_go();
     }
-    assert_eq!(image_of(&ward.object(kind::DEPLOYMENT, "default", "model").get()["spec"]["template"]), image);
+    assert_eq!(
+        image_of(&ward.object(kind::DEPLOYMENT, "default", "model").get()["spec"]["template"]),
+        image
+    );
 }
 
 /// What is true of the route and the two Deployments at one moment.
@@ -61,12 +68,18 @@ impl<'a> Moment<'a> {
                 .find(|it| it["kind"] == kind && it["metadata"]["name"] == name)
                 .map_or(&Value::Null, |it| *it)
         };
-        let targets = items(&named("HTTPRoute", "model")["spec"]["rules"][0]["backendRefs"])
-            .chain(items(&named("VirtualService", "model")["spec"]["http"][0]["route"]));
-        let to_canary =
-            targets.filter(|to| to["name"] == "model-canary" || to["destination"]["host"] == "model-canary");
+        let targets = items(&named("HTTPRoute", "model")["spec"]["rules"][0]["backendRefs"]).chain(
+            items(&named("VirtualService", "model")["spec"]["http"][0]["route"]),
+        );
+        let to_canary = targets.filter(|to| {
+            to["name"] == "model-canary" || to["destination"]["host"] == "model-canary"
+        });
         let weight = to_canary.map(|to| count(&to["weight"])).sum();
-        Self { weight, stable: named("Deployment", "model"), canary: named("Deployment", "model-canary") }
+        Self {
+            weight,
+            stable: named("Deployment", "model"),
+            canary: named("Deployment", "model-canary"),
+        }
     }
 }
 
@@ -87,7 +100,11 @@ fn a_canary_goes_through_its_steps_in_order_though_the_controller_crashes_after_
         assert_eq!([&canary["step"], &canary["weight"]], [2, 50]);
         let selected = ward.list_selected(kind::POD, text(&serving.get()["status"]["selector"]));
         assert_eq!(selected.iter().map(image_of).collect::<Vec<_>>(), ["1"; 4]);
-        assert_eq!(ward.list_selected(kind::POD, "overseer.serving/name=model").len(), 6);
+        assert_eq!(
+            ward.list_selected(kind::POD, "overseer.serving/name=model")
+                .len(),
+            6
+        );
 
         promote(&serving);
         wait_for_canary(&serving, None);
@@ -100,16 +117,38 @@ fn a_canary_goes_through_its_steps_in_order_though_the_controller_crashes_after_
 
         let mut course = vec![(0, "1".to_owned())];
         history.replay(|objects| {
-            let Moment { weight, stable, canary } = Moment::of(objects);
+            let Moment {
+                weight,
+                stable,
+                canary,
+            } = Moment::of(objects);
             course.push((weight, image_of(&stable["spec"]["template"]).to_owned()));
-            let needs = |side: &Value, share: i64| count(&side["status"]["availableReplicas"]) * 100 >= share;
-            let is_carried =
-                needs(canary, 4 * weight) && needs(stable, 3 * (100 - weight)) && stable["spec"]["replicas"] == 4;
-            is_carried.then_some(()).ok_or(format!("too few pods for a weight of {weight}"))
+            let needs = |side: &Value, share: i64| {
+                count(&side["status"]["availableReplicas"]) * 100 >= share
+            };
+            let is_carried = needs(canary, 4 * weight)
+                && needs(stable, 3 * (100 - weight))
+                && stable["spec"]["replicas"] == 4;
+            is_carried
+                .then_some(())
+                .ok_or(format!("too few pods for a weight of {weight}"))
         });
         course.dedup();
-        let course: Vec<_> = course.iter().map(|(weight, image)| (*weight, image.as_str())).collect();
-        assert_eq!(course, [(0, "1"), (10, "1"), (50, "1"), (100, "1"), (100, "2"), (0, "2")]);
+        let course: Vec<_> = course
+            .iter()
+            .map(|(weight, image)| (*weight, image.as_str()))
+            .collect();
+        assert_eq!(
+            course,
+            [
+                (0, "1"),
+                (10, "1"),
+                (50, "1"),
+                (100, "1"),
+                (100, "2"),
+                (0, "2")
+            ]
+        );
     });
 }
 
@@ -117,12 +156,17 @@ fn a_canary_goes_through_its_steps_in_order_though_the_controller_crashes_after_
 fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
     Ward::test(&[kind::VIRTUAL_SERVICE], |ward| {
         let mut controller = ward.launch(BINARY).start();
-        let serving =
-            create(ward, json!({"route": {"istioGateways": ["edge/public"]}, "canary": {"steps": [{"weight": 30}]}}));
+        let serving = create(
+            ward,
+            json!({"route": {"istioGateways": ["edge/public"]}, "canary": {"steps": [{"weight": 30}]}}),
+        );
         let history = History::record(ward, &[kind::DEPLOYMENT, kind::VIRTUAL_SERVICE]);
         let wait_for_rollback = |cause: &str| {
             let status = wait_for_verdict(&serving, "True", "CanaryRolledBack")["status"].take();
-            assert!(text(&status["conditions"][0]["message"]).contains(cause), "{status}");
+            assert!(
+                text(&status["conditions"][0]["message"]).contains(cause),
+                "{status}"
+            );
             serving.wait_for_condition("Available", "True");
             wait_for_canary(&serving, None);
             wait_until_only(ward, "1");
@@ -144,7 +188,9 @@ fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
         controller.crash_and_restart(|| set_image(&serving, "manual-crashes"));
         serving.patch(json!({"spec": {"replicas": 2, "progressDeadlineSeconds": null}}));
         let stable = ward.object(kind::DEPLOYMENT, "default", "model");
-        stable.wait("to be scaled", |now| now["status"]["availableReplicas"] == 2);
+        stable.wait("to be scaled", |now| {
+            now["status"]["availableReplicas"] == 2
+        });
         wait_for_canary(&serving, None);
         wait_for_rollback("OOMKilled");
         set_image(&serving, "1");
@@ -157,9 +203,20 @@ fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
             Ok(())
         });
         trials.dedup();
-        let trials: Vec<_> =
-            trials.iter().filter(|(image, _)| !image.is_empty()).map(|(image, weight)| (&**image, *weight)).collect();
-        assert_eq!(trials, [("manual-crashes", 0), ("manual-crashes", 30), ("manual-crashes", 0), ("manual-late", 0)]);
+        let trials: Vec<_> = trials
+            .iter()
+            .filter(|(image, _)| !image.is_empty())
+            .map(|(image, weight)| (&**image, *weight))
+            .collect();
+        assert_eq!(
+            trials,
+            [
+                ("manual-crashes", 0),
+                ("manual-crashes", 30),
+                ("manual-crashes", 0),
+                ("manual-late", 0)
+            ]
+        );
 
         // After the revert it gets another chance, and a reboot of its node is no crash.
         set_image(&serving, "manual-crashes");
@@ -177,8 +234,10 @@ fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
 fn a_further_edit_starts_afresh_and_a_revert_ends_it_in_any_phase() {
     Ward::test(&[kind::HTTP_ROUTE], |ward| {
         let _controller = ward.launch(BINARY).start();
-        let serving =
-            create(ward, json!({"route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": [{"weight": 30}]}}));
+        let serving = create(
+            ward,
+            json!({"route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": [{"weight": 30}]}}),
+        );
         let history = History::record(ward, &[kind::DEPLOYMENT, kind::HTTP_ROUTE]);
         let revert = || {
             set_image(&serving, "1");
@@ -189,7 +248,9 @@ fn a_further_edit_starts_afresh_and_a_revert_ends_it_in_any_phase() {
 
         // Left over from before, it must not skip the pause.
         promote(&serving);
-        serving.wait("to lose the annotation", |now| now["metadata"]["annotations"]["flotilla.dev/promote"].is_null());
+        serving.wait("to lose the annotation", |now| {
+            now["metadata"]["annotations"]["flotilla.dev/promote"].is_null()
+        });
         set_image(&serving, "2");
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         set_image(&serving, "manual-never");
@@ -212,14 +273,22 @@ fn a_further_edit_starts_afresh_and_a_revert_ends_it_in_any_phase() {
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         promote(&serving);
         ward.object(kind::DEPLOYMENT, "default", "model")
-            .wait("to change over", |now| image_of(&now["spec"]["template"]) == "manual-4");
+            .wait("to change over", |now| {
+                image_of(&now["spec"]["template"]) == "manual-4"
+            });
         wait_for_canary(&serving, Some(("Promoting", 100)));
         revert();
 
         history.replay(|objects| {
-            let Moment { weight, stable, canary } = Moment::of(objects);
+            let Moment {
+                weight,
+                stable,
+                canary,
+            } = Moment::of(objects);
             let serves = |side: &Value| count(&side["status"]["availableReplicas"]) > 0;
-            (serves(stable) && (weight == 0 || serves(canary))).then_some(()).ok_or(format!("nobody takes {weight}%"))
+            (serves(stable) && (weight == 0 || serves(canary)))
+                .then_some(())
+                .ok_or(format!("nobody takes {weight}%"))
         });
     });
 }
@@ -253,8 +322,12 @@ fn no_other_edit_lets_a_canary_harm_the_stable_side() {
                     == wanted
             })
         };
-        let generation = wait_for_backends(json!([[80, 70], [81, 30]]))["metadata"]["generation"].take();
-        assert_eq!(ward.object(kind::SERVICE, "default", "model").get()["spec"]["ports"][0]["targetPort"], 8080);
+        let generation =
+            wait_for_backends(json!([[80, 70], [81, 30]]))["metadata"]["generation"].take();
+        assert_eq!(
+            ward.object(kind::SERVICE, "default", "model").get()["spec"]["ports"][0]["targetPort"],
+            8080
+        );
 
         let refusal = json!({"type": "Accepted", "status": "False", "reason": "NotAllowed", "message": "", "observedGeneration": generation, "lastTransitionTime": "2020-01-01T00:00:00Z"});
         route.set_status(json!({"parents": [{"parentRef": {"name": "public"}, "controllerName": "example.com/gateway", "conditions": [refusal]}]}));
@@ -282,9 +355,20 @@ fn a_healthy_canary_tells_of_each_step_and_warns_of_nothing() {
         serving.wait_for_event(&["Normal CanaryPromoted"]);
         wait_for_canary(&serving, None);
         let events = serving.events();
-        for news in ["step 1 of 2, for 25%", "step 2 of 2, for 75%", "ready for 100%"] {
-            assert_eq!(events.iter().filter(|event| event.contains(news)).count(), 1, "{news}: {events:#?}");
+        for news in [
+            "step 1 of 2, for 25%",
+            "step 2 of 2, for 75%",
+            "ready for 100%",
+        ] {
+            assert_eq!(
+                events.iter().filter(|event| event.contains(news)).count(),
+                1,
+                "{news}: {events:#?}"
+            );
         }
-        assert!(events.iter().all(|event| event.starts_with("Normal")), "{events:#?}");
+        assert!(
+            events.iter().all(|event| event.starts_with("Normal")),
+            "{events:#?}"
+        );
     });
 }

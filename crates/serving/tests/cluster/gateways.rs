@@ -24,10 +24,17 @@ fn a_canary_waits_until_the_gateway_accepts_the_route_as_it_is() {
         let route = ward.object(kind::HTTP_ROUTE, "default", "model");
         let assert_held = |weight: i64| {
             wait_for_canary(&serving, Some(("Holding", weight)));
-            route.wait("to have the weight", |now| now["spec"]["rules"][0]["backendRefs"][1]["weight"] == weight);
-            holds_for(Duration::from_secs(2), || assert_eq!(serving.get()["status"]["canary"]["weight"], weight));
+            route.wait("to have the weight", |now| {
+                now["spec"]["rules"][0]["backendRefs"][1]["weight"] == weight
+            });
+            holds_for(Duration::from_secs(2), || {
+                assert_eq!(serving.get()["status"]["canary"]["weight"], weight)
+            });
         };
-        assert_eq!(wait_for_verdict(&serving, "True", "RouteNotAccepted")["status"]["url"], Value::Null);
+        assert_eq!(
+            wait_for_verdict(&serving, "True", "RouteNotAccepted")["status"]["url"],
+            Value::Null
+        );
 
         set_image(&serving, "2");
         assert_held(50);
@@ -42,6 +49,9 @@ fn a_canary_waits_until_the_gateway_accepts_the_route_as_it_is() {
 
         let _gateway = Gateway::start(ward);
         wait_until_only(ward, "2");
-        assert_eq!(wait_for_verdict(&serving, "True", "Available")["status"]["url"], "http://model.example.com");
+        assert_eq!(
+            wait_for_verdict(&serving, "True", "Available")["status"]["url"],
+            "http://model.example.com"
+        );
     });
 }

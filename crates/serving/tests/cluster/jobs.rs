@@ -19,13 +19,22 @@ const fn kubeflow(name: &'static str, plural: &'static str) -> Kind {
 pub const PYTORCH_JOB: &Kind = &kubeflow("PyTorchJob", "pytorchjobs");
 
 fn job(ward: &Ward, name: &str, patch: Value) -> Handle {
-    ward.create(&submission(name, "batchJobSpec", &format!("manual-{name}"), patch))
+    ward.create(&submission(
+        name,
+        "batchJobSpec",
+        &format!("manual-{name}"),
+        patch,
+    ))
 }
 
 #[track_caller]
 pub fn wait_for_state(operation: &Handle, state: &str, reason: &str) -> String {
-    let last =
-        |now: &Value| now["status"]["conditions"].as_array().and_then(|all| all.last().cloned()).unwrap_or_default();
+    let last = |now: &Value| {
+        now["status"]["conditions"]
+            .as_array()
+            .and_then(|all| all.last().cloned())
+            .unwrap_or_default()
+    };
     let now = operation.wait(&format!("to be {state} for {reason}"), |now| {
         last(now)["type"] == state && last(now)["reason"] == reason
     });
@@ -34,13 +43,20 @@ pub fn wait_for_state(operation: &Handle, state: &str, reason: &str) -> String {
 
 #[track_caller]
 fn wait_for_no_pods(ward: &Ward) {
-    eventually("the pods to go", || ward.list(kind::POD, "").pop().map_or(Ok(()), |pod| Err(pod["metadata"].clone())));
+    eventually("the pods to go", || {
+        ward.list(kind::POD, "")
+            .pop()
+            .map_or(Ok(()), |pod| Err(pod["metadata"].clone()))
+    });
 }
 
 #[test]
 fn a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
     Ward::test(&[], |ward| {
-        let (polyaxon, history) = (Polyaxon::start(), History::record(ward, &[kind::JOB, kind::POD]));
+        let (polyaxon, history) = (
+            Polyaxon::start(),
+            History::record(ward, &[kind::JOB, kind::POD]),
+        );
         let controller = Crashing::start(ward.launch(BINARY).env(ENV));
         let no_ttl = || json!({"termination": null});
         let [good, bad] = ["good", "bad"].map(|name| job(ward, name, no_ttl()));
@@ -55,7 +71,8 @@ fn a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
         wait_for_state(&good, "Succeeded", "OperatorController");
         let message = wait_for_state(&bad, "Failed", "BackoffLimitExceeded");
         assert!(
-            message.contains("container polyaxon-main") && message.contains("exit code 137 (OOMKilled)"),
+            message.contains("container polyaxon-main")
+                && message.contains("exit code 137 (OOMKilled)"),
             "{message}"
         );
         good.wait_for_event(&["CallFailed", "HTTP 503"]);
@@ -63,14 +80,21 @@ fn a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
         // The logs are read from live pods.
         let api = (**ward).named("polyaxon");
         polyaxon.answer(move |request| {
-            Some(if request.path().ends_with("/logs") && api.list(kind::POD, "").is_empty() { 400 } else { 200 })
+            Some(
+                if request.path().ends_with("/logs") && api.list(kind::POD, "").is_empty() {
+                    400
+                } else {
+                    200
+                },
+            )
         });
         for (operation, name, end) in [(good, "good", "Succeeded"), (bad, "bad", "Failed")] {
             operation.wait_to_go();
             let mut story = polyaxon.story(name);
             story.dedup();
             assert!(
-                story[0] == "Starting" && story.ends_with(&[end.into(), "logs".into(), format!("notify {end}")]),
+                story[0] == "Starting"
+                    && story.ends_with(&[end.into(), "logs".into(), format!("notify {end}")]),
                 "{story:?}"
             );
         }
@@ -79,7 +103,11 @@ fn a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
 
         let mut made = BTreeSet::new();
         history.replay(|objects| {
-            made.extend(objects.iter().map(|object| text(&object["metadata"]["uid"]).to_owned()));
+            made.extend(
+                objects
+                    .iter()
+                    .map(|object| text(&object["metadata"]["uid"]).to_owned()),
+            );
             objects
                 .iter()
                 .find(|it| it["spec"]["ttlSecondsAfterFinished"].is_number())
@@ -94,9 +122,17 @@ fn every_way_of_going_wrong_is_named() {
     Ward::test(&[], |ward| {
         let polyaxon = Polyaxon::start();
         let controller = ward.launch(BINARY).env(ENV).start();
-        let late = job(ward, "late", json!({"termination": {"activeDeadlineSeconds": 1}}));
+        let late = job(
+            ward,
+            "late",
+            json!({"termination": {"activeDeadlineSeconds": 1}}),
+        );
         let [edited, lost] = ["edited", "lost"].map(|name| job(ward, name, json!({})));
-        let invalid = job(ward, "invalid", json!({"batchJobSpec": {"template": {"spec": {"containers": []}}}}));
+        let invalid = job(
+            ward,
+            "invalid",
+            json!({"batchJobSpec": {"template": {"spec": {"containers": []}}}}),
+        );
         wait_for_state(&late, "Failed", "DeadlineExceeded");
         wait_for_state(&invalid, "Warning", "InvalidSpec");
         polyaxon.wait_for("invalid", &["Warning"]);
@@ -109,20 +145,41 @@ fn every_way_of_going_wrong_is_named() {
         edited.patch(json!({"batchJobSpec": {"template": {"spec": {"containers": [{"name": "a", "image": "b"}]}}}}));
         edited.wait_for_event(&["EditIgnored"]);
         pods::exit(&pod, 0, "Completed");
-        polyaxon.wait_for("edited", &["Starting", "Warning", "Running", "Succeeded", "logs", "notify Succeeded"]);
-        let to_jobs = controller.writes().into_iter().filter(|write| write.uri.contains("/jobs"));
-        assert_eq!(to_jobs.map(|write| write.code).collect::<Vec<_>>(), [201; 3]);
+        polyaxon.wait_for(
+            "edited",
+            &[
+                "Starting",
+                "Warning",
+                "Running",
+                "Succeeded",
+                "logs",
+                "notify Succeeded",
+            ],
+        );
+        let to_jobs = controller
+            .writes()
+            .into_iter()
+            .filter(|write| write.uri.contains("/jobs"));
+        assert_eq!(
+            to_jobs.map(|write| write.code).collect::<Vec<_>>(),
+            [201; 3]
+        );
 
         let misspelt = json!({"template": {"spec": {"containers": [{"name": "a", "image": "a", "comand": ["b"]}]}}});
         let misspelt = job(ward, "misspelt", json!({"batchJobSpec": misspelt}));
         misspelt.wait_for_event(&["comand"]);
-        let refused = json!({"template": {"spec": {"containers": [{"name": "Upper", "image": "a"}]}}});
+        let refused =
+            json!({"template": {"spec": {"containers": [{"name": "Upper", "image": "a"}]}}});
         let refused = job(ward, "refused", json!({"batchJobSpec": refused}));
-        assert!(wait_for_state(&refused, "Warning", "OperatorCreateJob").contains("containers[0].name"));
+        assert!(
+            wait_for_state(&refused, "Warning", "OperatorCreateJob").contains("containers[0].name")
+        );
 
         let child = ward.object(kind::JOB, "default", "lost");
         child.patch(json!({"metadata": {"labels": {"flotilla.dev/controller": null}}}));
-        child.wait("to get its label back", |now| now["metadata"]["labels"]["flotilla.dev/controller"].is_string());
+        child.wait("to get its label back", |now| {
+            now["metadata"]["labels"]["flotilla.dev/controller"].is_string()
+        });
         wait_for_history(&lost, &["Starting"]);
         child.delete();
         wait_for_state(&lost, "Failed", "JobMissing");
@@ -130,10 +187,14 @@ fn every_way_of_going_wrong_is_named() {
 
         ward.namespace("full");
         let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none", "namespace": "full"}, "spec": {"hard": {"pods": "0"}}});
-        ward.create(&quota).wait("to be counted", |now| now["status"]["used"].is_object());
-        ward.object(kind::SERVICE_ACCOUNT, "full", "default").wait_to_exist();
+        ward.create(&quota)
+            .wait("to be counted", |now| now["status"]["used"].is_object());
+        ward.object(kind::SERVICE_ACCOUNT, "full", "default")
+            .wait_to_exist();
         let blocked = job(ward, "blocked", json!({"metadata": {"namespace": "full"}}));
-        assert!(wait_for_state(&blocked, "Warning", "FailedCreate").contains("exceeded quota: none"));
+        assert!(
+            wait_for_state(&blocked, "Warning", "FailedCreate").contains("exceeded quota: none")
+        );
     });
 }
 
@@ -142,7 +203,11 @@ fn a_deleted_run_is_reported_once_leaves_no_pod_and_waits_only_so_long() {
     Ward::test(&[], |ward| {
         let polyaxon = Polyaxon::start();
         polyaxon.answer(|request| {
-            match request.path().split('/').find(|step| ["slow", "down", "unknown"].contains(step)) {
+            match request
+                .path()
+                .split('/')
+                .find(|step| ["slow", "down", "unknown"].contains(step))
+            {
                 Some("slow") => None,
                 Some("down") => Some(500),
                 Some(_) => Some(404),
@@ -150,14 +215,30 @@ fn a_deleted_run_is_reported_once_leaves_no_pod_and_waits_only_so_long() {
             }
         });
         let log = flotilla_e2e::sandbox::scratch_dir().join("controller.log");
-        let launch = ward.launch(BINARY).env(ENV).log_to(std::fs::File::create(&log).unwrap());
-        let _controller = launch.args(&["--polyaxon-patience", "2s", "--log-level", "debug"]).start();
-        let slow = ward.create(&submission("slow", "serviceSpec", "a", json!({"serviceSpec": {"replicas": 0}})));
-        eventually("a call to hang", || (polyaxon.attempts("slow") > 0).then_some(()).ok_or("none"));
+        let launch = ward
+            .launch(BINARY)
+            .env(ENV)
+            .log_to(std::fs::File::create(&log).unwrap());
+        let _controller = launch
+            .args(&["--polyaxon-patience", "2s", "--log-level", "debug"])
+            .start();
+        let slow = ward.create(&submission(
+            "slow",
+            "serviceSpec",
+            "a",
+            json!({"serviceSpec": {"replicas": 0}}),
+        ));
+        eventually("a call to hang", || {
+            (polyaxon.attempts("slow") > 0).then_some(()).ok_or("none")
+        });
 
         let odd = json!({"operation.polyaxon.com/owner": "a/../b?c", "operation.polyaxon.com/project": "é #"});
         let triggers = json!([{"trigger": "Stopped", "connections": ["a"]}, {"trigger": "Failed", "connections": ["b"]}, {"trigger": "Done", "connections": ["c", "a"]}]);
-        let running = job(ward, "running", json!({"metadata": {"annotations": odd}, "notifications": triggers}));
+        let running = job(
+            ward,
+            "running",
+            json!({"metadata": {"annotations": odd}, "notifications": triggers}),
+        );
         let [pending, ended, down, unknown] =
             ["pending", "ended", "down", "unknown"].map(|name| job(ward, name, json!({})));
         let notebook = ward.create(&submission("notebook", "serviceSpec", "a", json!({})));
@@ -173,13 +254,27 @@ fn a_deleted_run_is_reported_once_leaves_no_pod_and_waits_only_so_long() {
         all.iter().for_each(Handle::delete);
         all.iter().for_each(Handle::wait_to_go);
         wait_for_no_pods(ward);
-        assert_eq!(polyaxon.story("running"), ["Starting", "Running", "Stopped", "logs", "notify Stopped"]);
-        assert_eq!(polyaxon.story("ended"), ["Starting", "Succeeded", "logs", "notify Succeeded"]);
+        assert_eq!(
+            polyaxon.story("running"),
+            ["Starting", "Running", "Stopped", "logs", "notify Stopped"]
+        );
+        assert_eq!(
+            polyaxon.story("ended"),
+            ["Starting", "Succeeded", "logs", "notify Succeeded"]
+        );
         assert!(polyaxon.attempts("unknown") >= 4, "each call is tried");
         let notify = polyaxon.accepted("running").pop().unwrap();
-        assert_eq!(notify.path(), "/streams/v1/default/a%2F..%2Fb%3Fc/%C3%A9%20%23/runs/running/notify");
-        assert_eq!(serde_json::from_str::<Value>(&notify.body).unwrap()["connections"], json!(["a", "c"]));
-        assert!(slow.find().is_some() && !std::fs::read_to_string(log).unwrap().contains("-secret"));
+        assert_eq!(
+            notify.path(),
+            "/streams/v1/default/a%2F..%2Fb%3Fc/%C3%A9%20%23/runs/running/notify"
+        );
+        assert_eq!(
+            serde_json::from_str::<Value>(&notify.body).unwrap()["connections"],
+            json!(["a", "c"])
+        );
+        assert!(
+            slow.find().is_some() && !std::fs::read_to_string(log).unwrap().contains("-secret")
+        );
     });
 }
 
@@ -188,10 +283,22 @@ fn each_kubeflow_kind_is_made_and_followed() {
     const KINDS: [(&str, &Kind, &str); 6] = [
         ("tfJobSpec", &kubeflow("TFJob", "tfjobs"), "tfReplicaSpecs"),
         ("pytorchJobSpec", PYTORCH_JOB, "pytorchReplicaSpecs"),
-        ("paddleJobSpec", &kubeflow("PaddleJob", "paddlejobs"), "paddleReplicaSpecs"),
+        (
+            "paddleJobSpec",
+            &kubeflow("PaddleJob", "paddlejobs"),
+            "paddleReplicaSpecs",
+        ),
         ("mxJobSpec", &kubeflow("MXJob", "mxjobs"), "mxReplicaSpecs"),
-        ("xgboostJobSpec", &kubeflow("XGBoostJob", "xgboostjobs"), "xgbReplicaSpecs"),
-        ("mpiJobSpec", &kubeflow("MPIJob", "mpijobs"), "mpiReplicaSpecs"),
+        (
+            "xgboostJobSpec",
+            &kubeflow("XGBoostJob", "xgboostjobs"),
+            "xgbReplicaSpecs",
+        ),
+        (
+            "mpiJobSpec",
+            &kubeflow("MPIJob", "mpijobs"),
+            "mpiReplicaSpecs",
+        ),
     ];
     Ward::test(&KINDS.map(|(_, kind, _)| kind), |ward| {
         let _controller = ward.launch(BINARY).start();
@@ -204,7 +311,8 @@ fn each_kubeflow_kind_is_made_and_followed() {
             );
             // Older PyTorchJob CRDs lack this setting, which must not keep the job from running.
             resource[field] = json!({"replicaSpecs": {"Worker": merged(resource[field].take(), &json!({"replicas": 2}))}, "nProcPerNode": 2});
-            resource[field]["replicaSpecs"]["Worker"]["template"]["spec"]["node_selector"] = json!({"pool": "a"});
+            resource[field]["replicaSpecs"]["Worker"]["template"]["spec"]["node_selector"] =
+                json!({"pool": "a"});
             let operation = ward.create(&resource);
             // The stand-in for a CRD stores any field.
             if flotilla_e2e::crds::third_party(kind) != flotilla_e2e::crds::stand_in(kind) {
@@ -212,7 +320,10 @@ fn each_kubeflow_kind_is_made_and_followed() {
             }
             let child = ward.object(kind, "default", kind.plural);
             let spec = child.wait_to_exist()["spec"].take();
-            assert_eq!(spec["runPolicy"], json!({"activeDeadlineSeconds": 60, "backoffLimit": 0}));
+            assert_eq!(
+                spec["runPolicy"],
+                json!({"activeDeadlineSeconds": 60, "backoffLimit": 0})
+            );
             assert_eq!(
                 spec[roles]["Worker"]["template"]["metadata"]["labels"]["app.kubernetes.io/instance"],
                 kind.plural

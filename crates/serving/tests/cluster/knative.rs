@@ -5,7 +5,9 @@ use std::time::Duration;
 use flotilla_core::kind;
 use flotilla_core::shapes::json::{count, items};
 use flotilla_e2e::conformance::Subject;
-use flotilla_e2e::{Backend, Cluster, Handle, base64, crds, eventually, holds_for, merged, sandbox};
+use flotilla_e2e::{
+    Backend, Cluster, Handle, base64, crds, eventually, holds_for, merged, sandbox,
+};
 use serde_json::{Value, json};
 
 use crate::BINARY;
@@ -28,10 +30,12 @@ fn knative_may_arrive_later_and_the_backend_may_change_either_way() {
         wait_for_verdict(&serving, "Unknown", "KindMissing");
 
         cluster.install(&crds::third_party(kind::KNATIVE_SERVICE));
-        let [knative, deployment, service] = [kind::KNATIVE_SERVICE, kind::DEPLOYMENT, kind::SERVICE]
-            .map(|kind| cluster.object(kind, "default", "model"));
+        let [knative, deployment, service] =
+            [kind::KNATIVE_SERVICE, kind::DEPLOYMENT, kind::SERVICE]
+                .map(|kind| cluster.object(kind, "default", "model"));
         let report = |ready: &str| {
-            let conditions = json!([{"type": "Ready", "status": ready, "reason": "RevisionFailed"}]);
+            let conditions =
+                json!([{"type": "Ready", "status": ready, "reason": "RevisionFailed"}]);
             knative.set_status(json!({"observedGeneration": knative.wait_to_exist()["metadata"]["generation"], "conditions": conditions}));
         };
         report("False");
@@ -40,12 +44,19 @@ fn knative_may_arrive_later_and_the_backend_may_change_either_way() {
         wait_for_verdict(&serving, "True", "Available");
         serving.wait_for_event(&["FieldsDropped", "restartPolicy"]);
 
-        knative.patch(json!({"spec": {"template": {"spec": {"containers": [{"image": "other"}]}}}}));
-        knative.wait("to be restored", |now| now["spec"]["template"]["spec"]["containers"][0]["name"] == "server");
+        knative
+            .patch(json!({"spec": {"template": {"spec": {"containers": [{"image": "other"}]}}}}));
+        knative.wait("to be restored", |now| {
+            now["spec"]["template"]["spec"]["containers"][0]["name"] == "server"
+        });
 
         serving.patch(json!({"spec": {"knative": null}}));
         knative.wait_to_go();
-        assert_eq!(deployment.get()["status"]["availableReplicas"], 1, "Knative's pods went before ours were ready");
+        assert_eq!(
+            deployment.get()["status"]["availableReplicas"],
+            1,
+            "Knative's pods went before ours were ready"
+        );
         service.wait_to_exist();
 
         serving.patch(json!({"spec": {"knative": {}}}));
@@ -55,18 +66,26 @@ fn knative_may_arrive_later_and_the_backend_may_change_either_way() {
             knative.set_status(json!({"observedGeneration": knative.wait_to_exist()["metadata"]["generation"], "conditions": conditions}));
         };
         let wait_for_news = |news: &str| {
-            let status = serving.wait(news, |now| now["status"].to_string().contains(news))["status"].take();
+            let status =
+                serving.wait(news, |now| now["status"].to_string().contains(news))["status"].take();
             assert_eq!(status["conditions"][0]["reason"], "Progressing");
         };
         hand_over("Unknown");
         wait_for_news("until the first revision is ready");
         serving.wait_for_condition("Available", "True");
-        assert!(service.find().is_some(), "our Service went before Knative had a revision");
+        assert!(
+            service.find().is_some(),
+            "our Service went before Knative had a revision"
+        );
         hand_over("True");
         service.wait_to_go();
         wait_for_news("yet to take over the name");
         assert!(deployment.find().is_some());
-        assert!(!serving.events().concat().contains("NotOwned"), "{:?}", serving.events());
+        assert!(
+            !serving.events().concat().contains("NotOwned"),
+            "{:?}",
+            serving.events()
+        );
         report("True");
         deployment.wait_to_go();
     });
@@ -76,19 +95,35 @@ fn knative_may_arrive_later_and_the_backend_may_change_either_way() {
 fn defaults(service: &Value) -> Vec<Value> {
     let mut defaults = vec![
         ("/spec/template/spec/timeoutSeconds".to_owned(), json!(300)),
-        ("/spec/template/spec/containerConcurrency".to_owned(), json!(0)),
+        (
+            "/spec/template/spec/containerConcurrency".to_owned(),
+            json!(0),
+        ),
         (
             "/spec/template/spec/containers/0/readinessProbe".to_owned(),
             json!({"successThreshold": 1, "tcpSocket": {"port": 0}}),
         ),
-        ("/spec/traffic".to_owned(), json!([{"latestRevision": true, "percent": 100}])),
-        ("/metadata/annotations/serving.knative.dev~1creator".to_owned(), json!("someone")),
+        (
+            "/spec/traffic".to_owned(),
+            json!([{"latestRevision": true, "percent": 100}]),
+        ),
+        (
+            "/metadata/annotations/serving.knative.dev~1creator".to_owned(),
+            json!("someone"),
+        ),
     ];
     for (index, target) in items(&service["spec"]["traffic"]).enumerate() {
-        defaults.push((format!("/spec/traffic/{index}/latestRevision"), target["revisionName"].is_null().into()));
+        defaults.push((
+            format!("/spec/traffic/{index}/latestRevision"),
+            target["revisionName"].is_null().into(),
+        ));
     }
-    let missing = defaults.into_iter().filter(|(path, _)| service.pointer(path).is_none());
-    missing.map(|(path, value)| json!({"op": "add", "path": path, "value": value})).collect()
+    let missing = defaults
+        .into_iter()
+        .filter(|(path, _)| service.pointer(path).is_none());
+    missing
+        .map(|(path, value)| json!({"op": "add", "path": path, "value": value}))
+        .collect()
 }
 
 fn start_webhook(cluster: &Cluster) -> Backend {
@@ -116,16 +151,30 @@ fn start_webhook(cluster: &Cluster) -> Backend {
     let spec = json!({"template": {"spec": {"containers": [{"image": "a"}]}}});
     let trial = json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "trial", "annotations": {"a": "b"}}, "spec": spec});
     eventually("the webhook to come into force", || {
-        let path = format!("{}?dryRun=All", kind::KNATIVE_SERVICE.collection_path("default"));
-        let stored = cluster.request("POST", &path, Some(&trial)).map_err(|error| error.to_string())?;
-        stored["spec"]["traffic"].as_array().map(drop).ok_or("no defaults".to_owned())
+        let path = format!(
+            "{}?dryRun=All",
+            kind::KNATIVE_SERVICE.collection_path("default")
+        );
+        let stored = cluster
+            .request("POST", &path, Some(&trial))
+            .map_err(|error| error.to_string())?;
+        stored["spec"]["traffic"]
+            .as_array()
+            .map(drop)
+            .ok_or("no defaults".to_owned())
     });
     webhook
 }
 
 /// Waits for a spec with this image and this share for the latest revision, and answers it as Knative's controller would.
 #[track_caller]
-pub fn reconcile(knative: &Handle, image: &str, share: i64, ready_revision: &str, failure: Option<&str>) -> Value {
+pub fn reconcile(
+    knative: &Handle,
+    image: &str,
+    share: i64,
+    ready_revision: &str,
+    failure: Option<&str>,
+) -> Value {
     let service = knative.wait(&format!("to have {image} at {share}%"), |now| {
         let latest = items(&now["spec"]["traffic"]).find(|target| target["latestRevision"] == true);
         // Without Knative's webhook, nothing spells out that all traffic goes to the latest.
@@ -133,12 +182,14 @@ pub fn reconcile(knative: &Handle, image: &str, share: i64, ready_revision: &str
             && latest.map_or(100, |it| count(&it["percent"])) == share
     });
     let status = if failure.is_some() { "False" } else { "True" };
-    let condition =
-        |kind, status| json!({"type": kind, "status": status, "reason": "RevisionFailed", "message": failure});
-    let pinned = items(&service["spec"]["traffic"]).find_map(|target| target["revisionName"].as_str());
+    let condition = |kind, status| json!({"type": kind, "status": status, "reason": "RevisionFailed", "message": failure});
+    let pinned =
+        items(&service["spec"]["traffic"]).find_map(|target| target["revisionName"].as_str());
     let latest = json!({"revisionName": ready_revision, "latestRevision": true, "percent": share});
-    let traffic =
-        pinned.map(|pinned| json!({"revisionName": pinned, "percent": 100 - share})).into_iter().chain([latest]);
+    let traffic = pinned
+        .map(|pinned| json!({"revisionName": pinned, "percent": 100 - share}))
+        .into_iter()
+        .chain([latest]);
     knative.set_status(json!({
         "traffic": traffic.collect::<Value>(),
         "observedGeneration": service["metadata"]["generation"],
@@ -153,7 +204,10 @@ pub fn reconcile(knative: &Handle, image: &str, share: i64, ready_revision: &str
 #[test]
 fn the_webhooks_defaults_cause_no_write_and_a_canary_is_a_split_between_revisions() {
     sandbox::test(|| {
-        let subject = Subject { needs: &[kind::KNATIVE_SERVICE], ..subject() };
+        let subject = Subject {
+            needs: &[kind::KNATIVE_SERVICE],
+            ..subject()
+        };
         let stage = subject.stage();
         let cluster = &stage.cluster;
         let _webhook = start_webhook(cluster);
@@ -162,21 +216,31 @@ fn the_webhooks_defaults_cause_no_write_and_a_canary_is_a_split_between_revision
         let serving = subject.create(cluster, "model", &json!({"spec": spec}));
         let knative = cluster.object(kind::KNATIVE_SERVICE, "default", "model");
         reconcile(&knative, "1", 100, "rev-1", None);
-        assert_eq!(wait_for_verdict(&serving, "True", "Available")["status"]["url"], "https://model.example.com");
+        assert_eq!(
+            wait_for_verdict(&serving, "True", "Available")["status"]["url"],
+            "https://model.example.com"
+        );
 
         set_image(&serving, "2");
-        assert_eq!(reconcile(&knative, "2", 0, "rev-2", None)[0]["revisionName"], "rev-1");
+        assert_eq!(
+            reconcile(&knative, "2", 0, "rev-2", None)[0]["revisionName"],
+            "rev-1"
+        );
         reconcile(&knative, "2", 20, "rev-2", None);
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         controller.wait_until_quiet();
         controller.stop();
         let controller = subject.start(cluster);
         controller.wait_until_quiet();
-        holds_for(Duration::from_secs(1), || assert_eq!(controller.writes(), []));
+        holds_for(Duration::from_secs(1), || {
+            assert_eq!(controller.writes(), [])
+        });
 
         promote(&serving);
         reconcile(&knative, "2", 100, "rev-2", None);
-        knative.wait("to be unpinned", |now| items(&now["spec"]["traffic"]).len() == 1);
+        knative.wait("to be unpinned", |now| {
+            items(&now["spec"]["traffic"]).len() == 1
+        });
         reconcile(&knative, "2", 100, "rev-2", None);
         wait_for_canary(&serving, None);
 
@@ -191,7 +255,10 @@ fn the_webhooks_defaults_cause_no_write_and_a_canary_is_a_split_between_revision
         wait_for_verdict(&serving, "True", "CanaryRolledBack");
         wait_for_canary(&serving, None);
         set_image(&serving, "2");
-        assert_eq!(reconcile(&knative, "2", 0, "rev-2", None)[0]["revisionName"], "rev-2");
+        assert_eq!(
+            reconcile(&knative, "2", 0, "rev-2", None)[0]["revisionName"],
+            "rev-2"
+        );
         wait_for_verdict(&serving, "True", "Available");
     });
 }
@@ -200,19 +267,39 @@ fn the_webhooks_defaults_cause_no_write_and_a_canary_is_a_split_between_revision
 fn a_template_that_is_always_refused_gets_its_verdict_at_the_deadline() {
     Ward::test(&[kind::KNATIVE_SERVICE], |ward| {
         let rule = json!({"apiGroups": ["serving.knative.dev"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["services"]});
-        ward.deny("knative", &rule, &json!({"expression": "false", "message": "must not set tolerations"}));
+        ward.deny(
+            "knative",
+            &rule,
+            &json!({"expression": "false", "message": "must not set tolerations"}),
+        );
         let trial = json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "trial"}});
         eventually("the policy to come into force", || {
-            let path = format!("{}?dryRun=All", kind::KNATIVE_SERVICE.collection_path("default"));
+            let path = format!(
+                "{}?dryRun=All",
+                kind::KNATIVE_SERVICE.collection_path("default")
+            );
             let answer = format!("{:?}", ward.request("POST", &path, Some(&trial)));
-            if answer.contains("tolerations") { Ok(()) } else { Err(answer) }
+            if answer.contains("tolerations") {
+                Ok(())
+            } else {
+                Err(answer)
+            }
         });
         let _controller = ward.launch(BINARY).start();
         let [patient, hasty] = [("patient", 600), ("hasty", 2)].map(|(name, deadline)| {
-            subject().create(ward, name, &json!({"spec": {"knative": {}, "progressDeadlineSeconds": deadline}}))
+            subject().create(
+                ward,
+                name,
+                &json!({"spec": {"knative": {}, "progressDeadlineSeconds": deadline}}),
+            )
         });
         let verdict = hasty.wait_for_condition("Succeeded", "False");
-        assert!(verdict["message"].to_string().contains("must not set tolerations"), "{verdict}");
+        assert!(
+            verdict["message"]
+                .to_string()
+                .contains("must not set tolerations"),
+            "{verdict}"
+        );
         wait_for_verdict(&hasty, "False", "Refused");
         wait_for_verdict(&patient, "Unknown", "Refused");
     });

@@ -21,43 +21,73 @@ fn leave_released_serving(ward: &Ward) -> Handle {
         "route": {"parentRefs": [{"name": "public"}]},
         "canary": {"steps": [{"weight": 0}]},
     });
-    let serving = subject().create(ward, "model", &json!({"spec": spec, "status": {"status": "True"}}));
+    let serving = subject().create(
+        ward,
+        "model",
+        &json!({"spec": spec, "status": {"status": "True"}}),
+    );
     if !flotilla_e2e::sandbox::predates(30) {
         pod["containers"][0]["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 3}}});
     }
     let owner = json!({"apiVersion": SERVING.api_version(), "kind": "Serving", "name": "model", "uid": serving.get()["metadata"]["uid"], "controller": true});
-    let marks = json!({"flotilla.dev/hash": "earlier", "flotilla.dev/template": names::fingerprint(&pod)});
+    let marks =
+        json!({"flotilla.dev/hash": "earlier", "flotilla.dev/template": names::fingerprint(&pod)});
     let metadata = json!({"name": "model", "labels": {"flotilla.dev/controller": "serving"}, "annotations": marks, "ownerReferences": [owner]});
     let apply = |kind: &Kind, spec: Value| {
         let object = json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata, "spec": spec});
         let path = format!("{}?force=true", kind.path("default", "model"));
-        ward.named("flotilla").request("PATCH", &path, Some(&object)).unwrap();
+        ward.named("flotilla")
+            .request("PATCH", &path, Some(&object))
+            .unwrap();
     };
     let label = json!({"overseer.serving/name": "model"});
     let template = json!({"metadata": {"labels": label}, "spec": pod});
-    apply(kind::DEPLOYMENT, json!({"replicas": 2, "selector": {"matchLabels": label}, "template": template}));
-    apply(kind::SERVICE, json!({"selector": label, "ports": [{"name": "http", "port": 80, "targetPort": 8080}]}));
-    apply(kind::DISRUPTION_BUDGET, json!({"maxUnavailable": 1, "selector": {"matchLabels": label}}));
-    ward.object(kind::DEPLOYMENT, "default", "model").wait("to run", |now| now["status"]["availableReplicas"] == 2);
+    apply(
+        kind::DEPLOYMENT,
+        json!({"replicas": 2, "selector": {"matchLabels": label}, "template": template}),
+    );
+    apply(
+        kind::SERVICE,
+        json!({"selector": label, "ports": [{"name": "http", "port": 80, "targetPort": 8080}]}),
+    );
+    apply(
+        kind::DISRUPTION_BUDGET,
+        json!({"maxUnavailable": 1, "selector": {"matchLabels": label}}),
+    );
+    ward.object(kind::DEPLOYMENT, "default", "model")
+        .wait("to run", |now| now["status"]["availableReplicas"] == 2);
     serving
 }
 
 /// The pods among the endpoints of a Service.
 fn endpoints<'a>(objects: impl Iterator<Item = &'a Value>, service: &str) -> Vec<String> {
-    let slices = objects.filter(|it| it["metadata"]["labels"]["kubernetes.io/service-name"] == service);
-    slices.flat_map(|slice| items(&slice["endpoints"])).map(|it| text(&it["targetRef"]["name"]).to_owned()).collect()
+    let slices =
+        objects.filter(|it| it["metadata"]["labels"]["kubernetes.io/service-name"] == service);
+    slices
+        .flat_map(|slice| items(&slice["endpoints"]))
+        .map(|it| text(&it["targetRef"]["name"]).to_owned())
+        .collect()
 }
 
 /// The stand-in kubelet gives out no addresses, and a pod without one is no endpoint.
 fn publish_pods(ward: &Ward, service: &str, count: usize) {
     eventually(&format!("{service} to have {count} endpoints"), || {
-        for pod in ward.list(kind::POD, "default").iter().filter(|pod| pod["status"]["podIP"].is_null()) {
+        for pod in ward
+            .list(kind::POD, "default")
+            .iter()
+            .filter(|pod| pod["status"]["podIP"].is_null())
+        {
             let [.., high, low] = names::hash(text(&pod["metadata"]["uid"])).to_be_bytes();
             let address = format!("10.244.{high}.{low}");
-            ward.place_of(pod).set_status(json!({"podIP": address, "podIPs": [{"ip": address}]}));
+            ward.place_of(pod)
+                .set_status(json!({"podIP": address, "podIPs": [{"ip": address}]}));
         }
         let found = endpoints(ward.list(kind::ENDPOINT_SLICE, "default").iter(), service);
-        if found.len() == count { Ok(()) } else { Err(format!("{found:?}")) }
+        if found.len() == count {
+            Ok(())
+        } else {
+            Err(format!("{found:?}"))
+        }
     });
 }
 
@@ -67,7 +97,15 @@ fn running_pods_get_their_track_in_place_before_a_canary_shares_their_label() {
         let serving = leave_released_serving(ward);
         publish_pods(ward, "model", 2);
         let before = uids(ward, &[kind::POD, REPLICA_SET]);
-        let history = History::record(ward, &[kind::POD, kind::ENDPOINT_SLICE, kind::DISRUPTION_BUDGET, SERVING]);
+        let history = History::record(
+            ward,
+            &[
+                kind::POD,
+                kind::ENDPOINT_SLICE,
+                kind::DISRUPTION_BUDGET,
+                SERVING,
+            ],
+        );
 
         // The canary is asked for before the pods have their track, and the controller crashes after every write.
         set_image(&serving, "manual");
@@ -77,30 +115,52 @@ fn running_pods_get_their_track_in_place_before_a_canary_shares_their_label() {
         crashing.stop();
         let mut controller = ward.launch(BINARY).start();
         publish_pods(ward, "model-canary", 1);
-        assert_eq!(ward.list_selected(kind::POD, "overseer.serving/name=model").len(), 3);
+        assert_eq!(
+            ward.list_selected(kind::POD, "overseer.serving/name=model")
+                .len(),
+            3
+        );
         let mut stable = uids(ward, &[kind::POD, REPLICA_SET]);
         stable.retain(|object| !object.contains("canary"));
         assert_eq!(stable, before);
-        assert_eq!(ward.object(kind::DEPLOYMENT, "default", "model").get()["spec"]["paused"], Value::Null);
+        assert_eq!(
+            ward.object(kind::DEPLOYMENT, "default", "model").get()["spec"]["paused"],
+            Value::Null
+        );
 
         history.replay(|objects| {
             let found = endpoints(objects.iter().copied(), "model");
             if found.len() != 2 || found.iter().any(|pod| pod.contains("canary")) {
                 return Err(format!("the stable Service leads to {found:?}"));
             }
-            let Some(canary) = objects.iter().find(|it| image_of(it) == "manual") else { return Ok(()) };
+            let Some(canary) = objects.iter().find(|it| image_of(it) == "manual") else {
+                return Ok(());
+            };
             let of_kind = |kind: &Kind| objects.iter().find(|it| it["kind"] == kind.name).unwrap();
-            let mut budget = fields(&of_kind(kind::DISRUPTION_BUDGET)["spec"]["selector"]["matchLabels"]);
+            let mut budget =
+                fields(&of_kind(kind::DISRUPTION_BUDGET)["spec"]["selector"]["matchLabels"]);
             let is_apart = budget.any(|(key, value)| canary["metadata"]["labels"][key] != *value)
-                && text(&of_kind(SERVING)["status"]["selector"]).contains("flotilla.dev/track=stable");
-            is_apart.then_some(()).ok_or("the budget or the scale selects the canary".to_owned())
+                && text(&of_kind(SERVING)["status"]["selector"])
+                    .contains("flotilla.dev/track=stable");
+            is_apart
+                .then_some(())
+                .ok_or("the budget or the scale selects the canary".to_owned())
         });
 
         // The stable Deployment's selector cannot be narrowed, and must not take the canary's restored ReplicaSet.
         controller.wait_until_quiet();
-        let kinds = [kind::POD, REPLICA_SET, kind::CONTROLLER_REVISION, kind::DEPLOYMENT, kind::SERVICE, SERVING];
-        let backup = Backup::take(ward, &kinds, "default").only(|it| it["metadata"]["name"] != "kubernetes");
-        let is_late = |it: &Value| it["kind"] == "Deployment" && it["metadata"]["name"] == "model-canary";
+        let kinds = [
+            kind::POD,
+            REPLICA_SET,
+            kind::CONTROLLER_REVISION,
+            kind::DEPLOYMENT,
+            kind::SERVICE,
+            SERVING,
+        ];
+        let backup =
+            Backup::take(ward, &kinds, "default").only(|it| it["metadata"]["name"] != "kubernetes");
+        let is_late =
+            |it: &Value| it["kind"] == "Deployment" && it["metadata"]["name"] == "model-canary";
         controller.crash_and_restart(|| {
             wipe(ward, SERVING, &kinds);
             backup.only(|it| !is_late(it)).restore(ward);
@@ -113,6 +173,9 @@ fn running_pods_get_their_track_in_place_before_a_canary_shares_their_label() {
         let pod = ward.pod("manual");
         pods::run(&pod);
         wait_for_canary(&serving, Some(("Holding", 0)));
-        assert!(pod.get()["metadata"]["labels"]["velero.io/restore-name"].is_string(), "the canary's pod was replaced");
+        assert!(
+            pod.get()["metadata"]["labels"]["velero.io/restore-name"].is_string(),
+            "the canary's pod was replaced"
+        );
     });
 }

@@ -37,7 +37,11 @@ fn workload_edits() -> Vec<Edit> {
         patch: json!([{"op": "replace", "path": path, "value": value}]),
     };
     vec![
-        edit(kind::DEPLOYMENT, "/spec/template/spec/containers/0/image", json!("registry.example.com/other:1")),
+        edit(
+            kind::DEPLOYMENT,
+            "/spec/template/spec/containers/0/image",
+            json!("registry.example.com/other:1"),
+        ),
         edit(kind::SERVICE, "/spec/selector", json!({"app": "other"})),
     ]
 }

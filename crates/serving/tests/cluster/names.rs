@@ -21,15 +21,21 @@ fn wait_for_owner(ward: &Ward, kinds: &[&Kind], name: &str, owner: &Handle) {
     let uid = owner.get()["metadata"]["uid"].take();
     for kind in kinds {
         let child = ward.object(kind, "default", name);
-        child.wait("to have its owner", |now| now["metadata"]["ownerReferences"][0]["uid"] == uid);
+        child.wait("to have its owner", |now| {
+            now["metadata"]["ownerReferences"][0]["uid"] == uid
+        });
     }
 }
 
 /// Creation times are in whole seconds.
 fn wait_to_be_older(resource: &Handle) {
-    let created: jiff::Timestamp = text(&resource.get()["metadata"]["creationTimestamp"]).parse().unwrap();
+    let created: jiff::Timestamp = text(&resource.get()["metadata"]["creationTimestamp"])
+        .parse()
+        .unwrap();
     eventually("the next second", || {
-        (jiff::Timestamp::now().as_second() > created.as_second()).then_some(()).ok_or("no")
+        (jiff::Timestamp::now().as_second() > created.as_second())
+            .then_some(())
+            .ok_or("no")
     });
 }
 
@@ -46,17 +52,31 @@ fn the_owner_of_the_workload_or_else_the_oldest_gets_all_the_children() {
             serving(ward, "a-later", wanting("fresh")),
             serving(ward, "b-later", json!({"name": "fresh", "knative": {}})),
         ];
-        let notebook =
-            ward.create(&submission("fresh", "serviceSpec", "a", json!({"serviceSpec": {"isExternal": true}})));
+        let notebook = ward.create(&submission(
+            "fresh",
+            "serviceSpec",
+            "a",
+            json!({"serviceSpec": {"isExternal": true}}),
+        ));
         let mut controller = ward.launch(BINARY).start();
         wait_for_owner(ward, &all, "fresh", &first);
         for loser in &later {
             let status = wait_for_verdict(loser, "Unknown", "NameConflict")["status"].take();
-            assert!(text(&status["conditions"][0]["message"]).contains("Serving z-first"), "{status}");
+            assert!(
+                text(&status["conditions"][0]["message"]).contains("Serving z-first"),
+                "{status}"
+            );
         }
         wait_for_state(&notebook, "Warning", "NameConflict");
-        assert_eq!(ward.object(kind::KNATIVE_SERVICE, "default", "fresh").find(), None);
-        assert_eq!(ward.object(kind::SERVICE, "default", "fresh-ext").find(), None);
+        assert_eq!(
+            ward.object(kind::KNATIVE_SERVICE, "default", "fresh")
+                .find(),
+            None
+        );
+        assert_eq!(
+            ward.object(kind::SERVICE, "default", "fresh-ext").find(),
+            None
+        );
         later.iter().chain([&first]).for_each(Handle::delete);
         wait_for_owner(ward, &all[..1], "fresh", &notebook);
 
@@ -82,7 +102,8 @@ fn the_owner_of_the_workload_or_else_the_oldest_gets_all_the_children() {
         );
         set_image(&younger, "2");
         wait_for_verdict(&younger, "True", "NameConflict");
-        ward.object(kind::SERVICE, "default", "split-canary").delete();
+        ward.object(kind::SERVICE, "default", "split-canary")
+            .delete();
         wait_for_owner(ward, &all[..2], "split-canary", &namesake);
         namesake.delete();
         wait_for_verdict(&younger, "True", "AwaitingPromotion");

@@ -14,8 +14,12 @@ fn only_real_trouble_counts_and_only_its_limits_end_it() {
     Ward::test(&[], |ward| {
         let polyaxon = Polyaxon::start();
         let mut controller = ward.launch(BINARY).env(ENV).start();
-        let operation =
-            ward.create(&submission("run", "serviceSpec", "manual", json!({"termination": {"backoffLimit": 2}})));
+        let operation = ward.create(&submission(
+            "run",
+            "serviceSpec",
+            "manual",
+            json!({"termination": {"backoffLimit": 2}}),
+        ));
         let pod = ward.pod("manual");
         controller.wait_until_quiet();
         pods::run(&pod);
@@ -40,7 +44,10 @@ fn only_real_trouble_counts_and_only_its_limits_end_it() {
         wait_for_state(&timed, "Stopped", "DeadlineExceeded");
         timed.patch(json!({"termination": {"ttlSecondsAfterFinished": 2}}));
         timed.wait_to_go();
-        assert_eq!(polyaxon.story("timed"), ["Starting", "Running", "Stopped", "logs", "notify Stopped"]);
+        assert_eq!(
+            polyaxon.story("timed"),
+            ["Starting", "Running", "Stopped", "logs", "notify Stopped"]
+        );
     });
 }
 
@@ -48,17 +55,28 @@ fn only_real_trouble_counts_and_only_its_limits_end_it() {
 fn replicas_yield_to_an_autoscaler_and_the_switches_work() {
     Ward::test(&[], |ward| {
         let polyaxon = Polyaxon::start();
-        let switches = [("POLYAXON_SET_AGENT", "false"), ("POLYAXON_LEADER_ELECTION", "true")];
+        let switches = [
+            ("POLYAXON_SET_AGENT", "false"),
+            ("POLYAXON_LEADER_ELECTION", "true"),
+        ];
         let controller = ward.launch(BINARY).env(ENV).env(&switches).start();
         let operation = ward.create(&submission("run", "serviceSpec", "a", json!({})));
         let deployment = ward.object(kind::DEPLOYMENT, "default", "run");
-        let wait_for_pods =
-            |count: i64| deployment.wait(&format!("to have {count} pods"), |now| now["spec"]["replicas"] == count);
+        let wait_for_pods = |count: i64| {
+            deployment.wait(&format!("to have {count} pods"), |now| {
+                now["spec"]["replicas"] == count
+            })
+        };
         wait_for_pods(1);
         assert_eq!(ward.list(kind::LEASE, "flotilla").len(), 1);
-        operation.patch(json!({"metadata": {"annotations": {"team": "a"}}, "serviceSpec": {"replicas": 2}}));
+        operation.patch(
+            json!({"metadata": {"annotations": {"team": "a"}}, "serviceSpec": {"replicas": 2}}),
+        );
         assert_eq!(wait_for_pods(2)["metadata"]["annotations"]["team"], "a");
-        output_of(ward.kubectl().args(["scale", "deployment", "run", "--replicas", "5"]));
+        output_of(
+            ward.kubectl()
+                .args(["scale", "deployment", "run", "--replicas", "5"]),
+        );
         wait_for_pods(2);
 
         let spec = json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "run"}, "minReplicas": 3, "maxReplicas": 4});

@@ -13,7 +13,9 @@ use crate::serving::wait_for_verdict;
 #[track_caller]
 fn wait_for_weights(route: &Handle, weights: &[i64]) {
     route.wait(&format!("to have the weights {weights:?}"), |now| {
-        items(&now["spec"]["rules"][0]["backendRefs"]).map(|to| &to["weight"]).eq(weights)
+        items(&now["spec"]["rules"][0]["backendRefs"])
+            .map(|to| &to["weight"])
+            .eq(weights)
     });
 }
 
@@ -26,7 +28,10 @@ fn the_canary_takes_all_traffic_for_as_long_as_no_stable_pod_is_ready() {
     Ward::test(&[kind::HTTP_ROUTE], |ward| {
         let mut controller = ward.launch(BINARY).start();
         let serving = create(ward, guarded(10));
-        let (route, stable) = (ward.object(kind::HTTP_ROUTE, "default", "model"), ward.pod("1"));
+        let (route, stable) = (
+            ward.object(kind::HTTP_ROUTE, "default", "model"),
+            ward.pod("1"),
+        );
         pods::crash_loop(&stable, 3);
         serving.wait_for_condition("Available", "False");
 
@@ -63,7 +68,8 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         let stable = ward.object(kind::DEPLOYMENT, "default", "model");
         let wait_to_run = |image: &str| {
             stable.wait(&format!("to run {image}"), |now| {
-                image_of(&now["spec"]["template"]) == image && now["status"]["availableReplicas"] == 1
+                image_of(&now["spec"]["template"]) == image
+                    && now["status"]["availableReplicas"] == 1
             })
         };
 
@@ -84,7 +90,9 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         set_image(&serving, "3");
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         let edit = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "edited"}]);
-        ward.named("editor").object(kind::DEPLOYMENT, "default", "model").patch(edit.clone());
+        ward.named("editor")
+            .object(kind::DEPLOYMENT, "default", "model")
+            .patch(edit.clone());
         wait_to_run("2");
         stable.delete();
         wait_to_run("2");
@@ -96,8 +104,14 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         wait_to_run("1");
         wait_until_only(ward, "1");
         history.replay(|deployments| {
-            let is_trial = |it: &&Value| it["metadata"]["name"] != "model" && image_of(&it["spec"]["template"]) == "1";
-            if deployments.iter().any(is_trial) { Err("the way back took a step".to_owned()) } else { Ok(()) }
+            let is_trial = |it: &&Value| {
+                it["metadata"]["name"] != "model" && image_of(&it["spec"]["template"]) == "1"
+            };
+            if deployments.iter().any(is_trial) {
+                Err("the way back took a step".to_owned())
+            } else {
+                Ok(())
+            }
         });
         set_image(&serving, "2");
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
@@ -105,7 +119,9 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         assert_eq!(ward.list(kind::CONTROLLER_REVISION, "default").len(), 1);
 
         // The first template was only a copy until the spec held it again.
-        ward.named("editor").object(kind::DEPLOYMENT, "default", "model").patch(edit);
+        ward.named("editor")
+            .object(kind::DEPLOYMENT, "default", "model")
+            .patch(edit);
         wait_to_run("1");
     });
 }

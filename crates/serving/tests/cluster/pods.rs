@@ -36,8 +36,14 @@ impl Ward {
         cluster.create(&Kubelet::node("worker"));
         let kubelet = Kubelet::admitting(&cluster, |pod| !image_of(pod).starts_with("manual"));
         let accepts = |route: &Value| route["spec"]["parentRefs"][0]["name"] != "manual";
-        let gateway = needs.contains(&kind::HTTP_ROUTE).then(|| Gateway::accepting(&cluster, accepts));
-        Self { cluster, _kubelet: kubelet, _gateway: gateway }
+        let gateway = needs
+            .contains(&kind::HTTP_ROUTE)
+            .then(|| Gateway::accepting(&cluster, accepts));
+        Self {
+            cluster,
+            _kubelet: kubelet,
+            _gateway: gateway,
+        }
     }
 
     /// Waits for a scheduled pod with this image that has not ended.
@@ -48,8 +54,14 @@ impl Ward {
                 && pod["metadata"]["deletionTimestamp"].is_null()
                 && ["Pending", "Running"].contains(&text(&pod["status"]["phase"]))
         };
-        let find = || self.list(kind::POD, "").into_iter().find(|pod| image_of(pod) == image && is_live(pod));
-        self.place_of(&eventually(&format!("a pod of {image}"), || find().ok_or("none")))
+        let find = || {
+            self.list(kind::POD, "")
+                .into_iter()
+                .find(|pod| image_of(pod) == image && is_live(pod))
+        };
+        self.place_of(&eventually(&format!("a pod of {image}"), || {
+            find().ok_or("none")
+        }))
     }
 }
 
@@ -60,8 +72,7 @@ pub fn image_of(pod: &Value) -> &str {
 fn report(pod: &Handle, phase: &str, container: Value) {
     let spec = &pod.get()["spec"]["containers"][0];
     let is_ready = container["state"]["running"].is_object();
-    let base =
-        json!({"name": spec["name"], "image": spec["image"], "imageID": "", "ready": is_ready, "restartCount": 0});
+    let base = json!({"name": spec["name"], "image": spec["image"], "imageID": "", "ready": is_ready, "restartCount": 0});
     let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": "2020-01-01T00:00:00Z"});
     pod.set_status(json!({"phase": phase, "conditions": [ready], "containerStatuses": [merged(base, &container)]}));
 }
@@ -72,7 +83,11 @@ pub fn run(pod: &Handle) {
 
 pub fn exit(pod: &Handle, code: u8, reason: &str) {
     let phase = if code == 0 { "Succeeded" } else { "Failed" };
-    report(pod, phase, json!({"state": {"terminated": {"exitCode": code, "reason": reason}}}));
+    report(
+        pod,
+        phase,
+        json!({"state": {"terminated": {"exitCode": code, "reason": reason}}}),
+    );
 }
 
 /// It has been killed for its memory this often.
@@ -89,9 +104,21 @@ pub fn crash_loop(pod: &Handle, restarts: u8) {
 pub fn reboot(pod: &Handle, is_back: bool) {
     let ended = json!({"terminated": {"exitCode": 255, "reason": "Unknown"}});
     let back = json!({"restartCount": 1, "state": {"running": {}}, "lastState": ended});
-    report(pod, "Running", if is_back { back } else { json!({"state": ended}) });
+    report(
+        pod,
+        "Running",
+        if is_back {
+            back
+        } else {
+            json!({"state": ended})
+        },
+    );
 }
 
 pub fn fail_to_pull(pod: &Handle) {
-    report(pod, "Pending", json!({"state": {"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}}}));
+    report(
+        pod,
+        "Pending",
+        json!({"state": {"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}}}),
+    );
 }

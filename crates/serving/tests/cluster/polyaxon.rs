@@ -31,13 +31,26 @@ impl Polyaxon {
             let (server, rule, accepted) = (Backend::http(address), rule.clone(), accepted.clone());
             server.answer_with(move |request| {
                 let is_mine = request.path().starts_with("/api/") == address.ends_with("8000");
-                let status = if is_mine { rule.lock().unwrap()(request)? } else { 421 };
-                accepted.lock().unwrap().extend((status == 200).then(|| request.clone()));
-                Some(format!("HTTP/1.1 {status} Any\r\ncontent-length: 0\r\n\r\n"))
+                let status = if is_mine {
+                    rule.lock().unwrap()(request)?
+                } else {
+                    421
+                };
+                accepted
+                    .lock()
+                    .unwrap()
+                    .extend((status == 200).then(|| request.clone()));
+                Some(format!(
+                    "HTTP/1.1 {status} Any\r\ncontent-length: 0\r\n\r\n"
+                ))
             });
             server
         });
-        Self { servers, rule, accepted }
+        Self {
+            servers,
+            rule,
+            accepted,
+        }
     }
 
     /// The status for each request from now on. With none, it hangs.
@@ -47,19 +60,36 @@ impl Polyaxon {
 
     /// How many calls have come for a run, whatever their answer.
     pub fn attempts(&self, run: &str) -> usize {
-        self.servers.iter().flat_map(Backend::received).filter(|request| is_for(request, run)).count()
+        self.servers
+            .iter()
+            .flat_map(Backend::received)
+            .filter(|request| is_for(request, run))
+            .count()
     }
 
     pub fn accepted(&self, run: &str) -> Vec<Received> {
-        self.accepted.lock().unwrap().iter().filter(|request| is_for(request, run)).cloned().collect()
+        self.accepted
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|request| is_for(request, run))
+            .cloned()
+            .collect()
     }
 
     /// The accepted calls for a run, as `Running`, `logs` or `notify Failed`.
     pub fn story(&self, run: &str) -> Vec<String> {
         let tell = |request: &Received| {
             let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
-            let call = request.path().rsplit('/').next().unwrap_or_default().replace("statuses", "");
-            format!("{call} {}", text(&body["condition"]["type"])).trim().to_owned()
+            let call = request
+                .path()
+                .rsplit('/')
+                .next()
+                .unwrap_or_default()
+                .replace("statuses", "");
+            format!("{call} {}", text(&body["condition"]["type"]))
+                .trim()
+                .to_owned()
         };
         self.accepted(run).iter().map(tell).collect()
     }
@@ -68,7 +98,11 @@ impl Polyaxon {
     pub fn wait_for(&self, run: &str, story: &[&str]) {
         eventually(&format!("{run} to be told {story:?}"), || {
             let told = self.story(run);
-            if told == story { Ok(()) } else { Err(format!("{told:?}")) }
+            if told == story {
+                Ok(())
+            } else {
+                Err(format!("{told:?}"))
+            }
         });
     }
 }
@@ -79,7 +113,8 @@ fn is_for(request: &Received, run: &str) -> bool {
 
 /// An Operation that reports everything, and has one pod of `image`. `spec` is the field that holds its template.
 pub fn submission(name: &str, spec: &str, image: &str, patch: Value) -> Value {
-    let annotations = json!({"operation.polyaxon.com/owner": "acme", "operation.polyaxon.com/project": "vision"});
+    let annotations =
+        json!({"operation.polyaxon.com/owner": "acme", "operation.polyaxon.com/project": "vision"});
     let operation = json!({
         "apiVersion": "core.polyaxon.com/v1",
         "kind": "Operation",

@@ -21,7 +21,12 @@ pub fn uids(ward: &Ward, kinds: &[&Kind]) -> BTreeSet<String> {
     let living = kinds.iter().flat_map(|kind| ward.list(kind, "default"));
     let living = living.filter(|object| object["metadata"]["deletionTimestamp"].is_null());
     living
-        .map(|object| format!("{} {} {}", object["kind"], object["metadata"]["name"], object["metadata"]["uid"]))
+        .map(|object| {
+            format!(
+                "{} {} {}",
+                object["kind"], object["metadata"]["name"], object["metadata"]["uid"]
+            )
+        })
         .collect()
 }
 
@@ -38,13 +43,20 @@ pub fn wipe(ward: &Ward, resources: &Kind, rest: &[&Kind]) {
     }
     eventually("everything to go", || {
         let left = without_defaults(Backup::take(ward, rest, "default")).objects;
-        left.first().map_or(Ok(()), |object| Err(object["metadata"]["name"].clone()))
+        left.first()
+            .map_or(Ok(()), |object| Err(object["metadata"]["name"].clone()))
     });
 }
 
 fn orphan(ward: &Ward, kind: &str, resource: &Handle) {
     let name = resource.get()["metadata"]["name"].take();
-    output_of(ward.kubectl().args(["delete", kind, text(&name), "--cascade=orphan", "--wait=false"]));
+    output_of(ward.kubectl().args([
+        "delete",
+        kind,
+        text(&name),
+        "--cascade=orphan",
+        "--wait=false",
+    ]));
     resource.wait_to_go();
 }
 
@@ -53,24 +65,37 @@ fn no_job_runs_twice_and_none_lends_its_result_to_another_run() {
     Ward::test(&[], |ward| {
         let polyaxon = Polyaxon::start();
         let mut controller = ward.launch(BINARY).env(ENV).start();
-        let manifest = |name: &str, patch| submission(name, "batchJobSpec", &format!("manual-{name}"), patch);
+        let manifest =
+            |name: &str, patch| submission(name, "batchJobSpec", &format!("manual-{name}"), patch);
         let silent = json!({"metadata": {"annotations": null}, "syncStatuses": false});
-        let [done, older, running] = ["done", "older", "running"].map(|name| ward.create(&manifest(name, json!({}))));
+        let [done, older, running] =
+            ["done", "older", "running"].map(|name| ward.create(&manifest(name, json!({}))));
         let silent = ward.create(&manifest("silent", silent));
         for (name, code) in [("done", 0), ("older", 0), ("silent", 1)] {
             pods::exit(&ward.pod(&format!("manual-{name}")), code, "Ended");
         }
         let story = ["Starting", "Succeeded", "logs", "notify Succeeded"];
-        ["done", "older"].into_iter().for_each(|name| polyaxon.wait_for(name, &story));
+        ["done", "older"]
+            .into_iter()
+            .for_each(|name| polyaxon.wait_for(name, &story));
         wait_for_state(&silent, "Failed", "BackoffLimitExceeded");
         controller.wait_until_quiet();
 
-        let [mut operations, jobs] = [OPERATION, kind::JOB].map(|kind| Backup::take(ward, &[kind], "default"));
+        let [mut operations, jobs] =
+            [OPERATION, kind::JOB].map(|kind| Backup::take(ward, &[kind], "default"));
         // The release before this one kept only the list of what was reported.
-        let by_older_release = operations.objects.iter_mut().find(|it| it["metadata"]["name"] == "older").unwrap();
-        by_older_release["metadata"]["annotations"].as_object_mut().unwrap().remove("flotilla.dev/run");
+        let by_older_release = operations
+            .objects
+            .iter_mut()
+            .find(|it| it["metadata"]["name"] == "older")
+            .unwrap();
+        by_older_release["metadata"]["annotations"]
+            .as_object_mut()
+            .unwrap()
+            .remove("flotilla.dev/run");
         controller.crash_and_restart(|| wipe(ward, OPERATION, &[kind::JOB, kind::POD]));
-        jobs.only(|job| job["metadata"]["name"] == "done").restore(ward);
+        jobs.only(|job| job["metadata"]["name"] == "done")
+            .restore(ward);
         operations.restore(ward);
         for operation in [&done, &older] {
             wait_for_state(operation, "Succeeded", "OperatorController");
@@ -80,13 +105,17 @@ fn no_job_runs_twice_and_none_lends_its_result_to_another_run() {
         assert_eq!(jobs.restore(ward).len(), 3, "the controller has made a Job");
         let restored = uids(ward, &[kind::JOB]);
         for name in ["done", "older", "silent"] {
-            ward.object(kind::JOB, "default", name).wait("to be adopted and suspended", |now| {
-                now["metadata"]["ownerReferences"][0]["name"] == name && now["spec"]["suspend"] == true
-            });
+            ward.object(kind::JOB, "default", name)
+                .wait("to be adopted and suspended", |now| {
+                    now["metadata"]["ownerReferences"][0]["name"] == name
+                        && now["spec"]["suspend"] == true
+                });
         }
         pods::run(&ward.pod("manual-running"));
         wait_for_state(&running, "Running", "OperatorController");
-        ["done", "older"].into_iter().for_each(|name| assert_eq!(polyaxon.story(name), story));
+        ["done", "older"]
+            .into_iter()
+            .for_each(|name| assert_eq!(polyaxon.story(name), story));
 
         let pod = ward.pod("manual-running");
         orphan(ward, "operations", &running);
@@ -99,10 +128,15 @@ fn no_job_runs_twice_and_none_lends_its_result_to_another_run() {
 
         // A saved manifest, annotations and all, is used for another run while the old Job is still there.
         controller.wait_until_quiet();
-        let saved = Backup { objects: vec![running.get()] };
+        let saved = Backup {
+            objects: vec![running.get()],
+        };
         orphan(ward, "operations", &running);
         let relabelled = json!({"metadata": {"labels": {"app.kubernetes.io/instance": "next"}}});
-        Backup { objects: vec![merged(saved.objects[0].clone(), &relabelled)] }.restore(ward);
+        Backup {
+            objects: vec![merged(saved.objects[0].clone(), &relabelled)],
+        }
+        .restore(ward);
         wait_for_state(&running, "Warning", "NameConflict");
         ward.object(kind::JOB, "default", "running").delete();
         polyaxon.wait_for("next", &["Warning", "Starting"]);
@@ -122,19 +156,34 @@ fn servings_and_notebooks_go_on_where_they_were() {
         let [trial, failed] = ["trial", "failed"].map(|name| create(name, guarded.clone()));
         let scaled = create("scaled", json!({"autoscaling": {"maxReplicas": 5}}));
         let [suspended, idle] = ["suspended", "idle"].map(|name| create(name, json!({})));
-        let revised = create("revised", json!({"knative": {}, "canary": {"steps": [{"weight": 20}]}}));
-        let notebook = ward.create(&submission("notebook", "serviceSpec", "a", json!({"syncStatuses": false})));
+        let revised = create(
+            "revised",
+            json!({"knative": {}, "canary": {"steps": [{"weight": 20}]}}),
+        );
+        let notebook = ward.create(&submission(
+            "notebook",
+            "serviceSpec",
+            "a",
+            json!({"syncStatuses": false}),
+        ));
         let knative = ward.object(kind::KNATIVE_SERVICE, "default", "revised");
         reconcile(&knative, "1", 100, "rev-1", None);
         for serving in [&trial, &failed, &scaled, &suspended, &idle, &revised] {
             wait_for_verdict(serving, "True", "Available");
         }
         for (name, count) in [("scaled", "3"), ("suspended", "2"), ("idle", "0")] {
-            output_of(ward.kubectl().args(["scale", "deployment", name, "--replicas", count]));
+            output_of(
+                ward.kubectl()
+                    .args(["scale", "deployment", name, "--replicas", count]),
+            );
         }
-        suspended.wait("to have two pods", |now| now["status"]["readyReplicas"] == 2);
+        suspended.wait("to have two pods", |now| {
+            now["status"]["readyReplicas"] == 2
+        });
         suspended.patch(json!({"spec": {"suspend": true}}));
-        [&trial, &revised].into_iter().for_each(|serving| set_image(serving, "2"));
+        [&trial, &revised]
+            .into_iter()
+            .for_each(|serving| set_image(serving, "2"));
         reconcile(&knative, "2", 0, "rev-2", None);
         set_image(&failed, "manual");
         pods::crash_loop(&ward.pod("manual"), 1);
@@ -143,17 +192,26 @@ fn servings_and_notebooks_go_on_where_they_were() {
             reconcile(&knative, "2", 20, "rev-2", None);
             wait_for_canary(&revised, Some(("Holding", 20)));
             wait_for_canary(&trial, Some(("Holding", 60)));
-            for (serving, reason) in [(&failed, "CanaryRolledBack"), (&suspended, "Suspended"), (&idle, "ScaledToZero")]
-            {
+            for (serving, reason) in [
+                (&failed, "CanaryRolledBack"),
+                (&suspended, "Suspended"),
+                (&idle, "ScaledToZero"),
+            ] {
                 serving.wait(reason, |now| {
-                    now["status"]["conditions"][0]["reason"] == reason && now["status"]["canary"].is_null()
+                    now["status"]["conditions"][0]["reason"] == reason
+                        && now["status"]["canary"].is_null()
                 });
             }
-            scaled.wait("to have three pods", |now| now["status"]["readyReplicas"] == 3);
+            scaled.wait("to have three pods", |now| {
+                now["status"]["readyReplicas"] == 3
+            });
             wait_for_state(&notebook, "Running", "OperatorController");
-            ward.object(kind::DEPLOYMENT, "default", "failed-canary").wait_to_go();
+            ward.object(kind::DEPLOYMENT, "default", "failed-canary")
+                .wait_to_go();
             eventually("ten pods", || {
-                Some(ward.list(kind::POD, "").len()).filter(|count| *count != 10).map_or(Ok(()), Err)
+                Some(ward.list(kind::POD, "").len())
+                    .filter(|count| *count != 10)
+                    .map_or(Ok(()), Err)
             });
         };
         settle();
@@ -175,39 +233,57 @@ fn servings_and_notebooks_go_on_where_they_were() {
             wipe(ward, OPERATION, &children);
             let (history, restored) = ward.undisturbed(|| {
                 resources.only(|_| resources_come_first).restore(ward);
-                for serving in
-                    [&trial, &failed, &scaled, &suspended, &idle, &revised].iter().filter(|_| resources_come_first)
+                for serving in [&trial, &failed, &scaled, &suspended, &idle, &revised]
+                    .iter()
+                    .filter(|_| resources_come_first)
                 {
                     wait_for_verdict(serving, "Unknown", "AwaitingRestore");
                 }
                 controller.wait_until_quiet();
                 rest.restore(ward);
-                (History::record(ward, &[kind::DEPLOYMENT]), uids(ward, &children))
+                (
+                    History::record(ward, &[kind::DEPLOYMENT]),
+                    uids(ward, &children),
+                )
             });
             resources.restore(ward);
             reconcile(&knative, "2", 0, "rev-2", None);
             settle();
             assert_eq!(uids(ward, &children), restored);
             history.replay(|deployments| {
-                let mut stable =
-                    deployments.iter().filter(|it| ["trial", "failed"].contains(&text(&it["metadata"]["name"])));
-                stable.all(|it| image_of(&it["spec"]["template"]) == "1").then_some(()).ok_or("promoted".to_owned())
+                let mut stable = deployments
+                    .iter()
+                    .filter(|it| ["trial", "failed"].contains(&text(&it["metadata"]["name"])));
+                stable
+                    .all(|it| image_of(&it["spec"]["template"]) == "1")
+                    .then_some(())
+                    .ok_or("promoted".to_owned())
             });
         }
 
         let before = uids(ward, &children);
         orphan(ward, "servings", &trial);
-        create("trial", merged(guarded, &json!({"template": {"containers": [{"name": "server", "image": "2"}]}})));
+        create(
+            "trial",
+            merged(
+                guarded,
+                &json!({"template": {"containers": [{"name": "server", "image": "2"}]}}),
+            ),
+        );
         settle();
         assert_eq!(uids(ward, &children), before);
         suspended.patch(json!({"spec": {"suspend": false}}));
-        suspended.wait("to get its two pods back", |now| now["status"]["readyReplicas"] == 2);
+        suspended.wait("to get its two pods back", |now| {
+            now["status"]["readyReplicas"] == 2
+        });
         promote(&trial);
         wait_for_canary(&trial, None);
 
         // The stored templates came back too, so the way back takes no step.
         set_image(&trial, "1");
         let stable = ward.object(kind::DEPLOYMENT, "default", "trial");
-        stable.wait("to go back", |now| image_of(&now["spec"]["template"]) == "1");
+        stable.wait("to go back", |now| {
+            image_of(&now["spec"]["template"]) == "1"
+        });
     });
 }

@@ -14,7 +14,10 @@ use crate::serving::subject;
 const GATEWAY: &str = "polyaxon/mloperator-gateway";
 
 fn serving(ward: &Ward, name: &str, route: Value) -> Handle {
-    let route = merged(json!({"istioGateways": [GATEWAY], "hosts": ["models.example"]}), &route);
+    let route = merged(
+        json!({"istioGateways": [GATEWAY], "hosts": ["models.example"]}),
+        &route,
+    );
     subject().create(ward, name, &json!({"spec": {"route": route}}))
 }
 
@@ -22,7 +25,9 @@ fn serving(ward: &Ward, name: &str, route: Value) -> Handle {
 fn wait_to_reach(ward: &Ward, url: &str, service: &str) {
     eventually(&format!("{url} to reach {service}"), || {
         let routes = ward.list(kind::VIRTUAL_SERVICE, "default");
-        routes.iter().for_each(|route| assert_eq!(admit(route), Ok(()), "{route}"));
+        routes
+            .iter()
+            .for_each(|route| assert_eq!(admit(route), Ok(()), "{route}"));
         let outcome = Mesh::new(&routes).send(Proxy::Gateway(GATEWAY), &*format!("http://{url}"));
         let is_reached = matches!(outcome.backends()[..], [only] if only.starts_with(&format!("{service}.default.")));
         is_reached.then_some(()).ok_or(format!("{outcome:?}"))
@@ -51,7 +56,11 @@ fn servings_and_a_notebook_share_a_gateway_and_each_gets_its_own_paths() {
         let controller = start();
         controller.wait_until_quiet();
         assert_eq!(
-            controller.writes().into_iter().find(|write| write.uri.contains("/virtualservices")).map(|it| it.uri),
+            controller
+                .writes()
+                .into_iter()
+                .find(|write| write.uri.contains("/virtualservices"))
+                .map(|it| it.uri),
             None
         );
 
@@ -59,7 +68,8 @@ fn servings_and_a_notebook_share_a_gateway_and_each_gets_its_own_paths() {
         wait_to_reach(ward, "models.example/rank/v2/x", "rank");
         [outer, wild].iter().for_each(Handle::delete);
         for name in ["notebook.hosts", "notebook.hosts-1"] {
-            ward.object(kind::VIRTUAL_SERVICE, "default", name).wait_to_go();
+            ward.object(kind::VIRTUAL_SERVICE, "default", name)
+                .wait_to_go();
         }
     });
 }
@@ -68,7 +78,11 @@ fn servings_and_a_notebook_share_a_gateway_and_each_gets_its_own_paths() {
 fn a_live_route_that_captures_another_namespaces_service_is_removed() {
     Ward::test(&[kind::VIRTUAL_SERVICE], |ward| {
         let mut controller = ward.launch(BINARY).start();
-        let resource = serving(ward, "a", json!({"istioGateways": ["mesh"], "hosts": ["a"]}));
+        let resource = serving(
+            ward,
+            "a",
+            json!({"istioGateways": ["mesh"], "hosts": ["a"]}),
+        );
         let route = ward.object(kind::VIRTUAL_SERVICE, "default", "a");
         assert_eq!(route.wait_to_exist()["spec"]["exportTo"], json!(["."]));
 
@@ -85,7 +99,10 @@ fn a_live_route_that_captures_another_namespaces_service_is_removed() {
         resource.patch(json!({"spec": {"route": {"hosts": ["cart.shop"]}}}));
         route.wait_to_exist();
         ward.namespace("shop");
-        ward.create(&merged(crate::strangers_service(), &json!({"metadata": {"name": "cart", "namespace": "shop"}})));
+        ward.create(&merged(
+            crate::strangers_service(),
+            &json!({"metadata": {"name": "cart", "namespace": "shop"}}),
+        ));
         route.wait_to_go();
         ward.object(kind::DEPLOYMENT, "default", "a").get();
     });
@@ -99,10 +116,16 @@ fn the_older_serving_keeps_its_paths_although_the_controller_sees_both_at_once()
             ("b", "/b", "/b/v2", "RouteConflict"),
             ("c", "/c/v2", "/c", "PathsWithheld"),
         ];
-        let [.., last] = cases.map(|(name, prefix, ..)| serving(ward, name, json!({"pathPrefix": prefix})));
-        let made: Timestamp = serde_json::from_value(last.get()["metadata"]["creationTimestamp"].take()).unwrap();
+        let [.., last] =
+            cases.map(|(name, prefix, ..)| serving(ward, name, json!({"pathPrefix": prefix})));
+        let made: Timestamp =
+            serde_json::from_value(last.get()["metadata"]["creationTimestamp"].take()).unwrap();
         // A creation time has whole seconds.
-        eventually("the next second", || (Timestamp::now().as_second() > made.as_second()).then_some(()).ok_or("soon"));
+        eventually("the next second", || {
+            (Timestamp::now().as_second() > made.as_second())
+                .then_some(())
+                .ok_or("soon")
+        });
         ward.namespace("another");
         let younger = cases.map(|(name, _, prefix, _)| {
             let route = json!({"istioGateways": [GATEWAY], "hosts": ["models.example"], "pathPrefix": prefix});
@@ -113,12 +136,18 @@ fn the_older_serving_keeps_its_paths_although_the_controller_sees_both_at_once()
         for ((name, .., reason), younger) in cases.into_iter().zip(younger) {
             younger.wait_for_event(&[reason, &format!("default/{name}")]);
         }
-        ward.object(kind::VIRTUAL_SERVICE, "another", "c").wait_to_exist();
+        ward.object(kind::VIRTUAL_SERVICE, "another", "c")
+            .wait_to_exist();
         let routes = ward.list(kind::VIRTUAL_SERVICE, "");
         for (name, ..) in cases {
-            let outcome =
-                Mesh::new(&routes).send(Proxy::Gateway(GATEWAY), &*format!("http://models.example/{name}/v2"));
-            assert!(outcome.backends()[0].starts_with(&format!("{name}.default.")), "{outcome:?}");
+            let outcome = Mesh::new(&routes).send(
+                Proxy::Gateway(GATEWAY),
+                &*format!("http://models.example/{name}/v2"),
+            );
+            assert!(
+                outcome.backends()[0].starts_with(&format!("{name}.default.")),
+                "{outcome:?}"
+            );
         }
     });
 }

@@ -12,9 +12,14 @@ use crate::serving::{subject, wait_for_verdict};
 fn the_count_passes_between_the_spec_an_autoscaler_and_others_without_a_dip() {
     Ward::test(&[], |ward| {
         let controller = ward.launch(BINARY).start();
-        let serving = subject().create(ward, "model", &json!({"spec": {"disruptionBudget": {"maxUnavailable": 1}}}));
-        let [deployment, autoscaler, budget] = [kind::DEPLOYMENT, kind::AUTOSCALER, kind::DISRUPTION_BUDGET]
-            .map(|kind| ward.object(kind, "default", "model"));
+        let serving = subject().create(
+            ward,
+            "model",
+            &json!({"spec": {"disruptionBudget": {"maxUnavailable": 1}}}),
+        );
+        let [deployment, autoscaler, budget] =
+            [kind::DEPLOYMENT, kind::AUTOSCALER, kind::DISRUPTION_BUDGET]
+                .map(|kind| ward.object(kind, "default", "model"));
         let wait_for_pods = |count: i64| {
             serving.wait(&format!("to have {count} pods"), |now| {
                 now["status"]["observedGeneration"] == now["metadata"]["generation"]
@@ -22,7 +27,13 @@ fn the_count_passes_between_the_spec_an_autoscaler_and_others_without_a_dip() {
             });
         };
         let scale = |kind: &str, count: i64| {
-            output_of(ward.kubectl().args(["scale", kind, "model", "--replicas", &count.to_string()]))
+            output_of(ward.kubectl().args([
+                "scale",
+                kind,
+                "model",
+                "--replicas",
+                &count.to_string(),
+            ]))
         };
         let edit = |spec: Value| serving.patch(json!({"spec": spec}));
         wait_for_pods(1);
@@ -32,14 +43,22 @@ fn the_count_passes_between_the_spec_an_autoscaler_and_others_without_a_dip() {
         wait_for_pods(3);
         budget.wait("to cover them", |now| now["status"]["expectedPods"] == 3);
         edit(json!({"replicas": null, "strategy": {"type": "Recreate"}}));
-        deployment.wait("to have the strategy", |now| now["spec"]["strategy"] == json!({"type": "Recreate"}));
+        deployment.wait("to have the strategy", |now| {
+            now["spec"]["strategy"] == json!({"type": "Recreate"})
+        });
         scale("deployment", 4);
         wait_for_pods(4);
 
         edit(json!({"suspend": true, "strategy": null}));
         wait_for_pods(0);
         wait_for_verdict(&serving, "True", "Suspended");
-        assert!(budget.find().is_some() && ward.object(kind::SERVICE, "default", "model").find().is_some());
+        assert!(
+            budget.find().is_some()
+                && ward
+                    .object(kind::SERVICE, "default", "model")
+                    .find()
+                    .is_some()
+        );
         edit(json!({"suspend": null}));
         wait_for_pods(4);
 

@@ -34,10 +34,20 @@ fn overseers_bare_pod_serves_until_the_deployment_can_unless_it_is_to_go_first()
                 &json!({"spec": {"template": template}, "status": {"status": "True", "ref": name}}),
             );
             let label = json!({"overseer.serving/name": name});
-            let pod = leave(ward, &serving, kind::POD, json!({"metadata": {"labels": label}, "spec": template}));
+            let pod = leave(
+                ward,
+                &serving,
+                kind::POD,
+                json!({"metadata": {"labels": label}, "spec": template}),
+            );
             pods::run(&ward.pod(&format!("manual-{name}")));
             (
-                leave(ward, &serving, kind::SERVICE, json!({"spec": {"selector": label, "ports": [{"port": 81}]}})),
+                leave(
+                    ward,
+                    &serving,
+                    kind::SERVICE,
+                    json!({"spec": {"selector": label, "ports": [{"port": 81}]}}),
+                ),
                 pod,
                 serving,
             )
@@ -52,15 +62,25 @@ fn overseers_bare_pod_serves_until_the_deployment_can_unless_it_is_to_go_first()
         wait_for_verdict(&hungry, "True", "WaitingForGpu");
         hungry.wait_for_condition("Available", "True");
         controller.wait_until_quiet();
-        assert!([&pod, &holder].iter().all(|pod| pod.get()["metadata"]["deletionTimestamp"].is_null()));
+        assert!(
+            [&pod, &holder]
+                .iter()
+                .all(|pod| pod.get()["metadata"]["deletionTimestamp"].is_null())
+        );
         let adopted = service.get()["spec"].take();
         assert_eq!(
-            [&adopted["clusterIP"], &adopted["ports"][0]["port"], &adopted["ports"][1]],
+            [
+                &adopted["clusterIP"],
+                &adopted["ports"][0]["port"],
+                &adopted["ports"][1]
+            ],
             [&address, &json!(80), &Value::Null]
         );
 
-        let replacement =
-            ward.list(kind::POD, "").into_iter().find(|pod| text(&pod["metadata"]["name"]).starts_with("model-"));
+        let replacement = ward
+            .list(kind::POD, "")
+            .into_iter()
+            .find(|pod| text(&pod["metadata"]["name"]).starts_with("model-"));
         pods::run(&ward.place_of(&replacement.unwrap()));
         pod.wait_to_go();
         hungry.patch(json!({"spec": {"strategy": {"type": "Recreate"}}}));
@@ -68,8 +88,10 @@ fn overseers_bare_pod_serves_until_the_deployment_can_unless_it_is_to_go_first()
         pods::run(&ward.pod("manual-hungry"));
         wait_for_verdict(&hungry, "True", "Available");
         history.replay(|pods| {
-            let serves =
-                |pod: &&Value| pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null();
+            let serves = |pod: &&Value| {
+                pod["status"]["phase"] == "Running"
+                    && pod["metadata"]["deletionTimestamp"].is_null()
+            };
             pods.iter()
                 .any(|pod| image_of(pod) == "manual-model" && serves(pod))
                 .then_some(())
@@ -82,7 +104,10 @@ fn overseers_bare_pod_serves_until_the_deployment_can_unless_it_is_to_go_first()
 fn narrow_role() -> Value {
     let rule = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["*"]});
     json!([
-        rule("core.polyaxon.com", &["operations", "operations/status", "operations/finalizers"]),
+        rule(
+            "core.polyaxon.com",
+            &["operations", "operations/status", "operations/finalizers"]
+        ),
         rule("apps", &["deployments"]),
         rule("batch", &["jobs"]),
         rule("", &["services", "pods"]),
@@ -95,39 +120,74 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
         let polyaxon = Polyaxon::start();
         let running = json!({"conditions": (["Starting", "Running"].map(|state| json!({"type": state, "status": "True", "reason": "OperatorController"})))});
         let adopt = |name: &str, field: &str, spec: Value| {
-            let resource = submission(name, field, &format!("image-{name}"), json!({field: spec, "status": running}));
-            let metadata =
-                json!({"labels": resource["metadata"]["labels"], "annotations": resource["metadata"]["annotations"]});
-            (ward.create(&resource), json!({"metadata": metadata, "spec": resource[field]["template"]["spec"]}))
+            let resource = submission(
+                name,
+                field,
+                &format!("image-{name}"),
+                json!({field: spec, "status": running}),
+            );
+            let metadata = json!({"labels": resource["metadata"]["labels"], "annotations": resource["metadata"]["annotations"]});
+            (
+                ward.create(&resource),
+                json!({"metadata": metadata, "spec": resource[field]["template"]["spec"]}),
+            )
         };
         let notebook = |name: &str, spec: Value, ports: &[u16]| {
             let (operation, mut template) = adopt(name, "serviceSpec", spec);
-            template["spec"]["containers"][0]["ports"] =
-                ports.iter().map(|port| json!({"containerPort": port})).collect();
+            template["spec"]["containers"][0]["ports"] = ports
+                .iter()
+                .map(|port| json!({"containerPort": port}))
+                .collect();
             let spec = json!({"replicas": 1, "selector": {"matchLabels": template["metadata"]["labels"]}, "template": template});
             let deployment = leave(ward, &operation, kind::DEPLOYMENT, json!({"spec": spec}));
-            deployment.wait("to be available", |now| now["status"]["availableReplicas"] == 1);
+            deployment.wait("to be available", |now| {
+                now["status"]["availableReplicas"] == 1
+            });
             (operation, deployment)
         };
         let (plain, plain_child) = notebook("plain", json!({}), &[6006]);
         // Upstream dropped the template's labels, and declared a port twice.
         let container = json!({"name": "polyaxon-main", "image": "image-odd", "ports": [{"containerPort": 80}]});
-        let template = json!({"metadata": {"labels": {"own": "label"}}, "spec": {"containers": [container]}});
-        let (odd, odd_child) = notebook("odd", json!({"ports": [80, 81], "template": template}), &[80, 80, 81]);
+        let template =
+            json!({"metadata": {"labels": {"own": "label"}}, "spec": {"containers": [container]}});
+        let (odd, odd_child) = notebook(
+            "odd",
+            json!({"ports": [80, 81], "template": template}),
+            &[80, 80, 81],
+        );
         let (job, template) = adopt("job", "batchJobSpec", json!({}));
         let template = merged(template, &json!({"spec": {"restartPolicy": "Never"}}));
-        let child = leave(ward, &job, kind::JOB, json!({"spec": {"ttlSecondsAfterFinished": 0, "template": template}}));
+        let child = leave(
+            ward,
+            &job,
+            kind::JOB,
+            json!({"spec": {"ttlSecondsAfterFinished": 0, "template": template}}),
+        );
         child.wait("to run", |now| now["status"]["ready"] == 1);
         let (vanished, _) = adopt("vanished", "batchJobSpec", json!({}));
-        let pods =
-            || ward.list(kind::POD, "").into_iter().map(|mut pod| pod["metadata"]["uid"].take()).collect::<Vec<_>>();
+        let pods = || {
+            ward.list(kind::POD, "")
+                .into_iter()
+                .map(|mut pod| pod["metadata"]["uid"].take())
+                .collect::<Vec<_>>()
+        };
         let before = pods();
 
-        let scope = [("POLYAXON_SINGLE_NAMESPACE", "true"), ("POLYAXON_K8S_NAMESPACE", "default")];
-        let controller =
-            ward.launch(BINARY).args(&["--kinds", "operation"]).with_role(narrow_role()).env(ENV).env(&scope).start();
+        let scope = [
+            ("POLYAXON_SINGLE_NAMESPACE", "true"),
+            ("POLYAXON_K8S_NAMESPACE", "default"),
+        ];
+        let controller = ward
+            .launch(BINARY)
+            .args(&["--kinds", "operation"])
+            .with_role(narrow_role())
+            .env(ENV)
+            .env(&scope)
+            .start();
         wait_for_state(&vanished, "Failed", "JobMissing");
-        child.wait("to lose its TTL", |now| now["spec"]["ttlSecondsAfterFinished"].is_null());
+        child.wait("to lose its TTL", |now| {
+            now["spec"]["ttlSecondsAfterFinished"].is_null()
+        });
         for name in ["plain", "odd", "job"] {
             polyaxon.wait_for(name, &["Running"]);
         }
@@ -135,7 +195,10 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
         // The watches that this role forbids go on being tried, as no 403 is final.
         let writes = controller.writes();
         holds_for(Duration::from_secs(3), || {
-            assert_eq!((pods(), controller.writes()), (before.clone(), writes.clone()))
+            assert_eq!(
+                (pods(), controller.writes()),
+                (before.clone(), writes.clone())
+            )
         });
 
         pods::exit(&ward.pod("image-job"), 0, "Completed");
@@ -144,8 +207,13 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
             operation.patch(
                 json!({"serviceSpec": {"template": {"spec": {"containers": [{"name": "main", "image": "manual"}]}}}}),
             );
-            let changed = deployment.wait("to follow an edit", |now| image_of(&now["spec"]["template"]) == "manual");
-            assert_eq!(changed["spec"]["template"]["spec"]["containers"][1], Value::Null);
+            let changed = deployment.wait("to follow an edit", |now| {
+                image_of(&now["spec"]["template"]) == "manual"
+            });
+            assert_eq!(
+                changed["spec"]["template"]["spec"]["containers"][1],
+                Value::Null
+            );
         }
     });
 }

@@ -17,28 +17,50 @@ fn helm_waits_for_a_serving_that_should_run_and_not_for_one_that_should_not() {
         let install = |name: &str, spec: Value, timeout: &str| {
             let chart = sandbox::scratch_dir().join(name);
             std::fs::create_dir_all(chart.join("templates")).unwrap();
-            std::fs::write(chart.join("Chart.yaml"), format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n"))
-                .unwrap();
-            let serving = merged(subject().resource, &json!({"metadata": {"name": name}, "spec": spec}));
+            std::fs::write(
+                chart.join("Chart.yaml"),
+                format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n"),
+            )
+            .unwrap();
+            let serving = merged(
+                subject().resource,
+                &json!({"metadata": {"name": name}, "spec": spec}),
+            );
             std::fs::write(chart.join("templates/serving.yaml"), serving.to_string()).unwrap();
-            run(ward.helm().args(["install", name]).arg(chart).args(["--wait", "--timeout", timeout]))
+            run(ward.helm().args(["install", name]).arg(chart).args([
+                "--wait",
+                "--timeout",
+                timeout,
+            ]))
         };
         let fails = |name: &str| {
-            let ran = install(name, json!({"template": {"containers": [{"name": "a", "image": "manual"}]}}), "3s");
+            let ran = install(
+                name,
+                json!({"template": {"containers": [{"name": "a", "image": "manual"}]}}),
+                "3s",
+            );
             assert!(ran.code != 0 && ran.stderr.contains("not ready"), "{ran:?}");
         };
         fails("unseen");
         let _controller = ward.launch(BINARY).start();
         fails("stuck");
-        for (name, spec, reason) in
-            [("suspended", json!({"suspend": true}), "Suspended"), ("idle", json!({"replicas": 0}), "ScaledToZero")]
-        {
+        for (name, spec, reason) in [
+            ("suspended", json!({"suspend": true}), "Suspended"),
+            ("idle", json!({"replicas": 0}), "ScaledToZero"),
+        ] {
             let ran = install(name, spec, "90s");
             assert_eq!(ran.code, 0, "{ran:?}");
             // It has never had a pod, so Overseer's pipeline goes on waiting.
-            let status =
-                wait_for_verdict(&ward.object(crate::SERVING, "default", name), "Unknown", reason)["status"].take();
-            assert_eq!(["Ready", "Available"].map(|it| &condition(&status, it).unwrap()["status"]), ["True", "False"]);
+            let status = wait_for_verdict(
+                &ward.object(crate::SERVING, "default", name),
+                "Unknown",
+                reason,
+            )["status"]
+                .take();
+            assert_eq!(
+                ["Ready", "Available"].map(|it| &condition(&status, it).unwrap()["status"]),
+                ["True", "False"]
+            );
         }
     });
 }
@@ -54,24 +76,32 @@ fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_sur
         };
         let plain = subject().create(ward, "plain", &json!({"spec": {"template": pod("1")}}));
         let canary = json!({"drainSeconds": 1, "route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": [{"weight": 50, "seconds": 0}]}});
-        let guarded =
-            subject().create(ward, "guarded", &json!({"spec": merged(canary, &json!({"template": pod("1")}))}));
+        let guarded = subject().create(
+            ward,
+            "guarded",
+            &json!({"spec": merged(canary, &json!({"template": pod("1")}))}),
+        );
         let spec = |version| json!({"syncStatuses": false, "serviceSpec": {"template": {"spec": pod(version)}}});
         let notebook = ward.create(&submission("notebook", "serviceSpec", "", spec("1")));
         let names = ["plain", "guarded", "notebook"];
         let wait_for = |version: &str, variables: &[&str]| {
             let templates = names.map(|name| {
                 let deployment = ward.object(kind::DEPLOYMENT, "default", name);
-                deployment.wait(&format!("to run version {version} with {variables:?}"), |now| {
-                    let main = &now["spec"]["template"]["spec"]["containers"][0];
-                    let mut found: Vec<_> = items(&main["env"]).map(|variable| text(&variable["name"])).collect();
-                    found.sort_unstable();
-                    (main["image"] == version
-                        && main["args"] == pod(version)["containers"][0]["args"]
-                        && found == variables)
-                        && now["status"]["observedGeneration"] == now["metadata"]["generation"]
-                        && now["status"]["replicas"] == now["status"]["updatedReplicas"]
-                })["spec"]["template"]
+                deployment.wait(
+                    &format!("to run version {version} with {variables:?}"),
+                    |now| {
+                        let main = &now["spec"]["template"]["spec"]["containers"][0];
+                        let mut found: Vec<_> = items(&main["env"])
+                            .map(|variable| text(&variable["name"]))
+                            .collect();
+                        found.sort_unstable();
+                        (main["image"] == version
+                            && main["args"] == pod(version)["containers"][0]["args"]
+                            && found == variables)
+                            && now["status"]["observedGeneration"] == now["metadata"]["generation"]
+                            && now["status"]["replicas"] == now["status"]["updatedReplicas"]
+                    },
+                )["spec"]["template"]
                     .take()
             });
             for serving in [&plain, &guarded] {
@@ -81,7 +111,14 @@ fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_sur
             templates
         };
         let rollout = |verb: &str| {
-            names.iter().for_each(|name| drop(output_of(ward.kubectl().args(["rollout", verb, "deployment", name]))));
+            names.iter().for_each(|name| {
+                drop(output_of(ward.kubectl().args([
+                    "rollout",
+                    verb,
+                    "deployment",
+                    name,
+                ])))
+            });
         };
         wait_for("1", &["ONLY_IN_1"]);
         for serving in [&plain, &guarded] {
@@ -95,7 +132,9 @@ fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_sur
         rollout("restart");
         for name in names {
             let variable = json!({"op": "add", "path": "/spec/template/spec/containers/0/env/-", "value": {"name": "RELOADED", "value": "1"}});
-            ward.named("Reloader").object(kind::DEPLOYMENT, "default", name).patch(json!([variable]));
+            ward.named("Reloader")
+                .object(kind::DEPLOYMENT, "default", name)
+                .patch(json!([variable]));
         }
         // An edit that leaves the template alone makes the controller apply each Deployment again.
         for serving in [&plain, &guarded] {
@@ -103,10 +142,15 @@ fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_sur
         }
         notebook.patch(json!({"serviceSpec": {"replicas": 2}}));
         for name in names {
-            ward.object(kind::DEPLOYMENT, "default", name).wait("to be scaled", |now| now["spec"]["replicas"] == 2);
+            ward.object(kind::DEPLOYMENT, "default", name)
+                .wait("to be scaled", |now| now["spec"]["replicas"] == 2);
         }
         for template in wait_for("2", &["ONLY_IN_2", "RELOADED"]) {
-            assert!(template["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string(), "{template}");
+            assert!(
+                template["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"]
+                    .is_string(),
+                "{template}"
+            );
         }
     });
 }
@@ -117,14 +161,15 @@ fn a_pod_field_that_kubernetes_does_not_know_is_dropped_and_named() {
         let controller = ward.launch(BINARY).start();
         let pod = json!({"affinity": {"nodeAffinity": {"in_snake_case": [{"weight": 1}]}}, "hostname": "kept"});
         let serving = subject().create(ward, "model", &json!({"spec": {"template": pod}}));
-        let [notebook, job] = [("notebook", "serviceSpec"), ("job", "batchJobSpec")].map(|(name, field)| {
-            ward.create(&submission(
-                name,
-                field,
-                "a",
-                json!({"syncStatuses": false, field: {"template": {"spec": pod}}}),
-            ))
-        });
+        let [notebook, job] =
+            [("notebook", "serviceSpec"), ("job", "batchJobSpec")].map(|(name, field)| {
+                ward.create(&submission(
+                    name,
+                    field,
+                    "a",
+                    json!({"syncStatuses": false, field: {"template": {"spec": pod}}}),
+                ))
+            });
         wait_for_verdict(&serving, "True", "Available");
         for operation in [&notebook, &job] {
             wait_for_state(operation, "Running", "OperatorController");
@@ -133,7 +178,12 @@ fn a_pod_field_that_kubernetes_does_not_know_is_dropped_and_named() {
             resource.wait_for_event(&["affinity.nodeAffinity.in_snake_case"]);
         }
         let pods = ward.list(kind::POD, "default");
-        assert_eq!(pods.iter().map(|pod| &pod["spec"]["hostname"]).collect::<Vec<_>>(), ["kept"; 3]);
+        assert_eq!(
+            pods.iter()
+                .map(|pod| &pod["spec"]["hostname"])
+                .collect::<Vec<_>>(),
+            ["kept"; 3]
+        );
 
         controller.wait_until_quiet();
         controller.stop();

@@ -20,9 +20,14 @@ const FIGURES: [(&str, f64); 3] = [("RSS, MiB", 0.5), ("sockets", 4.0), ("series
 
 pub fn run(fleet: &Fleet<'_>, cluster: &Cluster, minutes: u32) -> ExitCode {
     let controllers = fleet.start(cluster, &sandbox::scratch_dir());
-    let (fixtures, policies): (Vec<_>, Vec<_>) = Fixture::all().into_iter().partition(|it| it.kind.namespaced);
+    let (fixtures, policies): (Vec<_>, Vec<_>) = Fixture::all()
+        .into_iter()
+        .partition(|it| it.kind.namespaced);
     cluster.create(&Kubelet::gpu_node("steady"));
-    let (_kubelet, _policy) = (Kubelet::start(cluster), cluster.create(&policies[0].resource));
+    let (_kubelet, _policy) = (
+        Kubelet::start(cluster),
+        cluster.create(&policies[0].resource),
+    );
 
     let (started, mut samples) = (Instant::now(), Vec::new());
     for tick in 1..=minutes * TICKS_A_MINUTE {
@@ -40,10 +45,17 @@ pub fn run(fleet: &Fleet<'_>, cluster: &Cluster, minutes: u32) -> ExitCode {
     let mut outcome = ExitCode::SUCCESS;
     for (controller, name) in NAMES.iter().enumerate() {
         for (figure, (unit, slack)) in FIGURES.iter().enumerate() {
-            let [before, after] =
-                [middle, last].map(|third| third.iter().map(|it| it[controller][figure]).fold(0.0, f64::max));
+            let [before, after] = [middle, last].map(|third| {
+                third
+                    .iter()
+                    .map(|it| it[controller][figure])
+                    .fold(0.0, f64::max)
+            });
             let is_flat = after <= before + slack;
-            println!("{name:<20} {unit:<10} {before:>6.1} {after:>6.1}  {}", if is_flat { "flat" } else { "GROWS" });
+            println!(
+                "{name:<20} {unit:<10} {before:>6.1} {after:>6.1}  {}",
+                if is_flat { "flat" } else { "GROWS" }
+            );
             outcome = if is_flat { outcome } else { ExitCode::FAILURE };
         }
     }
@@ -52,23 +64,34 @@ pub fn run(fleet: &Fleet<'_>, cluster: &Cluster, minutes: u32) -> ExitCode {
 
 /// Of each kind one resource is made, one is updated, one changes its mode and one is deleted.
 fn turn_over(cluster: &Cluster, fixtures: &[Fixture], tick: u32) {
-    let name = |prefix: &str, age: u32| format!("{}-{}", prefix.to_lowercase(), tick.saturating_sub(age));
+    let name =
+        |prefix: &str, age: u32| format!("{}-{}", prefix.to_lowercase(), tick.saturating_sub(age));
     for fixture in fixtures {
         let own = |age| name(fixture.kind.name, age);
-        let resource = |age| (tick > age).then(|| cluster.object(fixture.kind, "default", &own(age)));
+        let resource =
+            |age| (tick > age).then(|| cluster.object(fixture.kind, "default", &own(age)));
         cluster.create(&fixture.named(&own(0)));
         resource(LIFETIME / 3).map(|resource| resource.patch(fixture.update.clone()));
         // A Serving's change of mode renames its children, and no two may have one name.
-        let change = fixture.change_of_mode.to_string().replace("renamed", &name("renamed", 0));
+        let change = fixture
+            .change_of_mode
+            .to_string()
+            .replace("renamed", &name("renamed", 0));
         resource(2 * LIFETIME / 3).map(|resource| resource.patch(yaml(&change)));
         resource(LIFETIME).inspect(|resource| resource.delete());
     }
     if tick.is_multiple_of(LIFETIME) {
         cluster.create(&Kubelet::gpu_node(&name("node", 0)));
-        cluster.object(kind::NODE, "", &name("node", LIFETIME)).delete_if_there();
+        cluster
+            .object(kind::NODE, "", &name("node", LIFETIME))
+            .delete_if_there();
     }
 }
 
 fn sample(controller: &Controller) -> [f64; 3] {
-    [usage::resident_mib(controller), usage::sockets(controller) as f64, usage::series(controller) as f64]
+    [
+        usage::resident_mib(controller),
+        usage::sockets(controller) as f64,
+        usage::series(controller) as f64,
+    ]
 }

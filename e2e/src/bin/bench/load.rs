@@ -27,7 +27,11 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
     loaded.run_pods(&controller);
     count_writes(loaded, &controller);
     rest(loaded, &controller);
-    let goal = if loaded.fixture.kind.namespaced { 24.0 } else { 40.0 };
+    let goal = if loaded.fixture.kind.namespaced {
+        24.0
+    } else {
+        40.0
+    };
     loaded.judge("RSS, loaded, MiB", usage::resident_mib(&controller), goal);
     loaded.report("RSS at its peak, MiB", usage::peak_mib(&controller));
     loaded.report("Pods", loaded.cluster.list(kind::POD, "").len() as f64);
@@ -37,7 +41,11 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
     let alone = usage::resident_mib(&restarted);
     // The first probes are spread over their period.
     sleep(REST);
-    loaded.judge("Writes after a restart", restarted.writes().len() as f64, 0.0);
+    loaded.judge(
+        "Writes after a restart",
+        restarted.writes().len() as f64,
+        0.0,
+    );
     repair::measure(loaded);
     if restarted.metric(PROBES, &[]) > 0.0 {
         rest_without_probes(loaded, &restarted);
@@ -47,7 +55,11 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
     loaded.cluster.undisturbed(|| {
         add_unrelated_services(loaded);
         let crowded = started(loaded);
-        loaded.judge("RSS added by 5,000 unrelated Services, MiB", usage::resident_mib(&crowded) - alone, 1.0);
+        loaded.judge(
+            "RSS added by 5,000 unrelated Services, MiB",
+            usage::resident_mib(&crowded) - alone,
+            1.0,
+        );
     });
 }
 
@@ -61,27 +73,58 @@ fn started(loaded: &LoadedCluster<'_>) -> Controller {
 
 /// From nothing until the pods are ready.
 fn count_writes(loaded: &LoadedCluster<'_>, controller: &Controller) {
-    let (to_nodes, others): (Vec<_>, Vec<_>) =
-        controller.writes().into_iter().partition(|it| it.uri.contains("/nodes/"));
+    let (to_nodes, others): (Vec<_>, Vec<_>) = controller
+        .writes()
+        .into_iter()
+        .partition(|it| it.uri.contains("/nodes/"));
     let extra = (others.len() as f64 - loaded.children().len() as f64) / loaded.resources() as f64;
     loaded.judge("Writes for each resource beyond its children", extra, 2.0);
-    let statuses = others.iter().filter(|it| it.uri.contains("/status")).count();
-    loaded.report("Of those, to its status", statuses as f64 / loaded.resources() as f64);
+    let statuses = others
+        .iter()
+        .filter(|it| it.uri.contains("/status"))
+        .count();
+    loaded.report(
+        "Of those, to its status",
+        statuses as f64 / loaded.resources() as f64,
+    );
     if !to_nodes.is_empty() {
-        loaded.judge("Writes for each node", to_nodes.len() as f64 / loaded.count as f64, 1.0);
+        loaded.judge(
+            "Writes for each node",
+            to_nodes.len() as f64 / loaded.count as f64,
+            1.0,
+        );
     }
 }
 
 fn rest(loaded: &LoadedCluster<'_>, controller: &Controller) {
-    let (requests, probes, cpu) = (controller.requests().len(), controller.metric(PROBES, &[]), usage::cpu(controller));
+    let (requests, probes, cpu) = (
+        controller.requests().len(),
+        controller.metric(PROBES, &[]),
+        usage::cpu(controller),
+    );
     sleep(REST);
-    let (cpu, probes) = (usage::cpu(controller) - cpu, controller.metric(PROBES, &[]) - probes);
-    loaded.judge("Requests at rest", (controller.requests().len() - requests) as f64, 0.0);
+    let (cpu, probes) = (
+        usage::cpu(controller) - cpu,
+        controller.metric(PROBES, &[]) - probes,
+    );
+    loaded.judge(
+        "Requests at rest",
+        (controller.requests().len() - requests) as f64,
+        0.0,
+    );
     if probes > 0.0 {
         loaded.report("Probes, each second", probes / REST.as_secs_f64());
-        loaded.judge("CPU for one HTTP probe, ms", cpu.as_secs_f64() * 1000.0 / probes, 0.2);
+        loaded.judge(
+            "CPU for one HTTP probe, ms",
+            cpu.as_secs_f64() * 1000.0 / probes,
+            0.2,
+        );
     } else {
-        loaded.judge("CPU at rest, s a minute", cpu.div_duration_f64(REST) * 60.0, 0.1);
+        loaded.judge(
+            "CPU at rest, s a minute",
+            cpu.div_duration_f64(REST) * 60.0,
+            0.1,
+        );
     }
 }
 
@@ -90,7 +133,12 @@ fn rest_without_probes(loaded: &LoadedCluster<'_>, controller: &Controller) {
     let resources = loaded.cluster.list(kind, "");
     for probe in [json!(null), resources[0]["spec"]["readinessProbe"].clone()] {
         let patch = json!({"spec": {"readinessProbe": probe}});
-        send(loaded.cluster, resources.iter().map(|resource| Write::patch(path_of(kind, resource), patch.clone())));
+        send(
+            loaded.cluster,
+            resources
+                .iter()
+                .map(|resource| Write::patch(path_of(kind, resource), patch.clone())),
+        );
         loaded.await_silence();
         if probe.is_null() {
             rest(loaded, controller);

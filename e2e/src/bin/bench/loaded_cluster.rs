@@ -8,7 +8,9 @@ use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{kind, reason};
 use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::fleet::Fleet;
-use flotilla_e2e::{Cluster, Controller, Kubelet, Launch, Request, audit, block_on, merged, path_of, within};
+use flotilla_e2e::{
+    Cluster, Controller, Kubelet, Launch, Request, audit, block_on, merged, path_of, within,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -32,12 +34,19 @@ pub struct LoadedCluster<'a> {
 
 impl LoadedCluster<'_> {
     pub fn launch(&self) -> Launch {
-        self.fleet.launch(self.cluster, self.fixture.controller).args(&["--leader-elect"]).log_to(Stdio::null())
+        self.fleet
+            .launch(self.cluster, self.fixture.controller)
+            .args(&["--leader-elect"])
+            .log_to(Stdio::null())
     }
 
     /// There is one ClusterPolicy, and its load is the nodes.
     pub fn resources(&self) -> usize {
-        if self.fixture.kind.namespaced { self.count } else { 1 }
+        if self.fixture.kind.namespaced {
+            self.count
+        } else {
+            1
+        }
     }
 
     /// The label `shard` deals the resources out to `shards`.
@@ -46,7 +55,12 @@ impl LoadedCluster<'_> {
             true => (index < NODES).then(|| Kubelet::node(&format!("node-{index}"))),
             false => Some(Kubelet::gpu_node(&format!("node-{index}"))),
         };
-        send(self.cluster, (0..self.count).filter_map(node).map(|node| Write::create(kind::NODE, node)));
+        send(
+            self.cluster,
+            (0..self.count)
+                .filter_map(node)
+                .map(|node| Write::create(kind::NODE, node)),
+        );
         let resource = |index: usize| {
             let labels = json!({"metadata": {"labels": {"shard": (index % shards).to_string()}}});
             let mut resource = merged(self.fixture.named(&format!("item-{index}")), &labels);
@@ -57,18 +71,35 @@ impl LoadedCluster<'_> {
             resource
         };
         let (kind, resources) = (self.fixture.kind, (0..self.resources()).map(resource));
-        send(self.cluster, resources.clone().map(|resource| Write::create(kind, resource)));
         send(
             self.cluster,
-            resources.filter(|it| it["status"].is_object()).map(|it| Write::status(kind, &it, it["status"].clone())),
+            resources
+                .clone()
+                .map(|resource| Write::create(kind, resource)),
+        );
+        send(
+            self.cluster,
+            resources
+                .filter(|it| it["status"].is_object())
+                .map(|it| Write::status(kind, &it, it["status"].clone())),
         );
     }
 
     /// Takes away the resources, their children and the nodes.
     pub fn clear(&self) {
         let all = [self.fixture.kind, kind::NODE].into_iter();
-        let given = all.flat_map(|kind| self.cluster.list(kind, "").into_iter().map(move |it| (kind, it)));
-        send(self.cluster, given.chain(self.children()).map(|(kind, object)| Write::delete(kind, &object)));
+        let given = all.flat_map(|kind| {
+            self.cluster
+                .list(kind, "")
+                .into_iter()
+                .map(move |it| (kind, it))
+        });
+        send(
+            self.cluster,
+            given
+                .chain(self.children())
+                .map(|(kind, object)| Write::delete(kind, &object)),
+        );
     }
 
     /// Starts controllers, and returns them once they have nothing left to do.
@@ -76,15 +107,32 @@ impl LoadedCluster<'_> {
         let controllers: Vec<_> = launches.into_iter().map(Launch::spawn).collect();
         within(PATIENCE, "every resource to have had a pass", || {
             self.await_silence();
-            let served: f64 = controllers.iter().map(|it| it.metric("flotilla_resources", &[])).sum();
-            if served == self.resources() as f64 { Ok(()) } else { Err(served) }
+            let served: f64 = controllers
+                .iter()
+                .map(|it| it.metric("flotilla_resources", &[]))
+                .sum();
+            if served == self.resources() as f64 {
+                Ok(())
+            } else {
+                Err(served)
+            }
         });
         // A pass that fails is quick, and would flatter every figure.
         for controller in &controllers {
             let (_, page) = controller.http("/metrics").expect("/metrics answers");
-            let mut unready = page.lines().filter(|line| line.starts_with("flotilla_resource_unready{"));
-            let is_waiting = |line: &str| WAITING.iter().any(|reason| line.contains(&format!(r#"reason="{reason}""#)));
-            assert_eq!(unready.find(|line| !is_waiting(line)), None, "a resource has not converged");
+            let mut unready = page
+                .lines()
+                .filter(|line| line.starts_with("flotilla_resource_unready{"));
+            let is_waiting = |line: &str| {
+                WAITING
+                    .iter()
+                    .any(|reason| line.contains(&format!(r#"reason="{reason}""#)))
+            };
+            assert_eq!(
+                unready.find(|line| !is_waiting(line)),
+                None,
+                "a resource has not converged"
+            );
         }
         controllers
     }
@@ -92,26 +140,43 @@ impl LoadedCluster<'_> {
     /// From their start to their last write.
     pub fn time_taken(&self, controllers: &[Controller]) -> Duration {
         let requests: Vec<_> = controllers.iter().flat_map(Controller::requests).collect();
-        let first = controllers.iter().map(|controller| controller.started).min();
+        let first = controllers
+            .iter()
+            .map(|controller| controller.started)
+            .min();
         // A ClusterPolicy puts later news of its rollout off for some seconds, on purpose.
-        let is_put_off = |request: &Request| !self.fixture.kind.namespaced && request.uri.contains("/status");
-        let last = requests.iter().filter(|it| it.is_write() && !is_put_off(it)).map(|request| request.answered).max();
-        let span = last.zip(first).map(|(last, first): (Timestamp, _)| last.duration_since(first).unsigned_abs());
+        let is_put_off =
+            |request: &Request| !self.fixture.kind.namespaced && request.uri.contains("/status");
+        let last = requests
+            .iter()
+            .filter(|it| it.is_write() && !is_put_off(it))
+            .map(|request| request.answered)
+            .max();
+        let span = last
+            .zip(first)
+            .map(|(last, first): (Timestamp, _)| last.duration_since(first).unsigned_abs());
         span.expect("a write")
     }
 
     /// Plays the kubelet until every resource is ready.
     pub fn run_pods(&self, controller: &Controller) {
-        let pending =
-            kind::POD.collection_path("") + "?fieldSelector=status.phase=Pending,spec.nodeName!=&resourceVersion=0";
-        let is_ready = || controller.metric("flotilla_resources", &[r#"ready="true""#]) == self.resources() as f64;
+        let pending = kind::POD.collection_path("")
+            + "?fieldSelector=status.phase=Pending,spec.nodeName!=&resourceVersion=0";
+        let is_ready = || {
+            controller.metric("flotilla_resources", &[r#"ready="true""#]) == self.resources() as f64
+        };
         let started = Instant::now();
         // A DaemonSet counts as ready for as long as its controller has seen no node for it.
         for _ in 0..2 {
             while !is_ready() {
-                assert!(started.elapsed() < PATIENCE, "the resources did not become ready");
+                assert!(
+                    started.elapsed() < PATIENCE,
+                    "the resources did not become ready"
+                );
                 let pods = self.cluster.request("GET", &pending, None).expect("a list");
-                let start = |pod: &Value| Write::patch(path_of(kind::POD, pod) + "/status", Kubelet::running(pod));
+                let start = |pod: &Value| {
+                    Write::patch(path_of(kind::POD, pod) + "/status", Kubelet::running(pod))
+                };
                 send(self.cluster, items(&pods["items"]).map(start));
                 sleep(Duration::from_secs(1));
             }
@@ -123,7 +188,11 @@ impl LoadedCluster<'_> {
 
     /// Waits until nobody asks anything of the API server. Scraping the controller meanwhile would slow it down.
     pub fn await_silence(&self) {
-        let size = || std::fs::metadata(audit::file()).expect("the audit log").len();
+        let size = || {
+            std::fs::metadata(audit::file())
+                .expect("the audit log")
+                .len()
+        };
         let started = Instant::now();
         loop {
             let before = size();
@@ -136,12 +205,16 @@ impl LoadedCluster<'_> {
     }
 
     pub fn children(&self) -> Vec<(&'static flotilla_core::Kind, Value)> {
-        let all = self
-            .fixture
-            .child_kinds
-            .iter()
-            .flat_map(|kind| self.cluster.list(kind, "").into_iter().map(|it| (*kind, it)));
-        all.filter(|(_, object)| !text(&object["metadata"]["annotations"]["flotilla.dev/hash"]).is_empty()).collect()
+        let all = self.fixture.child_kinds.iter().flat_map(|kind| {
+            self.cluster
+                .list(kind, "")
+                .into_iter()
+                .map(|it| (*kind, it))
+        });
+        all.filter(|(_, object)| {
+            !text(&object["metadata"]["annotations"]["flotilla.dev/hash"]).is_empty()
+        })
+        .collect()
     }
 
     pub fn report(&self, figure: &str, value: f64) {
@@ -150,12 +223,17 @@ impl LoadedCluster<'_> {
 
     pub fn judge(&self, figure: &str, value: f64, goal: f64) {
         let verdict = if value <= goal { "meets" } else { "MISSES" };
-        println!("{:<16} {figure:<52} {value:>9.2}  {verdict} {goal:.2}", self.fixture.kind.name);
+        println!(
+            "{:<16} {figure:<52} {value:>9.2}  {verdict} {goal:.2}",
+            self.fixture.kind.name
+        );
     }
 }
 
 /// One server answers for every address.
 pub fn start_backends() {
     let listener = block_on(tokio::net::TcpListener::bind("0.0.0.0:8080")).expect("a free port");
-    thread::spawn(|| block_on(axum::serve(listener, axum::Router::new().fallback(async || "ok")).into_future()));
+    thread::spawn(|| {
+        block_on(axum::serve(listener, axum::Router::new().fallback(async || "ok")).into_future())
+    });
 }

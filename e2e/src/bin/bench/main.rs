@@ -52,7 +52,8 @@ enum Run {
 fn main() -> std::io::Result<ExitCode> {
     let Options { run, kinds, count } = Options::parse();
     let mut fixtures = Vec::from(Fixture::all());
-    fixtures.retain(|fixture| kinds.is_empty() || kinds.iter().any(|kind| kind == fixture.kind.name));
+    fixtures
+        .retain(|fixture| kinds.is_empty() || kinds.iter().any(|kind| kind == fixture.kind.name));
     if !sandbox::is_inside() {
         return match run {
             Some(Run::Churn { .. }) => sandbox::run_each(["churn"]),
@@ -66,8 +67,16 @@ fn main() -> std::io::Result<ExitCode> {
     flotilla_e2e::fixtures::create_slices(&cluster);
     loaded_cluster::start_backends();
     let loaded = || {
-        let fixture = fixtures.iter().find(|fixture| fixture.kind.name == sandbox::part()).expect("a kind");
-        LoadedCluster { fleet: &fleet, cluster: &cluster, fixture, count: count.get() }
+        let fixture = fixtures
+            .iter()
+            .find(|fixture| fixture.kind.name == sandbox::part())
+            .expect("a kind");
+        LoadedCluster {
+            fleet: &fleet,
+            cluster: &cluster,
+            fixture,
+            count: count.get(),
+        }
     };
     match run {
         None => load::measure(&loaded()),

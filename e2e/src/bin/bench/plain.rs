@@ -18,7 +18,11 @@ pub struct Write {
 
 impl Write {
     pub fn create(kind: &Kind, object: Value) -> Self {
-        Self { method: "POST", path: kind.collection_path(text(&object["metadata"]["namespace"])), body: object }
+        Self {
+            method: "POST",
+            path: kind.collection_path(text(&object["metadata"]["namespace"])),
+            body: object,
+        }
     }
 
     pub fn apply(kind: &Kind, object: Value) -> Self {
@@ -26,11 +30,19 @@ impl Write {
     }
 
     pub fn delete(kind: &Kind, object: &Value) -> Self {
-        Self { method: "DELETE", path: path_of(kind, object), body: json!({}) }
+        Self {
+            method: "DELETE",
+            path: path_of(kind, object),
+            body: json!({}),
+        }
     }
 
     pub fn patch(path: String, body: Value) -> Self {
-        Self { method: "PATCH", path, body }
+        Self {
+            method: "PATCH",
+            path,
+            body,
+        }
     }
 
     pub fn status(kind: &Kind, object: &Value, status: Value) -> Self {
@@ -40,7 +52,10 @@ impl Write {
 
 /// Returns how long they took. The requests are made ready first, and the answers are not parsed.
 pub fn send(api: &Api, writes: impl IntoIterator<Item = Write>) -> Duration {
-    let requests: Vec<_> = writes.into_iter().map(|it| api.prepare(it.method, &it.path, Some(&it.body))).collect();
+    let requests: Vec<_> = writes
+        .into_iter()
+        .map(|it| api.prepare(it.method, &it.path, Some(&it.body)))
+        .collect();
     let (client, started) = (api.client(), Instant::now());
     let send = async |request| drop(client.request_text(request).await.expect("a write"));
     block_on(stream::iter(requests).for_each_concurrent(IN_FLIGHT, send));
@@ -49,8 +64,17 @@ pub fn send(api: &Api, writes: impl IntoIterator<Item = Write>) -> Duration {
 
 /// Without what the server gave it.
 pub fn unborn(mut child: Value) -> Value {
-    if child["spec"]["clusterIP"].as_str().is_some_and(|address| address != "None") {
-        child = merged(child, &json!({"spec": {"clusterIP": null, "clusterIPs": null}}));
+    if child["spec"]["clusterIP"]
+        .as_str()
+        .is_some_and(|address| address != "None")
+    {
+        child = merged(
+            child,
+            &json!({"spec": {"clusterIP": null, "clusterIPs": null}}),
+        );
     }
-    merged(child, &json!({"metadata": {"uid": null, "resourceVersion": null, "managedFields": null}, "status": null}))
+    merged(
+        child,
+        &json!({"metadata": {"uid": null, "resourceVersion": null, "managedFields": null}, "status": null}),
+    )
 }

@@ -13,15 +13,24 @@ use crate::plain::{self, Write, send};
 const ROUNDS: usize = 3;
 
 pub fn measure(loaded: &LoadedCluster<'_>) {
-    let rounds: [_; ROUNDS] = loaded.cluster.undisturbed(|| std::array::from_fn(|_| round(loaded)));
+    let rounds: [_; ROUNDS] = loaded
+        .cluster
+        .undisturbed(|| std::array::from_fn(|_| round(loaded)));
     let median = |figure: fn(&Round) -> f64| {
         let mut figures = rounds.each_ref().map(figure);
         figures.sort_by(f64::total_cmp);
         figures[ROUNDS / 2]
     };
     loaded.report("Time to converge, s", median(|it| it.ours.as_secs_f64()));
-    loaded.judge("The same, times the plain client's", median(|it| it.ours.div_duration_f64(it.creating)), 1.5);
-    loaded.report("The same, if that client applies as we do", median(|it| it.ours.div_duration_f64(it.applying)));
+    loaded.judge(
+        "The same, times the plain client's",
+        median(|it| it.ours.div_duration_f64(it.creating)),
+        1.5,
+    );
+    loaded.report(
+        "The same, if that client applies as we do",
+        median(|it| it.ours.div_duration_f64(it.applying)),
+    );
 }
 
 struct Round {
@@ -38,13 +47,20 @@ fn round(loaded: &LoadedCluster<'_>) -> Round {
     };
     start_over();
     let mut controllers = loaded.converge(vec![loaded.launch()]);
-    let (ours, course) = (loaded.time_taken(&controllers), Course::of(loaded, controllers[0].account.client()));
+    let (ours, course) = (
+        loaded.time_taken(&controllers),
+        Course::of(loaded, controllers[0].account.client()),
+    );
     controllers.remove(0).stop();
     let [creating, applying] = [Write::create, Write::apply].map(|make| {
         start_over();
         course.run(loaded.fixture.kind, make)
     });
-    Round { ours, creating, applying }
+    Round {
+        ours,
+        creating,
+        applying,
+    }
 }
 
 /// What a controller has written, and with whose rights.
@@ -58,22 +74,38 @@ struct Course {
 impl Course {
     fn of(loaded: &LoadedCluster<'_>, account: Api) -> Self {
         let own = loaded.fixture.kind;
-        let nodes = if own.namespaced { Vec::new() } else { loaded.cluster.list(kind::NODE, "") };
-        Self { account, children: loaded.children(), resources: loaded.cluster.list(own, ""), nodes }
+        let nodes = if own.namespaced {
+            Vec::new()
+        } else {
+            loaded.cluster.list(kind::NODE, "")
+        };
+        Self {
+            account,
+            children: loaded.children(),
+            resources: loaded.cluster.list(own, ""),
+            nodes,
+        }
     }
 
     fn run(&self, own: &Kind, make: fn(&Kind, Value) -> Write) -> Duration {
         let make = |(kind, child): &(&Kind, Value)| make(kind, plain::unborn(child.clone()));
         // A binding is refused until its role exists.
-        let (bindings, others): (Vec<_>, Vec<_>) =
-            self.children.iter().partition(|(kind, _)| kind.name.ends_with("Binding"));
-        let statuses = self.resources.iter().map(|resource| Write::status(own, resource, resource["status"].clone()));
+        let (bindings, others): (Vec<_>, Vec<_>) = self
+            .children
+            .iter()
+            .partition(|(kind, _)| kind.name.ends_with("Binding"));
+        let statuses = self
+            .resources
+            .iter()
+            .map(|resource| Write::status(own, resource, resource["status"].clone()));
         let marks = self.nodes.iter().map(|node| {
             let metadata =
                 json!({"labels": node["metadata"]["labels"], "annotations": node["metadata"]["annotations"]});
             Write::patch(path_of(kind::NODE, node), json!({"metadata": metadata}))
         });
-        send(&self.account, others.into_iter().map(make).chain(statuses).chain(marks))
-            + send(&self.account, bindings.into_iter().map(make))
+        send(
+            &self.account,
+            others.into_iter().map(make).chain(statuses).chain(marks),
+        ) + send(&self.account, bindings.into_iter().map(make))
     }
 }

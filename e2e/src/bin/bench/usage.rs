@@ -17,26 +17,47 @@ pub fn peak_mib(controller: &Controller) -> f64 {
 
 fn mib(controller: &Controller, field: &str) -> f64 {
     let status = read(controller, "status");
-    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+    let kib = status.lines().find_map(|line| {
+        line.strip_prefix(field)?
+            .trim()
+            .strip_suffix(" kB")?
+            .parse::<f64>()
+            .ok()
+    });
     kib.expect("a size") / 1024.0
 }
 
 /// Of all its threads.
 pub fn cpu(controller: &Controller) -> Duration {
-    let nanoseconds =
-        |thread: &str| read(controller, &format!("task/{thread}/schedstat")).split(' ').next()?.parse::<u64>().ok();
+    let nanoseconds = |thread: &str| {
+        read(controller, &format!("task/{thread}/schedstat"))
+            .split(' ')
+            .next()?
+            .parse::<u64>()
+            .ok()
+    };
     Duration::from_nanos(
-        entries(controller, "task").filter_map(|thread| nanoseconds(thread.file_name().to_str()?)).sum(),
+        entries(controller, "task")
+            .filter_map(|thread| nanoseconds(thread.file_name().to_str()?))
+            .sum(),
     )
 }
 
 pub fn sockets(controller: &Controller) -> usize {
     let targets = entries(controller, "fd").filter_map(|entry| fs::read_link(entry.path()).ok());
-    targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
+    targets
+        .filter(|target| target.to_string_lossy().starts_with("socket:"))
+        .count()
 }
 
 pub fn series(controller: &Controller) -> usize {
-    controller.http("/metrics").expect("/metrics answers").1.lines().filter(|line| !line.starts_with('#')).count()
+    controller
+        .http("/metrics")
+        .expect("/metrics answers")
+        .1
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .count()
 }
 
 fn read(controller: &Controller, file: &str) -> String {
@@ -44,5 +65,7 @@ fn read(controller: &Controller, file: &str) -> String {
 }
 
 fn entries(controller: &Controller, directory: &str) -> impl Iterator<Item = fs::DirEntry> {
-    fs::read_dir(format!("/proc/{}/{directory}", controller.process_id())).expect("it runs").flatten()
+    fs::read_dir(format!("/proc/{}/{directory}", controller.process_id()))
+        .expect("it runs")
+        .flatten()
 }

@@ -56,7 +56,11 @@ fn outside(keep: bool) -> io::Result<ExitCode> {
     let mut inner = {
         let mut command = sandbox::command(keep.then_some("--keep"));
         // In a group of its own, a kept cluster is not ended by a later Ctrl-C in this terminal.
-        command.stdout(writer.try_clone()?).stderr(writer).process_group(0).spawn()?
+        command
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .process_group(0)
+            .spawn()?
     };
     for line in BufReader::new(reader).lines() {
         match line? {
@@ -67,7 +71,11 @@ fn outside(keep: bool) -> io::Result<ExitCode> {
     if inner.wait()?.success() {
         return Ok(ExitCode::SUCCESS);
     }
-    eprintln!("The demo failed. The controllers' logs are in {}; note that {}.", directory().display(), sandbox::HINT);
+    eprintln!(
+        "The demo failed. The controllers' logs are in {}; note that {}.",
+        directory().display(),
+        sandbox::HINT
+    );
     Ok(ExitCode::FAILURE)
 }
 
@@ -83,7 +91,13 @@ fn explain_kept(sandbox_pid: u32) -> io::Result<()> {
     fs::write(&wrapper, script)?;
     fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
     println!("\nThe cluster is still up, in a network of its own. This kubectl reaches it:\n");
-    println!("    {} get externalservices,serviceimports,servings,operations,clusterpolicies\n", wrapper.display());
-    println!("The controllers' logs are in {}. `make demo-stop` ends it all.", directory().display());
+    println!(
+        "    {} get externalservices,serviceimports,servings,operations,clusterpolicies\n",
+        wrapper.display()
+    );
+    println!(
+        "The controllers' logs are in {}. `make demo-stop` ends it all.",
+        directory().display()
+    );
     Ok(())
 }

@@ -13,12 +13,18 @@ const SLICES: &str = "get endpointslices -l kubernetes.io/service-name=shop -o c
 
 /// Returns what must stay alive for the cluster to go on working.
 pub fn run(logs: &Path) -> impl Any {
-    let binaries = std::env::current_exe().expect("our own path").parent().expect("a directory").to_owned();
+    let binaries = std::env::current_exe()
+        .expect("our own path")
+        .parent()
+        .expect("a directory")
+        .to_owned();
     let fleet = Fleet(&binaries);
 
     step("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler");
     let cluster = fleet.cluster();
-    println!("There is no real node: a stand-in kubelet reports pods as ready, and no container runs.");
+    println!(
+        "There is no real node: a stand-in kubelet reports pods as ready, and no container runs."
+    );
     println!("Istio, KubeSlice and Prometheus are present as CRDs only.");
     cluster.create(&Kubelet::gpu_node("gpu-node"));
     let kubelet = Kubelet::start(&cluster);
@@ -29,16 +35,27 @@ pub fn run(logs: &Path) -> impl Any {
 
     step("Applying the examples");
     kubectl(&cluster, "apply -f examples/");
-    println!("\nKubeSlice's hub would now write the status of the Slice and of the import. We do it in its place.");
-    kubectl(&cluster, "apply --server-side --subresource=status -f examples/service-import.yaml");
+    println!(
+        "\nKubeSlice's hub would now write the status of the Slice and of the import. We do it in its place."
+    );
+    kubectl(
+        &cluster,
+        "apply --server-side --subresource=status -f examples/service-import.yaml",
+    );
 
     step("Waiting for all five to become ready");
     kubectl(
         &cluster,
         "wait --timeout=60s --for=condition=Ready externalservice/shop servings/classifier clusterpolicies.nvidia.com/cluster-policy",
     );
-    kubectl(&cluster, "wait --timeout=60s --for=condition=Running operation/notebook");
-    kubectl(&cluster, "wait --timeout=60s --for=jsonpath={.status.importStatus}=READY serviceimport/ledger");
+    kubectl(
+        &cluster,
+        "wait --timeout=60s --for=condition=Running operation/notebook",
+    );
+    kubectl(
+        &cluster,
+        "wait --timeout=60s --for=jsonpath={.status.importStatus}=READY serviceimport/ledger",
+    );
     show_children(&cluster);
 
     step("Stopping the web server at 10.77.1.11");
@@ -75,7 +92,10 @@ fn show_children(cluster: &Cluster) {
 
     step("service-import: Istio routes to a service in two other clusters");
     kubectl(cluster, "get serviceimports");
-    kubectl(cluster, "get serviceentries -o custom-columns=NAME:.metadata.name,HOST:.spec.hosts[0]");
+    kubectl(
+        cluster,
+        "get serviceentries -o custom-columns=NAME:.metadata.name,HOST:.spec.hosts[0]",
+    );
     kubectl(
         cluster,
         "get virtualservice ledger -o custom-columns=NAME:.metadata.name,HOSTS:.spec.hosts[*],WEIGHTS:.spec.http[0].route[*].weight",
@@ -106,7 +126,11 @@ fn step(title: &str) {
 fn kubectl(cluster: &Cluster, arguments: &str) {
     println!("\n$ kubectl {arguments}");
     std::io::stdout().flush().ok();
-    let status =
-        cluster.kubectl().args(arguments.split(' ')).current_dir(sandbox::repository()).status().expect("kubectl runs");
+    let status = cluster
+        .kubectl()
+        .args(arguments.split(' '))
+        .current_dir(sandbox::repository())
+        .status()
+        .expect("kubectl runs");
     assert!(status.success(), "kubectl failed");
 }

@@ -22,14 +22,31 @@ struct Limit {
     context: fn() -> Value,
 }
 
-const fn limit(kind: &'static str, field: &'static str, most: usize, item: fn(usize) -> Value) -> Limit {
-    Limit { kind, name: field, field, most, item, context: || json!({}) }
+const fn limit(
+    kind: &'static str,
+    field: &'static str,
+    most: usize,
+    item: fn(usize) -> Value,
+) -> Limit {
+    Limit {
+        kind,
+        name: field,
+        field,
+        most,
+        item,
+        context: || json!({}),
+    }
 }
 
 const LIMITS: [Limit; 7] = [
     Limit {
         context: || json!({"spec": {"route": {"istioGateways": ["edge/public"]}}}),
-        ..limit("Serving", "spec.canary.steps", 100, |n| json!({"weight": (n + 1).min(100)}))
+        ..limit(
+            "Serving",
+            "spec.canary.steps",
+            100,
+            |n| json!({"weight": (n + 1).min(100)}),
+        )
     },
     Limit {
         context: || json!({"spec": {"readinessProbe": null}}),
@@ -37,10 +54,22 @@ const LIMITS: [Limit; 7] = [
     },
     Limit {
         context: || json!({"spec": {"port": null, "ports": [{"name": "web", "port": 1}]}}),
-        ..limit("ExternalService", "spec.ports", 100, |n| json!({"name": format!("p{n}"), "port": n + 1}))
+        ..limit(
+            "ExternalService",
+            "spec.ports",
+            100,
+            |n| json!({"name": format!("p{n}"), "port": n + 1}),
+        )
     },
-    limit("ServiceImport", "spec.ports", 100, |n| json!({"name": format!("http-{n}"), "containerPort": n + 1})),
-    limit("ServiceImport", "spec.aliases", 100, |n| json!(format!("alias-{n}.example.com"))),
+    limit(
+        "ServiceImport",
+        "spec.ports",
+        100,
+        |n| json!({"name": format!("http-{n}"), "containerPort": n + 1}),
+    ),
+    limit("ServiceImport", "spec.aliases", 100, |n| {
+        json!(format!("alias-{n}.example.com"))
+    }),
     limit("ServiceImport", "status.endpoints", 1000, endpoint),
     Limit {
         name: "destinations",
@@ -62,36 +91,74 @@ fn address(n: usize) -> String {
 }
 
 pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
-    let limits = LIMITS.iter().filter(|limit| limit.kind == life.fixture.kind.name);
-    let limits =
-        limits.map(|limit| Trial::new(format!("limit-{}", limit.name), move |life| exceed(life, limit)).slow());
-    let batch = |batch| Trial::new(format!("generated-{batch}"), move |life| generate(life, batch));
+    let limits = LIMITS
+        .iter()
+        .filter(|limit| limit.kind == life.fixture.kind.name);
+    let limits = limits.map(|limit| {
+        Trial::new(format!("limit-{}", limit.name), move |life| {
+            exceed(life, limit)
+        })
+        .slow()
+    });
+    let batch = |batch| {
+        Trial::new(format!("generated-{batch}"), move |life| {
+            generate(life, batch)
+        })
+    };
     limits.chain((1..=BATCHES).map(batch)).collect()
 }
 
 /// At the limit it is served. One past it, the API server or the controller refuses, and no child changes.
 fn exceed(life: &Lifecycle<'_>, limit: &Limit) {
     let with = |count: usize, mut resource: Value| {
-        schema::set(&mut resource, limit.field, (0..count).map(limit.item).collect());
+        schema::set(
+            &mut resource,
+            limit.field,
+            (0..count).map(limit.item).collect(),
+        );
         resource
     };
     let await_ready = |wanted: f64| {
-        life.controller.wait_for_metric("flotilla_resources", &[r#"ready="true""#], |ready| ready == wanted);
+        life.controller
+            .wait_for_metric("flotilla_resources", &[r#"ready="true""#], |ready| {
+                ready == wanted
+            });
         life.wait_for_quiet(3 * QUIET);
     };
-    let created =
-        life.cluster.create(&with(limit.most, merged(life.fixture.resource.clone(), &(limit.context)()))).get();
+    let created = life
+        .cluster
+        .create(&with(
+            limit.most,
+            merged(life.fixture.resource.clone(), &(limit.context)()),
+        ))
+        .get();
     await_ready(1.0);
     let served = life.state().children();
 
-    let path = life.fixture.kind.path("default", text(&created["metadata"]["name"]));
-    let path = if limit.field.starts_with("status") { path + "/status" } else { path };
-    match life.cluster.request("PATCH", &path, Some(&with(limit.most + 1, json!({})))) {
+    let path = life
+        .fixture
+        .kind
+        .path("default", text(&created["metadata"]["name"]));
+    let path = if limit.field.starts_with("status") {
+        path + "/status"
+    } else {
+        path
+    };
+    match life
+        .cluster
+        .request("PATCH", &path, Some(&with(limit.most + 1, json!({}))))
+    {
         Ok(_) => {
             await_ready(0.0);
-            life.resource.wait_for_event(&["Warning", limit.field.rsplit('.').next().unwrap_or_default()]);
+            life.resource.wait_for_event(&[
+                "Warning",
+                limit.field.rsplit('.').next().unwrap_or_default(),
+            ]);
         }
-        Err(error) => assert!(matches!(&error, kube::Error::Api(status) if status.code == 422), "{error}"),
+        Err(error) => assert!(
+            matches!(&error, kube::Error::Api(status) if status.code == 422),
+            "{error}"
+        ),
     }
     assert_eq!(life.state().children().compare(&served), Ok(()));
     life.end();
@@ -100,13 +167,19 @@ fn exceed(life: &Lifecycle<'_>, limit: &Limit) {
 /// None may make the controller panic, or leave anything behind.
 fn generate(life: &Lifecycle<'_>, batch: u64) {
     let schema = life.schema();
-    let (fields, mut rng) = (schema::fields(&schema), Rng::with_seed(life.seed * BATCHES + batch));
+    let (fields, mut rng) = (
+        schema::fields(&schema),
+        Rng::with_seed(life.seed * BATCHES + batch),
+    );
     // The count of replicas is generated too.
     let spec = json!({"hard": {"pods": "5"}});
     let quota = life
         .cluster
         .create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "pods"}, "spec": spec}));
-    let (collection, logged) = (life.fixture.kind.collection_path("default"), life.whole_log().len());
+    let (collection, logged) = (
+        life.fixture.kind.collection_path("default"),
+        life.whole_log().len(),
+    );
     for _ in 0..BATCH {
         let resource = eventually("a resource that the schema accepts", || {
             let mut resource = life.fixture.resource.clone();
@@ -114,13 +187,18 @@ fn generate(life: &Lifecycle<'_>, batch: u64) {
                 let field = &fields[rng.usize(..fields.len())];
                 schema::set(&mut resource, &field.path, any(&field.schema, &mut rng));
             }
-            life.cluster.request("POST", &format!("{collection}?dryRun=All"), Some(&resource)).map(|_| resource)
+            life.cluster
+                .request("POST", &format!("{collection}?dryRun=All"), Some(&resource))
+                .map(|_| resource)
         });
         life.await_pass(|| life.cluster.create(&resource));
         let status = write_any_status(life, &schema, &mut rng);
         life.wait_for_quiet(QUIET / 3);
         let has_panicked = life.whole_log()[logged..].contains("panicked");
-        assert!(!has_panicked, "the controller panicked on {resource} with {status}");
+        assert!(
+            !has_panicked,
+            "the controller panicked on {resource} with {status}"
+        );
         life.resource.delete_if_there();
         life.resource.wait_to_go();
     }
@@ -130,19 +208,28 @@ fn generate(life: &Lifecycle<'_>, batch: u64) {
 
 /// Where the fixture comes with a status, another program writes those fields, and they are input too.
 fn write_any_status(life: &Lifecycle<'_>, schema: &Value, rng: &mut Rng) -> Value {
-    let (fixture, schemas) = (&life.fixture.resource, &schema["properties"]["status"]["properties"]);
+    let (fixture, schemas) = (
+        &life.fixture.resource,
+        &schema["properties"]["status"]["properties"],
+    );
     let path = path_of(life.fixture.kind, fixture) + "/status";
     eventually("a status that the schema accepts", || {
-        let status = json::fields(&fixture["status"]).map(|(name, _)| (name.clone(), any(&schemas[name], rng)));
+        let status = json::fields(&fixture["status"])
+            .map(|(name, _)| (name.clone(), any(&schemas[name], rng)));
         let patch = json!({"status": status.collect::<serde_json::Map<_, _>>()});
-        life.cluster.request("PATCH", &path, Some(&patch)).map(|_| patch)
+        life.cluster
+            .request("PATCH", &path, Some(&patch))
+            .map(|_| patch)
     })
 }
 
 /// A value of this schema's type, and most often an awkward one.
 fn any(schema: &Value, rng: &mut Rng) -> Value {
-    let pick =
-        |choices: &Value, rng: &mut Rng| rng.choice(items(choices).collect::<Vec<_>>()).cloned().unwrap_or_default();
+    let pick = |choices: &Value, rng: &mut Rng| {
+        rng.choice(items(choices).collect::<Vec<_>>())
+            .cloned()
+            .unwrap_or_default()
+    };
     let numbers = json!([0, 1, -1, 80, 65_536, i32::MAX, i32::MIN, i64::MAX]);
     let texts = json!([
         "",
@@ -165,21 +252,32 @@ fn any(schema: &Value, rng: &mut Rng) -> Value {
         "boolean" => rng.bool().into(),
         "integer" => pick(&numbers, rng),
         "string" => pick(&texts, rng),
-        "array" => (0..rng.usize(..3)).map(|_| any(&schema["items"], rng)).collect(),
+        "array" => (0..rng.usize(..3))
+            .map(|_| any(&schema["items"], rng))
+            .collect(),
         "object" if schema["properties"].is_object() => {
-            let is_required = |name: &str| items(&schema["required"]).any(|required| required == name);
-            let chosen: Vec<_> =
-                schema::properties(schema).filter(|(name, _)| is_required(name) || rng.bool()).collect();
-            chosen.into_iter().map(|(name, inner)| (name.clone(), any(inner, rng))).collect()
+            let is_required =
+                |name: &str| items(&schema["required"]).any(|required| required == name);
+            let chosen: Vec<_> = schema::properties(schema)
+                .filter(|(name, _)| is_required(name) || rng.bool())
+                .collect();
+            chosen
+                .into_iter()
+                .map(|(name, inner)| (name.clone(), any(inner, rng)))
+                .collect()
         }
         "object" if schema["additionalProperties"].is_object() => {
             json!({text(&pick(&texts, rng)): any(&schema["additionalProperties"], rng)})
         }
         // Most of what a schema leaves open is a pod.
         "object" => {
-            let mut part = || any(&json!({"type": rng.choice(["string", "integer", "array", "boolean"])}), rng);
-            let container =
-                json!({"name": "a", "image": "a", "ports": [{"containerPort": part()}], "env": [{"name": part()}]});
+            let mut part = || {
+                any(
+                    &json!({"type": rng.choice(["string", "integer", "array", "boolean"])}),
+                    rng,
+                )
+            };
+            let container = json!({"name": "a", "image": "a", "ports": [{"containerPort": part()}], "env": [{"name": part()}]});
             pick(
                 &json!([{}, {"containers": part()}, {"containers": [part()]}, {"containers": [container], "volumes": part()}]),
                 rng,

@@ -28,14 +28,32 @@ pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
     let fields = schema::fields(&life.schema());
     let (has_many, mut groups) = (fields.len() > MANY, BTreeMap::<String, Vec<Field>>::new());
     for field in fields {
-        let steps = if has_many && !field.path.ends_with(".enabled") { 2 } else { usize::MAX };
-        groups.entry(field.path.split('.').take(steps).collect::<Vec<_>>().join(".")).or_default().push(field);
+        let steps = if has_many && !field.path.ends_with(".enabled") {
+            2
+        } else {
+            usize::MAX
+        };
+        groups
+            .entry(
+                field
+                    .path
+                    .split('.')
+                    .take(steps)
+                    .collect::<Vec<_>>()
+                    .join("."),
+            )
+            .or_default()
+            .push(field);
     }
     let kind = life.fixture.kind.name;
     groups.retain(|name, _| under("unwalked", kind, name).next().is_none());
     groups
         .into_iter()
-        .map(|(name, fields)| Trial::new(format!("walk-{name}"), move |life| walk(life, &name, &fields)))
+        .map(|(name, fields)| {
+            Trial::new(format!("walk-{name}"), move |life| {
+                walk(life, &name, &fields)
+            })
+        })
         .collect()
 }
 
@@ -44,7 +62,13 @@ fn walk(life: &Lifecycle<'_>, name: &str, fields: &[Field]) {
     let base = under("contexts", kind, name).fold(life.fixture.resource.clone(), merged);
     let [first, second] = [0, 1].map(|index| {
         let mut resource = base.clone();
-        fields.iter().for_each(|field| schema::set(&mut resource, &field.path, values(kind, field)[index].take()));
+        fields.iter().for_each(|field| {
+            schema::set(
+                &mut resource,
+                &field.path,
+                values(kind, field)[index].take(),
+            )
+        });
         resource
     });
     let children = || under("kept", kind, name).fold(life.state().children(), State::without);
@@ -63,14 +87,24 @@ fn walk(life: &Lifecycle<'_>, name: &str, fields: &[Field]) {
     expect("the children to be as before the field was set", &at_first);
     life.end();
 
-    assert_eq!(after_second.is_none(), under("refused", kind, name).next().is_some(), "whether {name} is refused");
+    assert_eq!(
+        after_second.is_none(),
+        under("refused", kind, name).next().is_some(),
+        "whether {name} is refused"
+    );
     // Either value of a switch may be the default, which would compare nothing.
     let is_switch = fields.iter().all(|field| field.schema["type"] == "boolean");
-    for (resource, walked) in [(first, after_first.filter(|_| is_switch)), (second, after_second)] {
+    for (resource, walked) in [
+        (first, after_first.filter(|_| is_switch)),
+        (second, after_second),
+    ] {
         // What runs is kept through a bad edit, so there is nothing to compare with.
         let Some(walked) = walked else { continue };
         life.cluster.create(&resource);
-        expect("a fresh resource to get the children of the edited one", &walked);
+        expect(
+            "a fresh resource to get the children of the edited one",
+            &walked,
+        );
         life.end();
     }
 }
@@ -81,7 +115,8 @@ fn replace(life: &Lifecycle<'_>, wanted: &Value) {
         let live = life.resource.get();
         let mut edited = wanted.clone();
         (edited["metadata"], edited["status"]) = (live["metadata"].clone(), live["status"].clone());
-        life.cluster.request("PUT", &path_of(life.fixture.kind, &live), Some(&edited))
+        life.cluster
+            .request("PUT", &path_of(life.fixture.kind, &live), Some(&edited))
     });
     // Even an edit that changes nothing gets a pass.
     let touch = json!({"metadata": {"annotations": {"flotilla.dev/touched": changed["metadata"]["resourceVersion"]}}});
@@ -90,8 +125,12 @@ fn replace(life: &Lifecycle<'_>, wanted: &Value) {
 
 /// Waits for the rollout, and returns whether the spec was accepted.
 fn settle(life: &Lifecycle<'_>) -> bool {
-    let has =
-        |reason: &str| life.controller.metric("flotilla_resource_unready", &[&format!(r#"reason="{reason}""#)]) > 0.0;
+    let has = |reason: &str| {
+        life.controller.metric(
+            "flotilla_resource_unready",
+            &[&format!(r#"reason="{reason}""#)],
+        ) > 0.0
+    };
     eventually("the rollout to end", || {
         life.controller.wait_until_idle();
         life.wait_for_quiet(QUIET);
@@ -101,27 +140,40 @@ fn settle(life: &Lifecycle<'_>) -> bool {
             Ok(())
         }
     });
-    ![reason::INVALID_SPEC, reason::CHILD_INVALID, reason::UNSUPPORTED].into_iter().any(has)
+    ![
+        reason::INVALID_SPEC,
+        reason::CHILD_INVALID,
+        reason::UNSUPPORTED,
+    ]
+    .into_iter()
+    .any(has)
 }
 
 /// The entries of a table for this field and for those around it, the outermost first.
 fn under(table: &str, kind: &str, path: &str) -> impl Iterator<Item = &'static Value> + use<> {
     let (entries, path) = (json::fields(&TABLES[table][kind]), format!("{path}."));
-    entries.filter(move |(start, _)| path.starts_with(&format!("{start}."))).map(|(_, entry)| entry)
+    entries
+        .filter(move |(start, _)| path.starts_with(&format!("{start}.")))
+        .map(|(_, entry)| entry)
 }
 
 /// Two values: those listed for the longest end of its path, or else any of its type.
 fn values(kind: &str, Field { path, schema }: &Field) -> Value {
     let listed = json::fields(&TABLES["values"][kind]);
-    let listed =
-        listed.filter(|(end, _)| format!(".{path}").ends_with(&format!(".{end}"))).max_by_key(|(end, _)| end.len());
+    let listed = listed
+        .filter(|(end, _)| format!(".{path}").ends_with(&format!(".{end}")))
+        .max_by_key(|(end, _)| end.len());
     match (listed, schema["enum"].as_array(), text(&schema["type"])) {
         (Some((_, values)), ..) => values.clone(),
-        (_, Some(allowed), _) => json!([allowed[0], allowed.iter().rfind(|value| !value.is_null())]),
+        (_, Some(allowed), _) => {
+            json!([allowed[0], allowed.iter().rfind(|value| !value.is_null())])
+        }
         (.., "boolean") => json!([false, true]),
         (.., "integer" | "") => json!([2, 3]),
         (.., "string") => json!(["first", "second"]),
-        (.., "array") if schema["items"]["type"] == "string" => json!([["first"], ["second", "third"]]),
+        (.., "array") if schema["items"]["type"] == "string" => {
+            json!([["first"], ["second", "third"]])
+        }
         (.., "object") if schema["additionalProperties"]["type"] == "string" => {
             json!([{"first": "a"}, {"second": "b"}])
         }

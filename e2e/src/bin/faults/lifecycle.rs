@@ -11,7 +11,9 @@ use flotilla_core::{kind, marks};
 use flotilla_e2e::audit::PACED;
 use flotilla_e2e::fixtures::Fixture;
 use flotilla_e2e::fleet::{Fleet, GPU_NAMESPACE};
-use flotilla_e2e::{Cluster, Controller, Handle, Kubelet, Launch, Proxy, crds, eventually, sandbox, within};
+use flotilla_e2e::{
+    Cluster, Controller, Handle, Kubelet, Launch, Proxy, crds, eventually, sandbox, within,
+};
 use serde_json::{Value, json};
 
 use crate::oracle::{NEIGHBOUR, NODE, State};
@@ -31,7 +33,12 @@ pub enum Phase {
     Deletion,
 }
 
-pub const PHASES: [Phase; 4] = [Phase::Creation, Phase::Update, Phase::ChangeOfMode, Phase::Deletion];
+pub const PHASES: [Phase; 4] = [
+    Phase::Creation,
+    Phase::Update,
+    Phase::ChangeOfMode,
+    Phase::Deletion,
+];
 
 /// How a phase of the calm run ended.
 pub struct Stop {
@@ -68,14 +75,36 @@ impl<'a> Lifecycle<'a> {
         seed: u64,
         patience: Duration,
     ) -> Self {
-        let (proxy, log) = (Proxy::start(), sandbox::scratch_dir().join("controller.log"));
+        let (proxy, log) = (
+            Proxy::start(),
+            sandbox::scratch_dir().join("controller.log"),
+        );
         let launch = fleet.launch(cluster, fixture.controller).through(&proxy);
-        let controller =
-            launch.log_to(File::options().create(true).append(true).open(&log).expect("a log file")).start();
+        let controller = launch
+            .log_to(
+                File::options()
+                    .create(true)
+                    .append(true)
+                    .open(&log)
+                    .expect("a log file"),
+            )
+            .start();
         let resource = cluster.place_of(&fixture.resource);
         let (calm, destroyed, misses) = Default::default();
-        let mut life =
-            Self { fixture, fleet, cluster, seed, proxy, controller, resource, calm, destroyed, misses, log, patience };
+        let mut life = Self {
+            fixture,
+            fleet,
+            cluster,
+            seed,
+            proxy,
+            controller,
+            resource,
+            calm,
+            destroyed,
+            misses,
+            log,
+            patience,
+        };
         for phase in PHASES {
             life.proxy.heal();
             life.begin(phase);
@@ -85,10 +114,18 @@ impl<'a> Lifecycle<'a> {
                 let before = life.state();
                 life.wait_for_quiet(CALM);
                 life.state().compare(&before)?;
-                let ready = life.controller.metric("flotilla_resources", &[r#"ready="true""#]);
-                ((ready > 0.0) == (phase != Phase::Deletion)).then_some(()).ok_or_else(|| life.log())
+                let ready = life
+                    .controller
+                    .metric("flotilla_resources", &[r#"ready="true""#]);
+                ((ready > 0.0) == (phase != Phase::Deletion))
+                    .then_some(())
+                    .ok_or_else(|| life.log())
             });
-            life.calm.push(Stop { state: life.state(), writes: life.proxy.writes(), watched: life.proxy.watched() });
+            life.calm.push(Stop {
+                state: life.state(),
+                writes: life.proxy.writes(),
+                watched: life.proxy.watched(),
+            });
         }
         life
     }
@@ -109,7 +146,9 @@ impl<'a> Lifecycle<'a> {
                 self.wait_for_quiet(PACED);
                 after = self.expect_as_after(phase);
             }
-            let mut should_last = self.calm[phase as usize].state.survivors(&self.calm[previous].state);
+            let mut should_last = self.calm[phase as usize]
+                .state
+                .survivors(&self.calm[previous].state);
             should_last.retain(|place| !self.destroyed.contains(place));
             let replaced = &should_last - &after.survivors(&before);
             assert!(replaced.is_empty(), "the {phase:?} replaced {replaced:?}");
@@ -120,7 +159,13 @@ impl<'a> Lifecycle<'a> {
 
     /// As [`Self::endure`], for a fault that takes too long to strike more than once.
     pub fn endure_in(&mut self, only: Phase, fault: impl Fn(&mut Self)) {
-        self.endure_and_rest(Some(only), |life, phase| if phase == only { fault(life) } else { life.begin(phase) });
+        self.endure_and_rest(Some(only), |life, phase| {
+            if phase == only {
+                fault(life)
+            } else {
+                life.begin(phase)
+            }
+        });
     }
 
     /// Waits until the cluster is as `phase` left it in the calm run, and nothing more is written.
@@ -186,7 +231,8 @@ impl<'a> Lifecycle<'a> {
         let kind = format!(r#"kind="{}""#, self.fixture.kind.name);
         let passes = self.controller.metric("flotilla_reconcile_total", &[&kind]);
         let changed = change();
-        self.controller.wait_for_metric("flotilla_reconcile_total", &[&kind], |now| now > passes);
+        self.controller
+            .wait_for_metric("flotilla_reconcile_total", &[&kind], |now| now > passes);
         changed
     }
 
@@ -202,8 +248,14 @@ impl<'a> Lifecycle<'a> {
         self.resource.delete_if_there();
         self.resource.wait_to_go();
         // Children that were never adopted have no owner to go with.
-        let children = self.fixture.child_kinds.iter().flat_map(|kind| self.cluster.list(kind, ""));
-        for child in children.filter(|child| child["metadata"]["annotations"][marks::HASH].is_string()) {
+        let children = self
+            .fixture
+            .child_kinds
+            .iter()
+            .flat_map(|kind| self.cluster.list(kind, ""));
+        for child in
+            children.filter(|child| child["metadata"]["annotations"][marks::HASH].is_string())
+        {
             self.cluster.place_of(&child).delete_if_there();
         }
         self.destroyed.clear();
@@ -221,7 +273,9 @@ impl<'a> Lifecycle<'a> {
             if self.proxy.writes() != last.0 {
                 last = (self.proxy.writes(), Instant::now());
             }
-            (is_over() || last.1.elapsed() >= period).then_some(()).ok_or("they go on")
+            (is_over() || last.1.elapsed() >= period)
+                .then_some(())
+                .ok_or("they go on")
         });
     }
 
@@ -232,7 +286,9 @@ impl<'a> Lifecycle<'a> {
     /// The schema of the resource's kind.
     pub fn schema(&self) -> Value {
         let mut crds = crds::ours(self.fleet.binary(self.fixture.controller)).into_iter();
-        let mut crd = crds.find(|crd| crd["spec"]["names"]["kind"] == self.fixture.kind.name).expect("our own CRD");
+        let mut crd = crds
+            .find(|crd| crd["spec"]["names"]["kind"] == self.fixture.kind.name)
+            .expect("our own CRD");
         crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
     }
 
@@ -250,18 +306,39 @@ impl<'a> Lifecycle<'a> {
 
 pub fn remove_neighbours(life: &Lifecycle<'_>) {
     let places = [
-        (life.fixture.kind, if life.fixture.kind.namespaced { NEIGHBOUR } else { "" }),
+        (
+            life.fixture.kind,
+            if life.fixture.kind.namespaced {
+                NEIGHBOUR
+            } else {
+                ""
+            },
+        ),
         (kind::NODE, ""),
         (kind::SERVICE, home(life)),
     ];
     for (kind, namespace) in places {
-        let path = format!("{}?labelSelector={NEIGHBOUR}", kind.collection_path(namespace));
-        life.cluster.request("DELETE", &path, None).expect("the neighbours can be deleted");
+        let path = format!(
+            "{}?labelSelector={NEIGHBOUR}",
+            kind.collection_path(namespace)
+        );
+        life.cluster
+            .request("DELETE", &path, None)
+            .expect("the neighbours can be deleted");
     }
-    eventually("the neighbours' pods to go", || life.cluster.list(kind::POD, NEIGHBOUR).pop().map_or(Ok(()), Err));
+    eventually("the neighbours' pods to go", || {
+        life.cluster
+            .list(kind::POD, NEIGHBOUR)
+            .pop()
+            .map_or(Ok(()), Err)
+    });
 }
 
 /// Where the resource's children are.
 pub fn home(life: &Lifecycle<'_>) -> &'static str {
-    if life.fixture.kind.namespaced { "default" } else { GPU_NAMESPACE }
+    if life.fixture.kind.namespaced {
+        "default"
+    } else {
+        GPU_NAMESPACE
+    }
 }

@@ -52,26 +52,54 @@ struct Options {
 fn main() -> std::io::Result<ExitCode> {
     let options = Options::parse();
     let is_chosen = |fixture: &Fixture| {
-        options.only.iter().any(|only| fixture.kind.name.starts_with(only.split('/').next().unwrap_or_default()))
+        options.only.iter().any(|only| {
+            fixture
+                .kind
+                .name
+                .starts_with(only.split('/').next().unwrap_or_default())
+        })
     };
     let fixtures: Vec<_> = Fixture::all().into_iter().filter(is_chosen).collect();
     if fixtures.is_empty() {
         eprintln!("no trial's name starts with {:?}", options.only);
         return Ok(ExitCode::from(2));
     }
-    match fixtures.iter().find(|fixture| fixture.kind.name == sandbox::part()) {
+    match fixtures
+        .iter()
+        .find(|fixture| fixture.kind.name == sandbox::part())
+    {
         Some(fixture) => Ok(campaign(fixture, &options)),
         None => sandbox::run_each(fixtures.iter().map(|fixture| fixture.kind.name)),
     }
 }
 
-fn campaign(fixture: &Fixture, Options { seed, sample, binaries, patience, only }: &Options) -> ExitCode {
+fn campaign(
+    fixture: &Fixture,
+    Options {
+        seed,
+        sample,
+        binaries,
+        patience,
+        only,
+    }: &Options,
+) -> ExitCode {
     sandbox::enter();
-    let (started, binaries) = (Instant::now(), binaries.clone().unwrap_or(sandbox::target_dir().join("debug")));
+    let (started, binaries) = (
+        Instant::now(),
+        binaries
+            .clone()
+            .unwrap_or(sandbox::target_dir().join("debug")),
+    );
     let fleet = Fleet(&binaries);
     let cluster = fleet.cluster();
     let _surroundings = prepare(&cluster);
-    let mut life = Lifecycle::record(fixture, &fleet, &cluster, *seed, Duration::from_secs(*patience));
+    let mut life = Lifecycle::record(
+        fixture,
+        &fleet,
+        &cluster,
+        *seed,
+        Duration::from_secs(*patience),
+    );
 
     let label = |trial: &Trial| format!("{}/{}", fixture.kind.name, trial.name);
     let patterns = [
@@ -87,7 +115,9 @@ fn campaign(fixture: &Fixture, Options { seed, sample, binaries, patience, only 
     ];
     let mut trials: Vec<Trial> = patterns.iter().flat_map(|trials| trials(&life)).collect();
     trials.retain(|trial| {
-        only.iter().any(|only| label(trial).starts_with(only) || format!("/{}", trial.name).starts_with(only))
+        only.iter().any(|only| {
+            label(trial).starts_with(only) || format!("/{}", trial.name).starts_with(only)
+        })
     });
     if let Some(sample) = sample {
         trials.retain(|trial| !trial.is_slow);
@@ -95,7 +125,10 @@ fn campaign(fixture: &Fixture, Options { seed, sample, binaries, patience, only 
         trials.sort_by_key(|trial| names::hash(&format!("{seed}/{}", label(trial))));
         // Walks are many, and a sample of them alone would have no fault in it.
         for pattern in ["restore", "crash"] {
-            if let Some(first) = trials.iter().position(|trial| trial.name.starts_with(pattern)) {
+            if let Some(first) = trials
+                .iter()
+                .position(|trial| trial.name.starts_with(pattern))
+            {
                 trials[..=first].rotate_right(1);
             }
         }
@@ -111,21 +144,39 @@ fn campaign(fixture: &Fixture, Options { seed, sample, binaries, patience, only 
         let (harm, misses) = (life.proxy.harm(), life.misses);
         if catch_unwind(AssertUnwindSafe(|| (trial.run)(&mut life))).is_err() {
             failed += 1;
-            eprintln!("{}\nFAILED. To repeat it: hack/faults --seed {seed} {}", life.log(), label(trial));
+            eprintln!(
+                "{}\nFAILED. To repeat it: hack/faults --seed {seed} {}",
+                life.log(),
+                label(trial)
+            );
             life.start_over();
         } else if trial.is_by_proxy && life.proxy.harm() == harm {
             void += 1;
-            println!("void {}: there was nothing for its fault to strike", label(trial));
+            println!(
+                "void {}: there was nothing for its fault to strike",
+                label(trial)
+            );
         } else if life.misses > misses {
             void += 1;
-            println!("void {}: in one of the steps there were fewer writes than in the calm run", label(trial));
+            println!(
+                "void {}: in one of the steps there were fewer writes than in the calm run",
+                label(trial)
+            );
         } else {
             passed += 1;
             println!("ok {}", label(trial));
         }
     }
-    println!("{}: {passed} passed, {void} void, {failed} failed, in {:.0?}", fixture.kind.name, started.elapsed());
-    if failed == 0 && passed > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    println!(
+        "{}: {passed} passed, {void} void, {failed} failed, in {:.0?}",
+        fixture.kind.name,
+        started.elapsed()
+    );
+    if failed == 0 && passed > 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 /// Makes what the resources need, and some objects of other people's. What it returns must live as long as they do.
@@ -138,8 +189,7 @@ fn prepare(cluster: &Cluster) -> impl Any + use<> {
     for controller in fleet::NAMES {
         for namespace in ["default", GPU_NAMESPACE] {
             let name = format!("{}-{controller}", oracle::BYSTANDER);
-            let metadata =
-                json!({"name": name, "namespace": namespace, "labels": {"flotilla.dev/controller": controller}});
+            let metadata = json!({"name": name, "namespace": namespace, "labels": {"flotilla.dev/controller": controller}});
             cluster.create(
                 &json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 1}]}}),
             );
@@ -149,5 +199,9 @@ fn prepare(cluster: &Cluster) -> impl Any + use<> {
     cluster.create(
         &json!({"apiVersion": kind::SERVICE_ENTRY.api_version(), "kind": "ServiceEntry", "metadata": metadata}),
     );
-    (Kubelet::start(cluster), Gateway::start(cluster), ["10.77.1.10:8080", "10.77.1.11:8080"].map(Backend::http))
+    (
+        Kubelet::start(cluster),
+        Gateway::start(cluster),
+        ["10.77.1.10:8080", "10.77.1.11:8080"].map(Backend::http),
+    )
 }

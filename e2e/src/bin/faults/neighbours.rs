@@ -18,10 +18,16 @@ const DEPTH: usize = 140;
 
 pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
     let mut trials = vec![
-        Trial::new("neighbour-webhook", |life| life.endure_in(Phase::Update, update_beside_a_crowd)).slow(),
-        Trial::new("neighbour-time", |life| endure_beside(life, create_from_the_year_9999)),
+        Trial::new("neighbour-webhook", |life| {
+            life.endure_in(Phase::Update, update_beside_a_crowd)
+        })
+        .slow(),
+        Trial::new("neighbour-time", |life| {
+            endure_beside(life, create_from_the_year_9999)
+        }),
     ];
-    let is_open = |field: &schema::Field| field.schema["x-kubernetes-preserve-unknown-fields"] == true;
+    let is_open =
+        |field: &schema::Field| field.schema["x-kubernetes-preserve-unknown-fields"] == true;
     // A schema that names every field prunes whatever is too deep.
     if let Some(field) = schema::fields(&life.schema()).into_iter().rfind(is_open) {
         trials.push(Trial::new("neighbour-deep", move |life| {
@@ -35,7 +41,10 @@ pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
 pub fn resource(life: &Lifecycle<'_>, number: usize) -> Value {
     let namespace = life.fixture.kind.namespaced.then_some(NEIGHBOUR);
     let metadata = json!({"namespace": namespace, "labels": {NEIGHBOUR: "true"}});
-    merged(life.fixture.named(&format!("{NEIGHBOUR}-{number}")), &json!({"metadata": metadata}))
+    merged(
+        life.fixture.named(&format!("{NEIGHBOUR}-{number}")),
+        &json!({"metadata": metadata}),
+    )
 }
 
 /// A cluster has one policy, so its neighbours are new GPU nodes, which the controller has to label.
@@ -53,19 +62,35 @@ fn update_beside_a_crowd(life: &mut Lifecycle<'_>) {
     for number in 0..CROWD {
         let node = Kubelet::gpu_node(&format!("{NEIGHBOUR}-{number}"));
         let node = merged(node, &json!({"metadata": {"labels": {NEIGHBOUR: "true"}}}));
-        life.cluster.create(&if is_namespaced { resource(life, number) } else { node });
+        life.cluster.create(&if is_namespaced {
+            resource(life, number)
+        } else {
+            node
+        });
     }
     life.proxy.heal();
-    eventually("a write to hang", || (webhook.held() > 0).then_some(()).ok_or("none"));
+    eventually("a write to hang", || {
+        (webhook.held() > 0).then_some(()).ok_or("none")
+    });
     let first_hung = Instant::now();
     life.wait_for_quiet(EXPOSURE);
 
     let (expected, started) = (&life.calm[Phase::Update as usize].state, Instant::now());
     life.begin(Phase::Update);
-    within(PROMPT.saturating_sub(first_hung.elapsed()), "the update to pass the writes that hang", || {
-        life.state().children().compare(&expected.clone().children())
-    });
-    println!("the update took {:.1?} while {} writes hung", started.elapsed(), webhook.held());
+    within(
+        PROMPT.saturating_sub(first_hung.elapsed()),
+        "the update to pass the writes that hang",
+        || {
+            life.state()
+                .children()
+                .compare(&expected.clone().children())
+        },
+    );
+    println!(
+        "the update took {:.1?} while {} writes hung",
+        started.elapsed(),
+        webhook.held()
+    );
     remove_neighbours(life);
 }
 
@@ -78,7 +103,10 @@ fn endure_beside(life: &mut Lifecycle<'_>, create: impl Fn(&Lifecycle<'_>)) {
             Phase::ChangeOfMode => life.controller.crash_and_restart(|| ()),
             // A second policy would take over from ours.
             Phase::Deletion => {
-                assert_eq!(life.controller.http("/readyz").map(|(status, _)| status), Ok(200));
+                assert_eq!(
+                    life.controller.http("/readyz").map(|(status, _)| status),
+                    Ok(200)
+                );
                 remove_neighbours(life);
             }
         }
@@ -90,17 +118,23 @@ fn endure_beside(life: &mut Lifecycle<'_>, create: impl Fn(&Lifecycle<'_>)) {
 fn create_from_the_year_9999(life: &Lifecycle<'_>) {
     let labels = json!({NEIGHBOUR: "true", "flotilla.dev/controller": life.fixture.controller});
     let metadata = json!({"name": NEIGHBOUR, "namespace": home(life), "labels": labels});
-    let service =
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 1}]}});
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 1}]}});
     for manifest in [resource(life, 0), service] {
         life.cluster.create(&manifest);
         let time = "9999-12-31T23:59:59Z";
         // The API server ignores a write that changes only a time.
-        let edited = life.cluster.named("clock").place_of(&manifest).patch(json!([
-            {"op": "replace", "path": "/metadata/managedFields/0/time", "value": time},
-            {"op": "add", "path": "/metadata/labels/edited", "value": "true"},
-        ]));
-        assert!(edited.to_string().contains(time), "the API server did not keep the time");
+        let edited = life
+            .cluster
+            .named("clock")
+            .place_of(&manifest)
+            .patch(json!([
+                {"op": "replace", "path": "/metadata/managedFields/0/time", "value": time},
+                {"op": "add", "path": "/metadata/labels/edited", "value": "true"},
+            ]));
+        assert!(
+            edited.to_string().contains(time),
+            "the API server did not keep the time"
+        );
     }
 }
 
@@ -110,7 +144,12 @@ fn create_too_deep(life: &Lifecycle<'_>, field: &str) {
     schema::set(&mut manifest, &format!("{field}.extra"), deep);
     life.cluster.create(&manifest);
     life.wait_for("the neighbour to be named", || {
-        let unready = life.controller.metric("flotilla_resource_unready", &[&format!(r#"name="{NEIGHBOUR}-0""#)]);
-        (unready > 0.0).then_some(()).ok_or("flotilla_resource_unready does not have it")
+        let unready = life.controller.metric(
+            "flotilla_resource_unready",
+            &[&format!(r#"name="{NEIGHBOUR}-0""#)],
+        );
+        (unready > 0.0)
+            .then_some(())
+            .ok_or("flotilla_resource_unready does not have it")
     });
 }

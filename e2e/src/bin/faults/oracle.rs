@@ -24,24 +24,35 @@ pub struct State {
 impl State {
     pub fn of(fixture: &Fixture, cluster: &Cluster) -> Self {
         let mut state = Self::default();
-        let children = fixture.child_kinds.iter().flat_map(|kind| cluster.list(kind, ""));
+        let children = fixture
+            .child_kinds
+            .iter()
+            .flat_map(|kind| cluster.list(kind, ""));
         // A neighbour may be too deep to read.
         let resources = cluster.list_selected(fixture.kind, &format!("!{NEIGHBOUR}"));
-        let owner = resources.first().map(|resource| text(&resource["metadata"]["uid"]).to_owned());
-        for object in children.chain(resources).filter(|object| !place(object).contains(NEIGHBOUR)) {
+        let owner = resources
+            .first()
+            .map(|resource| text(&resource["metadata"]["uid"]).to_owned());
+        for object in children
+            .chain(resources)
+            .filter(|object| !place(object).contains(NEIGHBOUR))
+        {
             let metadata = &object["metadata"];
             let place = place(&object);
             state.uids.insert(place.clone(), metadata["uid"].clone());
             if object["kind"] == fixture.kind.name {
                 state.content.insert(place, standing(&object));
                 let node = cluster.object(kind::NODE, "", NODE).get();
-                state
-                    .content
-                    .insert("the node".into(), json!([node["metadata"]["labels"], node["spec"]["unschedulable"]]));
+                state.content.insert(
+                    "the node".into(),
+                    json!([node["metadata"]["labels"], node["spec"]["unschedulable"]]),
+                );
             } else if text(&metadata["name"]).starts_with(BYSTANDER) {
                 state.content.insert(place, object);
             } else if metadata["annotations"]["flotilla.dev/hash"].is_string() {
-                state.content.insert(place, essence(object, owner.as_deref()));
+                state
+                    .content
+                    .insert(place, essence(object, owner.as_deref()));
             }
         }
         state
@@ -50,9 +61,15 @@ impl State {
     /// The first difference, if there is one.
     pub fn compare(&self, calm: &Self) -> Result<(), String> {
         let mut places = self.content.keys().chain(calm.content.keys());
-        places.find(|place| self.content.get(*place) != calm.content.get(*place)).map_or(Ok(()), |place| {
-            Err(difference(place, &json!(self.content.get(place)), &json!(calm.content.get(place))))
-        })
+        places
+            .find(|place| self.content.get(*place) != calm.content.get(*place))
+            .map_or(Ok(()), |place| {
+                Err(difference(
+                    place,
+                    &json!(self.content.get(place)),
+                    &json!(calm.content.get(place)),
+                ))
+            })
     }
 
     /// Without the resource itself, whose status rightly tells of its past.
@@ -64,17 +81,26 @@ impl State {
     /// `exempt` is a list of names, or a merge patch for every object.
     pub fn without(mut self, exempt: &Value) -> Self {
         match exempt.as_array() {
-            Some(names) => self.content.retain(|_, object| !names.contains(&object["metadata"]["name"])),
-            None => self.content.values_mut().for_each(|object| json_patch::merge(object, exempt)),
+            Some(names) => self
+                .content
+                .retain(|_, object| !names.contains(&object["metadata"]["name"])),
+            None => self
+                .content
+                .values_mut()
+                .for_each(|object| json_patch::merge(object, exempt)),
         }
         self
     }
 
     /// The place and the manifest of a Service of ours that `later` has too. Every kind has one.
     pub fn a_lasting_child(&self, later: &Self) -> (String, Value) {
-        let mut lasting =
-            self.content.iter().filter(|(place, _)| later.content.contains_key(*place) && !place.contains(BYSTANDER));
-        let (place, child) = lasting.find(|(_, child)| child["kind"] == "Service").expect("a Service");
+        let mut lasting = self
+            .content
+            .iter()
+            .filter(|(place, _)| later.content.contains_key(*place) && !place.contains(BYSTANDER));
+        let (place, child) = lasting
+            .find(|(_, child)| child["kind"] == "Service")
+            .expect("a Service");
         (place.clone(), child.clone())
     }
 
@@ -85,27 +111,50 @@ impl State {
 
     /// The objects that are still the very ones that `earlier` had.
     pub fn survivors(&self, earlier: &Self) -> BTreeSet<String> {
-        self.content.keys().filter(|place| self.uids.get(*place) == earlier.uids.get(*place)).cloned().collect()
+        self.content
+            .keys()
+            .filter(|place| self.uids.get(*place) == earlier.uids.get(*place))
+            .cloned()
+            .collect()
     }
 }
 
 pub fn place(object: &Value) -> String {
     let metadata = &object["metadata"];
-    format!("{} {}/{}", text(&object["kind"]), text(&metadata["namespace"]), text(&metadata["name"]))
+    format!(
+        "{} {}/{}",
+        text(&object["kind"]),
+        text(&metadata["namespace"]),
+        text(&metadata["name"])
+    )
 }
 
 /// Names the first field that differs.
 fn difference(path: &str, found: &Value, wanted: &Value) -> String {
     let steps: Vec<String> = match (found, wanted) {
-        (Value::Object(one), Value::Object(other)) => one.keys().chain(other.keys()).cloned().collect(),
+        (Value::Object(one), Value::Object(other)) => {
+            one.keys().chain(other.keys()).cloned().collect()
+        }
         (Value::Array(one), Value::Array(other)) if one.len() == other.len() => {
             (0..one.len()).map(|index| index.to_string()).collect()
         }
         _ => Vec::new(),
     };
-    let inner = |side: &Value, step: &str| json!(side.get(step).or_else(|| side.get(step.parse::<usize>().ok()?)));
-    match steps.iter().find(|step| inner(found, step) != inner(wanted, step)) {
-        Some(step) => difference(&format!("{path}.{step}"), &inner(found, step), &inner(wanted, step)),
+    let inner = |side: &Value, step: &str| {
+        json!(
+            side.get(step)
+                .or_else(|| side.get(step.parse::<usize>().ok()?))
+        )
+    };
+    match steps
+        .iter()
+        .find(|step| inner(found, step) != inner(wanted, step))
+    {
+        Some(step) => difference(
+            &format!("{path}.{step}"),
+            &inner(found, step),
+            &inner(wanted, step),
+        ),
         None => format!("{path} is {found}, not {wanted}"),
     }
 }
@@ -120,7 +169,10 @@ fn essence(object: Value, owner: Option<&str>) -> Value {
         "deprecated.daemonset.template.generation": null,
     });
     let metadata = &object["metadata"];
-    let claims = [&metadata["ownerReferences"][0]["uid"], &metadata["annotations"]["flotilla.dev/owner"]];
+    let claims = [
+        &metadata["ownerReferences"][0]["uid"],
+        &metadata["annotations"]["flotilla.dev/owner"],
+    ];
     let kept = json!({
         "name": metadata["name"],
         "namespace": metadata["namespace"],
@@ -129,9 +181,17 @@ fn essence(object: Value, owner: Option<&str>) -> Value {
         "owner": metadata["ownerReferences"][0]["name"],
         "ownerIsAlive": claims.map(|claim| owner.is_some_and(|uid| text(claim).contains(uid))),
     });
-    let mut object = merged(object, &json!({"status": null, "spec": {"clusterIP": null, "clusterIPs": null}}));
+    let mut object = merged(
+        object,
+        &json!({"status": null, "spec": {"clusterIP": null, "clusterIPs": null}}),
+    );
     object["metadata"] = kept;
-    for port in object.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten() {
+    for port in object
+        .pointer_mut("/spec/ports")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         port["nodePort"] = port["nodePort"].is_number().into();
     }
     drop_veleros_labels(&mut object);
@@ -149,15 +209,26 @@ fn drop_veleros_labels(value: &mut Value) {
 /// Its finalizers, and what its status says of the present. An Operation's history rightly shows the faults.
 fn standing(resource: &Value) -> Value {
     let status = &resource["status"];
-    let past = if resource["kind"] == "Operation" { items(&status["conditions"]).len().saturating_sub(1) } else { 0 };
+    let past = if resource["kind"] == "Operation" {
+        items(&status["conditions"]).len().saturating_sub(1)
+    } else {
+        0
+    };
     let conditions = items(&status["conditions"]).skip(past).map(|it| {
         // A verdict's reason tells of the moment at which it was given, and an edit may have been rolling out then.
-        json!([it["type"], it["status"], (it["type"] != "Succeeded").then_some(&it["reason"])])
+        json!([
+            it["type"],
+            it["status"],
+            (it["type"] != "Succeeded").then_some(&it["reason"])
+        ])
     });
-    let backends = items(&status["backends"]).map(|it| json!([it["address"], it["state"], it["reason"]]));
+    let backends =
+        items(&status["backends"]).map(|it| json!([it["address"], it["state"], it["reason"]]));
     let lists = json!({"conditions": conditions.collect::<Value>(), "backends": backends.collect::<Value>()});
     // A restored resource counts its generations from 1 again.
-    let is_current = status.get("observedGeneration").map(|seen| *seen == resource["metadata"]["generation"]);
+    let is_current = status
+        .get("observedGeneration")
+        .map(|seen| *seen == resource["metadata"]["generation"]);
     let times = json!({"startTime": null, "completionTime": null, "route": null, "observedGeneration": is_current});
     let status = merged(merged(status.clone(), &lists), &times);
     json!({"finalizers": resource["metadata"]["finalizers"], "status": status})

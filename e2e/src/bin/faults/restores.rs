@@ -20,8 +20,12 @@ enum Order {
 pub fn trials(_: &Lifecycle<'_>) -> Vec<Trial> {
     use Order::{ChildrenFirst, ResourceFirst};
     vec![
-        in_each_mode("restore-children-first", |life, phase| restore(life, phase, ChildrenFirst)),
-        in_each_mode("restore-resource-first", |life, phase| restore(life, phase, ResourceFirst)),
+        in_each_mode("restore-children-first", |life, phase| {
+            restore(life, phase, ChildrenFirst)
+        }),
+        in_each_mode("restore-resource-first", |life, phase| {
+            restore(life, phase, ResourceFirst)
+        }),
         in_each_mode("restore-controller-down", restore_unseen),
         in_each_mode("restore-orphans", orphan),
         in_each_mode("restore-etcd", restore_etcd).slow(),
@@ -77,7 +81,10 @@ fn restore_unseen(life: &mut Lifecycle<'_>, phase: Phase) {
 
 fn orphan(life: &mut Lifecycle<'_>, phase: Phase) {
     let (resource, children) = back_up(life);
-    let (mut manifest, live) = (merged(resource.objects[0].clone(), &json!({"status": null})), &resource.objects[0]);
+    let (mut manifest, live) = (
+        merged(resource.objects[0].clone(), &json!({"status": null})),
+        &resource.objects[0],
+    );
     manifest["metadata"] = life.fixture.resource["metadata"].clone();
     if phase == Phase::ChangeOfMode {
         json_patch::merge(&mut manifest, &life.fixture.change_of_mode);
@@ -97,18 +104,29 @@ fn restore_etcd(life: &mut Lifecycle<'_>, phase: Phase) {
     let pods = pods_at_rest(life);
     let (before, snapshot) = (life.state(), life.cluster.snapshot_etcd());
     life.end();
-    life.controller.wait_for_metric("flotilla_resources", &[], |served| served == 0.0);
+    life.controller
+        .wait_for_metric("flotilla_resources", &[], |served| served == 0.0);
     life.cluster.restore_etcd(snapshot);
     life.wait_for("the controller to serve the resource again", || {
-        let ready = life.controller.metric("flotilla_resources", &[r#"ready="true""#]);
+        let ready = life
+            .controller
+            .metric("flotilla_resources", &[r#"ready="true""#]);
         if ready == 1.0 { Ok(()) } else { Err(ready) }
     });
-    assert_eq!(life.expect_as_after(phase).survivors(&before), before.survivors(&before), "a child was replaced");
+    assert_eq!(
+        life.expect_as_after(phase).survivors(&before),
+        before.survivors(&before),
+        "a child was replaced"
+    );
     assert_eq!(pods_at_rest(life), pods, "a pod was restarted");
 }
 
 /// `bring_back` returns the children that were not the controller's work. Each must last, and so must every pod.
-fn keeping_pods(life: &mut Lifecycle<'_>, phase: Phase, bring_back: impl FnOnce(&mut Lifecycle<'_>) -> Vec<Value>) {
+fn keeping_pods(
+    life: &mut Lifecycle<'_>,
+    phase: Phase,
+    bring_back: impl FnOnce(&mut Lifecycle<'_>) -> Vec<Value>,
+) {
     let mut pods = pods_at_rest(life);
     let history = History::record(life.cluster, &[kind::POD, life.fixture.kind]);
     let children = bring_back(life);
@@ -118,11 +136,21 @@ fn keeping_pods(life: &mut Lifecycle<'_>, phase: Phase, bring_back: impl FnOnce(
         life.resource.set_status(status.clone());
     }
     let after: State = life.expect_as_after(phase);
-    let replaced: Vec<_> = children.iter().filter(|child| !after.has(child)).map(oracle::place).collect();
-    assert!(replaced.is_empty(), "{replaced:?} did not last through the restore after the {phase:?}");
+    let replaced: Vec<_> = children
+        .iter()
+        .filter(|child| !after.has(child))
+        .map(oracle::place)
+        .collect();
+    assert!(
+        replaced.is_empty(),
+        "{replaced:?} did not last through the restore after the {phase:?}"
+    );
     history.replay(|objects| {
         let now = living_pods(objects.iter().copied());
-        let lost = pods.difference(&now).next().map(|pod| format!("the pod {pod} was ended"));
+        let lost = pods
+            .difference(&now)
+            .next()
+            .map(|pod| format!("the pod {pod} was ended"));
         pods = now;
         lost.map_or(Ok(()), Err)
     });
@@ -131,8 +159,12 @@ fn keeping_pods(life: &mut Lifecycle<'_>, phase: Phase, bring_back: impl FnOnce(
 fn back_up(life: &Lifecycle<'_>) -> (Backup, Backup) {
     let children = Backup::take(life.cluster, life.fixture.child_kinds, "");
     // Kubernetes copies a Service's labels to its own slices, but not its annotations.
-    let children = children.only(|object| object["metadata"]["annotations"][marks::HASH].is_string());
-    (Backup::take(life.cluster, &[life.fixture.kind], ""), children)
+    let children =
+        children.only(|object| object["metadata"]["annotations"][marks::HASH].is_string());
+    (
+        Backup::take(life.cluster, &[life.fixture.kind], ""),
+        children,
+    )
 }
 
 /// Returns the backups of the resource and of its children, once nothing is left of either.
@@ -140,20 +172,35 @@ fn back_up_and_lose(life: &mut Lifecycle<'_>) -> (Backup, Backup) {
     let (backups, state) = (back_up(life), life.state());
     life.destroyed.extend(state.survivors(&state));
     life.end();
-    eventually("the pods to go", || life.cluster.list(kind::POD, "").pop().map_or(Ok(()), Err));
+    eventually("the pods to go", || {
+        life.cluster.list(kind::POD, "").pop().map_or(Ok(()), Err)
+    });
     backups
 }
 
 fn pods_at_rest(life: &Lifecycle<'_>) -> BTreeSet<String> {
     eventually("every pod to run", || {
         let pods = life.cluster.list(kind::POD, "");
-        let is_moving =
-            |pod: &&Value| pod["status"]["phase"] != "Running" || pod["metadata"]["deletionTimestamp"].is_string();
-        pods.iter().find(is_moving).map_or_else(|| Ok(living_pods(pods.iter())), |pod| Err(oracle::place(pod)))
+        let is_moving = |pod: &&Value| {
+            pod["status"]["phase"] != "Running" || pod["metadata"]["deletionTimestamp"].is_string()
+        };
+        pods.iter().find(is_moving).map_or_else(
+            || Ok(living_pods(pods.iter())),
+            |pod| Err(oracle::place(pod)),
+        )
     })
 }
 
 fn living_pods<'a>(objects: impl Iterator<Item = &'a Value>) -> BTreeSet<String> {
-    let pods = objects.filter(|object| object["kind"] == "Pod" && object["metadata"]["deletionTimestamp"].is_null());
-    pods.map(|pod| format!("{} ({})", text(&pod["metadata"]["name"]), text(&pod["metadata"]["uid"]))).collect()
+    let pods = objects.filter(|object| {
+        object["kind"] == "Pod" && object["metadata"]["deletionTimestamp"].is_null()
+    });
+    pods.map(|pod| {
+        format!(
+            "{} ({})",
+            text(&pod["metadata"]["name"]),
+            text(&pod["metadata"]["uid"])
+        )
+    })
+    .collect()
 }

@@ -24,13 +24,19 @@ pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 pub fn set(resource: &mut Value, path: &str, value: Value) {
-    *path.split('.').fold(resource, |parent, step| &mut parent[step]) = value;
+    *path
+        .split('.')
+        .fold(resource, |parent, step| &mut parent[step]) = value;
 }
 
 fn collect(path: String, schema: &Value, found: &mut Vec<Field>) {
     if schema["properties"].is_object() {
-        properties(schema).for_each(|(name, inner)| collect(format!("{path}.{name}"), inner, found));
+        properties(schema)
+            .for_each(|(name, inner)| collect(format!("{path}.{name}"), inner, found));
     } else {
-        found.push(Field { path, schema: schema.clone() });
+        found.push(Field {
+            path,
+            schema: schema.clone(),
+        });
     }
 }

@@ -14,14 +14,25 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(name: impl Into<String>, run: impl Fn(&mut Lifecycle<'_>) + 'static) -> Self {
-        Self { name: name.into(), is_slow: false, is_by_proxy: false, run: Box::new(run) }
+        Self {
+            name: name.into(),
+            is_slow: false,
+            is_by_proxy: false,
+            run: Box::new(run),
+        }
     }
 
     pub fn by_proxy(self) -> Self {
-        Self { is_by_proxy: true, ..self }
+        Self {
+            is_by_proxy: true,
+            ..self
+        }
     }
 
     pub fn slow(self) -> Self {
-        Self { is_slow: true, ..self }
+        Self {
+            is_slow: true,
+            ..self
+        }
     }
 }

@@ -18,13 +18,24 @@ pub struct Inventory(BTreeMap<String, Value>);
 impl Inventory {
     pub fn take(cluster: &Cluster) -> Self {
         let fixtures = Fixture::all();
-        let ours = fixtures.iter().flat_map(|it| it.child_kinds.iter().copied().chain([it.kind]));
-        let objects = ours.chain(TRACES).chain([PYTORCH_JOB, kind::NODE]).flat_map(|kind| cluster.list(kind, ""));
+        let ours = fixtures
+            .iter()
+            .flat_map(|it| it.child_kinds.iter().copied().chain([it.kind]));
+        let objects = ours
+            .chain(TRACES)
+            .chain([PYTORCH_JOB, kind::NODE])
+            .flat_map(|kind| cluster.list(kind, ""));
         // The controllers' own pods are meant to restart.
-        let objects = objects.filter(|object| object["metadata"]["labels"]["app.kubernetes.io/name"] != "flotilla");
+        let objects = objects
+            .filter(|object| object["metadata"]["labels"]["app.kubernetes.io/name"] != "flotilla");
         let place = |object: &Value| {
             let metadata = &object["metadata"];
-            format!("{} {}/{}", text(&object["kind"]), text(&metadata["namespace"]), text(&metadata["name"]))
+            format!(
+                "{} {}/{}",
+                text(&object["kind"]),
+                text(&metadata["namespace"]),
+                text(&metadata["name"])
+            )
         };
         Self(objects.map(|object| (place(&object), object)).collect())
     }
@@ -33,34 +44,58 @@ impl Inventory {
     pub fn assert_continues(&self, earlier: &Self) {
         self.assert_keeps(earlier, |_| true);
         self.assert_same(earlier, |_| true, progress);
-        println!("{} objects are the same ones, {} of them pods.", earlier.0.len(), earlier.count(kind::POD));
+        println!(
+            "{} objects are the same ones, {} of them pods.",
+            earlier.0.len(),
+            earlier.count(kind::POD)
+        );
     }
 
     /// None of the objects that `is_chosen` picks was replaced or restarted. A new version may add children.
     pub fn assert_keeps(&self, earlier: &Self, is_chosen: impl Fn(&Value) -> bool) {
         self.assert_same(earlier, &is_chosen, identity);
         // A Serving stores its templates in ControllerRevisions, and no pod comes of those.
-        let is_stored = |object: &Value| object["metadata"]["ownerReferences"][0]["kind"] == "Serving";
+        let is_stored =
+            |object: &Value| object["metadata"]["ownerReferences"][0]["kind"] == "Serving";
         let is_trace = |object: &Value| {
-            TRACES.iter().any(|kind| object["kind"] == kind.name) && !is_stored(object) && is_chosen(object)
+            TRACES.iter().any(|kind| object["kind"] == kind.name)
+                && !is_stored(object)
+                && is_chosen(object)
         };
-        let added = self.0.iter().filter(|(place, object)| is_trace(object) && !earlier.0.contains_key(*place));
+        let added = self
+            .0
+            .iter()
+            .filter(|(place, object)| is_trace(object) && !earlier.0.contains_key(*place));
         let added: Vec<_> = added.map(|(place, _)| place).collect();
         assert!(added.is_empty(), "these are new: {added:#?}");
     }
 
-    fn assert_same(&self, earlier: &Self, is_chosen: impl Fn(&Value) -> bool, view: fn(&Value) -> Value) {
-        let changes = earlier.0.iter().filter(|(_, object)| is_chosen(object)).filter_map(|(place, then)| {
-            let Some(now) = self.0.get(place) else { return Some(format!("{place} is gone")) };
-            let patch = json_patch::diff(&view(then), &view(now));
-            (!patch.is_empty()).then(|| format!("{place} has changed: {patch}"))
-        });
+    fn assert_same(
+        &self,
+        earlier: &Self,
+        is_chosen: impl Fn(&Value) -> bool,
+        view: fn(&Value) -> Value,
+    ) {
+        let changes = earlier
+            .0
+            .iter()
+            .filter(|(_, object)| is_chosen(object))
+            .filter_map(|(place, then)| {
+                let Some(now) = self.0.get(place) else {
+                    return Some(format!("{place} is gone"));
+                };
+                let patch = json_patch::diff(&view(then), &view(now));
+                (!patch.is_empty()).then(|| format!("{place} has changed: {patch}"))
+            });
         let changes: Vec<_> = changes.collect();
         assert!(changes.is_empty(), "{}", changes.join("\n"));
     }
 
     fn count(&self, kind: &Kind) -> usize {
-        self.0.values().filter(|object| object["kind"] == kind.name).count()
+        self.0
+            .values()
+            .filter(|object| object["kind"] == kind.name)
+            .count()
     }
 }
 

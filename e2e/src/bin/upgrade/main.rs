@@ -17,7 +17,12 @@ use self::inventory::Inventory;
 use self::rollback::Rollback;
 use self::workloads::{PYTORCH_JOB, Workloads};
 
-const PROMETHEUS_RULE: &Kind = &Kind::custom("monitoring.coreos.com", "v1", "PrometheusRule", "prometheusrules");
+const PROMETHEUS_RULE: &Kind = &Kind::custom(
+    "monitoring.coreos.com",
+    "v1",
+    "PrometheusRule",
+    "prometheusrules",
+);
 /// The kinds of other projects that the examples and the chart need.
 const THIRD_PARTY: [&Kind; 8] = [
     SLICE,

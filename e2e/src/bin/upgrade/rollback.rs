@@ -28,29 +28,55 @@ impl<'a> Rollback<'a> {
         let manifest = json!({"apiVersion": SERVING.api_version(), "kind": SERVING.name, "metadata": {"name": NAME}, "spec": spec});
         let serving = cluster.create(&manifest);
         serving.wait_for_condition("Ready", "True");
-        serving.patch(json!({"spec": {"template": template(BROKEN_IMAGE), "progressDeadlineSeconds": 1}}));
+        serving.patch(
+            json!({"spec": {"template": template(BROKEN_IMAGE), "progressDeadlineSeconds": 1}}),
+        );
         serving.wait("to be rolled back", |now| {
-            now["status"]["conditions"][0]["reason"] == "CanaryRolledBack" && now["status"]["canary"].is_null()
+            now["status"]["conditions"][0]["reason"] == "CanaryRolledBack"
+                && now["status"]["canary"].is_null()
         });
-        cluster.object(kind::DEPLOYMENT, "default", &format!("{NAME}-canary")).wait_to_go();
+        cluster
+            .object(kind::DEPLOYMENT, "default", &format!("{NAME}-canary"))
+            .wait_to_go();
         Self { cluster, serving }
     }
 
     /// A canary at weight 0 has the stable pods' label, and their Service never selects it.
     pub fn try_another_template(&self) {
         let history = History::record(self.cluster, &[kind::POD, kind::SERVICE]);
-        self.serving.patch(json!({"spec": {"template": template("next"), "progressDeadlineSeconds": null}}));
-        self.serving.wait("to hold at 0%", |now| now["status"]["conditions"][0]["reason"] == "AwaitingPromotion");
-        let labelled = self.cluster.list_selected(kind::POD, &format!("overseer.serving/name={NAME}"));
-        assert_eq!(labelled.len(), 3, "the canary's pod lacks the stable pods' label");
+        self.serving.patch(
+            json!({"spec": {"template": template("next"), "progressDeadlineSeconds": null}}),
+        );
+        self.serving.wait("to hold at 0%", |now| {
+            now["status"]["conditions"][0]["reason"] == "AwaitingPromotion"
+        });
+        let labelled = self
+            .cluster
+            .list_selected(kind::POD, &format!("overseer.serving/name={NAME}"));
+        assert_eq!(
+            labelled.len(),
+            3,
+            "the canary's pod lacks the stable pods' label"
+        );
         history.replay(|objects| {
-            let service = objects.iter().find(|it| it["kind"] == "Service" && it["metadata"]["name"] == NAME);
+            let service = objects
+                .iter()
+                .find(|it| it["kind"] == "Service" && it["metadata"]["name"] == NAME);
             let selector = &service.ok_or("the Service has gone")?["spec"]["selector"];
-            let is_selected =
-                |pod: &&&Value| fields(selector).all(|(key, value)| pod["metadata"]["labels"][key] == *value);
-            let images: Vec<_> =
-                objects.iter().filter(|it| it["kind"] == "Pod").filter(is_selected).map(|it| image_of(it)).collect();
-            if images == [STABLE_IMAGE; 2] { Ok(()) } else { Err(format!("the Service selects {images:?}")) }
+            let is_selected = |pod: &&&Value| {
+                fields(selector).all(|(key, value)| pod["metadata"]["labels"][key] == *value)
+            };
+            let images: Vec<_> = objects
+                .iter()
+                .filter(|it| it["kind"] == "Pod")
+                .filter(is_selected)
+                .map(|it| image_of(it))
+                .collect();
+            if images == [STABLE_IMAGE; 2] {
+                Ok(())
+            } else {
+                Err(format!("the Service selects {images:?}"))
+            }
         });
     }
 
@@ -58,7 +84,10 @@ impl<'a> Rollback<'a> {
     pub fn lose_the_stable_deployment(&self) {
         let deployment = self.cluster.object(kind::DEPLOYMENT, "default", NAME);
         deployment.delete();
-        assert_eq!(image_of(&deployment.wait_to_exist()["spec"]["template"]), STABLE_IMAGE);
+        assert_eq!(
+            image_of(&deployment.wait_to_exist()["spec"]["template"]),
+            STABLE_IMAGE
+        );
     }
 }
 

@@ -29,7 +29,10 @@ pub(super) fn kind_of(
     name: &str,
     kinds: &[&'static Kind],
 ) -> Result<Option<&'static Kind>, Vec<String>> {
-    if let Some(kind) = kinds.iter().find(|kind| kind.name == name && kind.reads(api_version)) {
+    if let Some(kind) = kinds
+        .iter()
+        .find(|kind| kind.name == name && kind.reads(api_version))
+    {
         return Ok(Some(kind));
     }
     let group = api_version.split('/').next().unwrap_or_default();
@@ -59,9 +62,18 @@ pub(super) fn object(
     let mut findings = Findings::default();
     findings.metadata(object, kind, default_namespace);
     if let Some(crd) = crd {
-        findings.value(object, &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], "", Trust::Exact);
+        findings.value(
+            object,
+            &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"],
+            "",
+            Trust::Exact,
+        );
     }
-    if findings.errors.is_empty() { Ok(findings.warnings) } else { Err(findings.errors) }
+    if findings.errors.is_empty() {
+        Ok(findings.warnings)
+    } else {
+        Err(findings.errors)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,40 +95,77 @@ impl Findings {
         let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
             return self.errors.push("metadata: required".to_owned());
         };
-        for field in metadata.keys().filter(|field| !METADATA.contains(&field.as_str())) {
-            self.unknown(&format!("metadata.{field}"), field, METADATA.into_iter(), Trust::Exact);
+        for field in metadata
+            .keys()
+            .filter(|field| !METADATA.contains(&field.as_str()))
+        {
+            self.unknown(
+                &format!("metadata.{field}"),
+                field,
+                METADATA.into_iter(),
+                Trust::Exact,
+            );
         }
-        let namespace = metadata.remove("namespace").filter(|namespace| !namespace.is_null() && namespace != "");
-        metadata
-            .extend(kind.namespaced.then(|| ("namespace".to_owned(), namespace.unwrap_or(default_namespace.into()))));
+        let namespace = metadata
+            .remove("namespace")
+            .filter(|namespace| !namespace.is_null() && namespace != "");
+        metadata.extend(kind.namespaced.then(|| {
+            (
+                "namespace".to_owned(),
+                namespace.unwrap_or(default_namespace.into()),
+            )
+        }));
 
         let metadata = &object["metadata"];
         if !names::is_subdomain(text(&metadata["name"])) {
-            self.errors.push("metadata.name: must be lower-case letters, digits, hyphens and dots".to_owned());
+            self.errors.push(
+                "metadata.name: must be lower-case letters, digits, hyphens and dots".to_owned(),
+            );
         }
         if kind.namespaced && !names::is_label(text(&metadata["namespace"])) {
-            self.errors.push("metadata.namespace: must be lower-case letters, digits and hyphens".to_owned());
+            self.errors.push(
+                "metadata.namespace: must be lower-case letters, digits and hyphens".to_owned(),
+            );
         }
-        for field in ["labels", "annotations"].into_iter().filter(|field| !metadata[field].is_null()) {
-            let strings = serde_json::json!({"type": "object", "additionalProperties": {"type": "string"}});
-            self.value(&mut metadata[field].clone(), &strings, &format!("metadata.{field}"), Trust::Exact);
+        for field in ["labels", "annotations"]
+            .into_iter()
+            .filter(|field| !metadata[field].is_null())
+        {
+            let strings =
+                serde_json::json!({"type": "object", "additionalProperties": {"type": "string"}});
+            self.value(
+                &mut metadata[field].clone(),
+                &strings,
+                &format!("metadata.{field}"),
+                Trust::Exact,
+            );
         }
     }
 
     fn value(&mut self, value: &mut Value, schema: &Value, path: &str, trust: Trust) {
         // kubectl sends 80.0 as 80.
-        if let Some(whole) =
-            value.as_f64().filter(|_| value.is_f64()).and_then(|number| number.to_string().parse::<i64>().ok())
+        if let Some(whole) = value
+            .as_f64()
+            .filter(|_| value.is_f64())
+            .and_then(|number| number.to_string().parse::<i64>().ok())
         {
             *value = whole.into();
         }
-        if let Some(cause) = misfit(value, schema).filter(|_| trust == Trust::Exact || !value.is_null()) {
+        if let Some(cause) =
+            misfit(value, schema).filter(|_| trust == Trust::Exact || !value.is_null())
+        {
             return self.errors.push(format!("{path}: {cause}"));
         }
         if let Some(shape) = schema.get(crd::SHAPE) {
             return self.value(value, shape, path, Trust::Dated);
         }
-        let at = |field: &str| if path.is_empty() { field.to_owned() } else { format!("{path}.{field}") };
+        let at = |field: &str| {
+            if path.is_empty() {
+                field.to_owned()
+            } else {
+                format!("{path}.{field}")
+            }
+        };
         match value {
             Value::Array(list) => {
                 for (index, item) in list.iter_mut().enumerate() {
@@ -126,36 +175,60 @@ impl Findings {
             Value::Object(fields) => {
                 let known = || schema["properties"].as_object().into_iter().flatten();
                 if trust == Trust::Exact {
-                    fields.retain(|name, field| !field.is_null() || schema["properties"].get(name).is_none());
-                    for (name, default) in known().filter_map(|(name, field)| Some((name, field.get("default")?))) {
+                    fields.retain(|name, field| {
+                        !field.is_null() || schema["properties"].get(name).is_none()
+                    });
+                    for (name, default) in
+                        known().filter_map(|(name, field)| Some((name, field.get("default")?)))
+                    {
                         fields.entry(name).or_insert_with(|| default.clone());
                     }
                 }
-                let is_closed = known().next().is_some() && schema["x-kubernetes-preserve-unknown-fields"] != true;
+                let is_closed = known().next().is_some()
+                    && schema["x-kubernetes-preserve-unknown-fields"] != true;
                 for (name, field) in fields.iter_mut() {
-                    match schema["properties"].get(name).or(schema.get("additionalProperties")) {
+                    match schema["properties"]
+                        .get(name)
+                        .or(schema.get("additionalProperties"))
+                    {
                         Some(schema) => self.value(field, schema, &at(name), trust),
-                        None if is_closed => {
-                            self.unknown(&at(name), name, known().map(|(name, _)| name.as_str()), trust)
-                        }
+                        None if is_closed => self.unknown(
+                            &at(name),
+                            name,
+                            known().map(|(name, _)| name.as_str()),
+                            trust,
+                        ),
                         None => {}
                     }
                 }
-                let missing = items(&schema["required"]).map(text).filter(|name| !fields.contains_key(*name));
-                self.errors.extend(missing.map(|name| format!("{}: required", at(name))));
+                let missing = items(&schema["required"])
+                    .map(text)
+                    .filter(|name| !fields.contains_key(*name));
+                self.errors
+                    .extend(missing.map(|name| format!("{}: required", at(name))));
             }
             _ => {}
         }
     }
 
-    fn unknown<'a>(&mut self, path: &str, name: &str, known: impl Iterator<Item = &'a str>, trust: Trust) {
-        let nearest = known.min_by_key(|known| distance(known, name)).filter(|known| distance(known, name) <= 2);
+    fn unknown<'a>(
+        &mut self,
+        path: &str,
+        name: &str,
+        known: impl Iterator<Item = &'a str>,
+        trust: Trust,
+    ) {
+        let nearest = known
+            .min_by_key(|known| distance(known, name))
+            .filter(|known| distance(known, name) <= 2);
         match (nearest, trust) {
-            (Some(meant), _) => self.errors.push(format!("{path}: unknown field; did you mean {meant}?")),
+            (Some(meant), _) => self
+                .errors
+                .push(format!("{path}: unknown field; did you mean {meant}?")),
             (None, Trust::Exact) => self.errors.push(format!("{path}: unknown field")),
-            (None, Trust::Dated) => {
-                self.warnings.push(format!("{path}: not a field that this build knows; it is passed on as it is"))
-            }
+            (None, Trust::Dated) => self.warnings.push(format!(
+                "{path}: not a field that this build knows; it is passed on as it is"
+            )),
         }
     }
 }
@@ -171,7 +244,9 @@ fn misfit(value: &Value, schema: &Value) -> Option<String> {
     };
     match schema["enum"].as_array() {
         _ if !fits => Some(format!("expected {expected}")),
-        Some(allowed) if !allowed.contains(value) => Some(format!("expected one of {}", schema["enum"])),
+        Some(allowed) if !allowed.contains(value) => {
+            Some(format!("expected one of {}", schema["enum"]))
+        }
         _ => None,
     }
 }
@@ -180,5 +255,9 @@ fn misfit(value: &Value, schema: &Value) -> Option<String> {
 fn distance(one: &str, other: &str) -> usize {
     // The algorithm is quadratic, and a key can be megabytes long.
     let difference = one.len().abs_diff(other.len());
-    if difference > 2 { difference } else { strsim::osa_distance(&one.to_lowercase(), &other.to_lowercase()) }
+    if difference > 2 {
+        difference
+    } else {
+        strsim::osa_distance(&one.to_lowercase(), &other.to_lowercase())
+    }
 }

@@ -46,8 +46,14 @@ impl Found<'_> {
         struct Metadata {
             name: String,
         }
-        let metadata = self.metadata.and_then(|metadata| Metadata::deserialize(metadata).ok());
-        format!("{} {:?}", self.kind, metadata.map(|metadata| metadata.name).unwrap_or_default())
+        let metadata = self
+            .metadata
+            .and_then(|metadata| Metadata::deserialize(metadata).ok());
+        format!(
+            "{} {:?}",
+            self.kind,
+            metadata.map(|metadata| metadata.name).unwrap_or_default()
+        )
     }
 
     /// The object as compact JSON, if it is within the limits for one object.
@@ -60,7 +66,10 @@ impl Found<'_> {
             format!("{start}…: nested deeper than the limit of {MAX_OBJECT_DEPTH} levels")
         })?;
         if json.len() > MAX_OBJECT_BYTES {
-            return Err(format!("its {} bytes of JSON are over the limit of 3 MiB for one object", json.len()));
+            return Err(format!(
+                "its {} bytes of JSON are over the limit of 3 MiB for one object",
+                json.len()
+            ));
         }
         Ok(json)
     }
@@ -85,19 +94,31 @@ pub(super) fn for_each_object(text: &str, take: &mut Take<'_>) -> anyhow::Result
     if text.trim_start().starts_with(['{', '[']) && as_json().all(|document| document.is_ok()) {
         return as_json().try_for_each(|document| take_document(document?));
     }
-    let documents = serde_saphyr::from_multiple_with_options(&text, yaml_options()).map_err(|error| explain(&error))?;
-    documents.into_iter().try_for_each(|Json(document)| take_document(serde_json::from_str(&document)?))
+    let documents = serde_saphyr::from_multiple_with_options(&text, yaml_options())
+        .map_err(|error| explain(&error))?;
+    documents
+        .into_iter()
+        .try_for_each(|Json(document)| take_document(serde_json::from_str(&document)?))
 }
 
 /// Reads scalars as `kubectl` does. The budget counts an alias as what it stands for.
 fn yaml_options() -> serde_saphyr::Options {
     let mut budget = serde_saphyr::Budget::default();
-    (budget.max_depth, budget.max_nodes, budget.max_total_scalar_bytes) = (MAX_YAML_DEPTH, MAX_YAML_VALUES, MAX_BYTES);
+    (
+        budget.max_depth,
+        budget.max_nodes,
+        budget.max_total_scalar_bytes,
+    ) = (MAX_YAML_DEPTH, MAX_YAML_VALUES, MAX_BYTES);
     // The limit on values bounds all of these.
-    (budget.max_events, budget.max_documents, budget.max_merge_keys) = (usize::MAX, usize::MAX, usize::MAX);
+    (
+        budget.max_events,
+        budget.max_documents,
+        budget.max_merge_keys,
+    ) = (usize::MAX, usize::MAX, usize::MAX);
     (budget.max_aliases, budget.enforce_alias_anchor_ratio) = (usize::MAX, false);
     // A map or a list is two events.
-    (budget.max_anchors, budget.max_recorded_anchor_events) = (MAX_ALIASED_VALUES, 4 * MAX_ALIASED_VALUES);
+    (budget.max_anchors, budget.max_recorded_anchor_events) =
+        (MAX_ALIASED_VALUES, 4 * MAX_ALIASED_VALUES);
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
     options.alias_limits.max_total_replayed_events = 2 * MAX_ALIASED_VALUES;
@@ -115,22 +136,38 @@ fn explain(error: &serde_saphyr::Error) -> anyhow::Error {
     let too_deep = format!("nested deeper than the limit of {MAX_YAML_DEPTH} levels");
     let cause = match error {
         AliasError { error, .. }
-            if matches!(**error, AliasError { .. } | AliasReplayLimitExceeded { .. } | Budget { .. }) =>
+            if matches!(
+                **error,
+                AliasError { .. } | AliasReplayLimitExceeded { .. } | Budget { .. }
+            ) =>
         {
             return explain(error);
         }
-        Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep,
+        Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        } => too_deep,
         // The scanner reads ahead, and so meets its own, higher limit first.
         _ if message.contains("recursion limit") => too_deep,
-        Budget { breach: BudgetBreach::Nodes { .. } | BudgetBreach::ScalarBytes { .. }, .. } => {
-            format!("with any aliases expanded, the file is over the limit of 64 MiB or {MAX_YAML_VALUES} values")
+        Budget {
+            breach: BudgetBreach::Nodes { .. } | BudgetBreach::ScalarBytes { .. },
+            ..
+        } => {
+            format!(
+                "with any aliases expanded, the file is over the limit of 64 MiB or {MAX_YAML_VALUES} values"
+            )
         }
         AliasReplayLimitExceeded { .. } | Budget { .. } => {
-            format!("anchors and aliases come to more than the limit of {MAX_ALIASED_VALUES} values")
+            format!(
+                "anchors and aliases come to more than the limit of {MAX_ALIASED_VALUES} values"
+            )
         }
         _ => return anyhow!(message),
     };
-    anyhow!("line {}: {cause}", error.location().map_or(1, |location| location.line()))
+    anyhow!(
+        "line {}: {cause}",
+        error.location().map_or(1, |location| location.line())
+    )
 }
 
 /// Takes the objects out of a `List`, or out of a bare list.
@@ -145,7 +182,10 @@ fn unpack(document: &RawValue, lists: usize, take: &mut Take<'_>) -> anyhow::Res
         items: Option<&'a RawValue>,
     }
 
-    ensure!(lists <= MAX_NESTED_LISTS, "lists of objects are nested deeper than the limit of {MAX_NESTED_LISTS}");
+    ensure!(
+        lists <= MAX_NESTED_LISTS,
+        "lists of objects are nested deeper than the limit of {MAX_NESTED_LISTS}"
+    );
     match document.get().split_at_checked(1) {
         Some(("n", _)) => return Ok(()),
         Some(("[", _)) => return document.deserialize_seq(Items { lists, take })?,
@@ -157,16 +197,27 @@ fn unpack(document: &RawValue, lists: usize, take: &mut Take<'_>) -> anyhow::Res
     if head.api_version.is_none() && head.kind.is_none() {
         bail!(NotAnObject);
     }
-    let [api_version, kind] = [head.api_version, head.kind]
-        .map(|field| field.and_then(|it| String::deserialize(it).ok()).unwrap_or_default());
+    let [api_version, kind] = [head.api_version, head.kind].map(|field| {
+        field
+            .and_then(|it| String::deserialize(it).ok())
+            .unwrap_or_default()
+    });
     if let Some(items) = head.items.filter(|_| kind.ends_with("List")) {
         return unpack(items, lists + 1, take);
     }
     for (field, value) in [("apiVersion", &api_version), ("kind", &kind)] {
         ensure!(!value.is_empty(), "{field}: required");
-        ensure!(value.is_ascii(), "{field} {value:?} has a character that is not ASCII");
+        ensure!(
+            value.is_ascii(),
+            "{field} {value:?} has a character that is not ASCII"
+        );
     }
-    take(Found { api_version, kind, metadata: head.metadata, whole: document })
+    take(Found {
+        api_version,
+        kind,
+        metadata: head.metadata,
+        whole: document,
+    })
 }
 
 struct Items<'a, 'b> {
@@ -202,12 +253,22 @@ mod tests {
         let read = move || {
             let mut ours = Vec::new();
             let outcome = for_each_object(&text, &mut |found| {
-                ours.extend((found.kind == "Ours").then(|| found.json()).transpose().map_err(anyhow::Error::msg)?);
+                ours.extend(
+                    (found.kind == "Ours")
+                        .then(|| found.json())
+                        .transpose()
+                        .map_err(anyhow::Error::msg)?,
+                );
                 Ok(())
             });
             outcome.map(|()| ours).map_err(|error| format!("{error:#}"))
         };
-        std::thread::Builder::new().stack_size(8 << 20).spawn(read).unwrap().join().unwrap()
+        std::thread::Builder::new()
+            .stack_size(8 << 20)
+            .spawn(read)
+            .unwrap()
+            .join()
+            .unwrap()
     }
 
     fn nested(depth: usize, inside: &str) -> String {
@@ -225,19 +286,40 @@ mod tests {
     #[test]
     fn the_limits_on_nesting_are_exact_and_see_through_aliases() {
         for form in [as_yaml, as_json] {
-            assert_eq!(read(form("Ours", &nested(126, ""))).unwrap(), [as_json("Ours", &nested(126, ""))]);
-            assert!(read(form("Ours", &nested(127, ""))).unwrap_err().contains("data[0][0]"));
-            assert!(read(form("Ours", &nested(100_000, ""))).unwrap_err().contains("nested deeper than the limit"));
+            assert_eq!(
+                read(form("Ours", &nested(126, ""))).unwrap(),
+                [as_json("Ours", &nested(126, ""))]
+            );
+            assert!(
+                read(form("Ours", &nested(127, "")))
+                    .unwrap_err()
+                    .contains("data[0][0]")
+            );
+            assert!(
+                read(form("Ours", &nested(100_000, "")))
+                    .unwrap_err()
+                    .contains("nested deeper than the limit")
+            );
             assert_eq!(read(form("Other", &nested(127, ""))), Ok(Vec::new()));
         }
         assert_eq!(read(as_json("Other", &nested(100_000, ""))), Ok(Vec::new()));
-        assert!(read(nested(100_000, "")).unwrap_err().contains("limit of 16"));
+        assert!(
+            read(nested(100_000, ""))
+                .unwrap_err()
+                .contains("limit of 16")
+        );
         assert_eq!(
             read(as_yaml("Other", &nested(128, ""))).unwrap_err(),
             "line 3: nested deeper than the limit of 128 levels"
         );
         assert!(
-            read(format!("a: &a {}\nb: {}", nested(100, ""), nested(100, "*a"))).unwrap_err().contains("limit of 128")
+            read(format!(
+                "a: &a {}\nb: {}",
+                nested(100, ""),
+                nested(100, "*a")
+            ))
+            .unwrap_err()
+            .contains("limit of 128")
         );
     }
 
@@ -245,19 +327,40 @@ mod tests {
     fn aliases_expand_only_up_to_a_limit() {
         let levels = |count: usize| {
             let first = as_yaml("Other", "&a0 [word, word]");
-            (1..count).fold(first, |text, n| text + &format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1))
+            (1..count).fold(first, |text, n| {
+                text + &format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)
+            })
         };
         assert_eq!(read(levels(15)), Ok(Vec::new()));
-        assert!(read(levels(60)).unwrap_err().contains("limit of 524288 values"));
+        assert!(
+            read(levels(60))
+                .unwrap_err()
+                .contains("limit of 524288 values")
+        );
         assert!(read("a: &a [*a]".to_owned()).is_err());
     }
 
     #[test]
     fn only_an_object_that_is_read_has_a_limit_on_its_size() {
-        let text = |bytes: usize| format!("\"{}\"", "x".repeat(bytes - as_json("Ours", "\"\"").len()));
+        let text =
+            |bytes: usize| format!("\"{}\"", "x".repeat(bytes - as_json("Ours", "\"\"").len()));
         let (largest, larger) = (text(MAX_OBJECT_BYTES), text(MAX_OBJECT_BYTES + 1));
-        let list = |second: &str| format!(r#"{{"items": [{}, {second}], "kind": "List"}}"#, as_json("Other", &larger));
-        assert_eq!(read(list(&as_json("Ours", &format!("  {largest}")))).unwrap().len(), 1);
-        assert!(read(list(&as_json("Ours", &larger))).unwrap_err().contains("limit of 3 MiB"));
+        let list = |second: &str| {
+            format!(
+                r#"{{"items": [{}, {second}], "kind": "List"}}"#,
+                as_json("Other", &larger)
+            )
+        };
+        assert_eq!(
+            read(list(&as_json("Ours", &format!("  {largest}"))))
+                .unwrap()
+                .len(),
+            1
+        );
+        assert!(
+            read(list(&as_json("Ours", &larger)))
+                .unwrap_err()
+                .contains("limit of 3 MiB")
+        );
     }
 }

@@ -19,15 +19,28 @@ pub(super) fn read<T>(
     mut pick: impl FnMut(&Arc<str>, Found<'_>) -> anyhow::Result<Option<T>>,
 ) -> anyhow::Result<Vec<T>> {
     let (mut picked, mut room) = (Vec::new(), MAX_BYTES);
-    for path in paths.iter().map(|path| files_in(path, true)).collect::<anyhow::Result<Vec<_>>>()?.concat() {
-        let source: Arc<str> =
-            if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy().into() };
+    for path in paths
+        .iter()
+        .map(|path| files_in(path, true))
+        .collect::<anyhow::Result<Vec<_>>>()?
+        .concat()
+    {
+        let source: Arc<str> = if path == Path::new("-") {
+            "standard input".into()
+        } else {
+            path.to_string_lossy().into()
+        };
         let before = picked.len();
         let mut take = |found: Found<'_>| pick(&source, found).map(|it| picked.extend(it));
-        match bytes_of(&path, &mut room).and_then(|bytes| for_each_object(&decode(&bytes)?, &mut take)) {
+        match bytes_of(&path, &mut room)
+            .and_then(|bytes| for_each_object(&decode(&bytes)?, &mut take))
+        {
             // A folder of manifests often has a kustomization or Helm values in it too.
             Err(error) if error.is::<NotAnObject>() && !paths.contains(&path) => {
-                say("warning", &format!("{source}: skipped, as it is not a Kubernetes manifest"));
+                say(
+                    "warning",
+                    &format!("{source}: skipped, as it is not a Kubernetes manifest"),
+                );
                 picked.truncate(before);
             }
             outcome => outcome.context(source)?,
@@ -39,10 +52,15 @@ pub(super) fn read<T>(
 /// In a folder, only YAML and JSON files count. Hidden entries are skipped, and so are links to folders, which can loop.
 fn files_in(path: &Path, is_named: bool) -> anyhow::Result<Vec<PathBuf>> {
     if !path.is_dir() {
-        let is_manifest = path
-            .extension()
-            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
-        return Ok((is_named || is_manifest).then(|| path.to_owned()).into_iter().collect());
+        let is_manifest = path.extension().is_some_and(|ending| {
+            ["yaml", "yml", "json"]
+                .iter()
+                .any(|known| ending.eq_ignore_ascii_case(known))
+        });
+        return Ok((is_named || is_manifest)
+            .then(|| path.to_owned())
+            .into_iter()
+            .collect());
     }
     if !is_named && path.is_symlink() {
         return Ok(Vec::new());
@@ -56,15 +74,24 @@ fn files_in(path: &Path, is_named: bool) -> anyhow::Result<Vec<PathBuf>> {
         .map(fs::DirEntry::path)
         .collect();
     visible.sort();
-    Ok(visible.iter().map(|entry| files_in(entry, false)).collect::<anyhow::Result<Vec<_>>>()?.concat())
+    Ok(visible
+        .iter()
+        .map(|entry| files_in(entry, false))
+        .collect::<anyhow::Result<Vec<_>>>()?
+        .concat())
 }
 
 fn bytes_of(path: &Path, room: &mut usize) -> anyhow::Result<Vec<u8>> {
-    let reader: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
+    let reader: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    };
     let mut bytes = Vec::new();
     reader.take(*room as u64 + 1).read_to_end(&mut bytes)?;
-    *room = room.checked_sub(bytes.len()).context("the input is over the limit of 64 MiB")?;
+    *room = room
+        .checked_sub(bytes.len())
+        .context("the input is over the limit of 64 MiB")?;
     Ok(bytes)
 }
 
@@ -75,8 +102,11 @@ fn decode(bytes: &[u8]) -> anyhow::Result<Cow<'_, str>> {
     let is_other = text.contains('\0') || (is_malformed && encoding != UTF_8);
     ensure!(!is_other, "neither UTF-8 nor UTF-16 with a byte-order mark");
     if is_malformed {
-        let line =
-            1 + text.chars().take_while(|it| *it != char::REPLACEMENT_CHARACTER).filter(|it| *it == '\n').count();
+        let line = 1 + text
+            .chars()
+            .take_while(|it| *it != char::REPLACEMENT_CHARACTER)
+            .filter(|it| *it == '\n')
+            .count();
         bail!("line {line}: not UTF-8; save the file as UTF-8 or UTF-16");
     }
     Ok(text)
@@ -101,23 +131,46 @@ mod tests {
 
     #[test]
     fn every_form_gives_the_same_objects() {
-        let thing = json!({"apiVersion": "v1", "kind": "Thing", "data": {"text": "é𝄞", "mode": 0o644}});
+        let thing =
+            json!({"apiVersion": "v1", "kind": "Thing", "data": {"text": "é𝄞", "mode": 0o644}});
         let two = format!("# Source: a.yaml\n---\n{YAML}---\n---\n# nothing\n---\n{YAML}...\n");
-        let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
-        let anchored =
-            "kind: List\nitems:\n- &a {apiVersion: v1, kind: Thing, data: {text: é𝄞, mode: 420}}\n- <<: *a\n";
+        let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
+            text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>()
+        };
+        let anchored = "kind: List\nitems:\n- &a {apiVersion: v1, kind: Thing, data: {text: é𝄞, mode: 420}}\n- <<: *a\n";
         for (form, bytes) in [
             ("documents", two.clone().into_bytes()),
             ("CRLF", two.replace('\n', "\r\n").into_bytes()),
-            ("byte-order marks", format!("\u{feff}{YAML}\u{feff}---\n{YAML}").into_bytes()),
+            (
+                "byte-order marks",
+                format!("\u{feff}{YAML}\u{feff}---\n{YAML}").into_bytes(),
+            ),
             ("UTF-16", utf16(&format!("\u{feff}{two}"), u16::to_le_bytes)),
-            ("UTF-16, big-endian", utf16(&format!("\u{feff}{two}"), u16::to_be_bytes)),
+            (
+                "UTF-16, big-endian",
+                utf16(&format!("\u{feff}{two}"), u16::to_be_bytes),
+            ),
             ("anchors", anchored.into()),
-            ("a JSON List", format!("\t{:#}", json!({"kind": "List", "items": [thing, thing]})).into_bytes()),
-            ("JSON in a row", format!("{thing}{thing}").replace('𝄞', r"\ud834\udd1e").into_bytes()),
-            ("JSON documents", format!("{thing}\n---\n{thing}").into_bytes()),
+            (
+                "a JSON List",
+                format!("\t{:#}", json!({"kind": "List", "items": [thing, thing]})).into_bytes(),
+            ),
+            (
+                "JSON in a row",
+                format!("{thing}{thing}")
+                    .replace('𝄞', r"\ud834\udd1e")
+                    .into_bytes(),
+            ),
+            (
+                "JSON documents",
+                format!("{thing}\n---\n{thing}").into_bytes(),
+            ),
         ] {
-            assert_eq!(objects(bytes).unwrap(), [thing.clone(), thing.clone()], "{form}");
+            assert_eq!(
+                objects(bytes).unwrap(),
+                [thing.clone(), thing.clone()],
+                "{form}"
+            );
         }
     }
 
@@ -129,7 +182,10 @@ mod tests {
             (b"kind: A\nkind: B\n", "line 2"),
             (b"a\0:\0 \x001\0", "byte-order mark"),
             (b"\xff\xfea\0:", "byte-order mark"),
-            (b"{\"apiVersion\": \"v1\", \"kind\": \"A\"}\n---\nreplicas: 1\n", "document 2"),
+            (
+                b"{\"apiVersion\": \"v1\", \"kind\": \"A\"}\n---\nreplicas: 1\n",
+                "document 2",
+            ),
         ] {
             let error = format!("{:#}", objects(bytes).unwrap_err());
             assert!(error.contains(place), "{error}");

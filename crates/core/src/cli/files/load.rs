@@ -32,19 +32,39 @@ pub(crate) fn load(
 ) -> anyhow::Result<Vec<Manifest>> {
     let (mut manifests, mut seen) = (Vec::new(), HashSet::new());
     let (mut errors, mut error_count) = (Vec::new(), 0);
-    for Candidate { source, title, content } in candidates(files, planners)? {
+    for Candidate {
+        source,
+        title,
+        content,
+    } in candidates(files, planners)?
+    {
         let checked = content.and_then(|(kind, json)| {
             let mut object = parse(&json)?;
-            let crd = crds.iter().find(|crd| crd["metadata"]["name"] == kind.resource_name());
+            let crd = crds
+                .iter()
+                .find(|crd| crd["metadata"]["name"] == kind.resource_name());
             let warnings = check::object(&mut object, kind, crd, default_namespace)?;
-            warnings.iter().for_each(|warning| say("warning", &format!("{source}: {title}: {warning}")));
-            let id = Id { kind, key: Key::of(&object["metadata"]) };
-            Ok(Manifest { id, source: source.clone(), is_served: crd.is_some(), json: object.to_string().into() })
+            warnings
+                .iter()
+                .for_each(|warning| say("warning", &format!("{source}: {title}: {warning}")));
+            let id = Id {
+                kind,
+                key: Key::of(&object["metadata"]),
+            };
+            Ok(Manifest {
+                id,
+                source: source.clone(),
+                is_served: crd.is_some(),
+                json: object.to_string().into(),
+            })
         });
         match checked {
             Ok(manifest) => {
                 if !seen.insert(manifest.id.clone()) {
-                    say("warning", &format!("{source}: {title}: given twice, and the last counts"));
+                    say(
+                        "warning",
+                        &format!("{source}: {title}: given twice, and the last counts"),
+                    );
                 }
                 manifests.push(manifest);
             }
@@ -62,7 +82,10 @@ pub(crate) fn load(
         bail!(errors.join("\nerror: "));
     }
     if !files.is_empty() && manifests.is_empty() {
-        say("warning", "the files hold nothing that this controller reads");
+        say(
+            "warning",
+            "the files hold nothing that this controller reads",
+        );
     }
     Ok(manifests)
 }
@@ -76,18 +99,32 @@ fn candidates(files: &[PathBuf], planners: &[Registered]) -> anyhow::Result<Vec<
         .collect();
     let mut held = 0;
     input::read(files, |source, found: Found<'_>| {
-        let Some(kind) = check::kind_of(&found.api_version, &found.kind, &kinds).transpose() else { return Ok(None) };
+        let Some(kind) = check::kind_of(&found.api_version, &found.kind, &kinds).transpose() else {
+            return Ok(None);
+        };
         let content = kind.and_then(|kind| Ok((kind, found.json().map_err(|cause| vec![cause])?)));
         held += content.as_ref().map_or(0, |(_, json)| json.len());
-        ensure!(held <= MAX_BYTES, "with any aliases expanded, the input is over the limit of 64 MiB");
-        Ok(Some(Candidate { source: source.clone(), title: found.title(), content }))
+        ensure!(
+            held <= MAX_BYTES,
+            "with any aliases expanded, the input is over the limit of 64 MiB"
+        );
+        Ok(Some(Candidate {
+            source: source.clone(),
+            title: found.title(),
+            content,
+        }))
     })
 }
 
 /// Parses an object as the running controller would. The errors name each field that it could not read.
 fn parse(object: &str) -> Result<Value, Vec<String>> {
     let object = decode::object(object.as_bytes()).map_err(|error| vec![error.to_string()])?;
-    let errors: Vec<_> =
-        fields(&object[UNREADABLE]).map(|(field, cause)| format!("{field}: {}", text(cause))).collect();
-    if errors.is_empty() { Ok(object) } else { Err(errors) }
+    let errors: Vec<_> = fields(&object[UNREADABLE])
+        .map(|(field, cause)| format!("{field}: {}", text(cause)))
+        .collect();
+    if errors.is_empty() {
+        Ok(object)
+    } else {
+        Err(errors)
+    }
 }

@@ -12,14 +12,32 @@ use super::rules::{Proxies, Setting};
 
 /// Loads a kubeconfig so that `proxy_url` is the kubeconfig's own, or `None`. kube would fill it from `HTTPS_PROXY`,
 /// and fail on a value that it cannot parse, even for a server that `NO_PROXY` exempts.
-pub(crate) async fn config_from(mut kubeconfig: Kubeconfig, options: &KubeConfigOptions) -> anyhow::Result<Config> {
+pub(crate) async fn config_from(
+    mut kubeconfig: Kubeconfig,
+    options: &KubeConfigOptions,
+) -> anyhow::Result<Config> {
     const UNSET: &str = "unset:0";
-    for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
-        cluster.proxy_url = cluster.proxy_url.take().filter(|url| !url.is_empty()).or(Some(UNSET.to_owned()));
+    for cluster in kubeconfig
+        .clusters
+        .iter_mut()
+        .filter_map(|named| named.cluster.as_mut())
+    {
+        cluster.proxy_url = cluster
+            .proxy_url
+            .take()
+            .filter(|url| !url.is_empty())
+            .or(Some(UNSET.to_owned()));
     }
     let mut config = Config::from_custom_kubeconfig(kubeconfig, options).await?;
-    config.proxy_url.take_if(|url| url.authority().is_some_and(|authority| authority == UNSET));
-    if let Some(cluster) = config.auth_info.exec.as_mut().and_then(|plugin| plugin.cluster.as_mut()) {
+    config
+        .proxy_url
+        .take_if(|url| url.authority().is_some_and(|authority| authority == UNSET));
+    if let Some(cluster) = config
+        .auth_info
+        .exec
+        .as_mut()
+        .and_then(|plugin| plugin.cluster.as_mut())
+    {
         cluster.proxy_url.take_if(|url| url == UNSET);
     }
     Ok(config)
@@ -28,21 +46,31 @@ pub(crate) async fn config_from(mut kubeconfig: Kubeconfig, options: &KubeConfig
 /// kube's own client, or where a proxy applies the same layers over our [`Connector`].
 pub(crate) fn api_client(config: Config) -> anyhow::Result<Client> {
     let proxy = match &config.proxy_url {
-        Some(url) => Some(Setting { name: "the kubeconfig's proxy-url", url: url.to_string() }.parse()?),
+        Some(url) => Some(
+            Setting {
+                name: "the kubeconfig's proxy-url",
+                url: url.to_string(),
+            }
+            .parse()?,
+        ),
         None => Proxies::from_env().choose(&config.cluster_url)?,
     };
-    let Some(proxy) = proxy else { return Ok(Client::try_from(config)?) };
+    let Some(proxy) = proxy else {
+        return Ok(Client::try_from(config)?);
+    };
     tracing::info!(proxy = %proxy.url, "reaching the API server through a proxy");
 
     // kubectl too checks an HTTPS proxy against the cluster's CA.
     let connector = Connector::through(proxy, config.rustls_client_config()?);
-    let mut timed = TimeoutConnector::new(config.rustls_https_connector_with_connector(connector.clone())?);
+    let mut timed =
+        TimeoutConnector::new(config.rustls_https_connector_with_connector(connector.clone())?);
     timed.set_connect_timeout(config.connect_timeout);
     timed.set_read_timeout(config.read_timeout);
     timed.set_write_timeout(config.write_timeout);
     timed.set_reset_reader_on_write(config.reset_reader_on_write);
-    let http =
-        hyper_util::client::legacy::Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(timed);
+    let http = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build(timed);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)

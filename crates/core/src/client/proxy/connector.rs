@@ -38,19 +38,31 @@ enum Choice {
 
 impl Connector {
     pub fn new(proxies: Proxies) -> Self {
-        Self { choice: Arc::new(Choice::ByTarget(proxies)), tls: None }
+        Self {
+            choice: Arc::new(Choice::ByTarget(proxies)),
+            tls: None,
+        }
     }
 
     pub(super) fn through(proxy: Proxy, tls: ClientConfig) -> Self {
-        Self { choice: Arc::new(Choice::Always(proxy)), tls: Some(Arc::new(tls)) }
+        Self {
+            choice: Arc::new(Choice::Always(proxy)),
+            tls: Some(Arc::new(tls)),
+        }
     }
 
     /// Adds the proxy's credentials to a request that the proxy will forward. No other request gets them, as the
     /// server would see them.
     pub fn authorize<B>(&self, request: &mut Request<B>) {
-        let proxy = self.choose(request.uri()).ok().flatten().filter(|proxy| forwards(proxy, request.uri()));
+        let proxy = self
+            .choose(request.uri())
+            .ok()
+            .flatten()
+            .filter(|proxy| forwards(proxy, request.uri()));
         if let Some(credentials) = proxy.as_ref().and_then(basic_credentials) {
-            request.headers_mut().insert(PROXY_AUTHORIZATION, credentials);
+            request
+                .headers_mut()
+                .insert(PROXY_AUTHORIZATION, credentials);
         }
     }
 
@@ -63,11 +75,20 @@ impl Connector {
 
     async fn connect(self, target: Uri) -> Result<Stream, BoxError> {
         let Some(proxy) = self.choose(&target)? else {
-            return Ok(Stream { inner: tcp().oneshot(target).await?.into(), is_forwarded: false });
+            return Ok(Stream {
+                inner: tcp().oneshot(target).await?.into(),
+                is_forwarded: false,
+            });
         };
         // Callers show only an error's root cause, so the whole chain becomes one message.
-        let inner = self.open(&proxy, &target).await.map_err(|error| format!("proxy {}: {error:#}", proxy.url))?;
-        Ok(Stream { inner, is_forwarded: forwards(&proxy, &target) })
+        let inner = self
+            .open(&proxy, &target)
+            .await
+            .map_err(|error| format!("proxy {}: {error:#}", proxy.url))?;
+        Ok(Stream {
+            inner,
+            is_forwarded: forwards(&proxy, &target),
+        })
     }
 
     async fn open(&self, proxy: &Proxy, target: &Uri) -> anyhow::Result<Socket> {
@@ -79,14 +100,20 @@ impl Connector {
             return Ok(socks.oneshot(target.clone()).await?.into());
         }
         let socket = match is_https(&proxy.url) {
-            true => self.tls_connector()?.oneshot(proxy.url.clone()).await.map_err(|error| anyhow!(error))?,
+            true => self
+                .tls_connector()?
+                .oneshot(proxy.url.clone())
+                .await
+                .map_err(|error| anyhow!(error))?,
             false => tcp().oneshot(proxy.url.clone()).await?.into(),
         };
         if forwards(proxy, target) {
             return Ok(socket);
         }
         let mut socket = Some(socket);
-        let connected = tower::service_fn(|_| std::future::ready(socket.take().ok_or(io::Error::other("used twice"))));
+        let connected = tower::service_fn(|_| {
+            std::future::ready(socket.take().ok_or(io::Error::other("used twice")))
+        });
         let mut tunnel = Tunnel::new(proxy.url.clone(), connected);
         if let Some(credentials) = basic_credentials(proxy) {
             tunnel = tunnel.with_auth(credentials);
@@ -154,13 +181,21 @@ impl Connection for Stream {
 }
 
 impl Read for Stream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.inner).poll_read(cx, buffer)
     }
 }
 
 impl Write for Stream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.inner).poll_write(cx, bytes)
     }
 

@@ -33,7 +33,10 @@ impl Proxies {
     /// A name in capitals counts before the same in lower case, and an empty variable is the same as none.
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
         let read = |name: &str| {
-            [name, &name.to_ascii_lowercase()].into_iter().filter_map(&variable).find(|value| !value.trim().is_empty())
+            [name, &name.to_ascii_lowercase()]
+                .into_iter()
+                .filter_map(&variable)
+                .find(|value| !value.trim().is_empty())
         };
         let setting = |name| read(name).map(|url| Setting { name, url });
         Self {
@@ -45,12 +48,24 @@ impl Proxies {
 
     /// The proxy for requests to `target`, or `None` if they go straight there.
     pub(super) fn choose(&self, target: &Uri) -> anyhow::Result<Option<Proxy>> {
-        let (setting, default_port) = if is_https(target) { (&self.https, 443) } else { (&self.http, 80) };
-        let Some(setting) = setting else { return Ok(None) };
+        let (setting, default_port) = if is_https(target) {
+            (&self.https, 443)
+        } else {
+            (&self.http, 80)
+        };
+        let Some(setting) = setting else {
+            return Ok(None);
+        };
         let host = without_brackets(target.host().unwrap_or_default()).to_ascii_lowercase();
         let port = target.port_u16().unwrap_or(default_port);
-        let is_loopback = host == "localhost" || address(&host).is_some_and(|address| address.is_loopback());
-        if is_loopback || self.no_proxy.split(',').any(|entry| covers(entry.trim(), &host, port)) {
+        let is_loopback =
+            host == "localhost" || address(&host).is_some_and(|address| address.is_loopback());
+        if is_loopback
+            || self
+                .no_proxy
+                .split(',')
+                .any(|entry| covers(entry.trim(), &host, port))
+        {
             return Ok(None);
         }
         setting.parse().map(Some)
@@ -105,18 +120,32 @@ impl Setting {
             "socks5" | "socks5h" => ("socks5", 1080),
             _ => bail!("{name}: a proxy's URL must start with http://, https:// or socks5://"),
         };
-        let (user_info, rest) = rest.rsplit_once('@').map_or((None, rest), |(user_info, rest)| (Some(user_info), rest));
+        let (user_info, rest) = rest
+            .rsplit_once('@')
+            .map_or((None, rest), |(user_info, rest)| (Some(user_info), rest));
         let credentials = user_info.map(|user_info| {
             let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
             let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
             (decode(user), decode(password))
         });
-        let url = format!("{scheme}://{rest}").parse::<Uri>().ok().and_then(|url| {
-            let (host, authority) = (url.host().filter(|host| !host.is_empty())?, url.authority()?);
-            let port = if authority == host { default_port } else { url.port_u16()? };
-            format!("{scheme}://{host}:{port}").parse().ok()
-        });
-        let url = url.with_context(|| format!("{name}: expected a proxy's URL, such as http://proxy.example:3128"))?;
+        let url = format!("{scheme}://{rest}")
+            .parse::<Uri>()
+            .ok()
+            .and_then(|url| {
+                let (host, authority) = (
+                    url.host().filter(|host| !host.is_empty())?,
+                    url.authority()?,
+                );
+                let port = if authority == host {
+                    default_port
+                } else {
+                    url.port_u16()?
+                };
+                format!("{scheme}://{host}:{port}").parse().ok()
+            });
+        let url = url.with_context(|| {
+            format!("{name}: expected a proxy's URL, such as http://proxy.example:3128")
+        })?;
         Ok(Proxy { url, credentials })
     }
 }
@@ -126,7 +155,9 @@ pub(super) fn is_https(url: &Uri) -> bool {
 }
 
 fn address(host: &str) -> Option<IpAddr> {
-    host.parse::<IpAddr>().ok().map(|address| address.to_canonical())
+    host.parse::<IpAddr>()
+        .ok()
+        .map(|address| address.to_canonical())
 }
 
 fn without_brackets(host: &str) -> &str {
@@ -138,7 +169,12 @@ mod tests {
     use super::*;
 
     fn choose(variables: &[(&str, &str)], target: &str) -> anyhow::Result<Option<Proxy>> {
-        let variable = |wanted: &str| variables.iter().find(|(name, _)| *name == wanted).map(|(_, it)| it.to_string());
+        let variable = |wanted: &str| {
+            variables
+                .iter()
+                .find(|(name, _)| *name == wanted)
+                .map(|(_, it)| it.to_string())
+        };
         Proxies::from_variables(variable).choose(&target.parse().unwrap())
     }
 
@@ -164,29 +200,65 @@ mod tests {
             ("", "127.8.0.1", true),
             ("", "[::1]", true),
         ] {
-            let chosen = choose(&[("HTTPS_PROXY", "proxy"), ("no_proxy", no_proxy)], &format!("https://{target}"));
-            assert_eq!(chosen.unwrap().is_none(), is_exempt, "{no_proxy} for {target}");
+            let chosen = choose(
+                &[("HTTPS_PROXY", "proxy"), ("no_proxy", no_proxy)],
+                &format!("https://{target}"),
+            );
+            assert_eq!(
+                chosen.unwrap().is_none(),
+                is_exempt,
+                "{no_proxy} for {target}"
+            );
         }
     }
 
     #[test]
     fn each_scheme_has_its_own_variable() {
-        let variables =
-            [("HTTPS_PROXY", "a"), ("https_proxy", "b"), ("HTTP_PROXY", ""), ("http_proxy", "socks5h://c/")];
+        let variables = [
+            ("HTTPS_PROXY", "a"),
+            ("https_proxy", "b"),
+            ("HTTP_PROXY", ""),
+            ("http_proxy", "socks5h://c/"),
+        ];
         let url = |target| choose(&variables, target).unwrap().unwrap().url;
         assert_eq!(url("https://example.com"), "http://a:80/");
         assert_eq!(url("http://example.com"), "socks5://c:1080/");
-        assert!(choose(&variables[..2], "http://example.com").unwrap().is_none());
+        assert!(
+            choose(&variables[..2], "http://example.com")
+                .unwrap()
+                .is_none()
+        );
     }
 
     #[test]
     fn credentials_are_decoded_and_never_shown() {
-        let proxy = choose(&[("HTTPS_PROXY", "me:s@c/r%3At@proxy:3128")], "https://example.com").unwrap().unwrap();
+        let proxy = choose(
+            &[("HTTPS_PROXY", "me:s@c/r%3At@proxy:3128")],
+            "https://example.com",
+        )
+        .unwrap()
+        .unwrap();
         assert_eq!(proxy.url, "http://proxy:3128/");
-        assert_eq!(proxy.credentials, Some(("me".to_owned(), "s@c/r:t".to_owned())));
-        for url in ["ftp://me:secret@proxy", "http://me:secret", "me:secret@", "me:secret@pro xy"] {
-            let error = format!("{:#}", choose(&[("HTTPS_PROXY", url)], "https://example.com").err().unwrap());
-            assert!(error.starts_with("HTTPS_PROXY: ") && !error.contains("secret"), "{error}");
+        assert_eq!(
+            proxy.credentials,
+            Some(("me".to_owned(), "s@c/r:t".to_owned()))
+        );
+        for url in [
+            "ftp://me:secret@proxy",
+            "http://me:secret",
+            "me:secret@",
+            "me:secret@pro xy",
+        ] {
+            let error = format!(
+                "{:#}",
+                choose(&[("HTTPS_PROXY", url)], "https://example.com")
+                    .err()
+                    .unwrap()
+            );
+            assert!(
+                error.starts_with("HTTPS_PROXY: ") && !error.contains("secret"),
+                "{error}"
+            );
         }
     }
 }

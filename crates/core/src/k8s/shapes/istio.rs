@@ -19,7 +19,9 @@ pub fn is_label(text: &str) -> bool {
 
 /// Whether a host, which may begin with a wildcard, stands for `host`.
 pub fn covers(pattern: &str, host: &str) -> bool {
-    pattern.strip_prefix('*').map_or(pattern == host, |suffix| host.ends_with(suffix))
+    pattern
+        .strip_prefix('*')
+        .map_or(pattern == host, |suffix| host.ends_with(suffix))
 }
 
 /// What Istio takes a Service's port for, which decides the kind of rule that applies to it.
@@ -38,7 +40,12 @@ impl Protocol {
     pub fn of_service_port(declared: &str, number: u16) -> Self {
         /// SMTP, DNS, MySQL and MongoDB, which Istio never sniffs.
         const KNOWN_TCP_PORTS: [u16; 4] = [25, 53, 3306, 27017];
-        match declared.to_ascii_lowercase().split('-').next().unwrap_or_default() {
+        match declared
+            .to_ascii_lowercase()
+            .split('-')
+            .next()
+            .unwrap_or_default()
+        {
             "http" | "http2" | "grpc" | "kubernetes.io/h2c" => Self::Http,
             "tcp" | "mongo" | "mysql" | "redis" => Self::Tcp,
             "https" | "tls" => Self::Tls,

@@ -8,7 +8,10 @@ use serde_json::{Map, Value};
 pub type Strings = BTreeMap<String, String>;
 
 pub fn strings<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Strings {
-    pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    pairs
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect()
 }
 
 /// A string, or `""` for anything else.
@@ -18,12 +21,23 @@ pub fn text(value: &Value) -> &str {
 
 /// A list's items, or none for anything else.
 pub fn items(value: &Value) -> std::slice::Iter<'_, Value> {
-    value.as_array().map(Vec::as_slice).unwrap_or_default().iter()
+    value
+        .as_array()
+        .map(Vec::as_slice)
+        .unwrap_or_default()
+        .iter()
 }
 
 /// The items of `parent`'s field `list`. Unlike indexing, it adds no field that is absent.
-pub fn items_mut<'a>(parent: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    parent.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
+pub fn items_mut<'a>(
+    parent: &'a mut Value,
+    list: &str,
+) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    parent
+        .get_mut(list)
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
 }
 
 /// An object's fields, or none for anything else.
@@ -55,17 +69,28 @@ pub fn drop_nulls(value: &mut Value) {
 
 /// Removes from a merge patch the fields that `current` already agrees with. Returns `None` if nothing is left.
 pub(crate) fn effective_patch(current: &Value, patch: &Value) -> Option<Value> {
-    let Value::Object(fields) = patch else { return (current != patch).then(|| patch.clone()) };
-    let changes: Map<_, _> =
-        fields.iter().filter_map(|(key, field)| Some((key.clone(), effective_patch(&current[key], field)?))).collect();
+    let Value::Object(fields) = patch else {
+        return (current != patch).then(|| patch.clone());
+    };
+    let changes: Map<_, _> = fields
+        .iter()
+        .filter_map(|(key, field)| Some((key.clone(), effective_patch(&current[key], field)?)))
+        .collect();
     (!changes.is_empty()).then_some(Value::Object(changes))
 }
 
 /// The merge patch that turns `from` into `to`.
 pub(crate) fn patch_between(from: &Value, to: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (from, to) else { return to.clone() };
-    let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
-    changed.map(|key| (key.clone(), patch_between(&from[key], &to[key]))).collect()
+    let (Value::Object(old), Value::Object(new)) = (from, to) else {
+        return to.clone();
+    };
+    let changed = old
+        .keys()
+        .chain(new.keys())
+        .filter(|key| old.get(*key) != new.get(*key));
+    changed
+        .map(|key| (key.clone(), patch_between(&from[key], &to[key])))
+        .collect()
 }
 
 #[cfg(test)]
@@ -78,7 +103,10 @@ mod tests {
     fn a_patch_keeps_only_what_changes() {
         let current = json!({"labels": {"same": "1", "old": "1", "gone": "1"}, "list": [1]});
         let patch = json!({"labels": {"same": "1", "old": "2", "gone": null, "absent": null}, "list": [1], "none": {"a": null}});
-        assert_eq!(effective_patch(&current, &patch), Some(json!({"labels": {"old": "2", "gone": null}})));
+        assert_eq!(
+            effective_patch(&current, &patch),
+            Some(json!({"labels": {"old": "2", "gone": null}}))
+        );
         assert_eq!(effective_patch(&current, &current), None);
     }
 }

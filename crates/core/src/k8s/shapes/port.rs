@@ -12,11 +12,16 @@ use crate::k8s::Problem;
 pub fn number(field: &str, value: impl Into<i64>) -> Result<u16, Problem> {
     let value = value.into();
     let port = u16::try_from(value).ok().filter(|port| *port > 0);
-    port.ok_or_else(|| Problem::invalid(field, format_args!("{value} is not a port: use 1 to 65535")))
+    port.ok_or_else(|| {
+        Problem::invalid(field, format_args!("{value} is not a port: use 1 to 65535"))
+    })
 }
 
 /// A Service takes no two ports with one name, or with one number and protocol. Each item is those three.
-pub fn check_distinct<'a>(field: &str, ports: impl Iterator<Item = (&'a str, i64, &'a str)>) -> Result<(), Problem> {
+pub fn check_distinct<'a>(
+    field: &str,
+    ports: impl Iterator<Item = (&'a str, i64, &'a str)>,
+) -> Result<(), Problem> {
     let (mut names, mut numbers) = (BTreeSet::new(), BTreeSet::new());
     for (index, (name, number, protocol)) in ports.enumerate() {
         if !names.insert(name) || !numbers.insert((number, protocol)) {

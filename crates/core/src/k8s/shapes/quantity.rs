@@ -12,9 +12,11 @@ const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 pub fn check_resources(field: &str, resources: &Value) -> Result<(), Problem> {
     for bound in ["requests", "limits"] {
         let mut amounts = fields(&resources[bound]);
-        if let Some((name, amount)) =
-            amounts.find(|(_, amount)| amount.as_str().is_some_and(|text| !is_quantity(text.trim())))
-        {
+        if let Some((name, amount)) = amounts.find(|(_, amount)| {
+            amount
+                .as_str()
+                .is_some_and(|text| !is_quantity(text.trim()))
+        }) {
             return Err(Problem::invalid(
                 &format!("{field}.{bound}.{name}"),
                 format_args!("{amount} is not a quantity, such as 500m or 2Gi"),
@@ -38,7 +40,11 @@ fn amount(text: &str) -> Option<f64> {
     if let Some((_, power)) = BINARY.iter().zip(1..).find(|(known, _)| **known == suffix) {
         return Some(number.parse::<f64>().ok()? * 1024_f64.powi(power));
     }
-    let exponent: i32 = match DECIMAL.iter().zip(-3..).find(|(known, _)| **known == suffix) {
+    let exponent: i32 = match DECIMAL
+        .iter()
+        .zip(-3..)
+        .find(|(known, _)| **known == suffix)
+    {
         Some((_, power)) => 3 * power,
         None => suffix.strip_prefix(['e', 'E'])?.parse().ok()?,
     };

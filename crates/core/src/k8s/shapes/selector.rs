@@ -25,9 +25,12 @@ impl Selector {
     /// Builds a selector from `matchLabels` and `matchExpressions` that the API server has accepted.
     pub fn from_object(selector: &Value) -> Self {
         let labels = selector["matchLabels"].as_object().into_iter().flatten();
-        let labels = labels.map(|(key, value)| (key.clone(), Test::In(vec![text(value).to_owned()])));
+        let labels =
+            labels.map(|(key, value)| (key.clone(), Test::In(vec![text(value).to_owned()])));
         let expressions = items(&selector["matchExpressions"]).map(|expression| {
-            let values = items(&expression["values"]).map(|value| text(value).to_owned()).collect();
+            let values = items(&expression["values"])
+                .map(|value| text(value).to_owned())
+                .collect();
             let test = match text(&expression["operator"]) {
                 "NotIn" => Test::NotIn(values),
                 "Exists" => Test::Exists,
@@ -43,7 +46,8 @@ impl Selector {
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|(key, test)| {
             let value = label(key);
-            let is_among = |values: &[String]| values.iter().any(|known| Some(known.as_str()) == value);
+            let is_among =
+                |values: &[String]| values.iter().any(|known| Some(known.as_str()) == value);
             let number = || value?.parse::<i64>().ok();
             match test {
                 Test::In(values) => is_among(values),
@@ -74,7 +78,10 @@ impl FromStr for Selector {
                 .filter(|(key, _)| is_key(key))
                 .map(|(key, test)| (key.to_owned(), test))
                 .ok_or_else(|| {
-                    format!("{:?} is not part of a label selector, such as app=train or tier in (a,b)", term.trim())
+                    format!(
+                        "{:?} is not part of a label selector, such as app=train or tier in (a,b)",
+                        term.trim()
+                    )
                 })
         };
         terms.map(parse).collect::<Result<_, _>>().map(Self)
@@ -88,13 +95,18 @@ fn requirement(term: &str) -> Option<(&str, Test)> {
     let end = term.find(|character: char| character.is_whitespace() || "=!<>".contains(character));
     let (key, rest) = term.split_at(end.unwrap_or(term.len()));
     let rest = rest.trim_start();
-    let Some(operator) = ["==", "=", "!=", ">", "<", "in", "notin"].into_iter().find(|known| rest.starts_with(known))
+    let Some(operator) = ["==", "=", "!=", ">", "<", "in", "notin"]
+        .into_iter()
+        .find(|known| rest.starts_with(known))
     else {
         return rest.is_empty().then_some((key, Test::Exists));
     };
     let operand = rest[operator.len()..].trim_start();
     let values = |list: &str| -> Option<Vec<String>> {
-        list.split(',').map(str::trim).map(|value| (value.is_empty() || is_name(value)).then(|| value.into())).collect()
+        list.split(',')
+            .map(str::trim)
+            .map(|value| (value.is_empty() || is_name(value)).then(|| value.into()))
+            .collect()
     };
     let set = || values(operand.strip_prefix('(')?.strip_suffix(')')?);
     let test = match operator {
@@ -109,7 +121,10 @@ fn requirement(term: &str) -> Option<(&str, Test)> {
 }
 
 fn is_key(key: &str) -> bool {
-    key.split_once('/').map_or_else(|| is_name(key), |(prefix, name)| names::is_subdomain(prefix) && is_name(name))
+    key.split_once('/').map_or_else(
+        || is_name(key),
+        |(prefix, name)| names::is_subdomain(prefix) && is_name(name),
+    )
 }
 
 fn is_name(name: &str) -> bool {
@@ -117,7 +132,9 @@ fn is_name(name: &str) -> bool {
     name.len() <= names::MAX_LABEL
         && name.starts_with(is_plain)
         && name.ends_with(is_plain)
-        && name.chars().all(|character| is_plain(character) || "-_.".contains(character))
+        && name
+            .chars()
+            .all(|character| is_plain(character) || "-_.".contains(character))
 }
 
 #[cfg(test)]
@@ -150,8 +167,18 @@ mod tests {
 
     #[test]
     fn a_malformed_selector_is_refused() {
-        for selector in ["app=a b", "app in (a", "app in a", "=a", "a,", "a/b/c", "app: train", "app>x", "!a=b", "é=a"]
-        {
+        for selector in [
+            "app=a b",
+            "app in (a",
+            "app in a",
+            "=a",
+            "a,",
+            "a/b/c",
+            "app: train",
+            "app>x",
+            "!a=b",
+            "é=a",
+        ] {
             assert!(selector.parse::<Selector>().is_err(), "{selector}");
         }
     }
@@ -159,8 +186,11 @@ mod tests {
     #[test]
     fn the_object_form_needs_all_its_parts() {
         let with = |operator| {
-            let expression = json!({"key": "example.com/rank", "operator": operator, "values": ["3"]});
-            Selector::from_object(&json!({"matchLabels": {"app": "train"}, "matchExpressions": [expression]}))
+            let expression =
+                json!({"key": "example.com/rank", "operator": operator, "values": ["3"]});
+            Selector::from_object(
+                &json!({"matchLabels": {"app": "train"}, "matchExpressions": [expression]}),
+            )
         };
         assert_eq!(
             ["In", "NotIn", "Exists", "DoesNotExist"].map(|operator| selects(&with(operator))),

@@ -29,8 +29,14 @@ pub fn of_crate(src: &Path) -> Graph {
     modules.read_file(src, &[], &["lib.rs".to_owned(), "main.rs".to_owned()]);
     let mut graph = Graph::new();
     for (name, module) in &modules.0 {
-        let files = module.paths.iter().filter_map(|path| modules.file_of(name, path, 0));
-        graph.entry(module.file.clone()).or_default().extend(files.filter(|file| *file != module.file));
+        let files = module
+            .paths
+            .iter()
+            .filter_map(|path| modules.file_of(name, path, 0));
+        graph
+            .entry(module.file.clone())
+            .or_default()
+            .extend(files.filter(|file| *file != module.file));
     }
     graph
 }
@@ -39,7 +45,15 @@ impl Crate {
     fn read_file(&mut self, src: &Path, name: &[String], candidates: &[String]) {
         let file = candidates.iter().find(|file| src.join(file).exists());
         let file = file.unwrap_or_else(|| panic!("{} has none of {candidates:?}", src.display()));
-        self.read(src, name, file, std::fs::read_to_string(src.join(file)).unwrap().parse().unwrap());
+        self.read(
+            src,
+            name,
+            file,
+            std::fs::read_to_string(src.join(file))
+                .unwrap()
+                .parse()
+                .unwrap(),
+        );
     }
 
     fn read(&mut self, src: &Path, name: &[String], file: &str, code: TokenStream) {
@@ -49,19 +63,29 @@ impl Crate {
         loop {
             rest = match rest {
                 [] => return,
-                [hash, TokenTree::Group(attribute), item @ ..] if is(hash, "#") && marks_test(attribute.stream()) => {
-                    let end = item.iter().position(|token| is(token, ";") || is_block(token));
+                [hash, TokenTree::Group(attribute), item @ ..]
+                    if is(hash, "#") && marks_test(attribute.stream()) =>
+                {
+                    let end = item
+                        .iter()
+                        .position(|token| is(token, ";") || is_block(token));
                     &item[end.map_or(0, |end| end + 1)..]
                 }
                 [keyword, child, body, after @ ..] if is(keyword, "mod") => {
                     let child = [name, &[child.to_string()]].concat();
                     match body {
                         TokenTree::Group(inline) => self.read(src, &child, file, inline.stream()),
-                        _ => self.read_file(src, &child, &[".rs", "/mod.rs"].map(|end| child.join("/") + end)),
+                        _ => self.read_file(
+                            src,
+                            &child,
+                            &[".rs", "/mod.rs"].map(|end| child.join("/") + end),
+                        ),
                     }
                     after
                 }
-                [keyword, tree @ ..] if is(keyword, "use") => self.0.get_mut(name).unwrap().take_path(&[], tree, true),
+                [keyword, tree @ ..] if is(keyword, "use") => {
+                    self.0.get_mut(name).unwrap().take_path(&[], tree, true)
+                }
                 [TokenTree::Ident(_), first, second, ..] if is(first, ":") && is(second, ":") => {
                     self.0.get_mut(name).unwrap().take_path(&[], rest, false)
                 }
@@ -82,10 +106,17 @@ impl Crate {
                 "crate" => at.clear(),
                 "super" => drop(at.pop()),
                 "self" => {}
-                _ if self.0.contains_key(&[&at[..], std::slice::from_ref(step)].concat()) => at.push(step.clone()),
+                _ if self
+                    .0
+                    .contains_key(&[&at[..], std::slice::from_ref(step)].concat()) =>
+                {
+                    at.push(step.clone())
+                }
                 // The limit ends the search at a name that imports itself, as `use anyhow::anyhow` does.
                 _ => match self.0[&at].imports.get(step).filter(|_| hops < 8) {
-                    Some(target) => return self.file_of(&at, &[target, &path[index + 1..]].concat(), hops + 1),
+                    Some(target) => {
+                        return self.file_of(&at, &[target, &path[index + 1..]].concat(), hops + 1);
+                    }
                     None if index == 0 => return None,
                     None => break,
                 },
@@ -97,7 +128,12 @@ impl Crate {
 
 impl Module {
     /// Records the path, or tree of paths, at the start of `tokens`. Returns what follows it.
-    fn take_path<'a>(&mut self, prefix: &[String], mut tokens: &'a [TokenTree], is_import: bool) -> &'a [TokenTree] {
+    fn take_path<'a>(
+        &mut self,
+        prefix: &[String],
+        mut tokens: &'a [TokenTree],
+        is_import: bool,
+    ) -> &'a [TokenTree] {
         let mut path = prefix.to_vec();
         while let [TokenTree::Ident(step), after @ ..] = tokens {
             path.extend((*step != "self" || path.is_empty()).then(|| step.to_string()));
@@ -120,7 +156,11 @@ impl Module {
                 self.imports.insert(alias.to_string(), path.clone());
             }
             [TokenTree::Punct(glob), ..] if glob.as_char() == '*' => {}
-            _ => self.imports.extend(path.last().filter(|_| is_import).map(|name| (name.clone(), path.clone()))),
+            _ => self.imports.extend(
+                path.last()
+                    .filter(|_| is_import)
+                    .map(|name| (name.clone(), path.clone())),
+            ),
         }
         self.paths.push(path);
         tokens

@@ -8,8 +8,18 @@ use std::path::Path;
 use self::graph::Graph;
 
 /// Each folder of `core` may import only from those before it.
-const LAYERS: [&str; 10] =
-    ["k8s", "cache", "planner", "reconcile", "simulate", "telemetry", "client", "cluster", "runtime", "cli"];
+const LAYERS: [&str; 10] = [
+    "k8s",
+    "cache",
+    "planner",
+    "reconcile",
+    "simulate",
+    "telemetry",
+    "client",
+    "cluster",
+    "runtime",
+    "cli",
+];
 
 /// The folder of each library's and each program's source. All are checked for circles.
 const CRATES: [&str; 10] = [
@@ -27,19 +37,32 @@ const CRATES: [&str; 10] = [
 const CORE: &str = "crates/core/src";
 
 fn graph_of(folder: &str) -> Graph {
-    graph::of_crate(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder))
+    graph::of_crate(
+        &Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../..")
+            .join(folder),
+    )
 }
 
 /// Lists the imports from a later layer, and the files that are in no layer.
 fn layer_violations(graph: &Graph, layers: &[&str]) -> Vec<String> {
-    let layer = |file: &str| layers.iter().position(|layer| file.split('/').next() == Some(layer));
+    let layer = |file: &str| {
+        layers
+            .iter()
+            .position(|layer| file.split('/').next() == Some(layer))
+    };
     let mut violations = Vec::new();
-    for (file, imported) in graph.iter().filter(|(file, _)| !["lib.rs", "main.rs"].contains(&file.as_str())) {
+    for (file, imported) in graph
+        .iter()
+        .filter(|(file, _)| !["lib.rs", "main.rs"].contains(&file.as_str()))
+    {
         let Some(own) = layer(file) else {
             violations.push(format!("{file} is in no layer"));
             continue;
         };
-        let later = imported.iter().filter(|other| layer(other).is_none_or(|other| other > own));
+        let later = imported
+            .iter()
+            .filter(|other| layer(other).is_none_or(|other| other > own));
         violations.extend(later.map(|other| format!("{file} imports from {other}")));
     }
     violations
@@ -56,23 +79,37 @@ fn circles(graph: &Graph) -> BTreeSet<Vec<&str>> {
         }
         seen.contains(to)
     };
-    let members: Vec<&str> = graph.keys().map(String::as_str).filter(|file| reaches(file, file)).collect();
-    let circle_of =
-        |file| members.iter().copied().filter(|other| reaches(file, other) && reaches(other, file)).collect();
+    let members: Vec<&str> = graph
+        .keys()
+        .map(String::as_str)
+        .filter(|file| reaches(file, file))
+        .collect();
+    let circle_of = |file| {
+        members
+            .iter()
+            .copied()
+            .filter(|other| reaches(file, other) && reaches(other, file))
+            .collect()
+    };
     members.iter().copied().map(circle_of).collect()
 }
 
 #[test]
 fn each_layer_of_core_imports_only_from_those_before_it() {
     let graph = graph_of(CORE);
-    assert!(graph["reconcile/executor.rs"].contains("reconcile/writer.rs"), "the imports were not understood");
+    assert!(
+        graph["reconcile/executor.rs"].contains("reconcile/writer.rs"),
+        "the imports were not understood"
+    );
     assert_eq!(layer_violations(&graph, &LAYERS), [""; 0]);
 }
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
     let graphs = CRATES.map(|name| (name, graph_of(name)));
-    let found = graphs.iter().flat_map(|(name, graph)| circles(graph).into_iter().map(move |circle| (name, circle)));
+    let found = graphs
+        .iter()
+        .flat_map(|(name, graph)| circles(graph).into_iter().map(move |circle| (name, circle)));
     assert_eq!(Vec::from_iter(found), []);
 }
 
@@ -81,7 +118,10 @@ fn a_wrong_import_and_a_circle_are_found_however_they_are_written() {
     let check = |low: &str| {
         let src = tempfile::tempdir().unwrap();
         for (file, code) in [
-            ("lib.rs", "mod low; mod high; pub use high::High as Renamed;"),
+            (
+                "lib.rs",
+                "mod low; mod high; pub use high::High as Renamed;",
+            ),
             ("low/mod.rs", low),
             ("high/mod.rs", "mod inner; pub use self::inner::High;"),
             ("high/inner.rs", "pub struct High(crate::low::Low);"),
@@ -102,7 +142,14 @@ fn a_wrong_import_and_a_circle_are_found_however_they_are_written() {
         "mod inline { use super::super::high::inner::{self as other}; }",
         "#[cfg(test)] mod tests; use crate::high::High;",
     ] {
-        assert_eq!(check(wrong), ["low/mod.rs imports from high/inner.rs", "high/inner.rs low/mod.rs"], "{wrong}");
+        assert_eq!(
+            check(wrong),
+            [
+                "low/mod.rs imports from high/inner.rs",
+                "high/inner.rs low/mod.rs"
+            ],
+            "{wrong}"
+        );
     }
     for harmless in [
         "/// See [`crate::high::High`].\nconst TEXT: &str = \"crate::high::High\";",

@@ -1,14 +1,20 @@
 //! A controller that plans whatever its resource spells out, so that a test can drive the engine directly.
 
 use flotilla_core::{
-    Child, Context, Controller, Declaration, Flags, Kind, Plan, Planner, Problem, Registered, Watch, kind,
+    Child, Context, Controller, Declaration, Flags, Kind, Plan, Planner, Problem, Registered,
+    Watch, kind,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
 const PUPPET: &Kind = &Kind::custom("test.flotilla.dev", "v1", "Puppet", "puppets");
-const CHILDREN: [&Kind; 5] =
-    [kind::CONFIG_MAP, kind::SERVICE, kind::DEPLOYMENT, kind::SERVICE_MONITOR, kind::VIRTUAL_SERVICE];
+const CHILDREN: [&Kind; 5] = [
+    kind::CONFIG_MAP,
+    kind::SERVICE,
+    kind::DEPLOYMENT,
+    kind::SERVICE_MONITOR,
+    kind::VIRTUAL_SERVICE,
+];
 
 #[derive(Deserialize)]
 struct Puppet {
@@ -43,9 +49,13 @@ impl Planner for Puppeteer {
     type Resource = Puppet;
 
     fn declare(&self) -> Declaration {
-        let owner =
-            CHILDREN.map(Watch::metadata).into_iter().fold(Declaration::for_resource(PUPPET), Declaration::owns);
-        let ranges = self.ranges.then(|| Watch::fields(kind::SERVICE_CIDR, &["spec.cidrs"]).optional());
+        let owner = CHILDREN
+            .map(Watch::metadata)
+            .into_iter()
+            .fold(Declaration::for_resource(PUPPET), Declaration::owns);
+        let ranges = self
+            .ranges
+            .then(|| Watch::fields(kind::SERVICE_CIDR, &["spec.cidrs"]).optional());
         ranges.into_iter().fold(owner, Declaration::watches)
     }
 
@@ -60,15 +70,26 @@ impl Planner for Puppeteer {
             plan.apply(Child::new(kind, manifest.clone()).stage(*stage));
         }
         if let Some(selector) = &spec.evict {
-            context.watch(Watch::metadata(kind::POD).label_selector(selector))?.iter().for_each(|pod| plan.evict(pod));
+            context
+                .watch(Watch::metadata(kind::POD).label_selector(selector))?
+                .iter()
+                .for_each(|pod| plan.evict(pod));
         }
         if self.ranges {
             let ranges = context.optional(|| context.list(kind::SERVICE_CIDR));
             plan.set_status(
                 "ranges",
-                Value::from_iter(ranges.value.iter().map(|it| it.body()["spec"]["cidrs"].take())),
+                Value::from_iter(
+                    ranges
+                        .value
+                        .iter()
+                        .map(|it| it.body()["spec"]["cidrs"].take()),
+                ),
             );
-            plan.set_status("availability", format!("{:?}", ranges.availability).split('(').next());
+            plan.set_status(
+                "availability",
+                format!("{:?}", ranges.availability).split('(').next(),
+            );
         }
         if let Some(warning) = &spec.warn {
             plan.warn("AsTold", warning);

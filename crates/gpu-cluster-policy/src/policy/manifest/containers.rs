@@ -19,7 +19,12 @@ pub fn container(section: &Section<'_>, mut manifest: Value) -> Value {
 }
 
 /// An init container that runs the validator's image.
-pub fn validation(validator: &Section<'_>, component: &str, program: &str, mut manifest: Value) -> Value {
+pub fn validation(
+    validator: &Section<'_>,
+    component: &str,
+    program: &str,
+    mut manifest: Value,
+) -> Value {
     manifest["name"] = format!("{component}-validation").into();
     manifest["command"] = json!(["sh", "-c"]);
     manifest["args"] = json!([program]);
@@ -30,9 +35,13 @@ pub fn validation(validator: &Section<'_>, component: &str, program: &str, mut m
 
 /// Holds a pod back until the toolkit works on its node.
 pub fn toolkit_gate(setup: &Setup<'_>, validator: &Section<'_>, mount: Mount) -> Value {
-    let manifest =
-        json!({"env": env().user(&setup.spec.validator.toolkit.env), "volumeMounts": [mount.host_to_container()]});
-    validation(validator, "toolkit", &scripts::inline(scripts::TOOLKIT_GATE), manifest)
+    let manifest = json!({"env": env().user(&setup.spec.validator.toolkit.env), "volumeMounts": [mount.host_to_container()]});
+    validation(
+        validator,
+        "toolkit",
+        &scripts::inline(scripts::TOOLKIT_GATE),
+        manifest,
+    )
 }
 
 /// Holds a pod back until the driver is loaded, and writes down where it is.
@@ -56,7 +65,11 @@ pub fn driver_validation(setup: &Setup<'_>, validator: &Section<'_>, mounts: [Mo
 
 /// Unloads whichever driver is there. `env` and `mounts` are all that differs between its three users.
 pub fn driver_manager(manager: &Section<'_>, env: Env, mounts: &[Mount]) -> Value {
-    let usual = [mount("run-nvidia", "/run/nvidia").bidirectional(), host_root_mount(), mount("host-sys", "/sys")];
+    let usual = [
+        mount("run-nvidia", "/run/nvidia").bidirectional(),
+        host_root_mount(),
+        mount("host-sys", "/sys"),
+    ];
     container(
         manager,
         json!({

@@ -16,7 +16,9 @@ impl Env {
     }
 
     pub fn set_some(self, name: &str, value: Option<&str>) -> Self {
-        value.into_iter().fold(self, |env, value| env.set(name, value))
+        value
+            .into_iter()
+            .fold(self, |env, value| env.set(name, value))
     }
 
     /// From the downward API.
@@ -46,22 +48,36 @@ impl Env {
 
     /// The policy's own, which win over what was set before.
     pub fn user(self, variables: &[EnvVar]) -> Self {
-        variables.iter().fold(self.then(), |env, variable| env.set(&variable.name, &variable.value))
+        variables.iter().fold(self.then(), |env, variable| {
+            env.set(&variable.name, &variable.value)
+        })
     }
 
     pub fn mig(self, setup: &Setup<'_>) -> Self {
         let strategy = &setup.spec.mig.strategy;
-        self.set_some("MIG_STRATEGY", given(strategy))
-            .set_some("NVIDIA_MIG_MONITOR_DEVICES", (strategy != "none").then_some("all"))
+        self.set_some("MIG_STRATEGY", given(strategy)).set_some(
+            "NVIDIA_MIG_MONITOR_DEVICES",
+            (strategy != "none").then_some("all"),
+        )
     }
 
     pub fn cdi_hook(self, setup: &Setup<'_>) -> Self {
-        let hook = format!("{}/toolkit/nvidia-cdi-hook", setup.toolkit_dir().trim_end_matches('/'));
-        self.set_some("NVIDIA_CDI_HOOK_PATH", (setup.uses_cdi() && setup.has_toolkit()).then_some(&hook))
+        let hook = format!(
+            "{}/toolkit/nvidia-cdi-hook",
+            setup.toolkit_dir().trim_end_matches('/')
+        );
+        self.set_some(
+            "NVIDIA_CDI_HOOK_PATH",
+            (setup.uses_cdi() && setup.has_toolkit()).then_some(&hook),
+        )
     }
 
     fn put(mut self, variable: Value) -> Self {
-        match self.0.iter_mut().find(|known| known["name"] == variable["name"]) {
+        match self
+            .0
+            .iter_mut()
+            .find(|known| known["name"] == variable["name"])
+        {
             Some(known) => *known = variable,
             None => self.0.push(variable),
         }

@@ -18,7 +18,12 @@ pub fn apply(pod: &mut Value, setup: &Setup<'_>) -> Result<(), Problem> {
     let kubelet = or(&setup.spec.host_paths.kubelet_root_dir, "/var/lib/kubelet");
     let under = |directory: &str, path: &str| format!("{}/{path}", directory.trim_end_matches('/'));
     let root_fs = root(setup).unwrap_or("/");
-    for volume in pod["volumes"].as_array_mut().into_iter().flatten().filter(|volume| volume["hostPath"].is_object()) {
+    for volume in pod["volumes"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .filter(|volume| volume["hostPath"].is_object())
+    {
         let given = text(&volume["hostPath"]["path"]).to_owned();
         let (field, path) = match text(&volume["name"]) {
             "host-root" => ("hostPaths.rootFS", root_fs.to_owned()),
@@ -32,15 +37,21 @@ pub fn apply(pod: &mut Value, setup: &Setup<'_>) -> Result<(), Problem> {
             _ => ("toolkit.env", given),
         };
         if !path.starts_with('/') {
-            return Err(Problem::invalid(&format!("spec.{field}"), "must give an absolute path"));
+            return Err(Problem::invalid(
+                &format!("spec.{field}"),
+                "must give an absolute path",
+            ));
         }
         volume["hostPath"]["path"] = path.into();
     }
 
-    let moved = root(setup).filter(|_| items(&pod["volumes"]).any(|volume| volume["name"] == "host-root"));
+    let moved =
+        root(setup).filter(|_| items(&pod["volumes"]).any(|volume| volume["name"] == "host-root"));
     for container in containers_mut(pod) {
         let mut env: Vec<Value> = items(&container["env"]).cloned().collect();
-        if let Some(root) = moved.filter(|_| env.iter().all(|variable| variable["name"] != HOST_ROOT)) {
+        if let Some(root) =
+            moved.filter(|_| env.iter().all(|variable| variable["name"] != HOST_ROOT))
+        {
             let place = env.iter().position(Value::is_null).unwrap_or(env.len());
             env.insert(place, json!({"name": HOST_ROOT, "value": root}));
         }

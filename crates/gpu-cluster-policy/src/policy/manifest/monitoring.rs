@@ -18,10 +18,8 @@ impl Metrics {
     /// `spec` holds any further fields of the Service's.
     pub fn service(&self, mut spec: Value) -> Child {
         spec["selector"] = json!({"app": self.app});
-        spec["ports"] =
-            json!([{"name": self.port_name, "protocol": "TCP", "port": self.port, "targetPort": self.port}]);
-        let metadata =
-            json!({"name": self.app, "labels": {"app": self.app}, "annotations": {"prometheus.io/scrape": "true"}});
+        spec["ports"] = json!([{"name": self.port_name, "protocol": "TCP", "port": self.port, "targetPort": self.port}]);
+        let metadata = json!({"name": self.app, "labels": {"app": self.app}, "annotations": {"prometheus.io/scrape": "true"}});
         Child::new(kind::SERVICE, json!({"metadata": metadata, "spec": spec}))
     }
 
@@ -46,6 +44,8 @@ impl Metrics {
             },
         });
         // Last, so that a monitor which is refused holds back no pod.
-        setup.has_prometheus.then(|| Child::new(kind::SERVICE_MONITOR, manifest).stage(u8::MAX))
+        setup
+            .has_prometheus
+            .then(|| Child::new(kind::SERVICE_MONITOR, manifest).stage(u8::MAX))
     }
 }

@@ -36,9 +36,16 @@ pub struct Account {
 impl Account {
     pub fn objects(self, namespace: &str) -> Vec<Child> {
         let name = self.name;
-        let labelled = json!({"name": name, "labels": self.is_labelled.then(|| json!({"app": name}))});
-        let mut objects = vec![Child::new(kind::SERVICE_ACCOUNT, json!({"metadata": labelled}))];
-        let roles = [(kind::ROLE, labelled, self.role), (kind::CLUSTER_ROLE, json!({"name": name}), self.cluster_role)];
+        let labelled =
+            json!({"name": name, "labels": self.is_labelled.then(|| json!({"app": name}))});
+        let mut objects = vec![Child::new(
+            kind::SERVICE_ACCOUNT,
+            json!({"metadata": labelled}),
+        )];
+        let roles = [
+            (kind::ROLE, labelled, self.role),
+            (kind::CLUSTER_ROLE, json!({"name": name}), self.cluster_role),
+        ];
         for (role, metadata, rules) in roles.into_iter().filter(|(.., rules)| !rules.is_empty()) {
             objects.extend(grant(role, &metadata, &rules, name, namespace));
         }
@@ -47,7 +54,13 @@ impl Account {
 }
 
 /// A Role or ClusterRole, and its binding to an account.
-pub fn grant(role: &'static Kind, metadata: &Value, rules: &[Value], account: &str, namespace: &str) -> [Child; 2] {
+pub fn grant(
+    role: &'static Kind,
+    metadata: &Value,
+    rules: &[Value],
+    account: &str,
+    namespace: &str,
+) -> [Child; 2] {
     let binding = json!({
         "metadata": metadata,
         "roleRef": {"apiGroup": role.group, "kind": role.name, "name": metadata["name"]},
@@ -56,6 +69,14 @@ pub fn grant(role: &'static Kind, metadata: &Value, rules: &[Value], account: &s
     [
         Child::new(role, json!({"metadata": metadata, "rules": rules})),
         // The API server checks that we hold a role's rights before we bind it, so the role must exist first.
-        Child::new(if role.namespaced { kind::ROLE_BINDING } else { kind::CLUSTER_ROLE_BINDING }, binding).stage(1),
+        Child::new(
+            if role.namespaced {
+                kind::ROLE_BINDING
+            } else {
+                kind::CLUSTER_ROLE_BINDING
+            },
+            binding,
+        )
+        .stage(1),
     ]
 }

@@ -45,7 +45,9 @@ pub fn validations_mount() -> Mount {
 }
 
 pub fn entrypoint_mount(config_map: &str) -> Mount {
-    mount(config_map, "/bin/entrypoint.sh").read_only().sub_path("entrypoint.sh")
+    mount(config_map, "/bin/entrypoint.sh")
+        .read_only()
+        .sub_path("entrypoint.sh")
 }
 
 /// A path on the node, of any type.
@@ -84,19 +86,30 @@ pub fn keys_volume(volume: &str, config_map: &str, keys: &[impl AsRef<str>]) -> 
 }
 
 pub fn key_items(keys: &[impl AsRef<str>]) -> Value {
-    keys.iter().map(|key| json!({"key": key.as_ref(), "path": key.as_ref()})).collect()
+    keys.iter()
+        .map(|key| json!({"key": key.as_ref(), "path": key.as_ref()}))
+        .collect()
 }
 
 /// One key of a volume, as a file in `directory`.
 pub fn key_mount(volume: &str, directory: &str, key: &str) -> Mount {
-    mount(volume, &format!("{directory}/{key}")).read_only().sub_path(key)
+    mount(volume, &format!("{directory}/{key}"))
+        .read_only()
+        .sub_path(key)
 }
 
 /// A volume is named after the user's ConfigMap, whose name may have dots or be longer than a volume's.
 pub fn volume_name(config_map: &str) -> String {
-    if names::is_label(config_map) { config_map.to_owned() } else { names::hashed(config_map, config_map) }
+    if names::is_label(config_map) {
+        config_map.to_owned()
+    } else {
+        names::hashed(config_map, config_map)
+    }
 }
 
 pub fn config_map(name: &str, labels: Value, key: &str, content: &str) -> Child {
-    Child::new(kind::CONFIG_MAP, json!({"metadata": {"name": name, "labels": labels}, "data": {key: content}}))
+    Child::new(
+        kind::CONFIG_MAP,
+        json!({"metadata": {"name": name, "labels": labels}, "data": {key: content}}),
+    )
 }

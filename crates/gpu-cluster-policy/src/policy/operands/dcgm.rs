@@ -8,7 +8,12 @@ pub const NAME: &str = "nvidia-dcgm";
 pub const PORT: u16 = 5555;
 
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
-    let mut objects = Account { name: NAME, role: vec![privileged()], ..Account::default() }.objects(setup.namespace);
+    let mut objects = Account {
+        name: NAME,
+        role: vec![privileged()],
+        ..Account::default()
+    }
+    .objects(setup.namespace);
     objects.push(Child::new(
         kind::SERVICE,
         json!({
@@ -26,7 +31,10 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     const CONTAINER: &str = "nvidia-dcgm-ctr";
-    let (dcgm, validator) = (setup.section("dcgm", &setup.spec.dcgm.operand, "DCGM_IMAGE")?, setup.validator()?);
+    let (dcgm, validator) = (
+        setup.section("dcgm", &setup.spec.dcgm.operand, "DCGM_IMAGE")?,
+        setup.validator()?,
+    );
     let probe = json!({"tcpSocket": {"port": PORT}, "initialDelaySeconds": 15});
     let pod = json!({
         "serviceAccountName": NAME,

@@ -9,7 +9,12 @@ use crate::policy::manifest::monitoring::Metrics;
 use crate::policy::manifest::rbac::grant;
 
 pub const NAME: &str = "nvidia-dcgm-exporter";
-const METRICS: Metrics = Metrics { app: NAME, port_name: "gpu-metrics", port: 9400, job_label: "app" };
+const METRICS: Metrics = Metrics {
+    app: NAME,
+    port_name: "gpu-metrics",
+    port: 9400,
+    job_label: "app",
+};
 const REMOTE_ENGINE: &str = "DCGM_REMOTE_HOSTENGINE_INFO";
 const POD_LABELS: &str = "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS";
 const POD_UID: &str = "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_UID";
@@ -19,32 +24,59 @@ const CUSTOM_METRICS: &str = "dcgm-metrics.csv";
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     let spec = &setup.spec.dcgm_exporter;
     let role = vec![privileged(), rule("", "configmaps", "get list")];
-    let mut objects = Account { name: NAME, is_labelled: true, role, ..Account::default() }.objects(setup.namespace);
+    let mut objects = Account {
+        name: NAME,
+        is_labelled: true,
+        role,
+        ..Account::default()
+    }
+    .objects(setup.namespace);
     if reads_pods(spec) {
         let metadata = json!({"name": format!("{NAME}-read-pods"), "labels": {"app": NAME}});
-        objects.extend(grant(kind::CLUSTER_ROLE, &metadata, &[rule("", "pods", READ)], NAME, setup.namespace));
+        objects.extend(grant(
+            kind::CLUSTER_ROLE,
+            &metadata,
+            &[rule("", "pods", READ)],
+            NAME,
+            setup.namespace,
+        ));
     }
     objects.push(METRICS.service(json!({
         "type": or(&spec.service.r#type, "ClusterIP"),
         "internalTrafficPolicy": given(&spec.service.internal_traffic_policy),
     })));
-    objects.extend(METRICS.monitor(setup, &spec.service_monitor).filter(|_| spec.service_monitor.enabled));
+    objects.extend(
+        METRICS
+            .monitor(setup, &spec.service_monitor)
+            .filter(|_| spec.service_monitor.enabled),
+    );
     objects
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     let spec = &setup.spec.dcgm_exporter;
-    let (exporter, validator) =
-        (setup.section("dcgmExporter", &spec.operand, "DCGM_EXPORTER_IMAGE")?, setup.validator()?);
-    let engine_is_on_node =
-        spec.operand.variable(REMOTE_ENGINE).is_some_and(|address| address.starts_with("localhost"));
-    let reads_config_map = spec.operand.variable("DCGM_EXPORTER_CONFIGMAP_DATA").is_some_and(|name| name != "none");
+    let (exporter, validator) = (
+        setup.section("dcgmExporter", &spec.operand, "DCGM_EXPORTER_IMAGE")?,
+        setup.validator()?,
+    );
+    let engine_is_on_node = spec
+        .operand
+        .variable(REMOTE_ENGINE)
+        .is_some_and(|address| address.starts_with("localhost"));
+    let reads_config_map = spec
+        .operand
+        .variable("DCGM_EXPORTER_CONFIGMAP_DATA")
+        .is_some_and(|name| name != "none");
 
     let mut mounts = vec![mount("pod-gpu-resources", "/var/lib/kubelet/pod-resources").read_only()];
-    let mut volumes =
-        vec![host_path("pod-gpu-resources", "/var/lib/kubelet/pod-resources"), host_path("run-nvidia", "/run/nvidia")];
+    let mut volumes = vec![
+        host_path("pod-gpu-resources", "/var/lib/kubelet/pod-resources"),
+        host_path("run-nvidia", "/run/nvidia"),
+    ];
     let jobs = &spec.hpc_job_mapping;
-    let jobs = jobs.enabled.then(|| or(&jobs.directory, "/var/lib/dcgm-exporter/job-mapping"));
+    let jobs = jobs
+        .enabled
+        .then(|| or(&jobs.directory, "/var/lib/dcgm-exporter/job-mapping"));
     if let Some(directory) = jobs {
         mounts.push(mount("hpc-job-mapping", directory).read_only());
         volumes.push(host_dir_or_create("hpc-job-mapping", directory));
@@ -97,7 +129,10 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
 
 fn reads_pods(spec: &DcgmExporter) -> bool {
     // The spellings that the exporter takes for true.
-    let is_on =
-        |name| spec.operand.variable(name).is_some_and(|value| ["1", "t", "true"].contains(&&*value.to_lowercase()));
+    let is_on = |name| {
+        spec.operand
+            .variable(name)
+            .is_some_and(|value| ["1", "t", "true"].contains(&&*value.to_lowercase()))
+    };
     spec.enable_pod_labels || spec.enable_pod_uid || is_on(POD_LABELS) || is_on(POD_UID)
 }

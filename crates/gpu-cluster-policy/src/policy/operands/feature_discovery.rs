@@ -10,15 +10,27 @@ const FEATURES: &str = "/etc/kubernetes/node-feature-discovery/features.d";
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     let role = vec![
         privileged(),
-        rule("nfd.k8s-sigs.io", "nodefeatures", "get list watch create update"),
+        rule(
+            "nfd.k8s-sigs.io",
+            "nodefeatures",
+            "get list watch create update",
+        ),
         rule("", "pods", "get"),
     ];
-    Account { name: ACCOUNT, role, cluster_role: vec![rule("", "nodes", READ)], ..Account::default() }
-        .objects(setup.namespace)
+    Account {
+        name: ACCOUNT,
+        role,
+        cluster_role: vec![rule("", "nodes", READ)],
+        ..Account::default()
+    }
+    .objects(setup.namespace)
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
-    let (gfd, validator) = (setup.section("gfd", &setup.spec.gfd, "GFD_IMAGE")?, setup.validator()?);
+    let (gfd, validator) = (
+        setup.section("gfd", &setup.spec.gfd, "GFD_IMAGE")?,
+        setup.validator()?,
+    );
     let pod = json!({
         "serviceAccountName": ACCOUNT,
         "initContainers": [toolkit_gate(setup, &validator, mount("run-nvidia", "/run/nvidia"))],

@@ -25,14 +25,29 @@ const UNIFORM: &[(u8, &str, &[u16], &str)] = &[
     (2, "2g.#gb", &[12, 48], ANY),
     (2, "2g.#gb+gfx", &[48], ANY),
     (2, "2g.#gb-me", &[48], ANY),
-    (2, "3g.#gb", &[20, 40, 47, 48, 71, 72, 90, 93, 95, 135, 139], ANY),
+    (
+        2,
+        "3g.#gb",
+        &[20, 40, 47, 48, 71, 72, 90, 93, 95, 135, 139],
+        ANY,
+    ),
     (1, "1g.#gb+me", &[5, 6, 10, 12, 18, 23, 24, 34, 35], ANY),
     (1, "1g.#gb+me.all", &[24], ANY),
     (1, "2g.#gb+me", &[12], ANY),
     (1, "2g.#gb+me.all", &[48], ANY),
-    (1, "4g.#gb", &[20, 24, 40, 47, 48, 71, 72, 90, 93, 95, 96, 135, 139], ANY),
+    (
+        1,
+        "4g.#gb",
+        &[20, 24, 40, 47, 48, 71, 72, 90, 93, 95, 96, 135, 139],
+        ANY,
+    ),
     (1, "4g.#gb+gfx", &[96], ANY),
-    (1, "7g.#gb", &[40, 80, 94, 96, 141, 144, 180, 186, 189, 269, 278], ANY),
+    (
+        1,
+        "7g.#gb",
+        &[40, 80, 94, 96, 141, 144, 180, 186, 189, 269, 278],
+        ANY,
+    ),
 ];
 
 /// `all-balanced`: for each group of devices, the sizes of its two 1g slices, its 2g and any 3g.
@@ -54,12 +69,22 @@ const BALANCED: &[(&str, &[u16])] = &[
 /// The manager's `config.yaml`. JSON is YAML.
 pub fn config(release: Release) -> String {
     let mut layouts = BTreeMap::<String, Vec<Value>>::new();
-    layouts.insert("all-disabled".into(), vec![json!({"devices": "all", "mig-enabled": false})]);
+    layouts.insert(
+        "all-disabled".into(),
+        vec![json!({"devices": "all", "mig-enabled": false})],
+    );
     layouts.insert("all-enabled".into(), vec![entry(ANY, json!({}))]);
-    let is_known =
-        |pattern: &str| release.knows_all_mig_profiles() || !(pattern.ends_with("-me") || pattern.ends_with("+me.all"));
-    for (count, pattern, sizes, devices) in UNIFORM.iter().filter(|(_, pattern, ..)| is_known(pattern)) {
-        for profile in sizes.iter().map(|size| pattern.replace('#', &size.to_string())) {
+    let is_known = |pattern: &str| {
+        release.knows_all_mig_profiles()
+            || !(pattern.ends_with("-me") || pattern.ends_with("+me.all"))
+    };
+    for (count, pattern, sizes, devices) in
+        UNIFORM.iter().filter(|(_, pattern, ..)| is_known(pattern))
+    {
+        for profile in sizes
+            .iter()
+            .map(|size| pattern.replace('#', &size.to_string()))
+        {
             layouts
                 .entry(format!("all-{}", profile.replace('+', ".")))
                 .or_default()
@@ -67,11 +92,16 @@ pub fn config(release: Release) -> String {
         }
     }
     for (devices, sizes) in BALANCED {
-        let slices = sizes
-            .iter()
-            .zip(1..)
-            .map(|(size, units)| (format!("{units}g.{size}gb"), json!(if units == 1 { 2 } else { 1 })));
-        layouts.entry("all-balanced".into()).or_default().push(entry(devices, slices.collect()));
+        let slices = sizes.iter().zip(1..).map(|(size, units)| {
+            (
+                format!("{units}g.{size}gb"),
+                json!(if units == 1 { 2 } else { 1 }),
+            )
+        });
+        layouts
+            .entry("all-balanced".into())
+            .or_default()
+            .push(entry(devices, slices.collect()));
     }
     format!("{:#}\n", json!({"version": "v1", "mig-configs": layouts}))
 }
@@ -79,7 +109,10 @@ pub fn config(release: Release) -> String {
 fn entry(device_ids: &str, slices: Value) -> Value {
     let mut entry = json!({"devices": "all", "mig-enabled": true, "mig-devices": slices});
     if device_ids != ANY {
-        entry["device-filter"] = device_ids.split(' ').map(|id| format!("0x{id}10DE")).collect();
+        entry["device-filter"] = device_ids
+            .split(' ')
+            .map(|id| format!("0x{id}10DE"))
+            .collect();
     }
     entry
 }
@@ -93,11 +126,17 @@ mod tests {
         let config: Value = serde_json::from_str(&config(Release::NEWEST)).unwrap();
         let layouts = &config["mig-configs"];
         assert_eq!(layouts.as_object().unwrap().len(), 81);
-        assert_eq!(layouts["all-1g.5gb.me"][0]["mig-devices"], json!({"1g.5gb+me": 1}));
+        assert_eq!(
+            layouts["all-1g.5gb.me"][0]["mig-devices"],
+            json!({"1g.5gb+me": 1})
+        );
         assert_eq!(
             layouts["all-1g.35gb"][1],
             json!({"devices": "all", "device-filter": ["0x233510DE"], "mig-enabled": true, "mig-devices": {"1g.35gb": 4}})
         );
-        assert_eq!(layouts["all-balanced"][11]["mig-devices"], json!({"1g.6gb": 2, "2g.12gb": 1}));
+        assert_eq!(
+            layouts["all-balanced"][11]["mig-devices"],
+            json!({"1g.6gb": 2, "2g.12gb": 1})
+        );
     }
 }

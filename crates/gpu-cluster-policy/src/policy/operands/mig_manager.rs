@@ -30,14 +30,33 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
         rule("", "pods", "get list watch delete"),
         rule("", "configmaps", "create get list update patch"),
     ];
-    let cluster_role = vec![rule("", "nodes", "get list watch update patch"), rule("", "pods", "list")];
+    let cluster_role = vec![
+        rule("", "nodes", "get list watch update patch"),
+        rule("", "pods", "list"),
+    ];
     let clients = json!({"version": "v1", "systemd-services": CLIENT_UNITS.map(|unit| format!("{unit}.service"))});
-    let mut objects = Account { name: NAME, role, cluster_role, ..Account::default() }.objects(setup.namespace);
+    let mut objects = Account {
+        name: NAME,
+        role,
+        cluster_role,
+        ..Account::default()
+    }
+    .objects(setup.namespace);
     if own_layouts(setup).is_none() {
-        objects.push(config_map(LAYOUTS, Value::Null, "config.yaml", &mig_layouts::config(setup.release)));
+        objects.push(config_map(
+            LAYOUTS,
+            Value::Null,
+            "config.yaml",
+            &mig_layouts::config(setup.release),
+        ));
     }
     if own_clients(setup).is_none() {
-        objects.push(config_map(CLIENTS, Value::Null, "clients.yaml", &format!("{clients:#}\n")));
+        objects.push(config_map(
+            CLIENTS,
+            Value::Null,
+            "clients.yaml",
+            &format!("{clients:#}\n"),
+        ));
     }
     objects.push(config_map(
         ENTRYPOINT,
@@ -49,8 +68,14 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
-    let (manager, validator) =
-        (setup.section("migManager", &setup.spec.mig_manager.operand, "MIG_MANAGER_IMAGE")?, setup.validator()?);
+    let (manager, validator) = (
+        setup.section(
+            "migManager",
+            &setup.spec.mig_manager.operand,
+            "MIG_MANAGER_IMAGE",
+        )?,
+        setup.validator()?,
+    );
     // Older managers do not know the variable for a fallback, and exit at once without a file.
     let needs_file = setup.release.is_up_to(25, 10) && own_layouts(setup).is_none();
     let (layouts, variable, file) = match own_layouts(setup) {
@@ -60,8 +85,16 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
         }
         None => {
             const FILE: &str = "config-default.yaml";
-            let variable = if needs_file { "CONFIG_FILE" } else { "DEFAULT_CONFIG_FILE" };
-            (json!({"name": LAYOUTS, "items": [{"key": "config.yaml", "path": FILE}]}), variable, FILE)
+            let variable = if needs_file {
+                "CONFIG_FILE"
+            } else {
+                "DEFAULT_CONFIG_FILE"
+            };
+            (
+                json!({"name": LAYOUTS, "items": [{"key": "config.yaml", "path": FILE}]}),
+                variable,
+                FILE,
+            )
         }
     };
     own_clients(setup)
@@ -113,7 +146,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
         helpers: vec![validator.operand],
         gpu_container: Some(NAME),
         cannot_run_newest: needs_file
-            && (manager.operand.variable("CONFIG_FILE").is_none() || !setup.release.knows_all_mig_profiles()),
+            && (manager.operand.variable("CONFIG_FILE").is_none()
+                || !setup.release.knows_all_mig_profiles()),
         shell_args: Some("spec.migManager.args"),
         ..DaemonSet::new(manager.operand, "mig-manager", pod)
     })

@@ -7,8 +7,13 @@ use super::prelude::*;
 pub const NAME: &str = "nvidia-device-plugin-mps-control-daemon";
 
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
-    Account { name: NAME, role: vec![privileged()], cluster_role: vec![rule("", "nodes", READ)], ..Account::default() }
-        .objects(setup.namespace)
+    Account {
+        name: NAME,
+        role: vec![privileged()],
+        cluster_role: vec![rule("", "nodes", READ)],
+        ..Account::default()
+    }
+    .objects(setup.namespace)
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {

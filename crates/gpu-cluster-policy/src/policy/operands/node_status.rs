@@ -5,7 +5,12 @@ use crate::api::ServiceMonitor;
 use crate::policy::manifest::monitoring::Metrics;
 
 pub const NAME: &str = "nvidia-node-status-exporter";
-const METRICS: Metrics = Metrics { app: NAME, port_name: "node-status", port: 8000, job_label: "node-status" };
+const METRICS: Metrics = Metrics {
+    app: NAME,
+    port_name: "node-status",
+    port: 8000,
+    job_label: "node-status",
+};
 
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     let role = vec![
@@ -13,15 +18,24 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
         rule("", "pods", "get list"),
         rule("apps", "daemonsets", READ),
     ];
-    let mut objects = Account { name: NAME, is_labelled: true, role, cluster_role: vec![rule("", "nodes", READ)] }
-        .objects(setup.namespace);
+    let mut objects = Account {
+        name: NAME,
+        is_labelled: true,
+        role,
+        cluster_role: vec![rule("", "nodes", READ)],
+    }
+    .objects(setup.namespace);
     objects.push(METRICS.service(json!({"type": "ClusterIP"})));
     objects.extend(METRICS.monitor(setup, &ServiceMonitor::default()));
     objects
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
-    let exporter = setup.section("nodeStatusExporter", &setup.spec.node_status_exporter, "VALIDATOR_IMAGE")?;
+    let exporter = setup.section(
+        "nodeStatusExporter",
+        &setup.spec.node_status_exporter,
+        "VALIDATOR_IMAGE",
+    )?;
     let pod = json!({
         "serviceAccountName": NAME,
         "containers": [container(&exporter, json!({
@@ -40,5 +54,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
         }))],
         "volumes": [host_dir("run-nvidia", "/run/nvidia"), host_path("host-root", "/")],
     });
-    Ok(DaemonSet { scc: Some(NAME), ..DaemonSet::new(exporter.operand, "node-status-exporter", pod) })
+    Ok(DaemonSet {
+        scc: Some(NAME),
+        ..DaemonSet::new(exporter.operand, "node-status-exporter", pod)
+    })
 }

@@ -8,10 +8,26 @@ pub const NAME: &str = crate::runtime::VALIDATOR;
 
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     const ALL: &str = "create get list watch update patch delete";
-    let role = vec![privileged(), rule("", "pods", ALL), rule("apps", "daemonsets", READ)];
-    let cluster_role =
-        vec![rule("", "nodes", READ), rule("nvidia.com", "clusterpolicies/finalizers nvidiadrivers/finalizers", ALL)];
-    Account { name: NAME, role, cluster_role, ..Account::default() }.objects(setup.namespace)
+    let role = vec![
+        privileged(),
+        rule("", "pods", ALL),
+        rule("apps", "daemonsets", READ),
+    ];
+    let cluster_role = vec![
+        rule("", "nodes", READ),
+        rule(
+            "nvidia.com",
+            "clusterpolicies/finalizers nvidiadrivers/finalizers",
+            ALL,
+        ),
+    ];
+    Account {
+        name: NAME,
+        role,
+        cluster_role,
+        ..Account::default()
+    }
+    .objects(setup.namespace)
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
@@ -30,8 +46,14 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
             .namespace("OPERATOR_NAMESPACE")
             .then()
             .set("VALIDATOR_IMAGE", &validator.image)
-            .set("VALIDATOR_IMAGE_PULL_POLICY", &spec.operand.image_pull_policy)
-            .set_some("VALIDATOR_IMAGE_PULL_SECRETS", given(&spec.operand.image_pull_secrets.join(",")))
+            .set(
+                "VALIDATOR_IMAGE_PULL_POLICY",
+                &spec.operand.image_pull_policy,
+            )
+            .set_some(
+                "VALIDATOR_IMAGE_PULL_SECRETS",
+                given(&spec.operand.image_pull_secrets.join(",")),
+            )
             .set_some("VALIDATOR_RUNTIME_CLASS", setup.gpu_pod_class())
     };
 
@@ -51,7 +73,11 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
                 .set("COMPONENT", "toolkit")
                 .user(&spec.toolkit.env),
         ),
-        check("cuda", with_test_pod(env().set("WITH_WAIT", "false").set("COMPONENT", "cuda")).user(&spec.cuda.env)),
+        check(
+            "cuda",
+            with_test_pod(env().set("WITH_WAIT", "false").set("COMPONENT", "cuda"))
+                .user(&spec.cuda.env),
+        ),
     ];
     if setup.has_device_plugin() {
         let env = env()

@@ -19,17 +19,26 @@ pub fn entrypoint(script: &str) -> String {
 }
 
 pub fn vfio_manager_with_modprobe() -> String {
-    format!("chroot /host modprobe vfio-pci || exit\n{}", inline(VFIO_MANAGER))
+    format!(
+        "chroot /host modprobe vfio-pci || exit\n{}",
+        inline(VFIO_MANAGER)
+    )
 }
 
 /// Runs `installer` once the driver is loaded.
 pub fn driver_extra(installer: &'static str) -> String {
-    format!("installer={installer}\n{}", inline(include_str!("driver-extra.sh")))
+    format!(
+        "installer={installer}\n{}",
+        inline(include_str!("driver-extra.sh"))
+    )
 }
 
 /// On a node for `workload`, waits for the validator to leave the file `result`.
 pub fn sandbox_gate(workload: &'static str, result: &'static str) -> String {
-    format!("workload={workload} result={result}\n{}", inline(include_str!("sandbox-gate.sh")))
+    format!(
+        "workload={workload} result={result}\n{}",
+        inline(include_str!("sandbox-gate.sh"))
+    )
 }
 
 /// A script without its comments, for a container's `args`: rewording one must not restart pods.

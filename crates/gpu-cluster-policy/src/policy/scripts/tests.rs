@@ -34,7 +34,9 @@ impl Host {
         let root = self.0.path().display();
         let script = ["/run/", "/sys/", "/proc/"]
             .iter()
-            .fold(script.to_owned(), |script, top| script.replace(top, &format!("{root}{top}")));
+            .fold(script.to_owned(), |script, top| {
+                script.replace(top, &format!("{root}{top}"))
+            });
         let mut shell = Command::new("sh");
         shell
             .args(["-c", &script])
@@ -42,7 +44,10 @@ impl Host {
             .env_clear()
             .env("PATH", format!("{root}/bin:/usr/bin:/bin"));
         let output = shell.envs(variables.iter().copied()).output().unwrap();
-        output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+        output
+            .status
+            .success()
+            .then(|| String::from_utf8(output.stdout).unwrap())
     }
 }
 
@@ -59,11 +64,15 @@ fn the_scripts_keep_the_handshake() {
 
 fn the_startup_probe_passes_only_for_a_working_driver() {
     let host = Host::new();
-    let probe = || host.run(DRIVER_STARTUP_PROBE, &[("GDS_ENABLED", "true")]).is_some();
+    let probe = || {
+        host.run(DRIVER_STARTUP_PROBE, &[("GDS_ENABLED", "true")])
+            .is_some()
+    };
     let status = format!("{VALIDATIONS}/.driver-daemons-status");
     host.program("nvidia-smi", "true");
     assert!(!probe(), "no module");
-    host.file("sys/module/nvidia/refcnt", "1").file(&status, "Starting\n");
+    host.file("sys/module/nvidia/refcnt", "1")
+        .file(&status, "Starting\n");
     assert!(!probe(), "daemons not ready");
     host.file(&status, "Ready\n").program("nvidia-smi", "false");
     assert!(!probe(), "nvidia-smi fails");
@@ -81,42 +90,83 @@ fn the_startup_probe_passes_only_for_a_working_driver() {
 fn entrypoints_wait_for_the_driver_and_export_its_settings() {
     for (script, program, expected) in [
         (TOOLKIT, "nvidia-toolkit", &["IS_HOST_DRIVER=true"][..]),
-        (MIG_MANAGER, "nvidia-mig-manager", &["WITH_SHUTDOWN_HOST_GPU_CLIENTS=true"]),
-        (DEVICE_PLUGIN, "nvidia-device-plugin", &["GDS_ENABLED=true", "MOFED_ENABLED=false"]),
+        (
+            MIG_MANAGER,
+            "nvidia-mig-manager",
+            &["WITH_SHUTDOWN_HOST_GPU_CLIENTS=true"],
+        ),
+        (
+            DEVICE_PLUGIN,
+            "nvidia-device-plugin",
+            &["GDS_ENABLED=true", "MOFED_ENABLED=false"],
+        ),
     ] {
         let host = Host::new();
         host.program(
             "sleep",
-            &format!("mkdir -p {VALIDATIONS}; echo IS_HOST_DRIVER=true > {VALIDATIONS}/driver-ready"),
+            &format!(
+                "mkdir -p {VALIDATIONS}; echo IS_HOST_DRIVER=true > {VALIDATIONS}/driver-ready"
+            ),
         );
-        host.program(program, "echo started; env").file("proc/modules", "nvidia_fs 1 0\ngdrdrv_other 1 0\n");
-        let output = host.run(&entrypoint(script), &[("MOFED_ENABLED", "false")]).unwrap();
+        host.program(program, "echo started; env")
+            .file("proc/modules", "nvidia_fs 1 0\ngdrdrv_other 1 0\n");
+        let output = host
+            .run(&entrypoint(script), &[("MOFED_ENABLED", "false")])
+            .unwrap();
         let (before, environment) = output.split_once("started\n").unwrap();
-        assert!(before.contains("waiting") && !environment.contains("GDRCOPY"), "{output}");
-        assert!(expected.iter().all(|variable| environment.lines().any(|line| line == *variable)), "{output}");
+        assert!(
+            before.contains("waiting") && !environment.contains("GDRCOPY"),
+            "{output}"
+        );
+        assert!(
+            expected
+                .iter()
+                .all(|variable| environment.lines().any(|line| line == *variable)),
+            "{output}"
+        );
     }
 }
 
 fn the_gate_waits_for_the_toolkit() {
     let host = Host::new();
-    host.program("sleep", &format!("mkdir -p {VALIDATIONS}; touch {VALIDATIONS}/toolkit-ready"));
-    assert_eq!(host.run(&inline(TOOLKIT_GATE), &[]).unwrap().lines().count(), 1);
+    host.program(
+        "sleep",
+        &format!("mkdir -p {VALIDATIONS}; touch {VALIDATIONS}/toolkit-ready"),
+    );
+    assert_eq!(
+        host.run(&inline(TOOLKIT_GATE), &[])
+            .unwrap()
+            .lines()
+            .count(),
+        1
+    );
     assert_eq!(host.run(&inline(TOOLKIT_GATE), &[]).unwrap(), "");
 }
 
 fn an_extra_module_waits_for_the_drivers_sources_and_module() {
     let host = Host::new();
-    host.file("proc/modules", "other 1 0\n").program("nvidia-gds-driver", r#"echo "ran $1""#);
-    host.program("sleep", "[ -d run ] && echo nvidia 1 0 >> proc/modules; mkdir -p run/nvidia/driver/usr/src");
+    host.file("proc/modules", "other 1 0\n")
+        .program("nvidia-gds-driver", r#"echo "ran $1""#);
+    host.program(
+        "sleep",
+        "[ -d run ] && echo nvidia 1 0 >> proc/modules; mkdir -p run/nvidia/driver/usr/src",
+    );
     let output = host.run(&driver_extra("nvidia-gds-driver"), &[]).unwrap();
-    assert_eq!(output, "waiting for the driver\nwaiting for the driver\nran install\n");
+    assert_eq!(
+        output,
+        "waiting for the driver\nwaiting for the driver\nran install\n"
+    );
 }
 
 fn the_sandbox_gates_wait_only_for_their_own_workload() {
     let waits = |script: &str, workload: &str, result: &str| {
         let host = Host::new();
-        let next = format!("[ -f workload-type ] && touch {result}; echo {workload} > workload-type");
-        host.program("sleep", &format!("mkdir -p {VALIDATIONS}; cd {VALIDATIONS}; {next}"));
+        let next =
+            format!("[ -f workload-type ] && touch {result}; echo {workload} > workload-type");
+        host.program(
+            "sleep",
+            &format!("mkdir -p {VALIDATIONS}; cd {VALIDATIONS}; {next}"),
+        );
         host.run(script, &[]).unwrap().lines().count()
     };
     let gate = sandbox_gate("vm-vgpu", "vgpu-devices-ready");
@@ -131,9 +181,15 @@ fn idle_containers_stay_unless_their_work_failed() {
     let stays = |script: &str, binding: &str| {
         let host = Host::new();
         // The second sleep ends the shell that called it.
-        host.program("sleep", "[ -f slept ] && touch stayed && kill $PPID; touch slept")
-            .program("chroot", r#"[ "$*" = "/host modprobe vfio-pci" ] && touch loaded"#)
-            .program("vfio-manage", binding);
+        host.program(
+            "sleep",
+            "[ -f slept ] && touch stayed && kill $PPID; touch slept",
+        )
+        .program(
+            "chroot",
+            r#"[ "$*" = "/host modprobe vfio-pci" ] && touch loaded"#,
+        )
+        .program("vfio-manage", binding);
         assert_eq!(host.run(&inline(script), &[]), None);
         host.0.path().join("stayed").exists()
     };

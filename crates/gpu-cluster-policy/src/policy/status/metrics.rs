@@ -7,7 +7,11 @@ use prometheus::{IntCounter, IntGauge, Registry};
 use super::{IGNORED, NFD_LABELS_MISSING, is_refusal};
 use crate::policy::fleet::Fleet;
 
-const GPU_NODES: &Gauge = &Gauge { name: "gpu_operator_gpu_nodes_total", help: "Nodes that have a GPU.", labels: &[] };
+const GPU_NODES: &Gauge = &Gauge {
+    name: "gpu_operator_gpu_nodes_total",
+    help: "Nodes that have a GPU.",
+    labels: &[],
+};
 const HAS_NFD_LABELS: &Gauge = &Gauge {
     name: "gpu_operator_reconciliation_has_nfd_labels",
     help: "1 if some node has NFD's labels.",
@@ -41,19 +45,38 @@ impl Passes {
         };
         let counter = |name, help| {
             let counter = IntCounter::new(name, help)?;
-            registry.register(Box::new(counter.clone())).map(|()| counter)
+            registry
+                .register(Box::new(counter.clone()))
+                .map(|()| counter)
         };
-        for name in ["enabled", "nfd_too_old", "imagestream_missing", "rhcos_tags_missing", "imagestream_broken"] {
-            gauge(&format!("openshift_driver_toolkit_{name}"), "Always 0, as OpenShift is not supported.")?;
+        for name in [
+            "enabled",
+            "nfd_too_old",
+            "imagestream_missing",
+            "rhcos_tags_missing",
+            "imagestream_broken",
+        ] {
+            gauge(
+                &format!("openshift_driver_toolkit_{name}"),
+                "Always 0, as OpenShift is not supported.",
+            )?;
         }
-        let status =
-            gauge("reconciliation_status", "1 if the policy is ready, 0 if not, -1 if it is missing or refused.")?;
+        let status = gauge(
+            "reconciliation_status",
+            "1 if the policy is ready, 0 if not, -1 if it is missing or refused.",
+        )?;
         status.set(NO_POLICY);
         Ok(Self {
             status,
-            last_success: gauge("reconciliation_last_success_ts_seconds", "When a pass last found the policy ready.")?,
+            last_success: gauge(
+                "reconciliation_last_success_ts_seconds",
+                "When a pass last found the policy ready.",
+            )?,
             total: counter("reconciliation_total", "Passes over the active policy.")?,
-            failed: counter("reconciliation_failed_total", "Passes that did not find it ready.")?,
+            failed: counter(
+                "reconciliation_failed_total",
+                "Passes that did not find it ready.",
+            )?,
             active: Mutex::default(),
             registry,
         })
@@ -73,7 +96,11 @@ impl Passes {
         };
         *active = Some(policy.clone());
         self.total.inc();
-        self.status.set(health.problem().map_or(1, |problem| if is_refusal(problem) { NO_POLICY } else { 0 }));
+        self.status.set(
+            health
+                .problem()
+                .map_or(1, |problem| if is_refusal(problem) { NO_POLICY } else { 0 }),
+        );
         if health.problem().is_some() {
             self.failed.inc();
         } else if health.reason() != NFD_LABELS_MISSING {

@@ -31,7 +31,10 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn entry(&self) -> Value {
-        let (obstacle, pods) = (self.obstacle(), self.rollout.as_ref().and_then(|rollout| rollout.pods));
+        let (obstacle, pods) = (
+            self.obstacle(),
+            self.rollout.as_ref().and_then(|rollout| rollout.pods),
+        );
         let state = match obstacle {
             Some(problem) if problem.is_warning() => "failed",
             Some(_) => "notReady",
@@ -57,36 +60,55 @@ impl Verdict {
 }
 
 pub fn health(fleet: &Fleet, verdicts: &[Verdict]) -> Health {
-    let obstacles = || verdicts.iter().filter_map(|verdict| Some((verdict.name, verdict.obstacle()?)));
+    let obstacles = || {
+        verdicts
+            .iter()
+            .filter_map(|verdict| Some((verdict.name, verdict.obstacle()?)))
+    };
     if let Some((_, listing)) = obstacles().find(|(_, problem)| problem.class == Class::Stale) {
         return listing.clone().into();
     }
     let failures = || obstacles().filter(|(_, problem)| problem.is_warning());
     if let Some((_, gravest)) = failures().rev().max_by_key(|(_, problem)| problem.class) {
-        let messages = by_message(failures()).map(|(states, message)| state_failed(&states.join(", "), message));
+        let messages = by_message(failures())
+            .map(|(states, message)| state_failed(&states.join(", "), message));
         let messages: Vec<String> = messages.collect();
         return Problem::new(gravest.class, gravest.reason, messages.join("; ")).into();
     }
 
     let not_ready = |reason, cause: &str| {
-        Problem::new(Class::Progressing, reason, format!("ClusterPolicy is not ready; {cause}")).into()
+        Problem::new(
+            Class::Progressing,
+            reason,
+            format!("ClusterPolicy is not ready; {cause}"),
+        )
+        .into()
     };
     let states: Vec<&str> = obstacles().map(|(state, _)| state).collect();
     let listed = format!("states not ready: [{}]", states.join(" "));
     let causes = || obstacles().filter(|(_, problem)| problem.reason != PODS_NOT_READY);
     if let Some((_, first)) = causes().next() {
-        let messages: Vec<&str> = by_message(causes()).take(MAX_CAUSES).map(|(_, message)| message).collect();
+        let messages: Vec<&str> = by_message(causes())
+            .take(MAX_CAUSES)
+            .map(|(_, message)| message)
+            .collect();
         not_ready(first.reason, &format!("{listed}; {}", messages.join("; ")))
     } else if fleet.awaits_labels {
         not_ready(NOT_READY, "GPU nodes are being labelled")
     } else if !fleet.has_nfd_labels {
         Health::ready(NFD_LABELS_MISSING, "No NFD labels found")
     } else if fleet.nodes.is_empty() {
-        Health::ready("NoGPUNodes", "No GPU node found, watching for new nodes to join the cluster.")
+        Health::ready(
+            "NoGPUNodes",
+            "No GPU node found, watching for new nodes to join the cluster.",
+        )
     } else if let Some((state, first)) = obstacles().next() {
         not_ready(NOT_READY, &format!("{listed}; {state}: {}", first.message))
     } else {
-        Health::ready(RECONCILED, "ClusterPolicy is ready as all resources have been successfully reconciled")
+        Health::ready(
+            RECONCILED,
+            "ClusterPolicy is ready as all resources have been successfully reconciled",
+        )
     }
 }
 
@@ -96,7 +118,10 @@ fn by_message<'a>(
 ) -> impl Iterator<Item = (Vec<&'a str>, &'a str)> {
     let mut groups: Vec<(Vec<&str>, &str)> = Vec::new();
     for (state, problem) in obstacles {
-        match groups.iter_mut().find(|(_, message)| *message == problem.message) {
+        match groups
+            .iter_mut()
+            .find(|(_, message)| *message == problem.message)
+        {
             Some((states, _)) => states.push(state),
             None => groups.push((vec![state], &problem.message)),
         }
@@ -120,15 +145,19 @@ pub fn status(outcome: &Outcome<'_>, namespace: &str) -> Value {
             // `kubectl get` shows this message, and a policy that serves no node must not look well there.
             let caveat = if *reason == RECONCILED { "" } else { message };
             let error = outcome.condition("Error", "False", "Ready", caveat);
-            ("ready", [outcome.condition("Ready", "True", reason, message), error])
+            (
+                "ready",
+                [outcome.condition("Ready", "True", reason, message), error],
+            )
         }
         Health::Unready(problem) => {
-            let failure = outcome
-                .failures
-                .first()
-                .filter(|failure| failure.problem.reason == problem.reason && !failure.part.is_empty());
-            let message =
-                failure.map_or_else(|| problem.message.clone(), |failure| state_failed(failure.part, &problem.message));
+            let failure = outcome.failures.first().filter(|failure| {
+                failure.problem.reason == problem.reason && !failure.part.is_empty()
+            });
+            let message = failure.map_or_else(
+                || problem.message.clone(),
+                |failure| state_failed(failure.part, &problem.message),
+            );
             let (state, reason) = match problem.reason {
                 IGNORED => ("ignored", IGNORED),
                 reason::PAUSED => ("notReady", reason::PAUSED),
@@ -147,14 +176,25 @@ pub fn status(outcome: &Outcome<'_>, namespace: &str) -> Value {
     let mut status = outcome.with_conditions(conditions.into());
     status["state"] = state.into();
     status["namespace"] = namespace.into();
-    let states: Vec<Value> = items(&status[STATES]).map(|entry| with_refused_write(entry.clone(), outcome)).collect();
+    let states: Vec<Value> = items(&status[STATES])
+        .map(|entry| with_refused_write(entry.clone(), outcome))
+        .collect();
     status[STATES] = json!((!states.is_empty()).then_some(states));
     status
 }
 
 fn with_refused_write(mut entry: Value, outcome: &Outcome<'_>) -> Value {
-    if let Some(failure) = outcome.failures.iter().find(|failure| entry["name"] == failure.part) {
-        entry["state"] = if failure.problem.is_warning() { "failed" } else { "notReady" }.into();
+    if let Some(failure) = outcome
+        .failures
+        .iter()
+        .find(|failure| entry["name"] == failure.part)
+    {
+        entry["state"] = if failure.problem.is_warning() {
+            "failed"
+        } else {
+            "notReady"
+        }
+        .into();
         entry["reason"] = failure.problem.reason.into();
         entry["message"] = failure.problem.message.as_str().into();
     }

@@ -54,24 +54,38 @@ impl<'a> Change<'a> {
         drivers: &Drivers,
         now: Timestamp,
     ) -> Self {
-        let fingerprint = manifest.as_ref().and_then(|it| it["metadata"]["annotations"][TEMPLATE].as_str());
+        let fingerprint = manifest
+            .as_ref()
+            .and_then(|it| it["metadata"]["annotations"][TEMPLATE].as_str());
         let is_applied = manifest.is_none() || fingerprint == set.object.annotation(TEMPLATE);
-        let is_labelled = nodes.iter().all(|node| node.label() == Some(&set.assignment));
+        let is_labelled = nodes
+            .iter()
+            .all(|node| node.label() == Some(&set.assignment));
         let token = names::fingerprint(&json!([fingerprint, is_labelled || set.is_narrowed()]));
         let since = pending_since(set, &token).unwrap_or(now);
         let after = |wait| since.checked_add(wait).unwrap_or(now);
 
         let needs_narrowing = is_divided && !set.is_narrowed();
-        let is_placed = !needs_narrowing || nodes.is_empty() || (is_labelled && now >= after(LABEL_SETTLING));
+        let is_placed =
+            !needs_narrowing || nodes.is_empty() || (is_labelled && now >= after(LABEL_SETTLING));
         // Nodes of which we cannot tell what they should have keep their DaemonSet as it is.
-        let is_spared = nodes.iter().any(|it| it.is_wanted && *layout.target(it.name()) == Target::Undecided);
+        let is_spared = nodes
+            .iter()
+            .any(|it| it.is_wanted && *layout.target(it.name()) == Target::Undecided);
         let is_retired = manifest.is_none() && (!is_spared || set.is_retired());
         let mut change = Self {
             set,
-            is_made: is_applied && set.is_observed && is_divided == set.is_narrowed() && is_retired == set.is_retired(),
+            is_made: is_applied
+                && set.is_observed
+                && is_divided == set.is_narrowed()
+                && is_retired == set.is_retired(),
             changes_by: (is_retired != set.is_retired()).then(|| after(PATIENCE)),
             step: Step::Keep,
-            patch: if manifest.is_none() && is_placed { placement::narrowing(set) } else { json!({}) },
+            patch: if manifest.is_none() && is_placed {
+                placement::narrowing(set)
+            } else {
+                json!({})
+            },
             pending: format!("{token} {}", since.as_second()),
             is_announced: needs_narrowing && is_labelled && !nodes.is_empty(),
             requeue_at: (!is_placed && is_labelled).then(|| after(LABEL_SETTLING)),
@@ -90,11 +104,21 @@ impl<'a> Change<'a> {
         if !is_applied && let Some(config_map) = with_other_keys(&template["spec"], set.pod()) {
             change.is_announced = true;
             if now < after(INPUT_SETTLING) {
-                let (step, requeue_at) = (Step::AwaitInput(config_map.to_owned()), Some(after(INPUT_SETTLING)));
-                return Self { step, requeue_at, changes_by: None, patch: json!({}), ..change };
+                let (step, requeue_at) = (
+                    Step::AwaitInput(config_map.to_owned()),
+                    Some(after(INPUT_SETTLING)),
+                );
+                return Self {
+                    step,
+                    requeue_at,
+                    changes_by: None,
+                    patch: json!({}),
+                    ..change
+                };
             }
         }
-        let keeps_driver = set.digest.is_some() && set.digest.as_deref() == digest_of(&template["spec"]);
+        let keeps_driver =
+            set.digest.is_some() && set.digest.as_deref() == digest_of(&template["spec"]);
         if !is_applied && !keeps_driver && essence(template) != essence(&set.template) {
             change.changes_by = Some(after(PATIENCE));
         }
@@ -105,7 +129,10 @@ impl<'a> Change<'a> {
         }
         placement::keep_tolerations(&mut manifest, set, nodes);
         placement::prevent_rolling(&mut manifest, set, drivers.would_roll(set));
-        Self { step: Step::Apply(manifest), ..change }
+        Self {
+            step: Step::Apply(manifest),
+            ..change
+        }
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -113,7 +140,9 @@ impl<'a> Change<'a> {
     }
 
     pub fn awaited(&self) -> Option<String> {
-        let Step::AwaitInput(config_map) = &self.step else { return None };
+        let Step::AwaitInput(config_map) = &self.step else {
+            return None;
+        };
         let (name, seconds) = (self.set.name(), INPUT_SETTLING.as_secs());
         Some(format!(
             "ConfigMap {config_map} has other keys, and DaemonSet {name} follows once they have stood for {seconds} s"
@@ -123,20 +152,33 @@ impl<'a> Change<'a> {
     /// Returns the manifest to apply, if any.
     pub fn carry_out(self, is_held: bool, plan: &mut Plan) -> Option<Value> {
         let object = &self.set.object;
-        self.awaited().into_iter().for_each(|awaited| plan.diff_note(awaited));
-        self.requeue_at.into_iter().for_each(|time| plan.requeue_at(time));
+        self.awaited()
+            .into_iter()
+            .for_each(|awaited| plan.diff_note(awaited));
+        self.requeue_at
+            .into_iter()
+            .for_each(|time| plan.requeue_at(time));
         plan.keep(object);
-        let (step, mut patch) = if is_held { (Step::Keep, json!({})) } else { (self.step, self.patch) };
+        let (step, mut patch) = if is_held {
+            (Step::Keep, json!({}))
+        } else {
+            (self.step, self.patch)
+        };
         if let Step::Delete = step {
             plan.delete(object);
             return None;
         }
         // The mark stays until the change is seen to be made, so that a write that fails does not start the wait anew.
-        let is_pending =
-            self.is_announced || is_held || (self.changes_by.is_some() && object.annotation(PENDING).is_some());
+        let is_pending = self.is_announced
+            || is_held
+            || (self.changes_by.is_some() && object.annotation(PENDING).is_some());
         patch["metadata"]["annotations"][PENDING] = is_pending.then_some(self.pending).into();
         plan.patch(object, &patch);
-        if let Step::Apply(manifest) = step { Some(manifest) } else { None }
+        if let Step::Apply(manifest) = step {
+            Some(manifest)
+        } else {
+            None
+        }
     }
 }
 
@@ -145,16 +187,30 @@ pub fn nothing_pending() -> Value {
 }
 
 fn pending_since(set: &DriverSet, token: &str) -> Option<Timestamp> {
-    let seconds = set.object.annotation(PENDING)?.strip_prefix(token)?.trim().parse().ok()?;
+    let seconds = set
+        .object
+        .annotation(PENDING)?
+        .strip_prefix(token)?
+        .trim()
+        .parse()
+        .ok()?;
     Timestamp::from_second(seconds).ok()
 }
 
 /// A ConfigMap that both pods mount, with different keys.
 fn with_other_keys<'p>(planned: &'p Value, live: &Value) -> Option<&'p str> {
-    let keys = |volume: &Value| Vec::from_iter(items(&volume["configMap"]["items"]).map(|item| item["key"].clone()));
-    let differs = |new: &&Value| {
-        let is_same = |old: &&Value| old["name"] == new["name"] && old["configMap"]["name"] == new["configMap"]["name"];
-        items(&live["volumes"]).find(is_same).is_some_and(|old| keys(old) != keys(new))
+    let keys = |volume: &Value| {
+        Vec::from_iter(items(&volume["configMap"]["items"]).map(|item| item["key"].clone()))
     };
-    items(&planned["volumes"]).find(differs).map(|volume| text(&volume["configMap"]["name"]))
+    let differs = |new: &&Value| {
+        let is_same = |old: &&Value| {
+            old["name"] == new["name"] && old["configMap"]["name"] == new["configMap"]["name"]
+        };
+        items(&live["volumes"])
+            .find(is_same)
+            .is_some_and(|old| keys(old) != keys(new))
+    };
+    items(&planned["volumes"])
+        .find(differs)
+        .map(|volume| text(&volume["configMap"]["name"]))
 }

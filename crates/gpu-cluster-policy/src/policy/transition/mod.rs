@@ -17,7 +17,8 @@ use serde_json::Value;
 use self::change::Change;
 use super::pools::Wanted;
 use crate::driver::{
-    DriverKind, DriverNode, DriverSet, Drivers, Labelling, Layout, Target, Templates, assignment, taints,
+    DriverKind, DriverNode, DriverSet, Drivers, Labelling, Layout, Target, Templates, assignment,
+    taints,
 };
 
 pub struct Transition<'a> {
@@ -34,20 +35,35 @@ impl<'a> Transition<'a> {
     /// `nodes` are those that have this kind of driver now.
     pub fn new(
         kind: DriverKind,
-        Wanted { mut manifests, mut targets, is_divided, tolerations, fault }: Wanted,
+        Wanted {
+            mut manifests,
+            mut targets,
+            is_divided,
+            tolerations,
+            fault,
+        }: Wanted,
         drivers: &'a Drivers,
         nodes: &[&DriverNode],
         context: &Context<'_>,
     ) -> Self {
         for node in nodes.iter().filter(|node| node.expels(&tolerations)) {
             // A pod that a new taint expels is not ours to protect, but one that an edit to the tolerations would is.
-            let present = node.current.as_deref().and_then(|current| drivers.set(current));
+            let present = node
+                .current
+                .as_deref()
+                .and_then(|current| drivers.set(current));
             if present.is_none_or(|set| !node.expels(&set.pod()["tolerations"])) {
                 targets.insert(node.name().to_owned(), Target::Nowhere);
             }
         }
-        manifests.iter_mut().filter(|_| kind != DriverKind::Gpu).for_each(placement::note_spelling);
-        let mut layout = Layout { targets, ..Layout::default() };
+        manifests
+            .iter_mut()
+            .filter(|_| kind != DriverKind::Gpu)
+            .for_each(placement::note_spelling);
+        let mut layout = Layout {
+            targets,
+            ..Layout::default()
+        };
         let name = |manifest: &Value| text(&manifest["metadata"]["name"]).to_owned();
         let is_astray = |node: &&DriverNode| match (layout.target(node.name()), &node.current) {
             _ if !node.is_on => false,
@@ -57,19 +73,44 @@ impl<'a> Transition<'a> {
         };
         let is_divided = is_divided
             || nodes.iter().any(is_astray)
-            || drivers.sets(kind).any(|set| manifests.iter().all(|manifest| name(manifest) != set.name()));
+            || drivers.sets(kind).any(|set| {
+                manifests
+                    .iter()
+                    .all(|manifest| name(manifest) != set.name())
+            });
         let is_refused = |manifest: &Value| {
-            context.is_refused(kind::DAEMON_SET, text(&manifest["metadata"]["namespace"]), &name(manifest))
+            context.is_refused(
+                kind::DAEMON_SET,
+                text(&manifest["metadata"]["namespace"]),
+                &name(manifest),
+            )
         };
         let is_refused = manifests.iter().any(is_refused);
 
-        let (known, mut new): (Vec<_>, Vec<_>) =
-            manifests.into_iter().partition(|manifest| drivers.set(&assignment(&name(manifest))).is_some());
-        new.iter_mut().filter(|_| is_divided).for_each(placement::narrow);
+        let (known, mut new): (Vec<_>, Vec<_>) = manifests
+            .into_iter()
+            .partition(|manifest| drivers.set(&assignment(&name(manifest))).is_some());
+        new.iter_mut()
+            .filter(|_| is_divided)
+            .for_each(placement::narrow);
         let change = |set: &'a DriverSet| {
-            let manifest = known.iter().find(|manifest| name(manifest) == set.name()).cloned();
-            let own = nodes.iter().copied().filter(|node| node.current.as_ref() == Some(&set.assignment));
-            Change::new(set, manifest, is_divided, &own.collect::<Vec<_>>(), &layout, drivers, context.now())
+            let manifest = known
+                .iter()
+                .find(|manifest| name(manifest) == set.name())
+                .cloned();
+            let own = nodes
+                .iter()
+                .copied()
+                .filter(|node| node.current.as_ref() == Some(&set.assignment));
+            Change::new(
+                set,
+                manifest,
+                is_divided,
+                &own.collect::<Vec<_>>(),
+                &layout,
+                drivers,
+                context.now(),
+            )
         };
         let changes: Vec<Change<'a>> = drivers.sets(kind).map(change).collect();
 
@@ -77,22 +118,45 @@ impl<'a> Transition<'a> {
         if !is_settled && is_refused {
             layout.targets.clear();
         } else {
-            layout.templates = if is_settled { Templates::Settled } else { Templates::Changing };
-            let is_wide = drivers.sets(kind).all(|set| !set.is_narrowed() && set.is_observed);
+            layout.templates = if is_settled {
+                Templates::Settled
+            } else {
+                Templates::Changing
+            };
+            let is_wide = drivers
+                .sets(kind)
+                .all(|set| !set.is_narrowed() && set.is_observed);
             layout.labelling = match (is_divided, is_wide) {
                 (true, _) => Labelling::Set,
                 (false, true) => Labelling::Remove,
                 (false, false) => Labelling::Leave,
             };
         }
-        layout.changing = changes.iter().filter_map(|it| Some((it.set.assignment.clone(), it.changes_by?))).collect();
+        layout.changing = changes
+            .iter()
+            .filter_map(|it| Some((it.set.assignment.clone(), it.changes_by?)))
+            .collect();
         let gets_pod = |node: &&&DriverNode| {
             node.is_on
                 && matches!(layout.target(node.name()), Target::DaemonSet(_))
-                && node.taints.iter().all(|taint| !taints::repels(taint, &tolerations))
+                && node
+                    .taints
+                    .iter()
+                    .all(|taint| !taints::repels(taint, &tolerations))
         };
-        let assigned = nodes.iter().filter(|_| is_divided).filter(gets_pod).map(|_| 1).sum();
-        Self { layout, fault, assigned, new, changes }
+        let assigned = nodes
+            .iter()
+            .filter(|_| is_divided)
+            .filter(gets_pod)
+            .map(|_| 1)
+            .sum();
+        Self {
+            layout,
+            fault,
+            assigned,
+            new,
+            changes,
+        }
     }
 
     pub fn is_settled(&self) -> bool {
@@ -100,7 +164,10 @@ impl<'a> Transition<'a> {
     }
 
     pub fn wanted_sets(&self) -> impl Iterator<Item = &DriverSet> {
-        self.changes.iter().filter(|change| change.is_wanted()).map(|change| change.set)
+        self.changes
+            .iter()
+            .filter(|change| change.is_wanted())
+            .map(|change| change.set)
     }
 
     /// Why a change is not made yet, if that takes long enough to tell.

@@ -45,29 +45,46 @@ pub fn keep_selection(manifest: &mut Value, set: &DriverSet) {
 /// A toleration stays for as long as one of the DaemonSet's `nodes` would lose its pod without it.
 pub fn keep_tolerations(manifest: &mut Value, set: &DriverSet, nodes: &[&DriverNode]) {
     let planned = pod_of(manifest)["tolerations"].take();
-    let expelling: Vec<&Value> =
-        nodes.iter().flat_map(|node| &node.taints).filter(|taint| taints::expels(taint, &planned)).collect();
-    let is_needed = |toleration: &&Value| expelling.iter().any(|taint| taints::tolerates(toleration, taint));
-    pod_of(manifest)["tolerations"] =
-        items(&planned).chain(items(&set.pod()["tolerations"]).filter(is_needed)).cloned().collect();
+    let expelling: Vec<&Value> = nodes
+        .iter()
+        .flat_map(|node| &node.taints)
+        .filter(|taint| taints::expels(taint, &planned))
+        .collect();
+    let is_needed = |toleration: &&Value| {
+        expelling
+            .iter()
+            .any(|taint| taints::tolerates(toleration, taint))
+    };
+    pod_of(manifest)["tolerations"] = items(&planned)
+        .chain(items(&set.pod()["tolerations"]).filter(is_needed))
+        .cloned()
+        .collect();
 }
 
 pub fn note_spelling(manifest: &mut Value) {
-    manifest["metadata"]["annotations"][SPELLING] = names::fingerprint(&manifest["spec"]["template"]).into();
+    manifest["metadata"]["annotations"][SPELLING] =
+        names::fingerprint(&manifest["spec"]["template"]).into();
 }
 
 /// Upstream lets Kubernetes roll the VFIO and vGPU managers. Ours say so only while there is nothing to roll.
 pub fn prevent_rolling(manifest: &mut Value, set: &DriverSet, has_old_pods: bool) {
     let whole = |template: &Value| {
         let pod = &template["spec"];
-        let placement =
-            [&pod["nodeSelector"], &pod["affinity"]["nodeAffinity"], &pod["tolerations"], &pod["schedulingGates"]];
+        let placement = [
+            &pod["nodeSelector"],
+            &pod["affinity"]["nodeAffinity"],
+            &pod["tolerations"],
+            &pod["schedulingGates"],
+        ];
         let mut whole = json!([essence(template), placement]);
         drop_nulls(&mut whole);
         whole
     };
     let spelling = manifest["metadata"]["annotations"][SPELLING].as_str();
-    let is_respelled = set.object.annotation(SPELLING).is_some_and(|old| Some(old) != spelling);
+    let is_respelled = set
+        .object
+        .annotation(SPELLING)
+        .is_some_and(|old| Some(old) != spelling);
     let spec = &mut manifest["spec"];
     if spec["updateStrategy"]["type"] != "OnDelete"
         && (has_old_pods || is_respelled || whole(&spec["template"]) != whole(&set.template))

@@ -20,7 +20,9 @@ impl Turn<'_> {
         let is_stored = decision.record == node.record;
         match (&node.driver, &node.record.fence) {
             (Driver::Unwanted, _) => decision.record.fence = None,
-            (Driver::Present(pod), None) if decision.asks_for_restart && is_stored && node.next.is_settled => {
+            (Driver::Present(pod), None)
+                if decision.asks_for_restart && is_stored && node.next.is_settled =>
+            {
                 if pod.drift == Drift::Pod {
                     decision.deletes_pod = node.next.changes_by.is_none();
                 } else if node.is_idle() && node.record.cordon != Cordon::None {
@@ -31,14 +33,19 @@ impl Turn<'_> {
                 decision.moves = is_stored && node.next.is_settled;
                 decision.record.fence.take_if(|_| decision.moves);
             }
-            (Driver::Absent, Some(_)) if decision.waits_for.is_none() || !node.record.step().is_emptying() => {
+            (Driver::Absent, Some(_))
+                if decision.waits_for.is_none() || !node.record.step().is_emptying() =>
+            {
                 decision.waits_for = Some(node.awaited_users());
             }
             (Driver::Absent | Driver::Terminating, None) => self.guard_vacancy(&mut decision),
             _ => {}
         }
         if decision.moves && node.next.is_removal {
-            decision.record = Record { fence: None, ..self.release(None).record };
+            decision.record = Record {
+                fence: None,
+                ..self.release(None).record
+            };
         }
         decision
     }
@@ -52,10 +59,16 @@ impl Turn<'_> {
             return;
         }
         // A node that is up soon has its pod back, with the driver that it had.
-        let patience = next.changes_by.filter(|until| node.is_ready && self.now < *until);
-        let is_endangered = (next.changes_by.is_some() && patience.is_none()) || (is_moving && next.is_cut_off);
+        let patience = next
+            .changes_by
+            .filter(|until| node.is_ready && self.now < *until);
+        let is_endangered =
+            (next.changes_by.is_some() && patience.is_none()) || (is_moving && next.is_cut_off);
         if is_endangered && node.workloads.is_ok() {
-            let loaded = next.present_digest.clone().filter(|_| node.record.step() == Step::Restart);
+            let loaded = next
+                .present_digest
+                .clone()
+                .filter(|_| node.record.step() == Step::Restart);
             decision.record.fence = Some(Fence { loaded });
         }
         // Also beside a new fence, as that write may fail.

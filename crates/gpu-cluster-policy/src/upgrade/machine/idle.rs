@@ -18,16 +18,26 @@ impl Turn<'_> {
             return self.give_back(rest);
         }
         if node.is_in_use() {
-            return Decision { waits_for: Some(node.awaited_users()), ..self.release(rest) };
+            return Decision {
+                waits_for: Some(node.awaited_users()),
+                ..self.release(rest)
+            };
         }
         if let Some(hindrance) = &node.hindrance {
-            return Decision { waits_for: Some(hindrance.clone()), ..self.release(rest) };
+            return Decision {
+                waits_for: Some(hindrance.clone()),
+                ..self.release(rest)
+            };
         }
         self.with_workloads(|_| match self.deadline(Some(CORDON_SETTLING)) {
             _ if !node.next.is_settled => self.wait("the DaemonSets to be updated"),
             Some(until) if record.step() == Step::Restart && record.cordon != Cordon::None => {
                 let is_due = self.now >= until;
-                Decision { asks_for_restart: is_due, requeue_at: (!is_due).then_some(until), ..self.restart() }
+                Decision {
+                    asks_for_restart: is_due,
+                    requeue_at: (!is_due).then_some(until),
+                    ..self.restart()
+                }
             }
             _ if node.pace == Pace::AtOnceWhenIdle => self.go_cordoned(Step::Restart),
             _ if !node.is_ready => self.wait("its kubelet to be ready"),

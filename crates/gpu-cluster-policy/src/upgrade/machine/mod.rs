@@ -31,14 +31,20 @@ pub enum Mode<'a> {
 
 impl<'a> Mode<'a> {
     pub fn settings(self) -> Option<&'a Settings> {
-        if let Self::On(settings) = self { Some(settings) } else { None }
+        if let Self::On(settings) = self {
+            Some(settings)
+        } else {
+            None
+        }
     }
 }
 
 /// One decision for each node.
 pub fn decide(nodes: &[Node], mode: Mode<'_>, slots: &mut Slots, now: Timestamp) -> Vec<Decision> {
     let turns = nodes.iter().map(|node| Turn { node, now });
-    turns.map(|turn| turn.guard(turn.decide(mode, slots))).collect()
+    turns
+        .map(|turn| turn.guard(turn.decide(mode, slots)))
+        .collect()
 }
 
 impl Turn<'_> {
@@ -46,15 +52,22 @@ impl Turn<'_> {
         let Node { record, .. } = self.node;
         let step = record.step();
         let has_new_driver = step >= Step::Restart && !self.node.is_outdated();
-        let rest = record.step.filter(|_| !matches!(mode, Mode::Off)).map(|_| Step::Done);
+        let rest = record
+            .step
+            .filter(|_| !matches!(mode, Mode::Off))
+            .map(|_| Step::Done);
         match mode {
             _ if !self.node.is_covered() => self.give_back(rest),
             _ if self.node.pace != Pace::Upgrade => self.when_idle(rest, slots),
             Mode::Off => self.give_back(None),
-            _ if step.is_under_way() && step != Step::Failed && record.since.is_none() => self.go(step),
+            _ if step.is_under_way() && step != Step::Failed && record.since.is_none() => {
+                self.go(step)
+            }
             Mode::On(settings) => self.advance(settings, slots),
             Mode::Halted | Mode::Waiting if has_new_driver => self.conclude(),
-            Mode::Halted if record.holds_slot() && step != Step::Failed => self.give_back(Some(Step::Required)),
+            Mode::Halted if record.holds_slot() && step != Step::Failed => {
+                self.give_back(Some(Step::Required))
+            }
             Mode::Halted | Mode::Waiting => self.stay(),
         }
     }
@@ -64,15 +77,20 @@ impl Turn<'_> {
         if let Some(hindrance) = node.hindrance.as_ref().filter(|_| node.is_outdated()) {
             return self.postpone(hindrance);
         }
-        let is_reopened = node.record.cordon == Cordon::None && (node.needs_upgrade() || node.record.fence.is_some());
+        let is_reopened = node.record.cordon == Cordon::None
+            && (node.needs_upgrade() || node.record.fence.is_some());
         match node.record.step() {
             Step::Done if node.needs_upgrade() => self.go(Step::Required),
-            Step::Done | Step::Required if !node.needs_upgrade() && node.record.holds_slot() => self.go(Step::Restart),
+            Step::Done | Step::Required if !node.needs_upgrade() && node.record.holds_slot() => {
+                self.go(Step::Restart)
+            }
             Step::Done => self.stay(),
             Step::Required if !node.needs_upgrade() => self.go(Step::Done),
             Step::Required => self.start(slots),
             // The version was put back, or changed so that no pod has to go.
-            Step::Cordon | Step::AwaitJobs | Step::Evict | Step::Drain if !node.needs_eviction() => {
+            Step::Cordon | Step::AwaitJobs | Step::Evict | Step::Drain
+                if !node.needs_eviction() =>
+            {
                 self.go_cordoned(Step::Restart)
             }
             Step::Cordon => self.go_cordoned(Step::AwaitJobs),
@@ -83,11 +101,16 @@ impl Turn<'_> {
             Step::AwaitJobs => self.with_workloads(|pods| self.await_jobs(pods, settings)),
             Step::Evict => self.with_workloads(|pods| self.evict(pods, settings)),
             Step::Drain => self.with_workloads(|pods| self.drain(pods, settings)),
-            Step::Restart if node.is_blocked() || (node.drift() == Some(Drift::Driver) && node.is_in_use()) => {
+            Step::Restart
+                if node.is_blocked()
+                    || (node.drift() == Some(Drift::Driver) && node.is_in_use()) =>
+            {
                 self.go(Step::AwaitJobs)
             }
             Step::Restart if node.is_outdated() => self.restart(),
-            Step::Validate if node.is_outdated() || node.is_blocked() || node.record.awaits_safe_load => {
+            Step::Validate
+                if node.is_outdated() || node.is_blocked() || node.record.awaits_safe_load =>
+            {
                 self.go_cordoned(Step::Cordon)
             }
             Step::Failed if self.has_another_chance() => self.go_cordoned(Step::Cordon),
@@ -104,28 +127,46 @@ impl Turn<'_> {
             return self.wait("its kubelet to be ready");
         }
         match slots.take(node) {
-            Ok(()) => self.go_cordoned(if node.needs_eviction() { Step::Cordon } else { Step::Restart }),
+            Ok(()) => self.go_cordoned(if node.needs_eviction() {
+                Step::Cordon
+            } else {
+                Step::Restart
+            }),
             Err(limit) => self.wait(limit),
         }
     }
 
     fn postpone(&self, awaited: &str) -> Decision {
-        Decision { waits_for: Some(awaited.to_owned()), ..self.give_back(Some(Step::Required)) }
+        Decision {
+            waits_for: Some(awaited.to_owned()),
+            ..self.give_back(Some(Step::Required))
+        }
     }
 
     fn restart(&self) -> Decision {
-        Decision { asks_for_restart: true, ..self.wait("its old driver pod to end") }
+        Decision {
+            asks_for_restart: true,
+            ..self.wait("its old driver pod to end")
+        }
     }
 
     /// The steps after the old driver has gone, which need no settings.
     fn conclude(&self) -> Decision {
-        let Node { record, is_validated, .. } = self.node;
-        let pod = self.node.pod().filter(|pod| pod.drift == Drift::None && record.fence.is_none());
+        let Node {
+            record,
+            is_validated,
+            ..
+        } = self.node;
+        let pod = self
+            .node
+            .pod()
+            .filter(|pod| pod.drift == Drift::None && record.fence.is_none());
         let is_healthy = pod.is_some_and(|pod| pod.is_healthy);
         match (record.step(), pod) {
-            (Step::Restart, Some(_)) if record.awaits_safe_load => {
-                self.store(Record { awaits_safe_load: false, ..record.clone() })
-            }
+            (Step::Restart, Some(_)) if record.awaits_safe_load => self.store(Record {
+                awaits_safe_load: false,
+                ..record.clone()
+            }),
             (Step::Restart, _) if is_healthy => self.go(Step::Validate),
             (Step::Restart, _) => self.await_driver(),
             (Step::Uncordon, _) => self.release(Some(Step::Done)),
@@ -135,8 +176,14 @@ impl Turn<'_> {
                 _ => self.release(Some(Step::Done)),
             },
             (Step::Validate, _) => {
-                let awaited = if is_healthy { "its validator pod to be ready" } else { "its driver to be ready again" };
-                self.wait_until(Some(VALIDATION_TIMEOUT), awaited.into(), |cause| self.fail(Failure::Driver(cause)))
+                let awaited = if is_healthy {
+                    "its validator pod to be ready"
+                } else {
+                    "its driver to be ready again"
+                };
+                self.wait_until(Some(VALIDATION_TIMEOUT), awaited.into(), |cause| {
+                    self.fail(Failure::Driver(cause))
+                })
             }
             _ => self.stay(),
         }
@@ -171,7 +218,12 @@ impl Turn<'_> {
             }
             Driver::Present(pod) => self.wait(&format!("pod {} to be ready", pod.name)),
             Driver::Terminating => self.wait("its old driver pod to end"),
-            _ => self.wait(self.node.hindrance.as_deref().unwrap_or("its new driver pod")),
+            _ => self.wait(
+                self.node
+                    .hindrance
+                    .as_deref()
+                    .unwrap_or("its new driver pod"),
+            ),
         }
     }
 }

@@ -13,13 +13,26 @@ pub struct Turn<'a> {
 
 impl Turn<'_> {
     pub fn with_workloads(&self, decide: impl FnOnce(&[Workload]) -> Decision) -> Decision {
-        self.node.workloads.as_deref().map_or_else(|awaited| self.wait(awaited), decide)
+        self.node
+            .workloads
+            .as_deref()
+            .map_or_else(|awaited| self.wait(awaited), decide)
     }
 
     pub fn release(&self, step: Option<Step>) -> Decision {
         let record = &self.node.record;
-        let cordon = if record.cordon == Cordon::Ours { Cordon::None } else { record.cordon };
-        self.store(Record { step, cordon, since: None, failure: None, ..record.clone() })
+        let cordon = if record.cordon == Cordon::Ours {
+            Cordon::None
+        } else {
+            record.cordon
+        };
+        self.store(Record {
+            step,
+            cordon,
+            since: None,
+            failure: None,
+            ..record.clone()
+        })
     }
 
     pub fn go(&self, step: Step) -> Decision {
@@ -42,7 +55,10 @@ impl Turn<'_> {
     }
 
     pub fn fail(&self, failure: Failure) -> Decision {
-        self.store(Record { failure: Some(failure), ..self.go(Step::Failed).record })
+        self.store(Record {
+            failure: Some(failure),
+            ..self.go(Step::Failed).record
+        })
     }
 
     /// Waits for something, and once the step has lasted for `timeout` decides by `otherwise`, which is told the cause.
@@ -67,7 +83,10 @@ impl Turn<'_> {
     }
 
     pub fn wait(&self, awaited: &str) -> Decision {
-        Decision { waits_for: Some(awaited.to_owned()), ..self.stay() }
+        Decision {
+            waits_for: Some(awaited.to_owned()),
+            ..self.stay()
+        }
     }
 
     pub fn stay(&self) -> Decision {
@@ -75,6 +94,9 @@ impl Turn<'_> {
     }
 
     pub fn store(&self, record: Record) -> Decision {
-        Decision { record, ..Decision::default() }
+        Decision {
+            record,
+            ..Decision::default()
+        }
     }
 }

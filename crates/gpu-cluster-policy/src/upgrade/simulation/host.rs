@@ -50,18 +50,28 @@ impl Host {
     }
 
     pub fn is_watched(&self) -> bool {
-        let is_vacant = self.seen_pods.0.as_ref().is_none_or(|pod| pod.is_terminating);
+        let is_vacant = self
+            .seen_pods
+            .0
+            .as_ref()
+            .is_none_or(|pod| pod.is_terminating);
         self.seen.record.step().needs_workloads() || self.seen.record.fence.is_some() || is_vacant
     }
 
     pub fn run_kubelet(&mut self, template: Template, rng: &mut Rng) {
-        self.workloads.retain(|pod| !pod.is_terminating && rng.u8(..60) > 0);
-        self.workloads.iter_mut().for_each(|pod| drop(pod.budget.take_if(|_| rng.u8(..10) == 0)));
+        self.workloads
+            .retain(|pod| !pod.is_terminating && rng.u8(..60) > 0);
+        self.workloads
+            .iter_mut()
+            .for_each(|pod| drop(pod.budget.take_if(|_| rng.u8(..10) == 0)));
         let is_fenced = self.stored.record.fence.is_some();
         match &mut self.pod {
             None if is_fenced => {}
             None => {
-                let is_another = self.loaded.replace(template.0).is_some_and(|old| old != template.0);
+                let is_another = self
+                    .loaded
+                    .replace(template.0)
+                    .is_some_and(|old| old != template.0);
                 assert!(
                     !is_another || self.workloads.iter().all(|pod| !pod.uses_gpu),
                     "a driver changed under a GPU pod"
@@ -135,11 +145,18 @@ impl Host {
             let is_watched = self.is_watched();
             self.seen_workloads.take_if(|_| !is_watched);
         }
-        for pod in self.workloads.iter_mut().filter(|pod| decision.evictions.contains(&pod.name)) {
+        for pod in self
+            .workloads
+            .iter_mut()
+            .filter(|pod| decision.evictions.contains(&pod.name))
+        {
             pod.is_terminating |= pod.budget.is_none();
         }
         if let Some(seen) = self.seen_pods.0.take_if(|_| decision.deletes_pod) {
-            self.pod.iter_mut().filter(|pod| pod.id == seen.id).for_each(|pod| pod.is_terminating = true);
+            self.pod
+                .iter_mut()
+                .filter(|pod| pod.id == seen.id)
+                .for_each(|pod| pod.is_terminating = true);
         }
     }
 }

@@ -39,7 +39,11 @@ impl Import<'_> {
     pub(super) fn backend_entries(&self, plan: &mut Plan) -> Vec<Entry> {
         match self.routing {
             Routing::Failover if !self.endpoints.is_empty() => vec![self.pool(plan)],
-            _ => self.endpoints.iter().map(|endpoint| self.entry(endpoint)).collect(),
+            _ => self
+                .endpoints
+                .iter()
+                .map(|endpoint| self.entry(endpoint))
+                .collect(),
         }
     }
 
@@ -65,7 +69,11 @@ impl Import<'_> {
             "ports": ports(&self.ports, None),
             "endpoints": self.members(|endpoint| target(first_port.map(|port| &*port.name), endpoint)),
         });
-        self.static_entry(self.backend_namespace(), pool_name(&self.resource.key, self.gateway.is_some()), spec)
+        self.static_entry(
+            self.backend_namespace(),
+            pool_name(&self.resource.key, self.gateway.is_some()),
+            spec,
+        )
     }
 
     /// A pool's endpoints. They are sorted, so that a reordered list is no change.
@@ -73,35 +81,58 @@ impl Import<'_> {
         let member = |endpoint: &Endpoint| {
             let labels = json!({"kubeslice-cluster": names::label_value(&endpoint.cluster)});
             match ports_of(endpoint) {
-                Some(ports) => json!({"address": endpoint.address, "ports": ports, "labels": labels}),
+                Some(ports) => {
+                    json!({"address": endpoint.address, "ports": ports, "labels": labels})
+                }
                 None => json!({"address": endpoint.address, "labels": labels}),
             }
         };
-        let members = self.endpoints.iter().map(|it| ((it.address, it.port, &it.cluster), member(it)));
+        let members = self
+            .endpoints
+            .iter()
+            .map(|it| ((it.address, it.port, &it.cluster), member(it)));
         BTreeMap::from_iter(members).into_values().collect()
     }
 
     /// The `endpoints` that an entry of an earlier mode or routing would have by now, if it would have any.
     pub(super) fn endpoints_for(&self, old: &ServiceEntry) -> Option<Value> {
-        let stored = old.endpoints.first().filter(|_| !self.endpoints.is_empty())?;
+        let stored = old
+            .endpoints
+            .first()
+            .filter(|_| !self.endpoints.is_empty())?;
         if !old.is_pool() {
-            let endpoint = self.endpoints.iter().find(|endpoint| endpoint.host == old.host())?;
+            let endpoint = self
+                .endpoints
+                .iter()
+                .find(|endpoint| endpoint.host == old.host())?;
             return Some(json!([{"address": endpoint.address}]));
         }
         let first_port = self.ports.iter().find(|port| port.is_first);
-        Some(match first_port.and_then(|first| old.ports.iter().find(|port| port.number == i64::from(first.number))) {
-            Some(port) => self.members(|endpoint| target(Some(&port.name), endpoint)),
-            // The endpoints' own ports are then the targets of a port that this pool lacks.
-            None => self.members(|_| (!stored.ports.is_empty()).then(|| json!(stored.ports))),
-        })
+        Some(
+            match first_port.and_then(|first| {
+                old.ports
+                    .iter()
+                    .find(|port| port.number == i64::from(first.number))
+            }) {
+                Some(port) => self.members(|endpoint| target(Some(&port.name), endpoint)),
+                // The endpoints' own ports are then the targets of a port that this pool lacks.
+                None => self.members(|_| (!stored.ports.is_empty()).then(|| json!(stored.ports))),
+            },
+        )
     }
 
     /// Makes the sidecars apply the route to `spec.dnsName` where the Service does not: on an HTTP port that an existing
     /// Service lacks, and on the TCP ports in `through_gateway`, which are dialled at an endpoint's address.
     pub(super) fn dns_name_entry(&self, through_gateway: &[u16], plan: &mut Plan) -> Option<Entry> {
         let has_pool_beside_it = self.gateway.is_none() && self.routing == Routing::Failover;
-        let lacks_http_port = self.ports.iter().any(|port| port.is_http() && !self.service.has_http_port(port.number));
-        if self.endpoints.is_empty() || has_pool_beside_it || (!lacks_http_port && through_gateway.is_empty()) {
+        let lacks_http_port = self
+            .ports
+            .iter()
+            .any(|port| port.is_http() && !self.service.has_http_port(port.number));
+        if self.endpoints.is_empty()
+            || has_pool_beside_it
+            || (!lacks_http_port && through_gateway.is_empty())
+        {
             return None;
         }
         if !through_gateway.is_empty() {
@@ -116,13 +147,23 @@ impl Import<'_> {
             "addresses": (!through_gateway.is_empty()).then(|| self.matched_addresses()),
             "ports": ports(&declared, None),
         });
-        let entry = self.static_entry(self.resource.namespace(), dns_entry_name(&self.resource.key), spec);
-        Some(Entry { stage: stage::AFTER_ROUTES, ..entry })
+        let entry = self.static_entry(
+            self.resource.namespace(),
+            dns_entry_name(&self.resource.key),
+            spec,
+        );
+        Some(Entry {
+            stage: stage::AFTER_ROUTES,
+            ..entry
+        })
     }
 
     /// The slice's DNS answers with the endpoints' own addresses, so those are what a sidecar sees dialled.
     fn addresses(&self) -> BTreeSet<IpAddr> {
-        self.endpoints.iter().map(|endpoint| endpoint.address).collect()
+        self.endpoints
+            .iter()
+            .map(|endpoint| endpoint.address)
+            .collect()
     }
 
     fn matched_addresses(&self) -> Vec<IpAddr> {
@@ -153,13 +194,20 @@ impl Import<'_> {
             "kubeslice-slice": (namespace != CONTROL_NAMESPACE).then_some(self.slice),
         });
         let manifest = json!({"metadata": {"labels": labels}, "spec": spec});
-        Entry { namespace: namespace.to_owned(), wanted_name, manifest, stage: stage::FIRST }
+        Entry {
+            namespace: namespace.to_owned(),
+            wanted_name,
+            manifest,
+            stage: stage::FIRST,
+        }
     }
 }
 
 /// The `ports` of a pool's endpoint.
 fn target(first_port: Option<&str>, endpoint: &Endpoint) -> Option<Value> {
-    first_port.zip(endpoint.port).map(|(name, number)| json!({name: number}))
+    first_port
+        .zip(endpoint.port)
+        .map(|(name, number)| json!({name: number}))
 }
 
 fn ports(ports: &[&Port], first_target: Option<u16>) -> Vec<Value> {

@@ -62,7 +62,10 @@ impl Routes<'_, '_> {
             let is_in_use = stored.gateway_in_use().is_some();
             let is_held = is_in_use && backends.is_empty();
             import.drain.retire(&old.object, is_in_use, plan);
-            if let Some(rules) = is_held.then(|| remainder::of(old, import, stored)).flatten() {
+            if let Some(rules) = is_held
+                .then(|| remainder::of(old, import, stored))
+                .flatten()
+            {
                 let mut spec = rules.into_spec(&old.spec.hosts);
                 spec["gateways"] = json!(old.spec.gateways);
                 plan.apply(self.child(&old.object.key, spec, None).stage(stage::FIRST));
@@ -80,7 +83,9 @@ impl Routes<'_, '_> {
         let (import, stored) = (self.import, self.stored);
         let old = stored.gateway_route.as_ref();
         let mut backends = self.known_backends(old, plan);
-        let held = old.filter(|_| backends.is_empty()).and_then(|old| remainder::of(old, import, stored));
+        let held = old
+            .filter(|_| backends.is_empty())
+            .and_then(|old| remainder::of(old, import, stored));
         let (rules, stage) = match held {
             Some(rules) => (rules, stage::FIRST),
             None if backends.is_empty() && old.is_none() => return Ok(()),
@@ -88,19 +93,36 @@ impl Routes<'_, '_> {
                 if backends.is_empty() {
                     backends = import.backends();
                 }
-                (import.rules_at_gateway(&backends), self.stage_for(&backends, old))
+                (
+                    import.rules_at_gateway(&backends),
+                    self.stage_for(&backends, old),
+                )
             }
         };
-        let (old_host, old_gateway) = old.map(|old| self.draining(old, gateway, plan)).transpose()?.unwrap_or_default();
-        let mut spec = rules.into_spec(&old_host.into_iter().chain(self.hosts.iter().cloned()).collect::<Vec<_>>());
-        spec["gateways"] = [gateway.reference()].into_iter().chain(old_gateway).collect();
+        let (old_host, old_gateway) = old
+            .map(|old| self.draining(old, gateway, plan))
+            .transpose()?
+            .unwrap_or_default();
+        let mut spec = rules.into_spec(
+            &old_host
+                .into_iter()
+                .chain(self.hosts.iter().cloned())
+                .collect::<Vec<_>>(),
+        );
+        spec["gateways"] = [gateway.reference()]
+            .into_iter()
+            .chain(old_gateway)
+            .collect();
 
         let wanted = name_at_gateway(&import.resource.key);
         let name = match import.ceded_route {
             Some(_) => stored.unique(&wanted, ""),
             None => stored.name(kind::VIRTUAL_SERVICE, CONTROL_NAMESPACE, &wanted)?,
         };
-        plan.apply(self.child(&Key::new(CONTROL_NAMESPACE, &name), spec, None).stage(stage));
+        plan.apply(
+            self.child(&Key::new(CONTROL_NAMESPACE, &name), spec, None)
+                .stage(stage),
+        );
         Ok(())
     }
 
@@ -112,15 +134,33 @@ impl Routes<'_, '_> {
         gateway: &Gateway,
         plan: &mut Plan,
     ) -> Result<(Option<String>, Option<String>), Problem> {
-        let mut host = old.spec.hosts.first().filter(|host| !claims::includes(self.hosts, host));
-        if host.map(|host| claims::is_wanted_by_another(gateway, host, self.stored.context)).transpose()? == Some(true)
+        let mut host = old
+            .spec
+            .hosts
+            .first()
+            .filter(|host| !claims::includes(self.hosts, host));
+        if host
+            .map(|host| claims::is_wanted_by_another(gateway, host, self.stored.context))
+            .transpose()?
+            == Some(true)
         {
             host = None;
         }
-        let in_use = self.stored.gateway_in_use().filter(|used| used.name != gateway.name && old.is_bound_to(used));
-        let earlier =
-            old.spec.gateways.iter().filter_map(|it| Gateway::from_reference(it)).find(|it| it.name != gateway.name);
-        let sidecars = self.stored.route.as_ref().and_then(|route| route.spec.hosts.first());
+        let in_use = self
+            .stored
+            .gateway_in_use()
+            .filter(|used| used.name != gateway.name && old.is_bound_to(used));
+        let earlier = old
+            .spec
+            .gateways
+            .iter()
+            .filter_map(|it| Gateway::from_reference(it))
+            .find(|it| it.name != gateway.name);
+        let sidecars = self
+            .stored
+            .route
+            .as_ref()
+            .and_then(|route| route.spec.hosts.first());
         let is_in_use = in_use.is_some() || (host.is_some() && host == sidecars);
         let earlier = in_use.or(earlier).filter(|_| old.has_hosts(self.hosts));
         if host.is_none() && earlier.is_none() {
@@ -138,8 +178,13 @@ impl Routes<'_, '_> {
             let served = route.destinations.iter().map(|(_, port)| *port).collect();
             route.is_bound_to(gateway) && route.has_hosts(hosts) && ports.is_subset(&served)
         });
-        let is_sent_there = stored.gateway_in_use().is_some_and(|used| used.name == gateway.name)
-            && stored.route.as_ref().is_some_and(|route| route.has_hosts(hosts) && route.spec.takes(&ports));
+        let is_sent_there = stored
+            .gateway_in_use()
+            .is_some_and(|used| used.name == gateway.name)
+            && stored
+                .route
+                .as_ref()
+                .is_some_and(|route| route.has_hosts(hosts) && route.spec.takes(&ports));
         if self.can_wait && !(is_served && is_sent_there) {
             let subject = format!("{} {hosts:?} {ports:?}", gateway.name);
             if !self.propagation.is_over(&subject, is_served, plan) {
@@ -159,13 +204,21 @@ impl Routes<'_, '_> {
             let all_exist = backends.iter().all(|host| import.is_among(host, &served));
             backends.retain(|host| {
                 picker.is_some_and(|route| import.is_among(host, &route.destinations))
-                    || self.propagation.is_over(&format!("{namespace} {host} {ports:?}"), all_exist, plan)
+                    || self.propagation.is_over(
+                        &format!("{namespace} {host} {ports:?}"),
+                        all_exist,
+                        plan,
+                    )
             });
         }
         // A reordered list is no reason to push new configuration to every proxy.
-        let order = picker.into_iter().flat_map(|route| route.spec.destinations());
+        let order = picker
+            .into_iter()
+            .flat_map(|route| route.spec.destinations());
         let places: HashMap<&str, usize> = order.map(|(host, _)| host).zip(0..).collect();
-        if places.len() == backends.len() && backends.iter().all(|host| places.contains_key(&**host)) {
+        if places.len() == backends.len()
+            && backends.iter().all(|host| places.contains_key(&**host))
+        {
             backends.sort_by_key(|host| places.get(&**host).copied());
         }
         backends
@@ -173,28 +226,53 @@ impl Routes<'_, '_> {
 
     /// A route that gains no destination need not follow the entries, so one that is refused delays no withdrawal.
     fn stage_for(&self, backends: &[String], picker: Option<&StoredRoute>) -> u8 {
-        let has_all = |route: &StoredRoute| backends.iter().all(|host| self.import.is_among(host, &route.destinations));
-        if picker.is_some_and(has_all) { stage::FIRST } else { stage::TO_BACKENDS }
+        let has_all = |route: &StoredRoute| {
+            backends
+                .iter()
+                .all(|host| self.import.is_among(host, &route.destinations))
+        };
+        if picker.is_some_and(has_all) {
+            stage::FIRST
+        } else {
+            stage::TO_BACKENDS
+        }
     }
 
     /// Leaves the sidecars' route where it leads, but for the endpoints that have been withdrawn.
     fn hold(self, plan: &mut Plan) {
-        let Some(route) = &self.stored.route else { return };
-        let rules = remainder::of(route, self.import, self.stored).unwrap_or_else(|| Rules::of(&route.object));
-        self.apply_to_sidecars(rules.into_spec(&route.spec.hosts), stage::FIRST, false, plan);
+        let Some(route) = &self.stored.route else {
+            return;
+        };
+        let rules = remainder::of(route, self.import, self.stored)
+            .unwrap_or_else(|| Rules::of(&route.object));
+        self.apply_to_sidecars(
+            rules.into_spec(&route.spec.hosts),
+            stage::FIRST,
+            false,
+            plan,
+        );
     }
 
     fn apply_to_sidecars(self, spec: Value, stage: u8, is_moving: bool, plan: &mut Plan) {
         let clocks = self.propagation.annotation(is_moving);
-        plan.apply(self.child(&self.import.resource.key, spec, clocks).stage(stage));
+        plan.apply(
+            self.child(&self.import.resource.key, spec, clocks)
+                .stage(stage),
+        );
     }
 
     fn child(&self, Key { namespace, name }: &Key, spec: Value, clocks: Option<String>) -> Child {
         let metadata = json!({"name": **name, "annotations": clocks.map(|clocks| json!({WAITING_SINCE: clocks}))});
         // While a stranger has its name, it needs none of our objects, and must not keep the old ones from going.
-        let is_taken = self.stored.context.is_taken(kind::VIRTUAL_SERVICE, namespace, name);
-        Child::new(kind::VIRTUAL_SERVICE, object([("metadata", metadata), ("spec", spec)]))
-            .in_namespace(namespace)
-            .part(if is_taken { "clash" } else { ROUTES_PART })
+        let is_taken = self
+            .stored
+            .context
+            .is_taken(kind::VIRTUAL_SERVICE, namespace, name);
+        Child::new(
+            kind::VIRTUAL_SERVICE,
+            object([("metadata", metadata), ("spec", spec)]),
+        )
+        .in_namespace(namespace)
+        .part(if is_taken { "clash" } else { ROUTES_PART })
     }
 }

@@ -31,7 +31,11 @@ impl Rules {
     }
 
     fn of_kind(&mut self, is_http: bool) -> &mut Vec<Value> {
-        if is_http { &mut self.http } else { &mut self.tcp }
+        if is_http {
+            &mut self.http
+        } else {
+            &mut self.tcp
+        }
     }
 
     pub fn into_spec(self, hosts: &[String]) -> Value {
@@ -52,7 +56,11 @@ pub fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
 
 /// The share of one of `count` endpoints. Istio up to 1.14 insists on a sum of 100, which more than 100 cannot have.
 pub fn weight(index: usize, count: usize) -> usize {
-    if count > 100 { 1 } else { 100 / count + usize::from(index < 100 % count) }
+    if count > 100 {
+        1
+    } else {
+        100 / count + usize::from(index < 100 % count)
+    }
 }
 
 impl Import<'_> {
@@ -70,12 +78,20 @@ impl Import<'_> {
     pub fn rules_to_gateway(&self, gateway: &Gateway, hosts: &[String]) -> Rules {
         let mut rules = Rules::default();
         for port in &self.ports {
-            let number = if port.is_http() { GATEWAY_HTTP_PORT } else { port.number };
+            let number = if port.is_http() {
+                GATEWAY_HTTP_PORT
+            } else {
+                port.number
+            };
             let route = json!([{"destination": destination(&gateway.host(), number)}]);
             let mut authority = None;
             if port.is_http() {
                 let known = |regex| json!({"port": port.number, "authority": {"regex": regex}});
-                let matches: Vec<Value> = self.known_authorities(hosts, port).into_iter().map(known).collect();
+                let matches: Vec<Value> = self
+                    .known_authorities(hosts, port)
+                    .into_iter()
+                    .map(known)
+                    .collect();
                 rules.http.push(json!({"match": matches, "route": route}));
                 authority = hosts.first().map(|host| format!("{host}:{}", port.number));
             }
@@ -93,21 +109,36 @@ impl Import<'_> {
                 true => json!([{"authority": {"regex": format!(".*:{}", port.number)}}]),
                 false => json!([{"port": port.number}]),
             };
-            rules.of_kind(port.is_http()).push(object([("match", condition), ("route", self.split(backends, port))]));
+            rules.of_kind(port.is_http()).push(object([
+                ("match", condition),
+                ("route", self.split(backends, port)),
+            ]));
         }
         rules.http.sort_by_key(|rule| rule["match"].is_null());
         rules
     }
 
     /// Even a lone rule names its ports, or it would also take the other ports of an existing Service.
-    fn add_sidecar_rules(&self, rules: &mut Rules, port: &Port, route: Value, authority: Option<String>) {
+    fn add_sidecar_rules(
+        &self,
+        rules: &mut Rules,
+        port: &Port,
+        route: Value,
+        authority: Option<String>,
+    ) {
         let access = self.service.access(port, &self.ports);
-        let condition: Value = access.numbers.iter().map(|number| json!({"port": number})).collect();
+        let condition: Value = access
+            .numbers
+            .iter()
+            .map(|number| json!({"port": number}))
+            .collect();
         let mut rule = object([("match", condition), ("route", route)]);
         if access.needs_both_kinds {
             rules.of_kind(!port.is_http()).push(rule.clone());
         }
-        rule["rewrite"] = authority.map(|authority| json!({"authority": authority})).into();
+        rule["rewrite"] = authority
+            .map(|authority| json!({"authority": authority}))
+            .into();
         rules.of_kind(port.is_http()).push(rule);
     }
 
@@ -122,25 +153,34 @@ impl Import<'_> {
     /// Whether the gateway takes a Host header without a port to mean this one.
     fn is_default(&self, port: &Port) -> bool {
         let http = self.ports.iter().filter(|port| port.is_http());
-        http.min_by_key(|port| port.number != GATEWAY_HTTP_PORT).is_some_and(|default| default.number == port.number)
+        http.min_by_key(|port| port.number != GATEWAY_HTTP_PORT)
+            .is_some_and(|default| default.number == port.number)
     }
 
     /// Regular expressions for the Host headers that lead the gateway to `port`. A host for which there is no room is
     /// replaced like a short name, and so still works.
     fn known_authorities(&self, hosts: &[String], port: &Port) -> Vec<String> {
         let number = port.number;
-        let suffix = if self.is_default(port) { format!("(:{number})?") } else { format!(":{number}") };
+        let suffix = if self.is_default(port) {
+            format!("(:{number})?")
+        } else {
+            format!(":{number}")
+        };
         let mut groups: Vec<String> = Vec::new();
         // A dot is the only character of a host that is special.
         for host in hosts.iter().map(|host| host.replace('.', r"\.")) {
-            let has_room =
-                |group: &&mut String| group.len() + host.len() + "(|)".len() + suffix.len() <= MAX_REGEX_BYTES;
+            let has_room = |group: &&mut String| {
+                group.len() + host.len() + "(|)".len() + suffix.len() <= MAX_REGEX_BYTES
+            };
             match groups.last_mut().filter(has_room) {
                 Some(group) => group.extend(["|", &host]),
                 None => groups.push(host),
             }
         }
         groups.truncate(MAX_ROUTE_REGEX_BYTES / MAX_REGEX_BYTES / self.ports.len());
-        groups.into_iter().map(|group| format!("({group}){suffix}")).collect()
+        groups
+            .into_iter()
+            .map(|group| format!("({group}){suffix}"))
+            .collect()
     }
 }

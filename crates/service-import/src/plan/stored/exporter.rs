@@ -25,39 +25,68 @@ impl CededRoute {
     pub fn find(endpoints: &[Endpoint], context: &Context<'_>) -> Option<Self> {
         let import = context.resource();
         let name = name_at_gateway(&import.key);
-        let routes = context.optional(|| context.children(kind::VIRTUAL_SERVICE)).value;
-        let object = routes.into_iter().find(|route| route.namespace() == CONTROL_NAMESPACE && route.name() == name)?;
+        let routes = context
+            .optional(|| context.children(kind::VIRTUAL_SERVICE))
+            .value;
+        let object = routes
+            .into_iter()
+            .find(|route| route.namespace() == CONTROL_NAMESPACE && route.name() == name)?;
         let spec: VirtualService = spec_of(&object);
-        if spec.gateways.iter().any(|gateway| gateway.ends_with(INGRESS_SUFFIX)) {
-            return Some(Self { object, cluster: None });
+        if spec
+            .gateways
+            .iter()
+            .any(|gateway| gateway.ends_with(INGRESS_SUFFIX))
+        {
+            return Some(Self {
+                object,
+                cluster: None,
+            });
         }
         // Its one rule leads to the service's local pods, as POD.CLUSTER.NAME.NAMESPACE.svc.slice.local.
         let domain = format!(".{}", slice_host(import));
         let cluster_of = |host: &str| {
             let is_imported = endpoints.iter().any(|endpoint| endpoint.host == host);
-            host.strip_suffix(&domain).filter(|_| !is_imported)?.rsplit('.').next().map(str::to_owned)
+            host.strip_suffix(&domain)
+                .filter(|_| !is_imported)?
+                .rsplit('.')
+                .next()
+                .map(str::to_owned)
         };
         let exported_from = |(field, rules): (&str, &[Rule])| match rules {
-            [rule] if is_taken_from_us(&object, field) => {
-                rule.destinations().map(|(host, _)| cluster_of(host)).collect::<Option<Vec<_>>>()?.pop()
-            }
+            [rule] if is_taken_from_us(&object, field) => rule
+                .destinations()
+                .map(|(host, _)| cluster_of(host))
+                .collect::<Option<Vec<_>>>()?
+                .pop(),
             _ => None,
         };
         let cluster = spec.lists().into_iter().find_map(exported_from)?;
-        Some(Self { object, cluster: Some(cluster) })
+        Some(Self {
+            object,
+            cluster: Some(cluster),
+        })
     }
 
     /// The exporter sets hosts and gateways only when it creates a route, so this gives it the ones that it would have
     /// set. Left on the egress gateway, its rule would also take the import's requests.
     pub fn hand_over(&self, slice: &str, context: &Context<'_>, plan: &mut Plan) {
         let import = context.resource();
-        let annotations = json!({marks::OWNER: null, marks::HASH: null, marks::PART: null, UNUSED_SINCE: null});
-        let mut patch = json!({"metadata": {"labels": {marks::CONTROLLER: null}, "annotations": annotations}});
+        let annotations =
+            json!({marks::OWNER: null, marks::HASH: null, marks::PART: null, UNUSED_SINCE: null});
+        let mut patch =
+            json!({"metadata": {"labels": {marks::CONTROLLER: null}, "annotations": annotations}});
         if let Some(cluster) = &self.cluster {
-            let ingress = format!("{}-ingress.{cluster}.{}.svc.slice.local", import.name(), import.namespace());
+            let ingress = format!(
+                "{}-ingress.{cluster}.{}.svc.slice.local",
+                import.name(),
+                import.namespace()
+            );
             let gateway = format!("{CONTROL_NAMESPACE}/{slice}{INGRESS_SUFFIX}");
             patch["spec"] = json!({"hosts": [ingress, slice_host(import)], "gateways": [gateway]});
-            for list in ["http", "tcp"].into_iter().filter(|list| self.object.has_applied(&format!("spec.{list}"))) {
+            for list in ["http", "tcp"]
+                .into_iter()
+                .filter(|list| self.object.has_applied(&format!("spec.{list}")))
+            {
                 patch["spec"][list] = json!(null);
             }
         }

@@ -44,16 +44,38 @@ impl<'a, 'c> Stored<'a, 'c> {
         let entry = |object: Arc<Object>| {
             let spec: ServiceEntry = spec_of(&object);
             let ports = || spec.ports.iter().filter(|_| spec.has_backends());
-            let served = spec.hosts.iter().flat_map(|host| ports().map(|port| (host.clone(), port.number))).collect();
-            (object.key.clone(), StoredEntry { object, spec, served })
+            let served = spec
+                .hosts
+                .iter()
+                .flat_map(|host| ports().map(|port| (host.clone(), port.number)))
+                .collect();
+            (
+                object.key.clone(),
+                StoredEntry {
+                    object,
+                    spec,
+                    served,
+                },
+            )
         };
-        let entries = context.children(kind::SERVICE_ENTRY)?.into_iter().map(entry).collect();
+        let entries = context
+            .children(kind::SERVICE_ENTRY)?
+            .into_iter()
+            .map(entry)
+            .collect();
         let routes = context.children(kind::VIRTUAL_SERVICE)?;
         let find = |wanted: &dyn Fn(&Object) -> bool| {
             let object = routes.iter().find(|route| wanted(route))?.clone();
             let spec: VirtualService = spec_of(&object);
-            let destinations = spec.destinations().map(|(host, port)| (host.to_owned(), port)).collect();
-            Some(StoredRoute { object, spec, destinations })
+            let destinations = spec
+                .destinations()
+                .map(|(host, port)| (host.to_owned(), port))
+                .collect();
+            Some(StoredRoute {
+                object,
+                spec,
+                destinations,
+            })
         };
         let import = context.resource();
         let is_ceded = |route: &Object| ceded.is_some_and(|ceded| ceded.key == route.key);
@@ -66,30 +88,62 @@ impl<'a, 'c> Stored<'a, 'c> {
     }
 
     pub fn entries_in(&self, namespace: &str) -> impl Iterator<Item = &StoredEntry> {
-        self.entries.values().filter(move |entry| entry.object.namespace() == namespace)
+        self.entries
+            .values()
+            .filter(move |entry| entry.object.namespace() == namespace)
     }
 
     pub fn served_in(&self, namespace: &str) -> Destinations {
-        self.entries_in(namespace).flat_map(|entry| entry.served.iter().cloned()).collect()
+        self.entries_in(namespace)
+            .flat_map(|entry| entry.served.iter().cloned())
+            .collect()
     }
 
     /// The gateway to which the sidecars are being sent.
     pub fn gateway_in_use(&self) -> Option<Gateway> {
-        self.route.as_ref()?.destinations.iter().find_map(|(host, _)| Gateway::from_host(host))
+        self.route
+            .as_ref()?
+            .destinations
+            .iter()
+            .find_map(|(host, _)| Gateway::from_host(host))
     }
 
     /// What the proxies of a namespace are being sent to. The gateway's route counts while it is used or wanted.
     pub fn routed_in(&self, namespace: &str, is_gateway_wanted: bool) -> Destinations {
-        let at_gateway = self.gateway_route.iter().filter(|_| is_gateway_wanted || self.gateway_in_use().is_some());
-        let routes = self.route.iter().chain(at_gateway).filter(|route| route.object.namespace() == namespace);
-        routes.flat_map(|route| route.destinations.iter().cloned()).collect()
+        let at_gateway = self
+            .gateway_route
+            .iter()
+            .filter(|_| is_gateway_wanted || self.gateway_in_use().is_some());
+        let routes = self
+            .route
+            .iter()
+            .chain(at_gateway)
+            .filter(|route| route.object.namespace() == namespace);
+        routes
+            .flat_map(|route| route.destinations.iter().cloned())
+            .collect()
     }
 
     /// `wanted` if it is free, and else a name that nobody else can have.
-    pub fn name(&self, kind: &'static Kind, namespace: &str, wanted: &str) -> Result<String, Problem> {
+    pub fn name(
+        &self,
+        kind: &'static Kind,
+        namespace: &str,
+        wanted: &str,
+    ) -> Result<String, Problem> {
         let unique = self.unique(wanted, "");
-        let has_moved = self.context.children(kind)?.iter().any(|child| child.key == Key::new(namespace, &unique));
-        Ok(if has_moved || self.context.is_taken(kind, namespace, wanted) { unique } else { wanted.to_owned() })
+        let has_moved = self
+            .context
+            .children(kind)?
+            .iter()
+            .any(|child| child.key == Key::new(namespace, &unique));
+        Ok(
+            if has_moved || self.context.is_taken(kind, namespace, wanted) {
+                unique
+            } else {
+                wanted.to_owned()
+            },
+        )
     }
 
     pub fn unique(&self, wanted: &str, detail: &str) -> String {
@@ -100,8 +154,15 @@ impl<'a, 'c> Stored<'a, 'c> {
 impl StoredRoute {
     /// Whether someone else has changed its hosts or rules. Such a route is put right at once, and never held.
     pub fn is_edited(&self) -> bool {
-        let lists = self.spec.lists().into_iter().filter(|(_, rules)| !rules.is_empty()).map(|(field, _)| field);
-        lists.chain(["hosts"]).any(|field| is_taken_from_us(&self.object, field))
+        let lists = self
+            .spec
+            .lists()
+            .into_iter()
+            .filter(|(_, rules)| !rules.is_empty())
+            .map(|(field, _)| field);
+        lists
+            .chain(["hosts"])
+            .any(|field| is_taken_from_us(&self.object, field))
     }
 
     pub fn is_bound_to(&self, gateway: &Gateway) -> bool {

@@ -28,7 +28,9 @@ pub struct ImportNames {
 
 /// Narrows a watch to the objects that are no import's, and keeps none of their labels or annotations.
 pub fn not_ours(watch: Watch) -> Watch {
-    watch.label_selector(format!("{}!={}", marks::CONTROLLER, identity::NAME)).keys_starting(&[])
+    watch
+        .label_selector(format!("{}!={}", marks::CONTROLLER, identity::NAME))
+        .keys_starting(&[])
 }
 
 /// Whether we have applied a route, and someone else has since written this field of its spec.
@@ -70,7 +72,15 @@ pub struct EntryEndpoint {
 
 impl ServiceEntry {
     pub fn watch() -> Watch {
-        Watch::fields(kind::SERVICE_ENTRY, &["spec.hosts", "spec.ports", "spec.resolution", "spec.endpoints"])
+        Watch::fields(
+            kind::SERVICE_ENTRY,
+            &[
+                "spec.hosts",
+                "spec.ports",
+                "spec.resolution",
+                "spec.endpoints",
+            ],
+        )
     }
 
     /// Ours have one.
@@ -85,12 +95,17 @@ impl ServiceEntry {
 
     /// Only a pool labels its endpoints.
     pub fn is_pool(&self) -> bool {
-        self.endpoints.iter().any(|endpoint| endpoint.labels.is_some())
+        self.endpoints
+            .iter()
+            .any(|endpoint| endpoint.labels.is_some())
     }
 
     /// The port that is dialled for `port`. In a pool, the first endpoint that names one stands for all.
     pub fn target_of(&self, port: &EntryPort) -> i64 {
-        let of_endpoint = self.endpoints.iter().find_map(|endpoint| endpoint.ports.get(&port.name).copied());
+        let of_endpoint = self
+            .endpoints
+            .iter()
+            .find_map(|endpoint| endpoint.ports.get(&port.name).copied());
         of_endpoint.or(port.target_port).unwrap_or(port.number)
     }
 }
@@ -149,7 +164,10 @@ struct PortSelector {
 
 impl VirtualService {
     pub fn watch() -> Watch {
-        Watch::fields(kind::VIRTUAL_SERVICE, &["spec.hosts", "spec.gateways", "spec.http", "spec.tcp"])
+        Watch::fields(
+            kind::VIRTUAL_SERVICE,
+            &["spec.hosts", "spec.gateways", "spec.http", "spec.tcp"],
+        )
     }
 
     /// Its rules, by the field that holds them.
@@ -163,12 +181,18 @@ impl VirtualService {
     }
 
     pub fn is_weighted(&self) -> bool {
-        self.rules().flat_map(|rule| &rule.route).any(|target| target.weight > 0)
+        self.rules()
+            .flat_map(|rule| &rule.route)
+            .any(|target| target.weight > 0)
     }
 
     /// Whether it has a rule for each of these ports. One without a match takes any.
     pub fn takes(&self, ports: &BTreeSet<i64>) -> bool {
-        let matched = self.rules().flat_map(|rule| &rule.conditions).map(|condition| condition.port).collect();
+        let matched = self
+            .rules()
+            .flat_map(|rule| &rule.conditions)
+            .map(|condition| condition.port)
+            .collect();
         self.rules().any(|rule| rule.conditions.is_empty()) || ports.is_subset(&matched)
     }
 
@@ -179,6 +203,8 @@ impl VirtualService {
 
 impl Rule {
     pub fn destinations(&self) -> impl Iterator<Item = (&str, i64)> {
-        self.route.iter().map(|Target { destination, .. }| (&*destination.host, destination.port.number))
+        self.route
+            .iter()
+            .map(|Target { destination, .. }| (&*destination.host, destination.port.number))
     }
 }

@@ -12,7 +12,11 @@ use proptest::test_runner::TestRunner;
 
 use super::*;
 
-const ISTIO_KINDS: [&flotilla_core::Kind; 3] = [kind::SERVICE_ENTRY, kind::DESTINATION_RULE, kind::VIRTUAL_SERVICE];
+const ISTIO_KINDS: [&flotilla_core::Kind; 3] = [
+    kind::SERVICE_ENTRY,
+    kind::DESTINATION_RULE,
+    kind::VIRTUAL_SERVICE,
+];
 
 /// Mostly `usual`, or too few plans would get as far as a route.
 fn mostly(usual: &'static str, odd: &'static str) -> impl Strategy<Value = String> {
@@ -102,18 +106,31 @@ fn a_sample_of_plans_is_accepted_by_istios_crds() {
     sandbox::test(|| {
         let cluster = Cluster::start(&ISTIO_KINDS.map(crds::real));
         let mut runner = TestRunner::new(seeded());
-        let objects: Vec<Value> =
-            (0..120).flat_map(|_| istio_objects().new_tree(&mut runner).unwrap().current()).collect();
+        let objects: Vec<Value> = (0..120)
+            .flat_map(|_| istio_objects().new_tree(&mut runner).unwrap().current())
+            .collect();
         for kind in ISTIO_KINDS {
             // Weighted entries are many and alike, so the largest of each kind go first.
-            let mut sample: Vec<&Value> = objects.iter().filter(|object| object["kind"] == kind.name).collect();
+            let mut sample: Vec<&Value> = objects
+                .iter()
+                .filter(|object| object["kind"] == kind.name)
+                .collect();
             sample.sort_by_cached_key(|object| std::cmp::Reverse(object["spec"].to_string().len()));
-            assert!(sample.len() >= 10, "only {} plans have a {kind}", sample.len());
+            assert!(
+                sample.len() >= 10,
+                "only {} plans have a {kind}",
+                sample.len()
+            );
             for object in sample.into_iter().take(150) {
                 let namespace = text(&object["metadata"]["namespace"]);
                 cluster.namespace(namespace);
-                let path = format!("{}?dryRun=All&fieldValidation=Strict", kind.collection_path(namespace));
-                cluster.request("POST", &path, Some(object)).unwrap_or_else(|error| panic!("{error}: {object}"));
+                let path = format!(
+                    "{}?dryRun=All&fieldValidation=Strict",
+                    kind.collection_path(namespace)
+                );
+                cluster
+                    .request("POST", &path, Some(object))
+                    .unwrap_or_else(|error| panic!("{error}: {object}"));
             }
         }
     });

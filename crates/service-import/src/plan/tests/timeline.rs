@@ -7,7 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::*;
 
-pub const WAITS: Waits = Waits { switch: SignedDuration::from_secs(2), drain: SignedDuration::from_secs(15) };
+pub const WAITS: Waits = Waits {
+    switch: SignedDuration::from_secs(2),
+    drain: SignedDuration::from_secs(15),
+};
 
 /// Objects by `KIND NAMESPACE/NAME`.
 pub type State = BTreeMap<String, Value>;
@@ -29,7 +32,13 @@ impl Timeline {
 
     /// With the import's first objects in place, and no history.
     pub fn among(inputs: Vec<Value>, import: Value) -> Self {
-        let mut timeline = Self { import, inputs, objects: State::new(), history: Vec::new(), now: 0 };
+        let mut timeline = Self {
+            import,
+            inputs,
+            objects: State::new(),
+            history: Vec::new(),
+            now: 0,
+        };
         timeline.run_for(0);
         timeline.forget();
         timeline
@@ -66,7 +75,9 @@ impl Timeline {
             for (place, object) in after {
                 match before.get(place) {
                     None => changes.push(format!("{second}: +{place}")),
-                    Some(old) if old["spec"] != object["spec"] => changes.push(format!("{second}: ~{place}")),
+                    Some(old) if old["spec"] != object["spec"] => {
+                        changes.push(format!("{second}: ~{place}"))
+                    }
                     Some(_) => {}
                 }
             }
@@ -88,27 +99,42 @@ impl Timeline {
     }
 
     fn step(&mut self) -> Option<i64> {
-        let cluster = Preview::new(ImportPlanner { waits: WAITS, ..Default::default() })
-            .with(self.inputs.iter().chain(self.objects.values()).cloned())
-            .at(Timestamp::from_second(self.now).unwrap());
+        let cluster = Preview::new(ImportPlanner {
+            waits: WAITS,
+            ..Default::default()
+        })
+        .with(self.inputs.iter().chain(self.objects.values()).cloned())
+        .at(Timestamp::from_second(self.now).unwrap());
         let plan = cluster.plan(&self.import).unwrap();
         let described = plan.describe();
         assert_eq!(described["ready"], true, "{}", described["message"]);
         for action in items(&described["actions"]) {
             let object = self.objects.get_mut(text(&action["edit"])).unwrap();
-            *object = merged(object.take(), &serde_json::from_str(text(&action["patch"])).unwrap());
+            *object = merged(
+                object.take(),
+                &serde_json::from_str(text(&action["patch"])).unwrap(),
+            );
         }
         let mut old = std::mem::take(&mut self.objects);
         for object in objects(&plan) {
             let place = format!("{} {}", text(&object["kind"]), Key::of(&object["metadata"]));
             // An apply leaves the annotation that an edit wrote.
-            let unused = old.remove(&place).map(|mut old| old["metadata"]["annotations"][waits::UNUSED_SINCE].take());
+            let unused = old
+                .remove(&place)
+                .map(|mut old| old["metadata"]["annotations"][waits::UNUSED_SINCE].take());
             let owner = "networking.kubeslice.io/ServiceImport/default/ledger/ledger";
             let annotations = json!({"flotilla.dev/owner": owner, waits::UNUSED_SINCE: unused});
             let marks = json!({"labels": {"flotilla.dev/controller": "service-import"}, "annotations": annotations});
-            self.objects.insert(place, merged(object, &json!({"metadata": marks})));
+            self.objects
+                .insert(place, merged(object, &json!({"metadata": marks})));
         }
-        self.objects.extend(old.into_iter().filter(|(place, _)| items(&described["kept"]).any(|kept| kept == place)));
-        text(&described["requeueAt"]).parse().ok().map(Timestamp::as_second)
+        self.objects.extend(
+            old.into_iter()
+                .filter(|(place, _)| items(&described["kept"]).any(|kept| kept == place)),
+        );
+        text(&described["requeueAt"])
+            .parse()
+            .ok()
+            .map(Timestamp::as_second)
     }
 }

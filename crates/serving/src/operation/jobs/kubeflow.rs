@@ -75,5 +75,8 @@ pub static FRAMEWORKS: [Framework; 6] = [
 
 /// Polyaxon and its CRD spell some fields differently.
 fn either<'a>(given: &'a Settings, spellings: [&str; 2]) -> Option<&'a Value> {
-    spellings.into_iter().filter_map(|name| given.get(name)).find(|value| !value.is_null() && *value != "")
+    spellings
+        .into_iter()
+        .filter_map(|name| given.get(name))
+        .find(|value| !value.is_null() && *value != "")
 }

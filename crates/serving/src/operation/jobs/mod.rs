@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::names::fingerprint;
-use flotilla_core::{Availability, Child, Class, Context, Kind, Object, Plan, Problem, Watch, kind, marks};
+use flotilla_core::{
+    Availability, Child, Class, Context, Kind, Object, Plan, Problem, Watch, kind, marks,
+};
 use serde_json::{Value, json};
 
 use self::kubeflow::{FRAMEWORKS, Framework};
@@ -22,28 +24,44 @@ use crate::workload::{PodSpec, children, claim};
 const SUSPENDED: &str = "flotilla.dev/suspended";
 
 pub fn watches() -> impl Iterator<Item = Watch> {
-    const BATCH: &[&str] =
-        &["spec.activeDeadlineSeconds", "spec.backoffLimit", "spec.ttlSecondsAfterFinished", "status"];
+    const BATCH: &[&str] = &[
+        "spec.activeDeadlineSeconds",
+        "spec.backoffLimit",
+        "spec.ttlSecondsAfterFinished",
+        "status",
+    ];
     const KUBEFLOW: &[&str] = &["spec.runPolicy", "spec.nprocPerNode", "status.conditions"];
     kinds().map(|kind| Watch::fields(kind, if kind == kind::JOB { BATCH } else { KUBEFLOW }))
 }
 
 fn kinds() -> impl Iterator<Item = &'static Kind> {
-    [kind::JOB].into_iter().chain(FRAMEWORKS.iter().map(|framework| framework.kind))
+    [kind::JOB]
+        .into_iter()
+        .chain(FRAMEWORKS.iter().map(|framework| framework.kind))
 }
 
 /// The Operation's job, which is adopted if a restore or an orphaning delete has left it without an owner.
 pub fn find(operation: &Operation, context: &Context<'_>) -> Option<Arc<Object>> {
-    kinds().flat_map(|kind| children::all(kind, context)).next().or_else(|| {
-        let resource = context.resource();
-        children::adopt(Wanted::of(operation)?.kind(), resource.name(), |job| was_made_for(job, resource), context)
-    })
+    kinds()
+        .flat_map(|kind| children::all(kind, context))
+        .next()
+        .or_else(|| {
+            let resource = context.resource();
+            children::adopt(
+                Wanted::of(operation)?.kind(),
+                resource.name(),
+                |job| was_made_for(job, resource),
+                context,
+            )
+        })
 }
 
 /// Polyaxon resumes a run under the same name and ID. The garbage collector may not yet have removed the job of the last
 /// attempt, whose result is not this one's.
 fn was_made_for(job: &Object, resource: &Object) -> bool {
-    let is_last_attempt = job.controller().is_some() && progress::has_ended(job) && !Record::of(resource).has_started();
+    let is_last_attempt = job.controller().is_some()
+        && progress::has_ended(job)
+        && !Record::of(resource).has_started();
     template::is_same_run(job, resource) && !is_last_attempt
 }
 
@@ -55,10 +73,16 @@ pub fn retire(job: &Object, needs_pods: bool, context: &Context<'_>, plan: &mut 
     }
     // A job that is restored without its status would run again. An older Kubeflow CRD drops the field, so the
     // annotation is what shows that we have asked.
-    if !progress::has_ended(job) && !context.resource().deleting && job.annotation(SUSPENDED).is_none() {
+    if !progress::has_ended(job)
+        && !context.resource().deleting
+        && job.annotation(SUSPENDED).is_none()
+    {
         (policy["suspend"], annotations[SUSPENDED]) = (true.into(), "true".into());
     }
-    plan.patch(job, &json!({"metadata": {"annotations": annotations}, "spec": with_policy(job.kind, policy)}));
+    plan.patch(
+        job,
+        &json!({"metadata": {"annotations": annotations}, "spec": with_policy(job.kind, policy)}),
+    );
 }
 
 pub fn follow(
@@ -69,19 +93,31 @@ pub fn follow(
 ) -> Result<Plan, Problem> {
     let mut plan = progress::plan(live, &operation.status, context).unwrap_or_else(Plan::unchanged);
     history::note_started(&mut plan);
-    let given = wanted.map(|wanted| wanted.fingerprint(context.resource())).unwrap_or_default();
+    let given = wanted
+        .map(|wanted| wanted.fingerprint(context.resource()))
+        .unwrap_or_default();
     let made_from = live.annotation(TEMPLATE).unwrap_or(&given);
     if made_from != given {
         plan.warn(
             "EditIgnored",
-            format!("{} {} has started, so an edit to its spec has no effect", live.kind, live.name()),
+            format!(
+                "{} {} has started, so an edit to its spec has no effect",
+                live.kind,
+                live.name()
+            ),
         );
     }
     if let Some(Wanted::Distributed(framework, spec)) = wanted
         && (framework.settings)(&spec.settings)["nprocPerNode"].is_string()
         && live.body()["spec"]["nprocPerNode"].is_null()
     {
-        plan.warn("FieldsDropped", format!("{}: the installed {} CRD has no nprocPerNode", framework.field, live.kind));
+        plan.warn(
+            "FieldsDropped",
+            format!(
+                "{}: the installed {} CRD has no nprocPerNode",
+                framework.field, live.kind
+            ),
+        );
     }
     let mut limits = limits(operation);
     limits["ttlSecondsAfterFinished"] = Value::Null;
@@ -100,8 +136,12 @@ pub enum Wanted<'a> {
 
 impl<'a> Wanted<'a> {
     pub fn of(operation: &'a Operation) -> Option<Self> {
-        let distributed =
-            |framework: &'static Framework| Some(Self::Distributed(framework, (framework.spec)(operation).as_ref()?));
+        let distributed = |framework: &'static Framework| {
+            Some(Self::Distributed(
+                framework,
+                (framework.spec)(operation).as_ref()?,
+            ))
+        };
         match (&operation.batch_job_spec, &operation.service_spec) {
             (Some(batch), _) => Some(Self::Batch(&batch.template)),
             (None, Some(_)) => None,
@@ -113,9 +153,14 @@ impl<'a> Wanted<'a> {
     pub fn start(&self, operation: &Operation, context: &Context<'_>) -> Result<Plan, Problem> {
         let (resource, (field, kind)) = (context.resource(), self.names());
         if !context.children(kind::DEPLOYMENT)?.is_empty() {
-            return Err(Problem::invalid(field, "a service that has started cannot become a job"));
+            return Err(Problem::invalid(
+                field,
+                "a service that has started cannot become a job",
+            ));
         }
-        let mut plan = Plan::unchanged(Problem::progressing(format!("waiting for the {kind} to be created")));
+        let mut plan = Plan::unchanged(Problem::progressing(format!(
+            "waiting for the {kind} to be created"
+        )));
         if resource.deleting {
             // Only to be sure that no result is about to show.
             return context.children(kind).map(|_| plan);
@@ -123,7 +168,10 @@ impl<'a> Wanted<'a> {
         let status = &operation.status;
         let has_history = status.has_been(STARTING) || status.has_been(RUNNING);
         if has_history || Record::of(resource).has_started() {
-            let is_restored = !has_history || status.started().is_some_and(|start| Some(start) < resource.created);
+            let is_restored = !has_history
+                || status
+                    .started()
+                    .is_some_and(|start| Some(start) < resource.created);
             let waiting = children::await_restore(
                 kind,
                 resource.name(),
@@ -131,10 +179,13 @@ impl<'a> Wanted<'a> {
                 "no job is run twice",
                 context,
             );
-            return waiting.filter(|_| is_restored).map_or_else(|| confirm_loss(kind, context), Ok);
+            return waiting
+                .filter(|_| is_restored)
+                .map_or_else(|| confirm_loss(kind, context), Ok);
         }
         // To ask for a job of this name would adopt the one that is there.
-        if let Some(other) = children::labelled(kind, resource.name(), context).filter(|it| !was_made_for(it, resource))
+        if let Some(other) = children::labelled(kind, resource.name(), context)
+            .filter(|it| !was_made_for(it, resource))
         {
             return Err(claim::taken(&other, resource));
         }
@@ -150,7 +201,9 @@ impl<'a> Wanted<'a> {
                 }
                 spec
             }
-            Self::Distributed(framework, spec) => distributed(framework, spec, operation, resource)?,
+            Self::Distributed(framework, spec) => {
+                distributed(framework, spec, operation, resource)?
+            }
         };
         metadata["annotations"][TEMPLATE] = self.fingerprint(resource).into();
         plan.apply(Child::new(kind, json!({"metadata": metadata, "spec": spec})).once());
@@ -177,16 +230,30 @@ impl<'a> Wanted<'a> {
 fn confirm_loss(kind: &'static Kind, context: &Context<'_>) -> Result<Plan, Problem> {
     let resource = context.resource();
     let name = resource.name();
-    let by_name = Watch::metadata(kind).only_in(resource.namespace()).field_selector(format!("metadata.name={name}"));
-    let is_served = context.optional(|| context.children(kind)).availability != Availability::Missing;
-    let found = if is_served { context.watch(by_name)? } else { Vec::new() };
+    let by_name = Watch::metadata(kind)
+        .only_in(resource.namespace())
+        .field_selector(format!("metadata.name={name}"));
+    let is_served =
+        context.optional(|| context.children(kind)).availability != Availability::Missing;
+    let found = if is_served {
+        context.watch(by_name)?
+    } else {
+        Vec::new()
+    };
     let Some(job) = found.iter().find(|job| job.is_owned_by(resource)) else {
-        let message = format!("{kind} {name} is gone, and its result with it; it is not run a second time");
+        let message =
+            format!("{kind} {name} is gone, and its result with it; it is not run a second time");
         return Ok(history::end(FAILED, "JobMissing", message));
     };
-    let mut plan =
-        Plan::unchanged(Problem::new(Class::Progressing, "JobUnlabelled", format!("waiting to see {kind} {name}")));
-    plan.patch(job, &json!({"metadata": {"labels": {marks::CONTROLLER: identity::NAME}}}));
+    let mut plan = Plan::unchanged(Problem::new(
+        Class::Progressing,
+        "JobUnlabelled",
+        format!("waiting to see {kind} {name}"),
+    ));
+    plan.patch(
+        job,
+        &json!({"metadata": {"labels": {marks::CONTROLLER: identity::NAME}}}),
+    );
     Ok(plan)
 }
 
@@ -227,11 +294,19 @@ fn pods(field: &str, template: &Template, operation: &Object) -> Result<Value, P
 }
 
 fn limits(operation: &Operation) -> Value {
-    let retries = operation.termination.backoff_limit.unwrap_or(0).clamp(0, i32::MAX.into());
+    let retries = operation
+        .termination
+        .backoff_limit
+        .unwrap_or(0)
+        .clamp(0, i32::MAX.into());
     json!({"activeDeadlineSeconds": operation.deadline(), "backoffLimit": retries})
 }
 
 /// A spec with just this in the place where its kind has the limits of a run.
 fn with_policy(kind: &Kind, policy: Value) -> Value {
-    if kind == kind::JOB { policy } else { json!({"runPolicy": policy}) }
+    if kind == kind::JOB {
+        policy
+    } else {
+        json!({"runPolicy": policy})
+    }
 }

@@ -14,7 +14,13 @@ pub fn plan(job: &Object, history: &Status, context: &Context<'_>) -> Result<Pla
     let holding = || items(&status["conditions"]).filter(|condition| condition["status"] == "True");
     match final_condition(status) {
         Some(failed) if failed["type"] == "Failed" => return failure(job, failed, context),
-        Some(_) => return Ok(history::end(SUCCEEDED, CONTROLLER, "Operation has succeeded")),
+        Some(_) => {
+            return Ok(history::end(
+                SUCCEEDED,
+                CONTROLLER,
+                "Operation has succeeded",
+            ));
+        }
         None => {}
     }
     let health = if job.kind == kind::JOB {
@@ -23,9 +29,18 @@ pub fn plan(job: &Object, history: &Status, context: &Context<'_>) -> Result<Pla
         kubeflow(job, holding().next_back(), context)?
     };
     // Between two attempts, and between the last pod's end and the job's, the state stays as it was.
-    let waiting = if history.has_been(RUNNING) { "Progressing" } else { STARTING };
-    let waiting =
-        || Problem::new(Class::Progressing, waiting, format!("waiting for the pods of {} {}", job.kind, job.name()));
+    let waiting = if history.has_been(RUNNING) {
+        "Progressing"
+    } else {
+        STARTING
+    };
+    let waiting = || {
+        Problem::new(
+            Class::Progressing,
+            waiting,
+            format!("waiting for the pods of {} {}", job.kind, job.name()),
+        )
+    };
     Ok(Plan::unchanged(health.unwrap_or_else(|| waiting().into())))
 }
 
@@ -34,8 +49,10 @@ pub fn has_ended(job: &Object) -> bool {
 }
 
 fn final_condition(status: &Value) -> Option<&Value> {
-    let is_final = |condition: &Value| ["Complete", "Succeeded", "Failed"].contains(&text(&condition["type"]));
-    items(&status["conditions"]).rfind(|condition| condition["status"] == "True" && is_final(condition))
+    let is_final =
+        |condition: &Value| ["Complete", "Succeeded", "Failed"].contains(&text(&condition["type"]));
+    items(&status["conditions"])
+        .rfind(|condition| condition["status"] == "True" && is_final(condition))
 }
 
 fn batch(job: &Object, status: &Value, context: &Context<'_>) -> Result<Option<Health>, Problem> {
@@ -45,34 +62,59 @@ fn batch(job: &Object, status: &Value, context: &Context<'_>) -> Result<Option<H
     let pods = pods(job, context)?;
     let live = || pods.iter().filter(|pod| !pod.has_ended());
     let trouble = match pods.last() {
-        None if status["failed"].is_null() && status["succeeded"].is_null() => diagnosis::refusal(job, context)?,
+        None if status["failed"].is_null() && status["succeeded"].is_null() => {
+            diagnosis::refusal(job, context)?
+        }
         Some(last) if live().next().is_none() => last.trouble(),
         _ => diagnosis::trouble(live(), context)?,
     };
-    Ok(trouble.map(Health::from).or_else(|| live().any(|pod| pod.phase() == "Running").then(|| running(job))))
+    Ok(trouble.map(Health::from).or_else(|| {
+        live()
+            .any(|pod| pod.phase() == "Running")
+            .then(|| running(job))
+    }))
 }
 
-fn kubeflow(job: &Object, last: Option<&Value>, context: &Context<'_>) -> Result<Option<Health>, Problem> {
+fn kubeflow(
+    job: &Object,
+    last: Option<&Value>,
+    context: &Context<'_>,
+) -> Result<Option<Health>, Problem> {
     let pods = pods(job, context)?;
-    if let Some(trouble) = diagnosis::trouble(pods.iter().filter(|pod| !pod.has_ended()), context)? {
+    if let Some(trouble) = diagnosis::trouble(pods.iter().filter(|pod| !pod.has_ended()), context)?
+    {
         return Ok(Some(trouble.into()));
     }
     Ok(last.and_then(|last| match text(&last["type"]) {
         "Created" | "Running" => Some(running(job)),
         "Restarting" => Some(
-            Problem::waiting("Restarting", format!("{}: {}", text(&last["reason"]), text(&last["message"]))).into(),
+            Problem::waiting(
+                "Restarting",
+                format!("{}: {}", text(&last["reason"]), text(&last["message"])),
+            )
+            .into(),
         ),
         _ => None,
     }))
 }
 
 fn failure(job: &Object, condition: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
-    let or = |field: &str, default| Some(text(&condition[field])).filter(|it| !it.is_empty()).unwrap_or(default);
+    let or = |field: &str, default| {
+        Some(text(&condition[field]))
+            .filter(|it| !it.is_empty())
+            .unwrap_or(default)
+    };
     let pods = pods(job, context)?;
     let failed = pods.iter().rev().filter(|pod| pod.phase() == "Failed");
     let cause = failed.chain(pods.iter().rev()).find_map(Pod::trouble);
-    let cause = cause.map(|cause| format!(" ({})", cause.message)).unwrap_or_default();
-    Ok(history::end(FAILED, or("reason", CONTROLLER), format!("{}{cause}", or("message", "Operation has failed"))))
+    let cause = cause
+        .map(|cause| format!(" ({})", cause.message))
+        .unwrap_or_default();
+    Ok(history::end(
+        FAILED,
+        or("reason", CONTROLLER),
+        format!("{}{cause}", or("message", "Operation has failed")),
+    ))
 }
 
 fn running(job: &Object) -> Health {
@@ -86,9 +128,17 @@ fn pods(job: &Object, context: &Context<'_>) -> Result<Vec<Pod>, Problem> {
         Some(instance) => (INSTANCE, instance),
         None => ("training.kubeflow.org/job-name", job.name()),
     };
-    let mut pods = diagnosis::read(diagnosis::pods_with(label).only_in(job.namespace()), value, context)?;
+    let mut pods = diagnosis::read(
+        diagnosis::pods_with(label).only_in(job.namespace()),
+        value,
+        context,
+    )?;
     // The pods of an Operation that copies this run's ID have the same label, and their trouble is not this run's.
-    pods.retain(|pod| pod.object.controller().is_none_or(|(_, owner)| owner.starts_with(job.name())));
+    pods.retain(|pod| {
+        pod.object
+            .controller()
+            .is_none_or(|(_, owner)| owner.starts_with(job.name()))
+    });
     pods.sort_by_key(|pod| pod.object.created);
     Ok(pods)
 }

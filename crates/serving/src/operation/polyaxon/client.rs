@@ -59,18 +59,37 @@ impl Server {
 
 impl Client {
     #[expect(deprecated, reason = "ring is the one provider in the build")]
-    pub fn new(variable: &impl Fn(&str) -> Option<String>, patience: Duration) -> anyhow::Result<Self> {
-        let (api, streams) = (Server::new(&authority(variable, "API")?), Server::new(&authority(variable, "STREAMS")?));
-        let (provider, connector) = (Arc::new(ring::default_provider()), HttpsConnectorBuilder::new());
+    pub fn new(
+        variable: &impl Fn(&str) -> Option<String>,
+        patience: Duration,
+    ) -> anyhow::Result<Self> {
+        let (api, streams) = (
+            Server::new(&authority(variable, "API")?),
+            Server::new(&authority(variable, "STREAMS")?),
+        );
+        let (provider, connector) = (
+            Arc::new(ring::default_provider()),
+            HttpsConnectorBuilder::new(),
+        );
         let connector = if api.has_tls || streams.has_tls {
-            connector.with_provider_and_platform_verifier(provider).context("cannot read the system's CA roots")?
+            connector
+                .with_provider_and_platform_verifier(provider)
+                .context("cannot read the system's CA roots")?
         } else {
             // The roots would cost memory, for nothing.
-            let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-            connector.with_tls_config(config.with_root_certificates(RootCertStore::empty()).with_no_client_auth())
+            let config = ClientConfig::builder_with_provider(provider)
+                .with_safe_default_protocol_versions()?;
+            connector.with_tls_config(
+                config
+                    .with_root_certificates(RootCertStore::empty())
+                    .with_no_client_auth(),
+            )
         };
         let proxies = Connector::new(Proxies::from_env());
-        let connector = connector.https_or_http().enable_http1().wrap_connector(proxies.clone());
+        let connector = connector
+            .https_or_http()
+            .enable_http1()
+            .wrap_connector(proxies.clone());
         let mut http = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
         Ok(Self {
             http: http.pool_max_idle_per_host(0).build(connector),
@@ -84,10 +103,22 @@ impl Client {
     }
 
     fn server(&self, endpoint: Endpoint) -> &Server {
-        if endpoint == Endpoint::Status { &self.api } else { &self.streams }
+        if endpoint == Endpoint::Status {
+            &self.api
+        } else {
+            &self.streams
+        }
     }
 
-    async fn post(&self, Call { endpoint, path, body, .. }: &Call) -> anyhow::Result<StatusCode> {
+    async fn post(
+        &self,
+        Call {
+            endpoint,
+            path,
+            body,
+            ..
+        }: &Call,
+    ) -> anyhow::Result<StatusCode> {
         let (token, role) = match endpoint {
             Endpoint::Logs => (&self.internal_token, "x-polyaxon-internal"),
             Endpoint::Status | Endpoint::Notify => (&self.token, "x-polyaxon-service"),
@@ -99,30 +130,46 @@ impl Client {
             .header(http::header::CONTENT_LENGTH, body.len())
             .body(body.clone())?;
         self.proxies.authorize(&mut request);
-        let answer = timeout(TIMEOUT, self.http.request(request)).await.ok().context("no answer in time")?;
+        let answer = timeout(TIMEOUT, self.http.request(request))
+            .await
+            .ok()
+            .context("no answer in time")?;
         Ok(answer?.status())
     }
 }
 
-fn authority(variable: &impl Fn(&str) -> Option<String>, server: &str) -> anyhow::Result<Authority> {
+fn authority(
+    variable: &impl Fn(&str) -> Option<String>,
+    server: &str,
+) -> anyhow::Result<Authority> {
     let host = variable(&format!("PROXY_{server}_HOST")).unwrap_or("localhost".into());
     let port = variable(&format!("PROXY_{server}_PORT")).unwrap_or("8000".into());
-    let port: u16 =
-        port.trim().parse().with_context(|| format!("POLYAXON_PROXY_{server}_PORT: {port:?} is not a port"))?;
+    let port: u16 = port
+        .trim()
+        .parse()
+        .with_context(|| format!("POLYAXON_PROXY_{server}_PORT: {port:?} is not a port"))?;
     let address = match host.trim().parse() {
         Ok(address) => std::net::SocketAddr::new(address, port).to_string(),
         Err(_) => format!("{}:{port}", host.trim()),
     };
     let authority = address.parse().ok().filter(|_| !address.contains('@'));
-    authority
-        .with_context(|| format!("POLYAXON_PROXY_{server}_HOST: expected a host name or an address, and nothing else"))
+    authority.with_context(|| {
+        format!(
+            "POLYAXON_PROXY_{server}_HOST: expected a host name or an address, and nothing else"
+        )
+    })
 }
 
-fn token(variable: &impl Fn(&str) -> Option<String>, name: &str, scheme: &str) -> anyhow::Result<HeaderValue> {
+fn token(
+    variable: &impl Fn(&str) -> Option<String>,
+    name: &str,
+    scheme: &str,
+) -> anyhow::Result<HeaderValue> {
     // A Secret that was made from a file often ends in a newline.
     let value = format!("{scheme} {}", variable(name).unwrap_or_default().trim());
-    let mut value =
-        HeaderValue::from_str(value.trim_end()).ok().with_context(|| format!("POLYAXON_{name} cannot be a header"))?;
+    let mut value = HeaderValue::from_str(value.trim_end())
+        .ok()
+        .with_context(|| format!("POLYAXON_{name} cannot be a header"))?;
     value.set_sensitive(true);
     Ok(value)
 }
@@ -171,12 +218,19 @@ impl Observer for Call {
 
 impl Call {
     async fn attempt(&self, publisher: &Publisher<Answer>) -> Answer {
-        let mut waiting = pin!(self.client.server(self.endpoint).slots.acquire(&self.namespace));
+        let mut waiting = pin!(
+            self.client
+                .server(self.endpoint)
+                .slots
+                .acquire(&self.namespace)
+        );
         let _slot = match timeout(self.client.patience, &mut waiting).await {
             Ok(slot) => slot,
             Err(_) => {
                 // The call keeps its place in the queue, and its plan may give it up.
-                publisher.publish(Answer::Failed("earlier calls are still waiting for an answer".into()));
+                publisher.publish(Answer::Failed(
+                    "earlier calls are still waiting for an answer".into(),
+                ));
                 waiting.await
             }
         };
@@ -188,7 +242,9 @@ impl Call {
                 Answer::Taken
             }
             Ok(status @ (400 | 413 | 422)) => Answer::Refused(format!("HTTP {status}")),
-            Ok(status @ (401 | 403 | 404)) => Answer::Denied(format!("HTTP {status}; check the token and the host")),
+            Ok(status @ (401 | 403 | 404)) => {
+                Answer::Denied(format!("HTTP {status}; check the token and the host"))
+            }
             Ok(status) => Answer::Failed(format!("HTTP {status}")),
             Err(error) => Answer::Failed(error.root_cause().to_string()),
         }

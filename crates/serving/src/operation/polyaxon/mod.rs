@@ -50,27 +50,43 @@ pub fn report(
     if run.is_some() && record.copy_of.is_none() {
         record.copy_of = run::original(context)?;
     }
-    let makes_calls = operation.sync_statuses || operation.collect_logs || !operation.notifications.is_empty();
-    let needs_record = run.is_some() || record.has_started() || resource.annotation(RECORD).is_some();
+    let makes_calls =
+        operation.sync_statuses || operation.collect_logs || !operation.notifications.is_empty();
+    let needs_record =
+        run.is_some() || record.has_started() || resource.annotation(RECORD).is_some();
     if let Some(original) = &record.copy_of
         && run.take().is_some()
         && makes_calls
     {
-        let message = format!("Polyaxon is told nothing, as Operation {original} had the run ID in {INSTANCE} first");
+        let message = format!(
+            "Polyaxon is told nothing, as Operation {original} had the run ID in {INSTANCE} first"
+        );
         plan.warn("DuplicateRun", message);
     }
-    let reporter = Reporter { operation, settings, context, run };
+    let reporter = Reporter {
+        operation,
+        settings,
+        context,
+        run,
+    };
     // A run that is being deleted needs no record, and must not wait for one.
-    if let Some(patch) = reporter.enrolment(Some(&record).filter(|_| needs_record && !resource.deleting)) {
+    if let Some(patch) =
+        reporter.enrolment(Some(&record).filter(|_| needs_record && !resource.deleting))
+    {
         plan.patch(resource, &patch);
         // A call that no plan asks for is cancelled, and one that was already on its way would then be made twice.
-        if let Some(call) = reporter.next_state().and_then(|debt| debt.call).filter(|_| !Record::is_inherited(resource))
+        if let Some(call) = reporter
+            .next_state()
+            .and_then(|debt| debt.call)
+            .filter(|_| !Record::is_inherited(resource))
         {
             context.observe(call);
         }
         return Ok(false);
     }
-    let Some(debt) = reporter.next_state().or_else(|| reporter.next_finalizer()) else { return Ok(true) };
+    let Some(debt) = reporter.next_state().or_else(|| reporter.next_finalizer()) else {
+        return Ok(true);
+    };
     reporter.pay(debt, plan);
     Ok(false)
 }
@@ -78,19 +94,30 @@ pub fn report(
 /// Removes Polyaxon's finalizers from an Operation that is being deleted, without a call.
 pub fn let_go(resource: &Object) -> Plan {
     let mut plan = Plan::unchanged(Problem::progressing("the operation is being deleted"));
-    if FINALIZERS.into_iter().any(|finalizer| resource.has_finalizer(finalizer)) {
+    if FINALIZERS
+        .into_iter()
+        .any(|finalizer| resource.has_finalizer(finalizer))
+    {
         plan.patch(resource, &without(resource, &FINALIZERS));
     }
     plan
 }
 
 fn without(resource: &Object, released: &[&str]) -> Value {
-    let others = resource.finalizers.iter().map(|finalizer| &**finalizer).filter(|it| !released.contains(it));
+    let others = resource
+        .finalizers
+        .iter()
+        .map(|finalizer| &**finalizer)
+        .filter(|it| !released.contains(it));
     json!({"metadata": {"finalizers": others.collect::<Value>()}})
 }
 
 /// How long the pods of a run that has ended may be kept for a logs call, if one is owed.
-pub fn needs_pods_until(operation: &Operation, settings: &Settings, context: &Context<'_>) -> Option<Timestamp> {
+pub fn needs_pods_until(
+    operation: &Operation,
+    settings: &Settings,
+    context: &Context<'_>,
+) -> Option<Timestamp> {
     let is_owed = operation.collect_logs && context.resource().has_finalizer(LOGS_FINALIZER);
     let end = operation.status.completed().unwrap_or(context.now());
     is_owed.then(|| after(end, settings.patience.as_secs()))
@@ -121,14 +148,22 @@ impl Reporter<'_, '_> {
         let (resource, status) = (self.context.resource(), &self.operation.status);
         let mut metadata = Value::Null;
         let has = resource.finalizers.iter().map(|finalizer| &**finalizer);
-        let missing: Vec<&str> =
-            self.settings.finalizers.iter().copied().filter(|it| !resource.has_finalizer(it)).collect();
+        let missing: Vec<&str> = self
+            .settings
+            .finalizers
+            .iter()
+            .copied()
+            .filter(|it| !resource.has_finalizer(it))
+            .collect();
         // A run that was restored after its end has no status yet, and with new finalizers would make its calls again.
-        let has_ended = status.ending().is_some() || record.is_some_and(|record| record.ending().is_some());
+        let has_ended =
+            status.ending().is_some() || record.is_some_and(|record| record.ending().is_some());
         if !missing.is_empty() && !has_ended && !resource.deleting {
             metadata["finalizers"] = has.chain(missing).collect();
         }
-        if let Some(record) = record.filter(|record| Record::stored(resource).as_ref() != Some(record)) {
+        if let Some(record) =
+            record.filter(|record| Record::stored(resource).as_ref() != Some(record))
+        {
             metadata["annotations"][RECORD] = json!(record).to_string().into();
             // What was reported then was reported for another run.
             if Record::is_inherited(resource) && status.ending().is_none() {
@@ -137,7 +172,10 @@ impl Reporter<'_, '_> {
         }
         if self.sends_states() && resource.annotation(REPORTED).is_none() {
             // A history without this annotation is upstream's, which may have lost its last call.
-            let earlier = status.conditions.split_last().map_or(&[][..], |(_, earlier)| earlier);
+            let earlier = status
+                .conditions
+                .split_last()
+                .map_or(&[][..], |(_, earlier)| earlier);
             metadata["annotations"][REPORTED] = identities(earlier).into();
         }
         (!metadata.is_null()).then(|| json!({"metadata": metadata}))
@@ -148,9 +186,15 @@ impl Reporter<'_, '_> {
         let resource = self.context.resource();
         // Polyaxon takes nothing after a final state, and a restored Operation has that state under a new time.
         let is_open = self.sends_states() && reported_ending(resource).is_none();
-        let mut reported = resource.annotation(REPORTED).filter(|_| is_open)?.split(',');
+        let mut reported = resource
+            .annotation(REPORTED)
+            .filter(|_| is_open)?
+            .split(',');
         // An entry that has moved to the end is a new state, even if all of it is as it was.
-        let (index, state) = history.iter().enumerate().find(|(_, state)| !reported.any(|it| it == identity(state)))?;
+        let (index, state) = history
+            .iter()
+            .enumerate()
+            .find(|(_, state)| !reported.any(|it| it == identity(state)))?;
         let path = format!("/api/v1/{}/statuses", self.run.as_ref()?.path);
         Some(Debt {
             call: self.call(
@@ -166,7 +210,9 @@ impl Reporter<'_, '_> {
 
     fn next_finalizer(&self) -> Option<Debt> {
         let (resource, ending) = (self.context.resource(), self.operation.status.ending()?);
-        let finalizer = FINALIZERS.into_iter().find(|ours| resource.has_finalizer(ours))?;
+        let finalizer = FINALIZERS
+            .into_iter()
+            .find(|ours| resource.has_finalizer(ours))?;
         let call = self.run.as_ref().filter(|_| finalizer != STATUS_FINALIZER).and_then(|Run { path, kind }| {
             let run = format!("v1/{}/{path}", resource.namespace());
             if finalizer == LOGS_FINALIZER {
@@ -189,20 +235,54 @@ impl Reporter<'_, '_> {
             self.call(Endpoint::Notify, format!("/streams/{run}/notify"), &body, String::new())
         });
         // Every state has been sent by now.
-        Some(Debt { call, receipt: without(resource, &[finalizer, STATUS_FINALIZER]), is_outdated: false })
+        Some(Debt {
+            call,
+            receipt: without(resource, &[finalizer, STATUS_FINALIZER]),
+            is_outdated: false,
+        })
     }
 
-    fn call(&self, endpoint: Endpoint, path: String, body: &Value, subject: String) -> Option<Call> {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
+    fn call(
+        &self,
+        endpoint: Endpoint,
+        path: String,
+        body: &Value,
+        subject: String,
+    ) -> Option<Call> {
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
         let namespace = self.context.resource().key.namespace.clone();
-        Some(Call { client: self.settings.polyaxon.clone()?, namespace, endpoint, path, body, subject })
+        Some(Call {
+            client: self.settings.polyaxon.clone()?,
+            namespace,
+            endpoint,
+            path,
+            body,
+            subject,
+        })
     }
 
     /// Every call is tried at least once, however late it is.
-    fn pay(&self, Debt { call, receipt, is_outdated }: Debt, plan: &mut Plan) {
+    fn pay(
+        &self,
+        Debt {
+            call,
+            receipt,
+            is_outdated,
+        }: Debt,
+        plan: &mut Plan,
+    ) {
         let resource = self.context.resource();
-        let Some(call) = call else { return plan.patch(resource, &receipt) };
-        let what = format!("the {} call to Polyaxon", format!("{:?}", call.endpoint).to_lowercase());
+        let Some(call) = call else {
+            return plan.patch(resource, &receipt);
+        };
+        let what = format!(
+            "the {} call to Polyaxon",
+            format!("{:?}", call.endpoint).to_lowercase()
+        );
         let (cause, is_refused, is_rejected) = match self.context.observe(call) {
             None => return,
             Some(Answer::Taken) => return plan.patch(resource, &receipt),
@@ -211,16 +291,34 @@ impl Reporter<'_, '_> {
             Some(Answer::Failed(cause)) => (cause, false, false),
         };
         let patience = self.settings.patience.as_secs();
-        let hold = if is_rejected && resource.deleting { patience.min(REJECTED_HOLD_SECONDS) } else { patience };
-        let limit = self.operation.status.completed().map(|end| after(end, hold));
+        let hold = if is_rejected && resource.deleting {
+            patience.min(REJECTED_HOLD_SECONDS)
+        } else {
+            patience
+        };
+        let limit = self
+            .operation
+            .status
+            .completed()
+            .map(|end| after(end, hold));
         // While the Operation is kept anyway, to go on trying costs nobody anything.
-        let limit = limit.max(self.operation.expiry().filter(|_| !resource.deleting && !is_refused));
+        let limit = limit.max(
+            self.operation
+                .expiry()
+                .filter(|_| !resource.deleting && !is_refused),
+        );
         if (is_refused && is_outdated) || limit.is_some_and(|limit| limit <= self.context.now()) {
-            let notice =
-                Notice { is_warning: true, reason: "CallAbandoned", message: format!("gave up {what}: {cause}") };
+            let notice = Notice {
+                is_warning: true,
+                reason: "CallAbandoned",
+                message: format!("gave up {what}: {cause}"),
+            };
             return plan.patch_with_event(resource, &receipt, notice);
         }
-        plan.warn("CallFailed", format!("{what} failed, and is being repeated: {cause}"));
+        plan.warn(
+            "CallFailed",
+            format!("{what} failed, and is being repeated: {cause}"),
+        );
         limit.into_iter().for_each(|limit| plan.requeue_at(limit));
     }
 }
@@ -240,7 +338,11 @@ fn condition(state: &State) -> Value {
 fn identity(state: &State) -> String {
     names::hashed(
         &state.r#type,
-        &format!("{}/{}", state.reason, state.last_transition_time.as_deref().unwrap_or_default()),
+        &format!(
+            "{}/{}",
+            state.reason,
+            state.last_transition_time.as_deref().unwrap_or_default()
+        ),
     )
 }
 

@@ -18,15 +18,31 @@ pub struct Run {
 
 impl Run {
     pub fn of(operation: &Object) -> Option<Self> {
-        let noted = |key: &str| operation.annotation(&format!("{PREFIX}{key}")).and_then(segment);
-        let path = format!("{}/{}/runs/{}", noted("owner")?, noted("project")?, segment(operation.label(INSTANCE)?)?);
-        Some(Self { path, kind: noted("kind").unwrap_or("operation".into()) })
+        let noted = |key: &str| {
+            operation
+                .annotation(&format!("{PREFIX}{key}"))
+                .and_then(segment)
+        };
+        let path = format!(
+            "{}/{}/runs/{}",
+            noted("owner")?,
+            noted("project")?,
+            segment(operation.label(INSTANCE)?)?
+        );
+        Some(Self {
+            path,
+            kind: noted("kind").unwrap_or("operation".into()),
+        })
     }
 }
 
 /// Users' text as one segment of a path. No escape stops a server from taking `..` for a step up, so that is none.
 fn segment(text: &str) -> Option<String> {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
     (!["", ".", ".."].contains(&text)).then(|| utf8_percent_encode(text, RESERVED).to_string())
 }
 
@@ -36,19 +52,34 @@ pub fn term(operation: &Object) -> Option<String> {
     // A UUID is the same in either case, and with or without hyphens.
     let digits = id.replace('-', "").to_ascii_lowercase();
     let is_uuid = digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-    Record::of(operation).copy_of.is_none().then(|| format!("run/{}", if is_uuid { &digits } else { id }))
+    Record::of(operation)
+        .copy_of
+        .is_none()
+        .then(|| format!("run/{}", if is_uuid { &digits } else { id }))
 }
 
 /// The Operation, in any namespace, that named this run before this one did.
 pub fn original(context: &Context<'_>) -> Result<Option<String>, Problem> {
     let resource = context.resource();
-    let Some(term) = term(resource) else { return Ok(None) };
+    let Some(term) = term(resource) else {
+        return Ok(None);
+    };
     let rank = |operation: &Object| {
         // An old Operation that is relabelled must not take a run from the one that has it. It then carries the record of
         // another run, or none, while the one that we saw first has this run's.
         let has_record = Record::stored(operation).is_some();
-        (Record::is_inherited(operation), !has_record, operation.created, operation.key.clone())
+        (
+            Record::is_inherited(operation),
+            !has_record,
+            operation.created,
+            operation.key.clone(),
+        )
     };
-    let first = context.find(OPERATION, &term)?.into_iter().min_by_key(|operation| rank(operation));
-    Ok(first.filter(|first| first.key != resource.key).map(|first| first.key.to_string()))
+    let first = context
+        .find(OPERATION, &term)?
+        .into_iter()
+        .min_by_key(|operation| rank(operation));
+    Ok(first
+        .filter(|first| first.key != resource.key)
+        .map(|first| first.key.to_string()))
 }

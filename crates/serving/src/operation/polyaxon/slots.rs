@@ -15,7 +15,10 @@ pub struct Slots {
 
 impl Slots {
     pub fn new() -> Self {
-        Self { all: Arc::new(Semaphore::new(IN_ALL)), namespaces: Mutex::default() }
+        Self {
+            all: Arc::new(Semaphore::new(IN_ALL)),
+            namespaces: Mutex::default(),
+        }
     }
 
     /// Waits for a slot, which is held until the result is dropped. A call joins the common queue only once it is among
@@ -26,13 +29,19 @@ impl Slots {
     }
 
     fn of(&self, namespace: &Arc<str>) -> Arc<Semaphore> {
-        let mut namespaces = self.namespaces.lock().unwrap_or_else(PoisonError::into_inner);
-        namespaces.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let slots = Arc::new(Semaphore::new(PER_NAMESPACE));
-            namespaces.retain(|_, slots| slots.strong_count() > 0);
-            namespaces.insert(namespace.clone(), Arc::downgrade(&slots));
-            slots
-        })
+        let mut namespaces = self
+            .namespaces
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        namespaces
+            .get(namespace)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let slots = Arc::new(Semaphore::new(PER_NAMESPACE));
+                namespaces.retain(|_, slots| slots.strong_count() > 0);
+                namespaces.insert(namespace.clone(), Arc::downgrade(&slots));
+                slots
+            })
     }
 }
 
@@ -42,13 +51,20 @@ fn a_full_namespace_waits_alone_until_all_slots_are_taken() {
     let slots = Slots::new();
     let try_in = |namespace: usize| {
         let namespace = namespace.to_string().into();
-        match std::pin::pin!(slots.acquire(&namespace)).poll(&mut Context::from_waker(Waker::noop())) {
+        match std::pin::pin!(slots.acquire(&namespace))
+            .poll(&mut Context::from_waker(Waker::noop()))
+        {
             Poll::Ready(slot) => Some(slot),
             Poll::Pending => None,
         }
     };
-    let held: Vec<Vec<_>> = (0..9).map(|namespace| (0..100).filter_map(|_| try_in(namespace)).collect()).collect();
-    assert_eq!(held.iter().map(Vec::len).collect::<Vec<_>>(), [16, 16, 16, 16, 16, 16, 16, 16, 0]);
+    let held: Vec<Vec<_>> = (0..9)
+        .map(|namespace| (0..100).filter_map(|_| try_in(namespace)).collect())
+        .collect();
+    assert_eq!(
+        held.iter().map(Vec::len).collect::<Vec<_>>(),
+        [16, 16, 16, 16, 16, 16, 16, 16, 0]
+    );
     drop(held);
     assert!(try_in(8).is_some());
 }

@@ -48,19 +48,37 @@ impl Manifests {
         plan: &mut Plan,
     ) -> Result<Self, Problem> {
         let name = operation.name().to_owned();
-        let service_name = if spec.is_external { external_name(operation) } else { name.clone() };
+        let service_name = if spec.is_external {
+            external_name(operation)
+        } else {
+            name.clone()
+        };
         names::check_service_name("metadata.name", &service_name)?;
         let replicas = spec.replicas.unwrap_or(1);
         if !(0..=i32::MAX.into()).contains(&replicas) {
-            return Err(Problem::invalid("serviceSpec.replicas", format_args!("{replicas} is not a number of pods")));
+            return Err(Problem::invalid(
+                "serviceSpec.replicas",
+                format_args!("{replicas} is not a number of pods"),
+            ));
         }
-        let mut pod = PodSpec::new("serviceSpec.template.spec", spec.template.spec.0.clone().into())?;
+        let mut pod = PodSpec::new(
+            "serviceSpec.template.spec",
+            spec.template.spec.0.clone().into(),
+        )?;
         pod.fit_for_deployment();
         let (ports, added) = expose_ports(&spec.ports, &mut pod.value["containers"][0])?;
 
-        let (labels, annotations) = (template::labels(operation), template::annotations(operation));
-        let first_selector = if labels.is_empty() { strings([(FALLBACK_LABEL, &*name)]) } else { labels.clone() };
-        let (selector, inherited) = live.map_or_else(|| (first_selector, annotations.clone()), pod_metadata_of);
+        let (labels, annotations) = (
+            template::labels(operation),
+            template::annotations(operation),
+        );
+        let first_selector = if labels.is_empty() {
+            strings([(FALLBACK_LABEL, &*name)])
+        } else {
+            labels.clone()
+        };
+        let (selector, inherited) =
+            live.map_or_else(|| (first_selector, annotations.clone()), pod_metadata_of);
         let own = &spec.template.metadata;
         let adds_to = |own: &Strings, base: &Strings| own.keys().any(|key| !base.contains_key(key));
         let differs_from_upstream = pod.is_altered()
@@ -91,7 +109,9 @@ impl Manifests {
     pub fn would_restart_adopted(&self, live: &Object) -> bool {
         self.differs_from_upstream
             && live.annotation(marks::HASH).is_none()
-            && live.annotation(TEMPLATE).is_none_or(|adopted| adopted == self.template)
+            && live
+                .annotation(TEMPLATE)
+                .is_none_or(|adopted| adopted == self.template)
     }
 
     pub fn deployment(&self, replicas: Option<i64>) -> Child {
@@ -105,7 +125,11 @@ impl Manifests {
 
     pub fn service(&self) -> Child {
         let port = |number: &u16| {
-            let name = if self.ports.len() == 1 { self.service_name.clone() } else { format!("port-{number}") };
+            let name = if self.ports.len() == 1 {
+                self.service_name.clone()
+            } else {
+                format!("port-{number}")
+            };
             json!({"name": name, "port": number, "targetPort": number, "protocol": "TCP"})
         };
         let manifest = json!({
@@ -118,18 +142,27 @@ impl Manifests {
 
 /// Declares the ports that the container lacks. Returns the Service's ports, and how many of them those were.
 fn expose_ports(given: &[i64], container: &mut Value) -> Result<(Vec<u16>, usize), Problem> {
-    let declared: Vec<i64> = items(&container["ports"]).map(|port| count(&port["containerPort"])).collect();
+    let declared: Vec<i64> = items(&container["ports"])
+        .map(|port| count(&port["containerPort"]))
+        .collect();
     let (field, numbers) = match (given, declared.as_slice()) {
         ([], []) => ("", &[DEFAULT_PORT.into()][..]),
         ([], declared) => ("serviceSpec.template.spec.containers[0].ports", declared),
         (given, _) => ("serviceSpec.ports", given),
     };
-    let mut ports = numbers.iter().map(|number| port::number(field, *number)).collect::<Result<Vec<_>, _>>()?;
+    let mut ports = numbers
+        .iter()
+        .map(|number| port::number(field, *number))
+        .collect::<Result<Vec<_>, _>>()?;
     let mut seen = std::collections::BTreeSet::new();
     ports.retain(|number| seen.insert(*number));
 
-    let missing = ports.iter().filter(|number| !declared.contains(&i64::from(**number)));
-    let added: Vec<Value> = missing.map(|number| json!({"containerPort": number, "protocol": "TCP"})).collect();
+    let missing = ports
+        .iter()
+        .filter(|number| !declared.contains(&i64::from(**number)));
+    let added: Vec<Value> = missing
+        .map(|number| json!({"containerPort": number, "protocol": "TCP"}))
+        .collect();
     container["ports"] = items(&container["ports"]).chain(&added).cloned().collect();
     Ok((ports, added.len()))
 }
@@ -138,11 +171,16 @@ fn expose_ports(given: &[i64], container: &mut Value) -> Result<(Vec<u16>, usize
 /// would restart the user's notebook because someone labelled the Operation.
 fn pod_metadata_of(deployment: &Object) -> (Strings, Strings) {
     let mut spec = deployment.body()["spec"].take();
-    let inherited = deployment.annotation(INHERITED).and_then(|json| serde_json::from_str(json).ok());
+    let inherited = deployment
+        .annotation(INHERITED)
+        .and_then(|json| serde_json::from_str(json).ok());
     // Upstream's Deployment has no record, but its template holds just what was inherited.
     let mut inherited: Strings = inherited
         .or_else(|| serde_json::from_value(spec["template"]["metadata"]["annotations"].take()).ok())
         .unwrap_or_default();
     inherited.remove("kubectl.kubernetes.io/restartedAt");
-    (serde_json::from_value(spec["selector"]["matchLabels"].take()).unwrap_or_default(), inherited)
+    (
+        serde_json::from_value(spec["selector"]["matchLabels"].take()).unwrap_or_default(),
+        inherited,
+    )
 }

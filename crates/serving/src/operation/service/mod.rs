@@ -22,8 +22,14 @@ const DEADLINE_EXCEEDED: &str = "DeadlineExceeded";
 const BACKOFF_LIMIT_EXCEEDED: &str = "BackoffLimitExceeded";
 
 /// The plan that stops a service, if its time is up. That holds whatever has become of its spec.
-pub fn within_deadline(operation: &Operation, context: &Context<'_>, plan: impl FnOnce() -> Plan) -> Plan {
-    let Some((limit, start)) = operation.deadline().zip(operation.status.started()) else { return plan() };
+pub fn within_deadline(
+    operation: &Operation,
+    context: &Context<'_>,
+    plan: impl FnOnce() -> Plan,
+) -> Plan {
+    let Some((limit, start)) = operation.deadline().zip(operation.status.started()) else {
+        return plan();
+    };
     let end = after(start, limit);
     if end <= context.now() {
         return history::end(
@@ -52,10 +58,15 @@ pub fn claims(operation: &Object) -> Vec<String> {
     }
     let is_over = operation.deleting || Record::of(operation).ending().is_some();
     let view: View = operation.view();
-    let Some(service) = view.service_spec.filter(|_| view.batch_job_spec.is_none() && !is_over) else {
+    let Some(service) = view
+        .service_spec
+        .filter(|_| view.batch_job_spec.is_none() && !is_over)
+    else {
         return Vec::new();
     };
-    let names = [operation.name().to_owned()].into_iter().chain(service.is_external.then(|| external_name(operation)));
+    let names = [operation.name().to_owned()]
+        .into_iter()
+        .chain(service.is_external.then(|| external_name(operation)));
     names.map(|name| claim::term(operation, &name)).collect()
 }
 
@@ -78,12 +89,27 @@ pub fn stop_after(ending: &State, context: &Context<'_>, plan: &mut Plan) {
 /// Adopts the children of this run that have no owner, whether or not the spec still asks for them.
 pub fn adopt(context: &Context<'_>) {
     let resource = context.resource();
-    if children::adopt(kind::DEPLOYMENT, resource.name(), |it| was_made_for(it, resource), context).is_some() {
+    if children::adopt(
+        kind::DEPLOYMENT,
+        resource.name(),
+        |it| was_made_for(it, resource),
+        context,
+    )
+    .is_some()
+    {
         children::adopt(kind::VIRTUAL_SERVICE, resource.name(), |_| true, context);
     }
     // Without a run's ID, nothing tells these from the Services of a Serving.
-    for name in [resource.name(), &external_name(resource)].into_iter().filter(|_| resource.label(INSTANCE).is_some()) {
-        children::adopt(kind::SERVICE, name, |service| template::is_same_run(service, resource), context);
+    for name in [resource.name(), &external_name(resource)]
+        .into_iter()
+        .filter(|_| resource.label(INSTANCE).is_some())
+    {
+        children::adopt(
+            kind::SERVICE,
+            name,
+            |service| template::is_same_run(service, resource),
+            context,
+        );
     }
 }
 
@@ -99,7 +125,9 @@ pub fn plan(
     context: &Context<'_>,
 ) -> Result<Plan, Problem> {
     let resource = context.resource();
-    if let Some(conflict) = claim::conflict(resource.name(), |it| was_made_for(it, resource), context) {
+    if let Some(conflict) =
+        claim::conflict(resource.name(), |it| was_made_for(it, resource), context)
+    {
         let mut plan = Plan::unchanged(conflict);
         claim::release(resource.name(), context, &mut plan);
         if spec.is_external {
@@ -108,7 +136,12 @@ pub fn plan(
         return Ok(plan);
     }
     adopt(context);
-    let live = children::require(kind::DEPLOYMENT, resource.name(), |it| was_made_for(it, resource), context)?;
+    let live = children::require(
+        kind::DEPLOYMENT,
+        resource.name(),
+        |it| was_made_for(it, resource),
+        context,
+    )?;
     let mut plan = Plan::new(deployment::health(live.as_deref()));
     let manifests = Manifests::new(spec, resource, live.as_deref(), &mut plan)?;
 
@@ -143,7 +176,9 @@ pub fn plan(
         Some(routes) if children::require(kind::SERVICE, service, |_| true, context)?.is_some() => {
             routes.plan(service, manifests.ports[0], context, &mut plan);
         }
-        Some(_) if !context.is_taken(kind::SERVICE, resource.namespace(), service) => plan.keep_part(route::PART),
+        Some(_) if !context.is_taken(kind::SERVICE, resource.namespace(), service) => {
+            plan.keep_part(route::PART)
+        }
         _ => {}
     }
     Ok(plan)
@@ -157,17 +192,33 @@ fn assess(
     context: &Context<'_>,
     plan: &mut Plan,
 ) -> Result<Option<String>, Problem> {
-    let Health::Unready(mut problem) = plan.health.clone() else { return Ok(None) };
+    let Health::Unready(mut problem) = plan.health.clone() else {
+        return Ok(None);
+    };
     let selector = &manifests.selector;
-    if let Some((label, value)) = selector.get_key_value(INSTANCE).or(selector.first_key_value())
+    if let Some((label, value)) = selector
+        .get_key_value(INSTANCE)
+        .or(selector.first_key_value())
         && deployment::is_worth_explaining(live, &plan.health)
     {
-        let pods =
-            Pods::of(live, diagnosis::read(diagnosis::pods_with(label).only_in(live.namespace()), value, context)?);
-        if let Some(limit) = operation.termination.backoff_limit.map(|limit| limit.max(0))
+        let pods = Pods::of(
+            live,
+            diagnosis::read(
+                diagnosis::pods_with(label).only_in(live.namespace()),
+                value,
+                context,
+            )?,
+        );
+        if let Some(limit) = operation
+            .termination
+            .backoff_limit
+            .map(|limit| limit.max(0))
             && let Some(crash) = pods.current.iter().find_map(|pod| pod.crash_beyond(limit))
         {
-            return Ok(Some(format!("it was restarted more than {limit} time(s): {}", crash.message)));
+            return Ok(Some(format!(
+                "it was restarted more than {limit} time(s): {}",
+                crash.message
+            )));
         }
         problem = deployment::explain(problem, &pods, context)?;
     }
@@ -188,8 +239,13 @@ fn is_autoscaled(live: &Object, context: &Context<'_>) -> Result<bool, Problem> 
         .keys_starting(&[])
         .grouped_by_field("spec.scaleTargetRef.name")
         .optional();
-    let found = context.optional(|| context.watch_group(autoscalers, live.name())).last_known().unwrap_or_default();
+    let found = context
+        .optional(|| context.watch_group(autoscalers, live.name()))
+        .last_known()
+        .unwrap_or_default();
     Ok(found.map_or(live.was_scaled, |found| {
-        found.iter().any(|it| text(&it.body()["spec"]["scaleTargetRef"]["kind"]) == live.kind.name)
+        found
+            .iter()
+            .any(|it| text(&it.body()["spec"]["scaleTargetRef"]["kind"]) == live.kind.name)
     }))
 }

@@ -10,7 +10,10 @@ use crate::workload::after;
 /// Annotation by which a user ends a step that has no time.
 pub const PROMOTE: &str = "flotilla.dev/promote";
 /// Its seconds let the proxies follow the gateway, before the stable pods are replaced.
-const FINAL_STEP: Step = Step { weight: 100, seconds: Some(3) };
+const FINAL_STEP: Step = Step {
+    weight: 100,
+    seconds: Some(3),
+};
 const MAX_REJECTIONS: usize = 10;
 
 pub struct Machine<'a> {
@@ -31,17 +34,26 @@ impl<'a> Machine<'a> {
         }
         rollout.replicas = match &self.spec.autoscaling {
             // As the stable side's load falls its autoscaler would shrink it, and the canary must not follow.
-            Some(autoscaling) => rollout.replicas.max(self.scene.replicas).min(autoscaling.max_replicas.into()),
+            Some(autoscaling) => rollout
+                .replicas
+                .max(self.scene.replicas)
+                .min(autoscaling.max_replicas.into()),
             None => self.scene.replicas,
         };
         self.orders.canary = Canary::Kept;
-        let weight = if self.is_canary_available(&rollout) { rollout.weight } else { 0 };
+        let weight = if self.is_canary_available(&rollout) {
+            rollout.weight
+        } else {
+            0
+        };
         let is_wanted = rollout.template == self.scene.wanted;
         let mut next = match rollout.phase {
             Phase::Withdrawing => self.withdraw(rollout)?,
             Phase::Promoting => self.promote(rollout, weight),
             // The old template went with its workload, so there is nothing to go back to.
-            _ if is_wanted && self.scene.stable.is_none() => self.promote(rollout.enter(Phase::Promoting), weight),
+            _ if is_wanted && self.scene.stable.is_none() => {
+                self.promote(rollout.enter(Phase::Promoting), weight)
+            }
             _ if !is_wanted || self.orders.updates_stable => self.leave(rollout),
             _ => self.try_out(Rollout { weight, ..rollout }),
         };
@@ -52,20 +64,36 @@ impl<'a> Machine<'a> {
     }
 
     pub fn rejection(&self) -> Option<&Rejection> {
-        self.rejections.iter().find(|rejection| rejection.template == self.scene.wanted)
+        self.rejections
+            .iter()
+            .find(|rejection| rejection.template == self.scene.wanted)
     }
 
     fn try_out(&mut self, rollout: Rollout) -> Rollout {
-        if let Some(crash) = self.canary(&rollout).and_then(|canary| canary.crash.as_ref()) {
+        if let Some(crash) = self
+            .canary(&rollout)
+            .and_then(|canary| canary.crash.as_ref())
+        {
             return self.reject(rollout, crash.to_string());
         }
         let step = self.step(rollout.step).unwrap_or(FINAL_STEP);
-        let share = if self.is_only_side(&rollout) { 100 } else { step.weight.max(rollout.weight) };
-        let size = (rollout.replicas.saturating_mul(share.into()).saturating_add(99) / 100).max(1);
+        let share = if self.is_only_side(&rollout) {
+            100
+        } else {
+            step.weight.max(rollout.weight)
+        };
+        let size = (rollout
+            .replicas
+            .saturating_mul(share.into())
+            .saturating_add(99)
+            / 100)
+            .max(1);
         (self.orders.canary, self.orders.weight) = (Canary::Running(size), rollout.weight);
 
         match rollout.phase {
-            Phase::Holding if rollout.weight == step.weight && self.is_canary_available(&rollout) => {
+            Phase::Holding
+                if rollout.weight == step.weight && self.is_canary_available(&rollout) =>
+            {
                 self.hold(rollout, step)
             }
             Phase::Holding => self.prepare(rollout.enter(Phase::Preparing), step, size),
@@ -74,28 +102,59 @@ impl<'a> Machine<'a> {
     }
 
     fn prepare(&mut self, mut rollout: Rollout, step: Step, size: i64) -> Rollout {
-        self.say(&rollout, &format!("waiting for the canary to be ready for {}% of the traffic", step.weight));
+        self.say(
+            &rollout,
+            &format!(
+                "waiting for the canary to be ready for {}% of the traffic",
+                step.weight
+            ),
+        );
         let canary = self.canary(&rollout);
-        let is_ready = canary.is_some_and(|canary| canary.is_available && canary.ready >= Some(size));
+        let is_ready =
+            canary.is_some_and(|canary| canary.is_available && canary.ready >= Some(size));
         // Stable pods that crash still hold their GPUs, so a canary that has all the traffic may never grow further.
         if is_ready || self.is_only_side(&rollout) {
-            return Rollout { weight: step.weight, ..rollout.enter(Phase::Holding) };
+            return Rollout {
+                weight: step.weight,
+                ..rollout.enter(Phase::Holding)
+            };
         }
-        let (trouble, deadline) = (canary.and_then(|canary| canary.trouble.as_ref()), self.spec.deadline());
+        let (trouble, deadline) = (
+            canary.and_then(|canary| canary.trouble.as_ref()),
+            self.spec.deadline(),
+        );
         if self.has_lasted(&mut rollout, deadline) {
-            let cause = trouble.map(|trouble| format!(": {trouble}")).unwrap_or_default();
-            return self.reject(rollout, format!("it was not ready within the deadline of {deadline} s{cause}"));
+            let cause = trouble
+                .map(|trouble| format!(": {trouble}"))
+                .unwrap_or_default();
+            return self.reject(
+                rollout,
+                format!("it was not ready within the deadline of {deadline} s{cause}"),
+            );
         }
-        if let Some(Problem { reason, message, .. }) = trouble {
-            self.orders.health = Some(Problem::waiting(reason, format!("the canary is not ready: {message}")));
+        if let Some(Problem {
+            reason, message, ..
+        }) = trouble
+        {
+            self.orders.health = Some(Problem::waiting(
+                reason,
+                format!("the canary is not ready: {message}"),
+            ));
         }
         rollout
     }
 
     fn hold(&mut self, mut rollout: Rollout, step: Step) -> Rollout {
-        let weight = if self.is_only_side(&rollout) { 100 } else { step.weight };
+        let weight = if self.is_only_side(&rollout) {
+            100
+        } else {
+            step.weight
+        };
         if self.scene.routed != Some(weight) {
-            self.say(&rollout, &format!("waiting for {weight}% of the traffic to be routed to the canary"));
+            self.say(
+                &rollout,
+                &format!("waiting for {weight}% of the traffic to be routed to the canary"),
+            );
             return rollout.stop_clock(self.now, step);
         }
         let share = format!("the canary has {weight}% of the traffic");
@@ -103,9 +162,15 @@ impl<'a> Machine<'a> {
         let is_over = match step.seconds {
             Some(seconds) => self.has_lasted(&mut rollout, seconds.into()),
             None => {
-                let message =
-                    format!("step {}: {share}; annotate the Serving with {PROMOTE}=true to go on", rollout.step);
-                self.orders.health = Some(Problem::new(Class::Progressing, "AwaitingPromotion", message));
+                let message = format!(
+                    "step {}: {share}; annotate the Serving with {PROMOTE}=true to go on",
+                    rollout.step
+                );
+                self.orders.health = Some(Problem::new(
+                    Class::Progressing,
+                    "AwaitingPromotion",
+                    message,
+                ));
                 let was_promoted = rollout.promoted;
                 rollout.promoted |= self.is_promoted;
                 was_promoted && !self.is_promoted
@@ -113,7 +178,11 @@ impl<'a> Machine<'a> {
         };
         match self.step(rollout.step) {
             _ if !is_over => rollout,
-            Some(_) => Rollout { step: rollout.step + 1, promoted: false, ..rollout.enter(Phase::Preparing) },
+            Some(_) => Rollout {
+                step: rollout.step + 1,
+                promoted: false,
+                ..rollout.enter(Phase::Preparing)
+            },
             None => rollout.enter(Phase::Promoting),
         }
     }
@@ -122,23 +191,43 @@ impl<'a> Machine<'a> {
     fn promote(&mut self, rollout: Rollout, weight: i32) -> Rollout {
         let (wanted, stable) = (self.scene.wanted, self.scene.stable.as_ref());
         let trouble = stable.and_then(|stable| stable.trouble.clone());
-        let crash = self.scene.canary.as_ref().and_then(|canary| canary.crash.clone());
+        let crash = self
+            .scene
+            .canary
+            .as_ref()
+            .and_then(|canary| canary.crash.clone());
         // A third template has to wait for a canary of its own, unless it is the only way out.
         let is_stuck = stable.is_some_and(|stable| !stable.is_available)
-            && trouble.as_ref().is_some_and(|trouble| trouble.class == Class::Terminal);
-        self.orders.updates_stable |= wanted == rollout.template || wanted == rollout.previous || is_stuck;
+            && trouble
+                .as_ref()
+                .is_some_and(|trouble| trouble.class == Class::Terminal);
+        self.orders.updates_stable |=
+            wanted == rollout.template || wanted == rollout.previous || is_stuck;
         (self.orders.canary, self.orders.weight) = (Canary::Resized(rollout.replicas), weight);
-        self.say(&rollout, "the canary has the traffic while the stable pods are replaced");
+        self.say(
+            &rollout,
+            "the canary has the traffic while the stable pods are replaced",
+        );
         self.orders.health = trouble.or(crash).or(self.orders.health.take());
         let is_done = stable.is_some_and(|stable| match self.orders.updates_stable {
             true => stable.template == wanted && stable.ready.is_some(),
             false => stable.is_available,
         });
-        if is_done { self.leave(rollout) } else { rollout }
+        if is_done {
+            self.leave(rollout)
+        } else {
+            rollout
+        }
     }
 
     fn reject(&mut self, rollout: Rollout, cause: String) -> Rollout {
-        self.rejections.insert(0, Rejection { template: rollout.template.clone(), cause });
+        self.rejections.insert(
+            0,
+            Rejection {
+                template: rollout.template.clone(),
+                cause,
+            },
+        );
         self.rejections.truncate(MAX_REJECTIONS);
         self.leave(rollout)
     }
@@ -146,7 +235,10 @@ impl<'a> Machine<'a> {
     fn leave(&mut self, rollout: Rollout) -> Rollout {
         (self.orders.canary, self.orders.weight) = (Canary::Kept, 0);
         self.say(&rollout, "the traffic is returning to the stable pods");
-        Rollout { weight: 0, ..rollout.enter(Phase::Withdrawing) }
+        Rollout {
+            weight: 0,
+            ..rollout.enter(Phase::Withdrawing)
+        }
     }
 
     /// The canary outlasts its traffic, so that no request finds it gone.
@@ -155,7 +247,10 @@ impl<'a> Machine<'a> {
             // Another canary would end the only pods that serve, and the stable side has nothing to lose.
             self.orders.updates_stable |= self.rejection().is_none();
             self.orders.canary = Canary::Resized(rollout.replicas);
-            self.say(&rollout, "the canary keeps the traffic until a stable pod is ready");
+            self.say(
+                &rollout,
+                "the canary keeps the traffic until a stable pod is ready",
+            );
             return Some(rollout.enter(Phase::Withdrawing));
         }
         self.say(&rollout, "the traffic is returning to the stable pods");
@@ -167,11 +262,15 @@ impl<'a> Machine<'a> {
     }
 
     fn canary(&self, rollout: &Rollout) -> Option<&'a Side> {
-        self.scene.canary.as_ref().filter(|canary| canary.template == rollout.template)
+        self.scene
+            .canary
+            .as_ref()
+            .filter(|canary| canary.template == rollout.template)
     }
 
     fn is_canary_available(&self, rollout: &Rollout) -> bool {
-        self.canary(rollout).is_some_and(|canary| canary.is_available)
+        self.canary(rollout)
+            .is_some_and(|canary| canary.is_available)
     }
 
     /// Whether the canary alone can answer. It then gets all the traffic, in any phase.
@@ -182,20 +281,30 @@ impl<'a> Machine<'a> {
     /// The weight that the canary would have if the stable side had never been down.
     fn earned_weight(&self, rollout: &Rollout) -> i32 {
         match rollout.phase {
-            Phase::Preparing => self.step(rollout.step.saturating_sub(1)).map_or(0, |step| step.weight),
-            Phase::Holding | Phase::Promoting => self.step(rollout.step).unwrap_or(FINAL_STEP).weight,
+            Phase::Preparing => self
+                .step(rollout.step.saturating_sub(1))
+                .map_or(0, |step| step.weight),
+            Phase::Holding | Phase::Promoting => {
+                self.step(rollout.step).unwrap_or(FINAL_STEP).weight
+            }
             Phase::Withdrawing => 0,
         }
     }
 
     /// Steps are counted from 1.
     fn step(&self, number: i32) -> Option<Step> {
-        self.spec.steps().get(usize::try_from(number).ok()?.checked_sub(1)?).copied()
+        self.spec
+            .steps()
+            .get(usize::try_from(number).ok()?.checked_sub(1)?)
+            .copied()
     }
 
     /// Starts the phase's clock, if it is not running yet.
     fn has_lasted(&mut self, rollout: &mut Rollout, seconds: i64) -> bool {
-        let end = after(*rollout.since.get_or_insert(self.now), seconds.saturating_sub(rollout.elapsed_seconds));
+        let end = after(
+            *rollout.since.get_or_insert(self.now),
+            seconds.saturating_sub(rollout.elapsed_seconds),
+        );
         if self.now < end {
             self.plan.requeue_at(end);
         }
@@ -203,21 +312,39 @@ impl<'a> Machine<'a> {
     }
 
     fn say(&mut self, rollout: &Rollout, what: &str) {
-        self.orders.health =
-            Some(Problem::new(Class::Progressing, "CanaryProgressing", format!("step {}: {what}", rollout.step)));
+        self.orders.health = Some(Problem::new(
+            Class::Progressing,
+            "CanaryProgressing",
+            format!("step {}: {what}", rollout.step),
+        ));
     }
 }
 
 impl Rollout {
     fn enter(self, phase: Phase) -> Self {
-        Self { phase, since: None, elapsed_seconds: 0, ..self }
+        Self {
+            phase,
+            since: None,
+            elapsed_seconds: 0,
+            ..self
+        }
     }
 
     fn stop_clock(self, now: Timestamp, step: Step) -> Self {
-        let run = self.since.map_or(0, |since| now.duration_since(since).as_secs().max(0));
+        let run = self
+            .since
+            .map_or(0, |since| now.duration_since(since).as_secs().max(0));
         let elapsed = self.elapsed_seconds.saturating_add(run);
         // If the step's end has passed unseen, the controller was away and cannot tell when the traffic stopped.
         let is_credible = step.seconds.is_some_and(|seconds| elapsed < seconds.into());
-        Self { since: None, elapsed_seconds: if is_credible { elapsed } else { self.elapsed_seconds }, ..self }
+        Self {
+            since: None,
+            elapsed_seconds: if is_credible {
+                elapsed
+            } else {
+                self.elapsed_seconds
+            },
+            ..self
+        }
     }
 }

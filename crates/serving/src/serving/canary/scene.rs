@@ -20,7 +20,10 @@ pub struct Side {
 impl Side {
     /// A stable side whose workload has gone, and is made again from its stored template.
     pub fn missing(template: &str) -> Self {
-        Self { template: template.to_owned(), ..Self::default() }
+        Self {
+            template: template.to_owned(),
+            ..Self::default()
+        }
     }
 }
 
@@ -50,7 +53,10 @@ impl Scene<'_> {
     pub(super) fn resumed_step(&self, steps: &[Step]) -> Option<(i32, i32)> {
         let is_wanted = self.canary.as_ref()?.template == self.wanted;
         let weight = self.routed.filter(|weight| is_wanted && *weight > 0)?;
-        (1..).zip(steps).find(|(_, step)| step.weight == weight).map(|(number, _)| (number, weight))
+        (1..)
+            .zip(steps)
+            .find(|(_, step)| step.weight == weight)
+            .map(|(number, _)| (number, weight))
     }
 }
 

@@ -83,7 +83,11 @@ pub struct Live {
 impl Live {
     pub fn new(object: Arc<Object>) -> Self {
         let View { spec, status } = object.view();
-        Self { object, spec, status }
+        Self {
+            object,
+            spec,
+            status,
+        }
     }
 
     pub fn url(&self) -> Option<&str> {
@@ -102,26 +106,54 @@ impl Live {
     }
 
     /// Knative reports a failure at once, and may well recover from it.
-    pub fn health(&self, handover: Handover, deadline: i64, now: Timestamp, plan: &mut Plan) -> Option<Health> {
+    pub fn health(
+        &self,
+        handover: Handover,
+        deadline: i64,
+        now: Timestamp,
+        plan: &mut Plan,
+    ) -> Option<Health> {
         let (name, ready) = (self.object.name(), self.condition("Ready")?);
         if ready.status == "True" {
-            return Some(Health::ready("Available", format!("Knative Service {name} is ready")));
+            return Some(Health::ready(
+                "Available",
+                format!("Knative Service {name} is ready"),
+            ));
         }
-        let progressing = |what: &str| Problem::progressing(format!("waiting for Knative Service {name}: {what}"));
+        let progressing = |what: &str| {
+            Problem::progressing(format!("waiting for Knative Service {name}: {what}"))
+        };
         // Ready ends up with the route's complaint, and only the configuration has the container's own error.
         let configuration = self.configuration()?;
-        let cause = if configuration.status == "False" { configuration } else { ready };
-        let Some(message) = self.failure(cause) else { return Some(progressing(reason(ready)).into()) };
+        let cause = if configuration.status == "False" {
+            configuration
+        } else {
+            ready
+        };
+        let Some(message) = self.failure(cause) else {
+            return Some(progressing(reason(ready)).into());
+        };
         let (problem, since) = match (reason(cause), handover) {
             ("NotOwned", Handover::NameHeld) => {
-                return Some(progressing("the Deployment serves until the first revision is ready").into());
+                return Some(
+                    progressing("the Deployment serves until the first revision is ready").into(),
+                );
             }
-            ("NotOwned", Handover::NameReleased) => (progressing("it has yet to take over the name"), configuration),
+            ("NotOwned", Handover::NameReleased) => (
+                progressing("it has yet to take over the name"),
+                configuration,
+            ),
             _ => (Problem::waiting(NOT_READY, &message), cause),
         };
-        let since = since.last_transition_time.as_ref().and_then(|time| time.parse().ok()).max(self.object.created);
+        let since = since
+            .last_transition_time
+            .as_ref()
+            .and_then(|time| time.parse().ok())
+            .max(self.object.created);
         match since.map(|since| after(since, deadline)) {
-            Some(end) if end <= now => return Some(Problem::terminal(DEADLINE_EXCEEDED, message).into()),
+            Some(end) if end <= now => {
+                return Some(Problem::terminal(DEADLINE_EXCEEDED, message).into());
+            }
             end => end.into_iter().for_each(|end| plan.requeue_at(end)),
         }
         Some(problem.into())
@@ -129,16 +161,22 @@ impl Live {
 
     /// Whether the latest template has a ready revision. It is `None` until Knative knows.
     pub fn is_configured(&self) -> Option<bool> {
-        self.configuration().filter(|it| it.status != "Unknown").map(|it| it.status == "True")
+        self.configuration()
+            .filter(|it| it.status != "Unknown")
+            .map(|it| it.status == "True")
     }
 
     pub fn pinned(&self) -> Option<&str> {
         self.object.annotation(LATEST)?;
-        self.spec.traffic.iter().find_map(|target| target.revision_name.as_deref())
+        self.spec
+            .traffic
+            .iter()
+            .find_map(|target| target.revision_name.as_deref())
     }
 
     pub fn stable_revision(&self) -> Option<&str> {
-        self.pinned().or(self.status.latest_ready_revision_name.as_deref())
+        self.pinned()
+            .or(self.status.latest_ready_revision_name.as_deref())
     }
 
     pub fn has_ready_revision_of(&self, template: &str) -> bool {
@@ -149,9 +187,15 @@ impl Live {
 
     /// Whether Knative refuses the route because the pinned revision has failed or gone.
     pub fn has_lost_pinned_revision(&self) -> bool {
-        let routes = self.condition("RoutesReady").filter(|routes| routes.status == "False");
-        let complaint = routes.filter(|it| reason(it).starts_with("Revision")).and_then(|it| it.message.as_ref());
-        complaint.zip(self.pinned()).is_some_and(|(complaint, pinned)| complaint.contains(pinned))
+        let routes = self
+            .condition("RoutesReady")
+            .filter(|routes| routes.status == "False");
+        let complaint = routes
+            .filter(|it| reason(it).starts_with("Revision"))
+            .and_then(|it| it.message.as_ref());
+        complaint
+            .zip(self.pinned())
+            .is_some_and(|(complaint, pinned)| complaint.contains(pinned))
     }
 
     pub fn stable(&self, health: &Health) -> Option<Side> {
@@ -160,7 +204,10 @@ impl Live {
             template: self.object.annotation(TEMPLATE)?.to_owned(),
             ready: health.problem().is_none().then_some(1),
             is_available: self.serves(),
-            trouble: health.problem().filter(|problem| problem.is_warning()).cloned(),
+            trouble: health
+                .problem()
+                .filter(|problem| problem.is_warning())
+                .cloned(),
             crash: None,
         })
     }
@@ -168,44 +215,65 @@ impl Live {
     /// Each change of weight is a new generation, so only a current failure makes it unavailable.
     pub fn canary(&self, context: &Context<'_>) -> Option<Side> {
         let template = self.object.annotation(LATEST)?;
-        let trouble = self.configuration().and_then(|it| self.failure(it)).map(|it| Problem::waiting(NOT_READY, it));
+        let trouble = self
+            .configuration()
+            .and_then(|it| self.failure(it))
+            .map(|it| Problem::waiting(NOT_READY, it));
         // These are Knative's words for a container that has ended.
-        let has_ended = trouble.as_ref().is_some_and(|trouble| trouble.message.contains("Container failed with"));
+        let has_ended = trouble
+            .as_ref()
+            .is_some_and(|trouble| trouble.message.contains("Container failed with"));
         Some(Side {
             template: template.to_owned(),
             ready: self.has_ready_revision_of(template).then_some(1),
             is_available: self.has_new_revision() && trouble.is_none(),
-            crash: trouble.clone().filter(|_| has_ended && !self.was_disrupted(context)),
+            crash: trouble
+                .clone()
+                .filter(|_| has_ended && !self.was_disrupted(context)),
             trouble,
         })
     }
 
     /// The canary's weight, while Knative reports the split that the spec asks for.
     pub fn routed(&self) -> Option<i32> {
-        let Some(pinned) = self.pinned() else { return self.is_current().then_some(0) };
+        let Some(pinned) = self.pinned() else {
+            return self.is_current().then_some(0);
+        };
         let weight = canary_share(&self.spec.traffic, pinned);
         // Knative fills in the split before its ingress has it.
-        let is_programmed = weight == 0 || self.condition("RoutesReady").is_none_or(|routes| routes.status == "True");
-        (self.is_current() && is_programmed && canary_share(&self.status.traffic, pinned) == weight).then_some(weight)
+        let is_programmed = weight == 0
+            || self
+                .condition("RoutesReady")
+                .is_none_or(|routes| routes.status == "True");
+        (self.is_current() && is_programmed && canary_share(&self.status.traffic, pinned) == weight)
+            .then_some(weight)
     }
 
     /// Knative keeps the last split while it refuses the route, and only the next template may be able to end that.
     pub fn is_withdrawn(&self) -> bool {
-        let is_asked = self.pinned().is_some_and(|pinned| canary_share(&self.spec.traffic, pinned) == 0);
+        let is_asked = self
+            .pinned()
+            .is_some_and(|pinned| canary_share(&self.spec.traffic, pinned) == 0);
         self.routed() == Some(0) || (is_asked && self.has_lost_pinned_revision())
     }
 
     /// Knative says the same of a crash and of a node's reboot, so the latest revision's pods decide, if they can be seen.
     fn was_disrupted(&self, context: &Context<'_>) -> bool {
-        let Some(revision) = &self.status.latest_created_revision_name else { return false };
-        let mut pods = diagnosis::read(diagnosis::pods_with(REVISION_LABEL), revision, context).unwrap_or_default();
+        let Some(revision) = &self.status.latest_created_revision_name else {
+            return false;
+        };
+        let mut pods = diagnosis::read(diagnosis::pods_with(REVISION_LABEL), revision, context)
+            .unwrap_or_default();
         pods.retain(|pod| !pod.has_ended());
         !pods.is_empty() && pods.iter().all(|pod| pod.crash().is_none())
     }
 
     /// Whether it has this condition, about whichever spec.
     fn last_said(&self, kind: &str, status: &str) -> bool {
-        self.status.conditions.iter().any(|it| it.r#type == kind && it.status == status)
+        self.status
+            .conditions
+            .iter()
+            .any(|it| it.r#type == kind && it.status == status)
     }
 
     fn is_current(&self) -> bool {
@@ -214,28 +282,50 @@ impl Live {
 
     /// Nothing, if it is about an earlier spec.
     fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.status.conditions.iter().find(|condition| condition.r#type == kind).filter(|_| self.is_current())
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| condition.r#type == kind)
+            .filter(|_| self.is_current())
     }
 
     fn configuration(&self) -> Option<&Condition> {
-        self.condition("ConfigurationsReady").or(self.condition("Ready"))
+        self.condition("ConfigurationsReady")
+            .or(self.condition("Ready"))
     }
 
     fn failure(&self, condition: &Condition) -> Option<String> {
-        let (name, message) = (self.object.name(), condition.message.as_deref().unwrap_or_default());
-        (condition.status == "False").then(|| format!("Knative Service {name}: {}: {message}", reason(condition)))
+        let (name, message) = (
+            self.object.name(),
+            condition.message.as_deref().unwrap_or_default(),
+        );
+        (condition.status == "False")
+            .then(|| format!("Knative Service {name}: {}: {message}", reason(condition)))
     }
 
     /// Whether the last revision that Knative made has become ready, and is not the pinned one.
     fn has_new_revision(&self) -> bool {
-        let Status { latest_ready_revision_name: ready, latest_created_revision_name: created, .. } = &self.status;
-        ready.is_some() && (ready == created || created.is_none()) && ready.as_deref() != self.pinned()
+        let Status {
+            latest_ready_revision_name: ready,
+            latest_created_revision_name: created,
+            ..
+        } = &self.status;
+        ready.is_some()
+            && (ready == created || created.is_none())
+            && ready.as_deref() != self.pinned()
     }
 }
 
 fn canary_share(traffic: &[Target], pinned: &str) -> i32 {
-    let is_canary = |it: &&Target| it.revision_name.as_ref().map_or(it.latest_revision, |name| name != pinned);
-    traffic.iter().filter(is_canary).fold(0, |sum: i32, target| sum.saturating_add(target.percent))
+    let is_canary = |it: &&Target| {
+        it.revision_name
+            .as_ref()
+            .map_or(it.latest_revision, |name| name != pinned)
+    };
+    traffic
+        .iter()
+        .filter(is_canary)
+        .fold(0, |sum: i32, target| sum.saturating_add(target.percent))
 }
 
 fn reason(condition: &Condition) -> &str {

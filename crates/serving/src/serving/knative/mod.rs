@@ -21,33 +21,61 @@ use crate::workload::{PodSpec, children, claim};
 /// Whether a Knative Service of the resource takes requests.
 pub fn serves(context: &Context<'_>) -> bool {
     let has_predecessor = !children::all(kind::DEPLOYMENT, context).is_empty();
-    let mut services = children::all(kind::KNATIVE_SERVICE, context).into_iter().map(Live::new);
-    services.any(|live| if has_predecessor { live.has_ready_route() } else { live.serves() })
+    let mut services = children::all(kind::KNATIVE_SERVICE, context)
+        .into_iter()
+        .map(Live::new);
+    services.any(|live| {
+        if has_predecessor {
+            live.has_ready_route()
+        } else {
+            live.serves()
+        }
+    })
 }
 
-pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) -> Result<Plan, Problem> {
+pub fn plan(
+    name: &str,
+    pod: PodSpec,
+    serving: &Serving,
+    context: &Context<'_>,
+) -> Result<Plan, Problem> {
     let (Serving { spec, status }, mut plan) = (serving, Plan::default());
     let history = History::read(kind::KNATIVE_SERVICE, spec, context, &mut plan)?;
-    let is_known =
-        |template: &str| is_live(template, context) || status.has_tried(template) || history.get(template).is_some();
+    let is_known = |template: &str| {
+        is_live(template, context) || status.has_tried(template) || history.get(template).is_some()
+    };
     let template = template::build(pod, spec, is_known, &mut plan)?;
     let wanted = fingerprint(&template);
 
     let live = context.child(kind::KNATIVE_SERVICE, name)?.map(Live::new);
     let live = live.as_ref();
     if live.is_none()
-        && let Some(waiting) = checkpoint::await_stable((kind::KNATIVE_SERVICE, name), &wanted, false, serving, context)
+        && let Some(waiting) = checkpoint::await_stable(
+            (kind::KNATIVE_SERVICE, name),
+            &wanted,
+            false,
+            serving,
+            context,
+        )
     {
         return Ok(waiting);
     }
     let handover = handover(name, context)?;
-    let health = live.and_then(|live| live.health(handover, spec.deadline(), context.now(), &mut plan));
-    let health = health.unwrap_or_else(|| Problem::progressing(format!("waiting for Knative Service {name}")).into());
+    let health =
+        live.and_then(|live| live.health(handover, spec.deadline(), context.now(), &mut plan));
+    let health = health.unwrap_or_else(|| {
+        Problem::progressing(format!("waiting for Knative Service {name}")).into()
+    });
 
     // The revisions go with their Knative Service, so one that is made again starts with the stored stable template.
     // If that no longer runs, a template that has not failed itself is the only way out.
-    let is_rejected = status.rejected_templates.iter().any(|rejection| rejection.template == wanted);
-    let stored = history.latest().and_then(|latest| Some((latest.fingerprint(), latest.data.template.as_ref()?)));
+    let is_rejected = status
+        .rejected_templates
+        .iter()
+        .any(|rejection| rejection.template == wanted);
+    let stored = history
+        .latest()
+        .and_then(|latest| Some((latest.fingerprint(), latest.data.template.as_ref()?)));
     let rebuilt = stored.filter(|(stored, _)| {
         live.is_none_or(|live| {
             live.stable_revision().is_none()
@@ -57,12 +85,17 @@ pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) 
     });
     // Knative refuses a route that names a failed revision, even for 0%, and once unpinned a revision is out of our
     // sight. So a canary that is the only side left does not stand in for the stable one, but is promoted.
-    let is_only_side = |live: &&Live| live.has_lost_pinned_revision() && live.has_ready_revision_of(&wanted);
-    let stable = live.filter(|live| !is_only_side(live)).and_then(|live| live.stable(&health));
+    let is_only_side =
+        |live: &&Live| live.has_lost_pinned_revision() && live.has_ready_revision_of(&wanted);
+    let stable = live
+        .filter(|live| !is_only_side(live))
+        .and_then(|live| live.stable(&health));
     let stable = stable.or(rebuilt.map(|(stored, _)| Side::missing(stored)));
     let scene = Scene {
         wanted: &wanted,
-        previous: stable.as_ref().and_then(|stable| history.previous(&stable.template)),
+        previous: stable
+            .as_ref()
+            .and_then(|stable| history.previous(&stable.template)),
         stable,
         canary: live.and_then(|live| live.canary(context)),
         is_stable_down: false,
@@ -72,7 +105,13 @@ pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) 
         replicas: 1,
     };
     let orders = canary::advance(serving, &scene, context, &mut plan);
-    history.record((&scene, &orders), &template, |_| Some(Value::Null), context, &mut plan);
+    history.record(
+        (&scene, &orders),
+        &template,
+        |_| Some(Value::Null),
+        context,
+        &mut plan,
+    );
     plan.health = orders.health_or(health);
     plan.set_status("route", Value::Null);
     if handover != Handover::NameHeld {
@@ -83,32 +122,51 @@ pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) 
         let traffic = pinned.map(|revision| split(revision, weight));
         let marks = json!({TEMPLATE: stable, LATEST: pinned.map(|_| &wanted)});
         // Once we have split the traffic we go on saying where it goes. Otherwise that is left to Knative and its users.
-        let all_to_latest = live.filter(|live| live.pinned().is_some() || live.object.has_applied("spec.traffic"));
-        let traffic = traffic.or(all_to_latest.map(|_| json!([{"latestRevision": true, "percent": 100}])));
+        let all_to_latest =
+            live.filter(|live| live.pinned().is_some() || live.object.has_applied("spec.traffic"));
+        let traffic =
+            traffic.or(all_to_latest.map(|_| json!([{"latestRevision": true, "percent": 100}])));
         let spec = json!({"template": template, "traffic": traffic});
-        Child::new(kind::KNATIVE_SERVICE, json!({"metadata": {"name": name, "annotations": marks}, "spec": spec}))
+        Child::new(
+            kind::KNATIVE_SERVICE,
+            json!({"metadata": {"name": name, "annotations": marks}, "spec": spec}),
+        )
     };
     match (live, &scene.stable, orders.canary) {
         _ if let Some((stable, template)) = rebuilt.filter(|_| !orders.updates_stable) => {
             plan.apply(service(template, stable, None, 0))
         }
-        (Some(live), Some(stable), Canary::Running(_)) => {
-            plan.apply(service(&template, &stable.template, live.stable_revision(), orders.weight))
-        }
+        (Some(live), Some(stable), Canary::Running(_)) => plan.apply(service(
+            &template,
+            &stable.template,
+            live.stable_revision(),
+            orders.weight,
+        )),
         (Some(live), ..) if !orders.updates_stable => {
             plan.keep(&live.object);
             if let Some(revision) = live.pinned() {
-                plan.patch(&live.object, &json!({"spec": {"traffic": split(revision, orders.weight)}}));
+                plan.patch(
+                    &live.object,
+                    &json!({"spec": {"traffic": split(revision, orders.weight)}}),
+                );
             }
         }
         // Until this template has a ready revision, "latest" could mean a canary that was given up.
         _ => {
-            let pinned = live.and_then(|live| live.pinned().filter(|_| !live.has_ready_revision_of(&wanted)));
+            let pinned = live.and_then(|live| {
+                live.pinned()
+                    .filter(|_| !live.has_ready_revision_of(&wanted))
+            });
             plan.apply(service(&template, &wanted, pinned, 0));
         }
     }
     if !live.is_some_and(Live::has_ready_route) {
-        keep_predecessors(name, live.and_then(Live::is_configured) == Some(true), context, &mut plan);
+        keep_predecessors(
+            name,
+            live.and_then(Live::is_configured) == Some(true),
+            context,
+            &mut plan,
+        );
     }
     Ok(plan)
 }
@@ -116,24 +174,38 @@ pub fn plan(name: &str, pod: PodSpec, serving: &Serving, context: &Context<'_>) 
 /// Whether a Knative Service of the resource has this template, as its stable or its latest one.
 fn is_live(template: &str, context: &Context<'_>) -> bool {
     let services = children::all(kind::KNATIVE_SERVICE, context);
-    services.iter().any(|service| [TEMPLATE, LATEST].iter().any(|key| service.annotation(key) == Some(template)))
+    services.iter().any(|service| {
+        [TEMPLATE, LATEST]
+            .iter()
+            .any(|key| service.annotation(key) == Some(template))
+    })
 }
 
 fn handover(name: &str, context: &Context<'_>) -> Result<Handover, Problem> {
-    Ok(if context.children(kind::SERVICE)?.iter().any(|service| service.name() == name) {
-        Handover::NameHeld
-    } else if context.children(kind::DEPLOYMENT)?.is_empty() && context.children(kind::POD)?.is_empty() {
-        Handover::None
-    } else {
-        Handover::NameReleased
-    })
+    Ok(
+        if context
+            .children(kind::SERVICE)?
+            .iter()
+            .any(|service| service.name() == name)
+        {
+            Handover::NameHeld
+        } else if context.children(kind::DEPLOYMENT)?.is_empty()
+            && context.children(kind::POD)?.is_empty()
+        {
+            Handover::None
+        } else {
+            Handover::NameReleased
+        },
+    )
 }
 
 /// Whatever served before stays until Knative serves. Knative cannot do so without our Service's name, so that Service
 /// and its route go as soon as a revision is ready.
 fn keep_predecessors(name: &str, has_ready_revision: bool, context: &Context<'_>, plan: &mut Plan) {
     let in_the_way = [kind::SERVICE, kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE];
-    let kinds = [kind::DEPLOYMENT, kind::POD, kind::KNATIVE_SERVICE].into_iter().chain(claim::ACCESSORIES);
+    let kinds = [kind::DEPLOYMENT, kind::POD, kind::KNATIVE_SERVICE]
+        .into_iter()
+        .chain(claim::ACCESSORIES);
     for old in kinds.flat_map(|kind| children::all(kind, context)) {
         if !(has_ready_revision && old.name() == name && in_the_way.contains(&old.kind)) {
             plan.keep(&old);

@@ -4,7 +4,11 @@
 pub fn fields(path: &str) -> Option<&'static str> {
     let in_probe = ["liveness", "readiness", "startup"]
         .into_iter()
-        .find_map(|probe| path.strip_prefix("containers.")?.strip_prefix(probe)?.strip_prefix("Probe"));
+        .find_map(|probe| {
+            path.strip_prefix("containers.")?
+                .strip_prefix(probe)?
+                .strip_prefix("Probe")
+        });
     Some(match (path, in_probe) {
         ("", _) => {
             "affinity automountServiceAccountToken containerConcurrency containers dnsConfig dnsPolicy enableServiceLinks
@@ -50,7 +54,9 @@ fn fields_of_volume(path: &str) -> Option<&'static str> {
     Some(match (path, path.strip_prefix("projected.sources.")) {
         ("configMap", _) => "defaultMode items name optional",
         ("secret", _) => "defaultMode items optional secretName",
-        ("configMap.items" | "secret.items", _) | (_, Some("configMap.items" | "secret.items")) => "key mode path",
+        ("configMap.items" | "secret.items", _) | (_, Some("configMap.items" | "secret.items")) => {
+            "key mode path"
+        }
         (_, Some("configMap" | "secret")) => "items name optional",
         (_, Some("downwardAPI")) => "items",
         (_, Some("downwardAPI.items")) => "fieldRef mode path resourceFieldRef",
@@ -69,8 +75,13 @@ fn the_table_agrees_with_knatives_crd() {
         let is_closed = schema["x-kubernetes-preserve-unknown-fields"] != true;
         let theirs = schema["properties"].as_object().filter(|_| is_closed);
         let ours = fields(path).map(|ours| Vec::from_iter(ours.split_whitespace()));
-        assert_eq!(ours, theirs.map(|theirs| theirs.keys().map(String::as_str).collect()), "{path}");
-        let below = |(name, field)| compare(field, format!("{path}.{name}").trim_start_matches('.'));
+        assert_eq!(
+            ours,
+            theirs.map(|theirs| theirs.keys().map(String::as_str).collect()),
+            "{path}"
+        );
+        let below =
+            |(name, field)| compare(field, format!("{path}.{name}").trim_start_matches('.'));
         theirs.map_or(0, |theirs| 1 + theirs.iter().map(below).sum::<usize>())
     }
     let crd = flotilla_e2e::crds::real(flotilla_core::kind::KNATIVE_SERVICE);

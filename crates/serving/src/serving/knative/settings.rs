@@ -12,29 +12,62 @@ const MEBIBYTE: f64 = 1024.0 * 1024.0;
 
 pub fn annotations(spec: &Spec) -> Result<BTreeMap<String, String>, Problem> {
     for (field, is_set, cause) in [
-        ("spec.suspend", spec.suspend, "any request would start a pod; autoscaling.minReplicas: 0 frees idle GPUs"),
-        ("spec.replicas", spec.replicas == Some(0), "any request would start a pod"),
-        ("spec.strategy", spec.strategy.is_some(), "it always starts a revision before it stops the last"),
-        ("spec.disruptionBudget", spec.disruption_budget.is_some(), "it has no disruption budgets"),
+        (
+            "spec.suspend",
+            spec.suspend,
+            "any request would start a pod; autoscaling.minReplicas: 0 frees idle GPUs",
+        ),
+        (
+            "spec.replicas",
+            spec.replicas == Some(0),
+            "any request would start a pod",
+        ),
+        (
+            "spec.strategy",
+            spec.strategy.is_some(),
+            "it always starts a revision before it stops the last",
+        ),
+        (
+            "spec.disruptionBudget",
+            spec.disruption_budget.is_some(),
+            "it has no disruption budgets",
+        ),
         ("spec.route", spec.route.is_some(), "it makes its own route"),
     ] {
         if is_set {
-            return Err(Problem::invalid(field, format_args!("Knative cannot honour this, as {cause}")));
+            return Err(Problem::invalid(
+                field,
+                format_args!("Knative cannot honour this, as {cause}"),
+            ));
         }
     }
     let scaling = spec.autoscaling.as_ref();
-    let (least, most) = scaling.map_or((spec.replicas, spec.replicas), |it| (it.min_replicas, Some(it.max_replicas)));
-    let mut settings =
-        vec![("min-scale", least.map(|it| it.to_string())), ("max-scale", most.map(|it| it.to_string()))];
+    let (least, most) = scaling.map_or((spec.replicas, spec.replicas), |it| {
+        (it.min_replicas, Some(it.max_replicas))
+    });
+    let mut settings = vec![
+        ("min-scale", least.map(|it| it.to_string())),
+        ("max-scale", most.map(|it| it.to_string())),
+    ];
     match scaling.map_or(&[][..], |scaling| &scaling.metrics) {
         [] => {}
         [only] if let Some((metric, target)) = metric(&json!(only)) => {
-            let class = if ["cpu", "memory"].contains(&metric) { "hpa" } else { "kpa" };
+            let class = if ["cpu", "memory"].contains(&metric) {
+                "hpa"
+            } else {
+                "kpa"
+            };
             if class == "hpa" && least == Some(0) {
-                return Err(Problem::invalid("spec.autoscaling.minReplicas", "cannot be 0 when scaling by a resource"));
+                return Err(Problem::invalid(
+                    "spec.autoscaling.minReplicas",
+                    "cannot be 0 when scaling by a resource",
+                ));
             }
             settings.push(("class", Some(format!("{class}.autoscaling.knative.dev"))));
-            settings.extend([("metric", Some(metric.to_owned())), ("target", Some(target.to_string()))]);
+            settings.extend([
+                ("metric", Some(metric.to_owned())),
+                ("target", Some(target.to_string())),
+            ]);
         }
         _ => {
             let cause = "Knative takes one of: the Resource cpu by averageUtilization, the Resource memory by averageValue, \
@@ -42,19 +75,34 @@ pub fn annotations(spec: &Spec) -> Result<BTreeMap<String, String>, Problem> {
             return Err(Problem::invalid("spec.autoscaling.metrics", cause));
         }
     }
-    let scaling =
-        settings.into_iter().filter_map(|(key, value)| Some((format!("autoscaling.knative.dev/{key}"), value?)));
-    let deadline = spec.progress_deadline_seconds.map(|seconds| format!("{seconds}s"));
-    Ok(scaling.chain(deadline.map(|deadline| ("serving.knative.dev/progress-deadline".to_owned(), deadline))).collect())
+    let scaling = settings
+        .into_iter()
+        .filter_map(|(key, value)| Some((format!("autoscaling.knative.dev/{key}"), value?)));
+    let deadline = spec
+        .progress_deadline_seconds
+        .map(|seconds| format!("{seconds}s"));
+    Ok(scaling
+        .chain(
+            deadline.map(|deadline| ("serving.knative.dev/progress-deadline".to_owned(), deadline)),
+        )
+        .collect())
 }
 
 /// Its name and its target, as Knative has them.
 fn metric(metric: &Value) -> Option<(&'static str, f64)> {
     let amount = |value: &Value| quantity::value_of(value).filter(|it| *it > 0.0);
     let (resource, pods) = (&metric["resource"], &metric["pods"]);
-    match (metric["type"].as_str()?, resource["name"].as_str().or(pods["metric"]["name"].as_str())?) {
+    match (
+        metric["type"].as_str()?,
+        resource["name"]
+            .as_str()
+            .or(pods["metric"]["name"].as_str())?,
+    ) {
         ("Resource", "cpu") => Some(("cpu", amount(&resource["target"]["averageUtilization"])?)),
-        ("Resource", "memory") => Some(("memory", (amount(&resource["target"]["averageValue"])? / MEBIBYTE).ceil())),
+        ("Resource", "memory") => Some((
+            "memory",
+            (amount(&resource["target"]["averageValue"])? / MEBIBYTE).ceil(),
+        )),
         ("Pods", "concurrency") => Some(("concurrency", amount(&pods["target"]["averageValue"])?)),
         ("Pods", "rps") => Some(("rps", amount(&pods["target"]["averageValue"])?)),
         _ => None,

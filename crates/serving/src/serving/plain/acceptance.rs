@@ -27,7 +27,12 @@ pub struct Acceptance {
 
 impl Acceptance {
     /// Judges a route, and notes in the status when it was written.
-    pub fn of(route: Option<&Object>, serving: &Serving, context: &Context<'_>, plan: &mut Plan) -> Self {
+    pub fn of(
+        route: Option<&Object>,
+        serving: &Serving,
+        context: &Context<'_>,
+        plan: &mut Plan,
+    ) -> Self {
         let change = route.map(|route| last_change(route, serving.status.route, context.now()));
         plan.set_status("route", json!(change));
         let Some((route, change)) = route.zip(change) else {
@@ -44,19 +49,39 @@ impl Acceptance {
         if route.kind != kind::HTTP_ROUTE {
             let lags = is_within(ISTIO_SECONDS);
             let message = format!("giving Istio {ISTIO_SECONDS} s to follow VirtualService {name}");
-            return Self { problem: lags.then(|| Problem::progressing(message)), is_followed: !lags, lags };
+            return Self {
+                problem: lags.then(|| Problem::progressing(message)),
+                is_followed: !lags,
+                lags,
+            };
         }
 
         let answers = Answers::of(route);
-        if let Some(Condition { reason, message, .. }) = answers.refusal() {
-            let [reason, message] = [reason, message].map(|text| text.as_deref().unwrap_or_default());
-            let problem = Problem::waiting(NOT_ACCEPTED, format!("HTTPRoute {name}: {reason}: {message}"));
-            return Self { problem: Some(problem), is_followed: answers.is_accepted(), lags: false };
+        if let Some(Condition {
+            reason, message, ..
+        }) = answers.refusal()
+        {
+            let [reason, message] =
+                [reason, message].map(|text| text.as_deref().unwrap_or_default());
+            let problem = Problem::waiting(
+                NOT_ACCEPTED,
+                format!("HTTPRoute {name}: {reason}: {message}"),
+            );
+            return Self {
+                problem: Some(problem),
+                is_followed: answers.is_accepted(),
+                lags: false,
+            };
         }
         if answers.is_accepted() {
-            let parents = serving.spec.route.iter().flat_map(|route| &route.parent_refs);
+            let parents = serving
+                .spec
+                .route
+                .iter()
+                .flat_map(|route| &route.parent_refs);
             let mut names = parents.filter_map(|parent| parent.0.get("name")?.as_str());
-            if let Some(silent) = names.find(|name| !answers.parents.iter().any(|parent| parent == name))
+            if let Some(silent) =
+                names.find(|name| !answers.parents.iter().any(|parent| parent == name))
                 && !is_within(PATIENCE_SECONDS)
             {
                 plan.warn(
@@ -64,14 +89,21 @@ impl Acceptance {
                     format!("spec.route.parentRefs: {silent:?} has not answered HTTPRoute {name}"),
                 );
             }
-            return Self { is_followed: true, ..Self::default() };
+            return Self {
+                is_followed: true,
+                ..Self::default()
+            };
         }
         let lags = answers.was_accepted() && is_within(serving.spec.deadline());
-        let class = if is_within(PATIENCE_SECONDS) { Class::Progressing } else { Class::Waiting };
+        let class = if is_within(PATIENCE_SECONDS) {
+            Class::Progressing
+        } else {
+            Class::Waiting
+        };
         let problem = match class {
-            Class::Progressing if answers.was_accepted() => {
-                Problem::progressing(format!("waiting for the Gateway to accept the change to HTTPRoute {name}"))
-            }
+            Class::Progressing if answers.was_accepted() => Problem::progressing(format!(
+                "waiting for the Gateway to accept the change to HTTPRoute {name}"
+            )),
             _ => {
                 let advice = "check that spec.route.parentRefs names one that exists, and that its controller runs";
                 Problem::new(
@@ -81,12 +113,18 @@ impl Acceptance {
                 )
             }
         };
-        Self { problem: Some(problem), is_followed: false, lags }
+        Self {
+            problem: Some(problem),
+            is_followed: false,
+            lags,
+        }
     }
 
     /// Whether its problem is only the short wait that follows each change to a route.
     pub fn is_settling(&self) -> bool {
-        self.problem.as_ref().is_some_and(|problem| problem.reason == flotilla_core::reason::PROGRESSING)
+        self.problem
+            .as_ref()
+            .is_some_and(|problem| problem.reason == flotilla_core::reason::PROGRESSING)
     }
 }
 
@@ -99,9 +137,17 @@ fn last_change(route: &Object, noted: Option<RouteChange>, now: Timestamp) -> Ro
     let generation = route.generation;
     match noted.filter(|noted| Some(noted.time) >= route.created) {
         Some(noted) if noted.generation == generation => noted,
-        Some(_) => RouteChange { generation, time: now },
+        Some(_) => RouteChange {
+            generation,
+            time: now,
+        },
         // The time of its creation is rounded down to a second.
-        None => RouteChange { generation, time: route.created.map_or(now, |created| after(created, 1).min(now)) },
+        None => RouteChange {
+            generation,
+            time: route
+                .created
+                .map_or(now, |created| after(created, 1).min(now)),
+        },
     }
 }
 
@@ -136,17 +182,29 @@ impl Answers {
         struct Reference {
             name: String,
         }
-        let answers = route.view::<View>().status.parents.into_iter().map(|it| (it.parent_ref.name, it.conditions));
+        let answers = route
+            .view::<View>()
+            .status
+            .parents
+            .into_iter()
+            .map(|it| (it.parent_ref.name, it.conditions));
         let (parents, conditions): (_, Vec<_>) = answers.unzip();
-        Self { generation: route.generation, parents, conditions: conditions.into_iter().flatten().collect() }
+        Self {
+            generation: route.generation,
+            parents,
+            conditions: conditions.into_iter().flatten().collect(),
+        }
     }
 
     fn current(&self) -> impl Iterator<Item = &Condition> {
-        self.conditions.iter().filter(|condition| condition.observed_generation == Some(self.generation))
+        self.conditions
+            .iter()
+            .filter(|condition| condition.observed_generation == Some(self.generation))
     }
 
     fn refusal(&self) -> Option<&Condition> {
-        self.current().find(|it| ["Accepted", "ResolvedRefs"].contains(&&*it.r#type) && it.status == "False")
+        self.current()
+            .find(|it| ["Accepted", "ResolvedRefs"].contains(&&*it.r#type) && it.status == "False")
     }
 
     fn is_accepted(&self) -> bool {

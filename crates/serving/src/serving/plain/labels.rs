@@ -23,7 +23,11 @@ pub struct Labels {
 
 impl Labels {
     pub fn as_selector(&self) -> String {
-        self.pods.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+        self.pods
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 }
 
@@ -36,11 +40,20 @@ pub fn choose(
     plan: &mut Plan,
 ) -> Result<(Labels, Option<Labels>), Problem> {
     let has_track = has_track(stable, context)?;
-    let is_narrow = stable.deployment.as_deref().map_or(has_track, |live| claim::selects(live, TRACK_LABEL).is_some());
+    let is_narrow = stable.deployment.as_deref().map_or(has_track, |live| {
+        claim::selects(live, TRACK_LABEL).is_some()
+    });
     let of_stable = |has_track: bool| {
-        strings([(SERVING_LABEL, &*stable.serving)].into_iter().chain(has_track.then_some((TRACK_LABEL, STABLE))))
+        strings(
+            [(SERVING_LABEL, &*stable.serving)]
+                .into_iter()
+                .chain(has_track.then_some((TRACK_LABEL, STABLE))),
+        )
     };
-    let labels = Labels { selector: of_stable(is_narrow), pods: of_stable(has_track) };
+    let labels = Labels {
+        selector: of_stable(is_narrow),
+        pods: of_stable(has_track),
+    };
 
     let mut can_share = true;
     if let Some(live) = stable.deployment.as_deref() {
@@ -56,7 +69,13 @@ pub fn choose(
     let own = (TEMPLATE, template);
     if canary.is_separate() || (canary.deployment.is_none() && !can_share) {
         let separate = (SERVING_LABEL, &*canary.separate_label);
-        return Ok((labels, Some(Labels { selector: strings([separate]), pods: strings([separate, own]) })));
+        return Ok((
+            labels,
+            Some(Labels {
+                selector: strings([separate]),
+                pods: strings([separate, own]),
+            }),
+        ));
     }
     let budget = children::owned(kind::DISRUPTION_BUDGET, &stable.name, context);
     let is_narrowed = has_track
@@ -64,22 +83,38 @@ pub fn choose(
         && budget.is_none_or(|budget| claim::selects(&budget, TRACK_LABEL).is_some())
         && serving.status.selector == labels.as_selector();
     let canary_of = (CANARY_OF_LABEL, &*canary.serving);
-    let pods = strings([(SERVING_LABEL, &*canary.serving), (TRACK_LABEL, CANARY), canary_of, own]);
-    Ok((labels, (is_narrowed || canary.deployment.is_some()).then(|| Labels { selector: strings([canary_of]), pods })))
+    let pods = strings([
+        (SERVING_LABEL, &*canary.serving),
+        (TRACK_LABEL, CANARY),
+        canary_of,
+        own,
+    ]);
+    Ok((
+        labels,
+        (is_narrowed || canary.deployment.is_some()).then(|| Labels {
+            selector: strings([canary_of]),
+            pods,
+        }),
+    ))
 }
 
 /// Whether all the stable pods have the track. A Service that selects it is never widened again.
 fn has_track(stable: &Pair, context: &Context<'_>) -> Result<bool, Problem> {
-    Ok(match (stable.deployment.as_deref(), stable.service.as_deref()) {
-        (_, Some(service)) if selects_track(service) => true,
-        (Some(deployment), _) => relabel::is_in_template(deployment),
-        (None, Some(_)) => false,
-        // A new Service must select the pods that serve until the new Deployment does.
-        (None, None) => {
-            context.children(kind::POD)?.is_empty()
-                && context.children(kind::DEPLOYMENT)?.iter().all(|old| relabel::is_in_template(old))
-        }
-    })
+    Ok(
+        match (stable.deployment.as_deref(), stable.service.as_deref()) {
+            (_, Some(service)) if selects_track(service) => true,
+            (Some(deployment), _) => relabel::is_in_template(deployment),
+            (None, Some(_)) => false,
+            // A new Service must select the pods that serve until the new Deployment does.
+            (None, None) => {
+                context.children(kind::POD)?.is_empty()
+                    && context
+                        .children(kind::DEPLOYMENT)?
+                        .iter()
+                        .all(|old| relabel::is_in_template(old))
+            }
+        },
+    )
 }
 
 fn selects_track(service: &Object) -> bool {
@@ -93,5 +128,9 @@ fn selects_track(service: &Object) -> bool {
     struct Spec {
         selector: Strings,
     }
-    service.view::<View>().spec.selector.contains_key(TRACK_LABEL)
+    service
+        .view::<View>()
+        .spec
+        .selector
+        .contains_key(TRACK_LABEL)
 }

@@ -20,22 +20,42 @@ impl<'a> Workload<'a> {
     /// No pod is started beside a Service or a budget that cannot exist.
     pub fn new(service: &'a Service, spec: &'a Spec) -> Result<Self, Problem> {
         check_ports(service)?;
-        if let Some(DisruptionBudget { max_unavailable, min_available }) = &spec.disruption_budget
+        if let Some(DisruptionBudget {
+            max_unavailable,
+            min_available,
+        }) = &spec.disruption_budget
             && max_unavailable.is_some() == min_available.is_some()
         {
-            return Err(Problem::invalid("spec.disruptionBudget", "set either maxUnavailable or minAvailable"));
+            return Err(Problem::invalid(
+                "spec.disruptionBudget",
+                "set either maxUnavailable or minAvailable",
+            ));
         }
         let strategy = strategy(spec.strategy.as_ref().unwrap_or(&Strategy::default()))?;
-        Ok(Self { service, strategy, spec })
+        Ok(Self {
+            service,
+            strategy,
+            spec,
+        })
     }
 
     pub fn stops_old_pods_first(&self) -> bool {
         self.strategy["type"] == "Recreate"
     }
 
-    pub fn deployment(&self, pair: &Pair, labels: &Labels, template: &Template, replicas: Option<i64>) -> Child {
+    pub fn deployment(
+        &self,
+        pair: &Pair,
+        labels: &Labels,
+        template: &Template,
+        replicas: Option<i64>,
+    ) -> Child {
         // A canary has no traffic when its template changes, so it need not wait for a spare GPU.
-        let strategy = if pair.is_canary { &json!({"type": "Recreate"}) } else { &self.strategy };
+        let strategy = if pair.is_canary {
+            &json!({"type": "Recreate"})
+        } else {
+            &self.strategy
+        };
         let manifest = json!({
             "metadata": {"name": pair.name, "annotations": {TEMPLATE: template.fingerprint}},
             "spec": {
@@ -50,17 +70,32 @@ impl<'a> Workload<'a> {
     }
 
     pub fn service(&self, pair: &Pair, labels: &Labels) -> Child {
-        let spec = json!({"type": "ClusterIP", "selector": labels.pods, "ports": self.service.ports});
-        Child::new(kind::SERVICE, json!({"metadata": {"name": pair.name}, "spec": spec})).part(pair.part())
+        let spec =
+            json!({"type": "ClusterIP", "selector": labels.pods, "ports": self.service.ports});
+        Child::new(
+            kind::SERVICE,
+            json!({"metadata": {"name": pair.name}, "spec": spec}),
+        )
+        .part(pair.part())
     }
 
     /// The first port of `live`, if it has other ports than the spec. They are the ones that its pods listen on.
     pub fn outdated_port(&self, live: &Object) -> Option<u16> {
-        let target = |port: &ServicePort| port.target_port.as_ref().map_or(json!(port.port), |target| json!(target));
-        let wanted: Value =
-            self.service.ports.iter().map(|port| json!({"port": port.port, "targetPort": target(port)})).collect();
+        let target = |port: &ServicePort| {
+            port.target_port
+                .as_ref()
+                .map_or(json!(port.port), |target| json!(target))
+        };
+        let wanted: Value = self
+            .service
+            .ports
+            .iter()
+            .map(|port| json!({"port": port.port, "targetPort": target(port)}))
+            .collect();
         let stored = &live.body()["spec"]["ports"];
-        u16::try_from(stored[0]["port"].as_i64()?).ok().filter(|_| *stored != wanted)
+        u16::try_from(stored[0]["port"].as_i64()?)
+            .ok()
+            .filter(|_| *stored != wanted)
     }
 
     pub fn disruption_budget(&self, pair: &Pair, labels: &Labels) -> Option<Child> {
@@ -72,13 +107,28 @@ impl<'a> Workload<'a> {
             "unhealthyPodEvictionPolicy": "AlwaysAllow",
             "selector": {"matchLabels": labels.pods},
         });
-        Some(Child::new(kind::DISRUPTION_BUDGET, json!({"metadata": {"name": pair.name}, "spec": spec})).part("budget"))
+        Some(
+            Child::new(
+                kind::DISRUPTION_BUDGET,
+                json!({"metadata": {"name": pair.name}, "spec": spec}),
+            )
+            .part("budget"),
+        )
     }
 
     /// It ends in `.svc`, and so holds under any cluster domain.
     pub fn url(&self, name: &str, serving: &Object) -> String {
-        let port = self.service.ports.first().map(|first| first.port).filter(|port| *port != 80);
-        format!("http://{name}.{}.svc{}", serving.namespace(), port.map(|port| format!(":{port}")).unwrap_or_default())
+        let port = self
+            .service
+            .ports
+            .first()
+            .map(|first| first.port)
+            .filter(|port| *port != 80);
+        format!(
+            "http://{name}.{}.svc{}",
+            serving.namespace(),
+            port.map(|port| format!(":{port}")).unwrap_or_default()
+        )
     }
 }
 
@@ -88,12 +138,19 @@ fn strategy(given: &Strategy) -> Result<Value, Problem> {
     let or_default = |set: Option<&IntOrString>| set.map_or(json!("25%"), |set| json!(set));
     let is_zero = |set: &Option<IntOrString>| [json!(0), json!("0%")].contains(&json!(set));
     match given.r#type.as_deref().unwrap_or("RollingUpdate") {
-        "Recreate" if pace.is_some() => {
-            Err(Problem::invalid("spec.strategy.rollingUpdate", "not allowed with Recreate"))
-        }
+        "Recreate" if pace.is_some() => Err(Problem::invalid(
+            "spec.strategy.rollingUpdate",
+            "not allowed with Recreate",
+        )),
         "Recreate" => Ok(json!({"type": "Recreate"})),
-        "RollingUpdate" if pace.is_some_and(|pace| is_zero(&pace.max_surge) && is_zero(&pace.max_unavailable)) => {
-            Err(Problem::invalid("spec.strategy.rollingUpdate", "maxSurge and maxUnavailable cannot both be 0"))
+        "RollingUpdate"
+            if pace
+                .is_some_and(|pace| is_zero(&pace.max_surge) && is_zero(&pace.max_unavailable)) =>
+        {
+            Err(Problem::invalid(
+                "spec.strategy.rollingUpdate",
+                "maxSurge and maxUnavailable cannot both be 0",
+            ))
         }
         "RollingUpdate" => Ok(json!({
             "type": "RollingUpdate",
@@ -102,15 +159,19 @@ fn strategy(given: &Strategy) -> Result<Value, Problem> {
                 "maxUnavailable": or_default(pace.and_then(|pace| pace.max_unavailable.as_ref())),
             },
         })),
-        other => {
-            Err(Problem::invalid("spec.strategy.type", format_args!("{other:?} is not RollingUpdate or Recreate")))
-        }
+        other => Err(Problem::invalid(
+            "spec.strategy.type",
+            format_args!("{other:?} is not RollingUpdate or Recreate"),
+        )),
     }
 }
 
 fn check_ports(service: &Service) -> Result<(), Problem> {
     if service.ports.is_empty() {
-        return Err(Problem::invalid("spec.service.ports", "at least one port is required"));
+        return Err(Problem::invalid(
+            "spec.service.ports",
+            "at least one port is required",
+        ));
     }
     for (index, given) in service.ports.iter().enumerate() {
         port::number(&format!("spec.service.ports[{index}].port"), given.port)?;
@@ -122,16 +183,25 @@ fn check_ports(service: &Service) -> Result<(), Problem> {
         }
         if given.node_port.is_some_and(|port| port != 0) {
             let field = format!("spec.service.ports[{index}].nodePort");
-            return Err(Problem::invalid(&field, "not allowed, as the Service is of type ClusterIP"));
+            return Err(Problem::invalid(
+                &field,
+                "not allowed, as the Service is of type ClusterIP",
+            ));
         }
         if service.ports.len() > 1 && given.name.as_deref().is_none_or(str::is_empty) {
             let field = format!("spec.service.ports[{index}].name");
-            return Err(Problem::invalid(&field, "required when there are several ports"));
+            return Err(Problem::invalid(
+                &field,
+                "required when there are several ports",
+            ));
         }
     }
-    let ports = service
-        .ports
-        .iter()
-        .map(|it| (it.name.as_deref().unwrap_or_default(), it.port.into(), it.protocol.as_deref().unwrap_or("TCP")));
+    let ports = service.ports.iter().map(|it| {
+        (
+            it.name.as_deref().unwrap_or_default(),
+            it.port.into(),
+            it.protocol.as_deref().unwrap_or("TCP"),
+        )
+    });
     port::check_distinct("spec.service.ports", ports)
 }

@@ -47,27 +47,51 @@ pub fn plan(
     let history = History::read(kind::DEPLOYMENT, spec, context, &mut plan)?;
 
     // After a change of name, the Deployment under the old one still has the stable template.
-    let running = stable.deployment.clone().or_else(|| children::owned(kind::DEPLOYMENT, &status.r#ref, context));
+    let running = stable
+        .deployment
+        .clone()
+        .or_else(|| children::owned(kind::DEPLOYMENT, &status.r#ref, context));
     let stable_template = match &running {
-        Some(live) => live.annotation(TEMPLATE).or(history.latest().map(Revision::fingerprint)),
-        None => history.latest().filter(|latest| latest.data.template.is_some()).map(Revision::fingerprint),
+        Some(live) => live
+            .annotation(TEMPLATE)
+            .or(history.latest().map(Revision::fingerprint)),
+        None => history
+            .latest()
+            .filter(|latest| latest.data.template.is_some())
+            .map(Revision::fingerprint),
     };
     let deployments = context.children(kind::DEPLOYMENT)?;
     let is_known = |template: &str| {
-        deployments.iter().any(|deployment| deployment.annotation(TEMPLATE) == Some(template))
+        deployments
+            .iter()
+            .any(|deployment| deployment.annotation(TEMPLATE) == Some(template))
             || status.has_tried(template)
             || history.get(template).is_some()
     };
-    let wanted = Template::choose(pod, (service, spec), (stable_template, is_known), context, &mut plan);
+    let wanted = Template::choose(
+        pod,
+        (service, spec),
+        (stable_template, is_known),
+        context,
+        &mut plan,
+    );
 
     if stable.deployment.is_none() {
         let has_canary = canary.children().next().is_some();
-        let waiting =
-            checkpoint::await_stable((kind::DEPLOYMENT, name), &wanted.fingerprint, has_canary, serving, context);
+        let waiting = checkpoint::await_stable(
+            (kind::DEPLOYMENT, name),
+            &wanted.fingerprint,
+            has_canary,
+            serving,
+            context,
+        );
         if let Some(waiting) = waiting.or_else(|| scale::await_deployment(name, serving, context)) {
             return Ok(waiting);
         }
-        if spec.canary.is_some() && running.is_some() && stable_template != Some(&wanted.fingerprint) {
+        if spec.canary.is_some()
+            && running.is_some()
+            && stable_template != Some(&wanted.fingerprint)
+        {
             let cause = "cannot change while the template awaits its canary, or has failed it";
             return Err(Problem::invalid("spec.name", cause));
         }
@@ -77,51 +101,96 @@ pub fn plan(
     let (health, stable_side) = stable.assess(context)?;
     let stable_side = match stable_side {
         // A Deployment that has lost its mark is repaired, and starts no canary.
-        Some(side) => Some(Side { template: stable_template.unwrap_or(&wanted.fingerprint).to_owned(), ..side }),
-        None => stable_template.filter(|_| running.is_none()).map(Side::missing),
+        Some(side) => Some(Side {
+            template: stable_template.unwrap_or(&wanted.fingerprint).to_owned(),
+            ..side
+        }),
+        None => stable_template
+            .filter(|_| running.is_none())
+            .map(Side::missing),
     };
-    let (traffic, conflict) =
-        (Traffic::observe(name, serving, context, &mut plan), route.as_ref().and_then(Route::conflict));
+    let (traffic, conflict) = (
+        Traffic::observe(name, serving, context, &mut plan),
+        route.as_ref().and_then(Route::conflict),
+    );
     let scene = Scene {
         wanted: &wanted.fingerprint,
-        previous: stable_side.as_ref().and_then(|stable| history.previous(&stable.template)),
-        is_stable_down: !stable.deployment.as_deref().is_some_and(deployment::has_available_pod),
+        previous: stable_side
+            .as_ref()
+            .and_then(|stable| history.previous(&stable.template)),
+        is_stable_down: !stable
+            .deployment
+            .as_deref()
+            .is_some_and(deployment::has_available_pod),
         stable: stable_side,
         canary: canary.assess(context)?.1,
         routed: traffic.routed().filter(|_| conflict.is_none()),
         is_withdrawn: traffic.is_withdrawn(),
-        has_leftovers: status.canary.as_ref().map_or(Ok(false), |it| canary.has_leftovers(&it.template, context))?,
+        has_leftovers: status
+            .canary
+            .as_ref()
+            .map_or(Ok(false), |it| canary.has_leftovers(&it.template, context))?,
         replicas: replicas.wanted,
     };
     let orders = canary::advance(serving, &scene, context, &mut plan);
     plan.health = match spec.suspend {
         true => Health::ready(SUSPENDED, "spec.suspend is true, so no pod runs"),
-        false => {
-            overall_health(orders.health_or(health.clone()), health, conflict.or(traffic.acceptance.problem.clone()))
-        }
+        false => overall_health(
+            orders.health_or(health.clone()),
+            health,
+            conflict.or(traffic.acceptance.problem.clone()),
+        ),
     };
     let copy = |template: &str| template::copy(stable.deployment.as_deref()?, template, context);
     history.record((&scene, &orders), &wanted.pod, copy, context, &mut plan);
 
-    let (labels, canary_labels) = labels::choose([stable, canary], &wanted.fingerprint, serving, context, &mut plan)?;
+    let (labels, canary_labels) = labels::choose(
+        [stable, canary],
+        &wanted.fingerprint,
+        serving,
+        context,
+        &mut plan,
+    )?;
     plan.set_status("selector", labels.as_selector());
-    let stored =
-        stable_template.filter(|_| !orders.updates_stable).and_then(|it| repair_from(history.get(it)?, stable));
-    let template = if orders.updates_stable { Some(&wanted) } else { stored.as_ref() };
+    let stored = stable_template
+        .filter(|_| !orders.updates_stable)
+        .and_then(|it| repair_from(history.get(it)?, stable));
+    let template = if orders.updates_stable {
+        Some(&wanted)
+    } else {
+        stored.as_ref()
+    };
     replicas.set(template.is_some(), &mut plan);
     match template {
-        Some(template) => plan.apply(workload.deployment(stable, &labels, template, replicas.applied)),
+        Some(template) => {
+            plan.apply(workload.deployment(stable, &labels, template, replicas.applied))
+        }
         None => stable.deployment.iter().for_each(|live| plan.keep(live)),
     }
     if let Some(autoscaling) = &spec.autoscaling {
-        plan.apply(scale::autoscaler(name, autoscaling, status.canary.as_ref().map(|rollout| rollout.replicas)));
+        plan.apply(scale::autoscaler(
+            name,
+            autoscaling,
+            status.canary.as_ref().map(|rollout| rollout.replicas),
+        ));
     }
-    workload.disruption_budget(stable, &labels).into_iter().for_each(|budget| plan.apply(budget));
-    plan_canary(orders.canary, (canary, canary_labels), (&workload, &wanted), context, &mut plan);
+    workload
+        .disruption_budget(stable, &labels)
+        .into_iter()
+        .for_each(|budget| plan.apply(budget));
+    plan_canary(
+        orders.canary,
+        (canary, canary_labels),
+        (&workload, &wanted),
+        context,
+        &mut plan,
+    );
 
     // Whatever served before goes on until the Deployment can: a bare pod, a Knative Service, children of another name.
     let has_taken_over = stable.deployment.as_deref().is_some_and(|live| {
-        deployment::has_available_pod(live) || replicas.wanted == 0 || workload.stops_old_pods_first()
+        deployment::has_available_pod(live)
+            || replicas.wanted == 0
+            || workload.stops_old_pods_first()
     });
     // Knative has a Service of its own under this name, which has to go before ours can come.
     let knative = children::owned(kind::KNATIVE_SERVICE, name, context);
@@ -137,18 +206,26 @@ pub fn plan(
             plan.keep(live);
             plan.patch(live, &json!({"spec": {"selector": labels.pods}}));
         }
-        None if knative.is_none() || has_taken_over => plan.apply(workload.service(stable, &labels)),
+        None if knative.is_none() || has_taken_over => {
+            plan.apply(workload.service(stable, &labels))
+        }
         None => {}
     }
 
-    let url = route.as_ref().and_then(|route| route.url(context)).unwrap_or_else(|| workload.url(name, resource));
+    let url = route
+        .as_ref()
+        .and_then(|route| route.url(context))
+        .unwrap_or_else(|| workload.url(name, resource));
     plan.set_status("url", traffic.confirm(url, serving));
     match route {
         // A route finds its Service by name, and must not open a way to someone else's.
-        Some(route) if stable.service.is_some() => {
-            route.publish(route.child(name, kept_port, &canary.name, orders.weight), &mut plan)
+        Some(route) if stable.service.is_some() => route.publish(
+            route.child(name, kept_port, &canary.name, orders.weight),
+            &mut plan,
+        ),
+        Some(_) if !context.is_taken(kind::SERVICE, resource.namespace(), name) => {
+            plan.keep_part(route::PART)
         }
-        Some(_) if !context.is_taken(kind::SERVICE, resource.namespace(), name) => plan.keep_part(route::PART),
         _ => {}
     }
     Ok(plan)
@@ -160,10 +237,18 @@ fn overall_health(news: Health, stable: Health, route: Option<Problem>) -> Healt
     if stable.problem().is_some_and(Problem::is_warning) {
         return stable;
     }
-    let news = if news.reason() == SCALED_TO_ZERO { Health::ready(SCALED_TO_ZERO, news.message()) } else { news };
+    let news = if news.reason() == SCALED_TO_ZERO {
+        Health::ready(SCALED_TO_ZERO, news.message())
+    } else {
+        news
+    };
     match (news.problem(), route) {
         // The short wait after each change to a route matters less than whatever else is under way.
-        (Some(problem), Some(route)) if problem.is_warning() || route.reason == reason::PROGRESSING => news,
+        (Some(problem), Some(route))
+            if problem.is_warning() || route.reason == reason::PROGRESSING =>
+        {
+            news
+        }
         (_, route) => route.map_or(news, Health::from),
     }
 }
@@ -171,8 +256,15 @@ fn overall_health(news: Health, stable: Health, route: Option<Problem>) -> Healt
 /// The stable template while the spec holds another. To apply a copy would take over the fields of others and the
 /// server's defaults, so a copy serves only to make the Deployment again.
 fn repair_from(revision: &Revision, stable: &Pair) -> Option<Template> {
-    let pod = revision.data.template.as_ref().filter(|_| !revision.data.is_copy || stable.deployment.is_none())?;
-    Some(Template { pod: pod.clone(), fingerprint: revision.fingerprint().to_owned() })
+    let pod = revision
+        .data
+        .template
+        .as_ref()
+        .filter(|_| !revision.data.is_copy || stable.deployment.is_none())?;
+    Some(Template {
+        pod: pod.clone(),
+        fingerprint: revision.fingerprint().to_owned(),
+    })
 }
 
 fn plan_canary(
@@ -202,7 +294,10 @@ fn plan_canary(
 
 fn keep_predecessors(pairs: [&Pair; 2], context: &Context<'_>, plan: &mut Plan) {
     let others = [kind::POD, kind::KNATIVE_SERVICE];
-    let kinds = others.into_iter().chain([kind::DEPLOYMENT]).chain(claim::ACCESSORIES);
+    let kinds = others
+        .into_iter()
+        .chain([kind::DEPLOYMENT])
+        .chain(claim::ACCESSORIES);
     for child in kinds.flat_map(|kind| children::all(kind, context)) {
         if others.contains(&child.kind) || pairs.iter().all(|pair| pair.name != child.name()) {
             plan.keep(&child);

@@ -29,13 +29,30 @@ impl Pair {
     pub fn read(name: &str, context: &Context<'_>) -> Result<[Self; 2], Problem> {
         let read = |name: String, is_canary| {
             let serving = context.resource().name();
-            let (serving, separate_label) =
-                (names::label_value(serving), names::label_value(&claim::canary_label(serving)));
-            let pair = Self { name, is_canary, deployment: None, service: None, serving, separate_label };
-            let find = |kind| children::require(kind, &pair.name, |found| pair.has_made(found), context);
-            Ok(Self { deployment: find(kind::DEPLOYMENT)?, service: find(kind::SERVICE)?, ..pair })
+            let (serving, separate_label) = (
+                names::label_value(serving),
+                names::label_value(&claim::canary_label(serving)),
+            );
+            let pair = Self {
+                name,
+                is_canary,
+                deployment: None,
+                service: None,
+                serving,
+                separate_label,
+            };
+            let find =
+                |kind| children::require(kind, &pair.name, |found| pair.has_made(found), context);
+            Ok(Self {
+                deployment: find(kind::DEPLOYMENT)?,
+                service: find(kind::SERVICE)?,
+                ..pair
+            })
         };
-        Ok([read(name.to_owned(), false)?, read(names::label_value(&format!("{name}-canary")), true)?])
+        Ok([
+            read(name.to_owned(), false)?,
+            read(names::label_value(&format!("{name}-canary")), true)?,
+        ])
     }
 
     /// Whether a Deployment or a Service of the pair's name was made for this pair.
@@ -44,7 +61,9 @@ impl Pair {
             return !self.is_canary || is_canarys(object);
         }
         claim::selected_serving(object).is_some_and(|selected| match self.is_canary {
-            true => selected == self.separate_label || selected == claim::canary_label(&self.serving),
+            true => {
+                selected == self.separate_label || selected == claim::canary_label(&self.serving)
+            }
             false => selected == self.serving,
         })
     }
@@ -60,11 +79,14 @@ impl Pair {
     /// A canary's pods are followed even while they are ready, as one crash is enough.
     pub fn assess(&self, context: &Context<'_>) -> Result<(Health, Option<Side>), Problem> {
         let health = deployment::health(self.deployment.as_deref());
-        let Some(live) = self.deployment.as_deref() else { return Ok((health, None)) };
+        let Some(live) = self.deployment.as_deref() else {
+            return Ok((health, None));
+        };
         let template = live.annotation(TEMPLATE).unwrap_or_default();
         let mut side = Side {
             template: template.to_owned(),
-            ready: deployment::available_once_updated(live).filter(|_| self.is_canary || health.problem().is_none()),
+            ready: deployment::available_once_updated(live)
+                .filter(|_| self.is_canary || health.problem().is_none()),
             is_available: deployment::has_available_pod(live) && self.service.is_some(),
             ..Side::default()
         };
@@ -73,10 +95,16 @@ impl Pair {
         }
         let pods = Pods::of(live, self.pods(context)?);
         side.crash = crash_of(template, &pods.current);
-        let Health::Unready(mut problem) = health else { return Ok((health, Some(side))) };
+        let Health::Unready(mut problem) = health else {
+            return Ok((health, Some(side)));
+        };
         if self.is_canary {
             // A canary grows with each step, so too few pods are no fault, and its deadline is the step's.
-            let gravest = if problem.reason == TOO_FEW_READY { Class::Progressing } else { Class::Waiting };
+            let gravest = if problem.reason == TOO_FEW_READY {
+                Class::Progressing
+            } else {
+                Class::Waiting
+            };
             problem.class = problem.class.min(gravest);
         }
         let problem = deployment::explain(problem, &pods, context)?;
@@ -96,13 +124,22 @@ impl Pair {
 
     /// Whether it is a canary whose pods lack the stable pods' label. A Deployment's selector cannot change.
     pub fn is_separate(&self) -> bool {
-        self.deployment.as_deref().is_some_and(|live| claim::selects(live, SERVING_LABEL).is_some()) && self.is_canary
+        self.deployment
+            .as_deref()
+            .is_some_and(|live| claim::selects(live, SERVING_LABEL).is_some())
+            && self.is_canary
     }
 
     fn pods(&self, context: &Context<'_>) -> Result<Vec<diagnosis::Pod>, Problem> {
-        let label = if self.is_separate() { &self.separate_label } else { &self.serving };
+        let label = if self.is_separate() {
+            &self.separate_label
+        } else {
+            &self.serving
+        };
         let mut pods = diagnosis::read(diagnosis::pods_with(SERVING_LABEL), label, context)?;
-        pods.retain(|pod| self.is_separate() || (pod.object.label(TRACK_LABEL) == Some(CANARY)) == self.is_canary);
+        pods.retain(|pod| {
+            self.is_separate() || (pod.object.label(TRACK_LABEL) == Some(CANARY)) == self.is_canary
+        });
         Ok(pods)
     }
 }
@@ -112,5 +149,7 @@ pub fn is_canarys(child: &Object) -> bool {
 }
 
 fn crash_of(template: &str, pods: &[diagnosis::Pod]) -> Option<Problem> {
-    pods.iter().filter(|pod| pod.object.label(TEMPLATE) == Some(template)).find_map(diagnosis::Pod::crash)
+    pods.iter()
+        .filter(|pod| pod.object.label(TEMPLATE) == Some(template))
+        .find_map(diagnosis::Pod::crash)
 }

@@ -60,7 +60,13 @@ struct Status {
 }
 
 pub fn is_in_template(workload: &Object) -> bool {
-    workload.view::<View>().spec.template.metadata.labels.contains_key(TRACK_LABEL)
+    workload
+        .view::<View>()
+        .spec
+        .template
+        .metadata
+        .labels
+        .contains_key(TRACK_LABEL)
 }
 
 /// `kubectl rollout undo` can bring the annotation back from a ReplicaSet, but pauses nothing.
@@ -71,12 +77,12 @@ pub fn has_begun(deployment: &Object) -> bool {
 /// Takes the next step. Returns false if the controller lacks the rights for it.
 pub fn advance(deployment: &Object, serving: &str, context: &Context<'_>, plan: &mut Plan) -> bool {
     let sets = context.optional(|| context.watch_group(replica_sets(SERVING_LABEL), serving));
-    let pods = context.optional(|| context.watch_group(diagnosis::pods_with(SERVING_LABEL), serving));
+    let pods =
+        context.optional(|| context.watch_group(diagnosis::pods_with(SERVING_LABEL), serving));
     match [&sets.availability, &pods.availability] {
         [Availability::Current, Availability::Current] => {}
         [Availability::Forbidden, _] | [_, Availability::Forbidden] => {
-            let message =
-                "the controller may not list replicasets and pods, so a canary's pods lack the stable pods' label";
+            let message = "the controller may not list replicasets and pods, so a canary's pods lack the stable pods' label";
             plan.warn("LabelNotShared", message);
             return false;
         }
@@ -85,28 +91,42 @@ pub fn advance(deployment: &Object, serving: &str, context: &Context<'_>, plan: 
     let mut sets = sets.value;
     let deployments = children::all(kind::DEPLOYMENT, context);
     sets.retain(|set| belongs_to(set, &deployments));
-    let is_ours = |pod: &&Arc<Object>| belongs_to(pod, &sets) || pod.is_owned_by(context.resource());
+    let is_ours =
+        |pod: &&Arc<Object>| belongs_to(pod, &sets) || pod.is_owned_by(context.resource());
     let ours = sets.iter().chain(pods.value.iter().filter(is_ours));
-    let unlabelled: Vec<_> = ours.filter(|object| !object.deleting && object.label(TRACK_LABEL).is_none()).collect();
+    let unlabelled: Vec<_> = ours
+        .filter(|object| !object.deleting && object.label(TRACK_LABEL).is_none())
+        .collect();
     let labels = json!({"metadata": {"labels": {TRACK_LABEL: STABLE}}});
     // These writes come first, so that nothing is paused where they are refused.
     if !unlabelled.is_empty() {
-        unlabelled.into_iter().for_each(|object| plan.patch(object, &labels));
+        unlabelled
+            .into_iter()
+            .for_each(|object| plan.patch(object, &labels));
         return true;
     }
 
     let View { spec, status } = deployment.view();
-    let was_paused = deployment.annotation(WAS_PAUSED).map_or(spec.paused, |noted| noted == "true");
+    let was_paused = deployment
+        .annotation(WAS_PAUSED)
+        .map_or(spec.paused, |noted| noted == "true");
     if !(spec.paused && has_begun(deployment)) {
         let annotations = json!({WAS_PAUSED: was_paused.to_string()});
-        plan.patch(deployment, &json!({"metadata": {"annotations": annotations}, "spec": {"paused": true}}));
+        plan.patch(
+            deployment,
+            &json!({"metadata": {"annotations": annotations}, "spec": {"paused": true}}),
+        );
     } else if status.observed_generation >= deployment.generation {
         // Those of a Deployment under an earlier name are about to go.
         sets.retain(|set| set.controller().is_none() || set.is_owned_by(deployment));
-        sets.iter().for_each(|set| plan.patch(set, &json!({"spec": {"template": labels}})));
+        sets.iter()
+            .for_each(|set| plan.patch(set, &json!({"spec": {"template": labels}})));
         if sets.iter().all(|set| is_fully_labelled(set)) {
             let spec = json!({"paused": was_paused.then_some(true), "template": labels});
-            plan.patch(deployment, &json!({"metadata": {"annotations": {WAS_PAUSED: null}}, "spec": spec}));
+            plan.patch(
+                deployment,
+                &json!({"metadata": {"annotations": {WAS_PAUSED: null}}, "spec": spec}),
+            );
         }
     }
     true
@@ -116,18 +136,27 @@ pub fn advance(deployment: &Object, serving: &str, context: &Context<'_>, plan: 
 /// owner, and a stable Deployment that selects that label alone would adopt them and end their pods.
 pub fn shield_canary(serving: &str, context: &Context<'_>, plan: &mut Plan) {
     let deployments = children::all(kind::DEPLOYMENT, context);
-    for set in context.optional(|| context.watch_group(replica_sets(CANARY_OF_LABEL), serving)).value {
+    for set in context
+        .optional(|| context.watch_group(replica_sets(CANARY_OF_LABEL), serving))
+        .value
+    {
         if belongs_to(&set, &deployments) {
-            plan.patch(&set, &json!({"metadata": {"labels": {SERVING_LABEL: null}}}));
+            plan.patch(
+                &set,
+                &json!({"metadata": {"labels": {SERVING_LABEL: null}}}),
+            );
         }
     }
 }
 
 fn replica_sets(label: &str) -> Watch {
-    Watch::fields(REPLICA_SET, &["spec.replicas", "spec.template.metadata.labels", "status"])
-        .keys_starting(&[SERVING_LABEL, TRACK_LABEL, POD_TEMPLATE_HASH])
-        .grouped_by_label(label)
-        .optional()
+    Watch::fields(
+        REPLICA_SET,
+        &["spec.replicas", "spec.template.metadata.labels", "status"],
+    )
+    .keys_starting(&[SERVING_LABEL, TRACK_LABEL, POD_TEMPLATE_HASH])
+    .grouped_by_label(label)
+    .optional()
 }
 
 /// Whether one of `owners` has this ReplicaSet or pod, or is about to adopt it after a restore.

@@ -15,10 +15,19 @@ const AWAIT_SECONDS: i64 = 30;
 /// The plan of a Serving that Velero has restored before its Deployment. A new Deployment would scale the restored pods
 /// down, and roll those whose template another tool had added to.
 pub fn await_deployment(name: &str, serving: &Serving, context: &Context<'_>) -> Option<Plan> {
-    let is_restored =
-        serving.status.is_blank() && context.resource().labels().any(|(key, _)| key.starts_with(children::VELERO));
-    children::await_restore(kind::DEPLOYMENT, name, AWAIT_SECONDS, "a new one could replace its pods", context)
-        .filter(|_| is_restored)
+    let is_restored = serving.status.is_blank()
+        && context
+            .resource()
+            .labels()
+            .any(|(key, _)| key.starts_with(children::VELERO));
+    children::await_restore(
+        kind::DEPLOYMENT,
+        name,
+        AWAIT_SECONDS,
+        "a new one could replace its pods",
+        context,
+    )
+    .filter(|_| is_restored)
 }
 
 pub struct Replicas<'a> {
@@ -30,23 +39,45 @@ pub struct Replicas<'a> {
 }
 
 impl<'a> Replicas<'a> {
-    pub fn new(Serving { spec, status }: &Serving, live: Option<&'a Object>) -> Result<Self, Problem> {
-        let least = spec.autoscaling.as_ref().map(|autoscaling| autoscaling.min_replicas.unwrap_or(1));
+    pub fn new(
+        Serving { spec, status }: &Serving,
+        live: Option<&'a Object>,
+    ) -> Result<Self, Problem> {
+        let least = spec
+            .autoscaling
+            .as_ref()
+            .map(|autoscaling| autoscaling.min_replicas.unwrap_or(1));
         at_least("spec.autoscaling.minReplicas", least, 1)?;
         let pinned = spec.replicas.filter(|_| least.is_none()).map(i64::from);
         let noted = live.and_then(|live| live.annotation(RESUME_WITH)?.parse().ok());
         // A Deployment that is deleted during a canary returns with its count, or the canary would shrink with it.
-        let former =
-            status.canary.as_ref().map(|rollout| rollout.replicas).filter(|count| live.is_none() && *count > 0);
+        let former = status
+            .canary
+            .as_ref()
+            .map(|rollout| rollout.replicas)
+            .filter(|count| live.is_none() && *count > 0);
         // An apply that let go of the field would reset it to 1, so we repeat its value until someone takes it from us.
-        let is_ours =
-            live.map_or(least.is_some() || spec.suspend || former.is_some(), |live| live.has_applied("spec.replicas"));
+        let is_ours = live.map_or(
+            least.is_some() || spec.suspend || former.is_some(),
+            |live| live.has_applied("spec.replicas"),
+        );
         // An autoscaler never leaves zero by itself, so a zero of our own making must not last.
-        let present = live.map(deployment::replicas).filter(|count| *count > 0 || !is_ours);
-        let running = pinned.or(noted).or(present).or(former).unwrap_or(least.unwrap_or(1).into());
+        let present = live
+            .map(deployment::replicas)
+            .filter(|count| *count > 0 || !is_ours);
+        let running = pinned
+            .or(noted)
+            .or(present)
+            .or(former)
+            .unwrap_or(least.unwrap_or(1).into());
         let wanted = if spec.suspend { 0 } else { running };
         let applied = (pinned.is_some() || is_ours).then_some(wanted);
-        Ok(Self { live, wanted, applied, resume_with: spec.suspend.then_some(running) })
+        Ok(Self {
+            live,
+            wanted,
+            applied,
+            resume_with: spec.suspend.then_some(running),
+        })
     }
 
     /// Does by an edit what the apply does not. The note and the count so change in one write.
@@ -67,12 +98,18 @@ impl<'a> Replicas<'a> {
 
 /// `floor` keeps the stable side from shrinking while a canary has its traffic, which may come back at any moment.
 pub fn autoscaler(name: &str, settings: &Autoscaling, floor: Option<i64>) -> Child {
-    let least = i64::from(settings.min_replicas.unwrap_or(1)).max(floor.unwrap_or(0)).min(settings.max_replicas.into());
+    let least = i64::from(settings.min_replicas.unwrap_or(1))
+        .max(floor.unwrap_or(0))
+        .min(settings.max_replicas.into());
     let spec = json!({
         "scaleTargetRef": {"apiVersion": kind::DEPLOYMENT.api_version(), "kind": kind::DEPLOYMENT.name, "name": name},
         "minReplicas": least,
         "maxReplicas": settings.max_replicas,
         "metrics": (!settings.metrics.is_empty()).then_some(&settings.metrics),
     });
-    Child::new(kind::AUTOSCALER, json!({"metadata": {"name": name}, "spec": spec})).part("autoscaler")
+    Child::new(
+        kind::AUTOSCALER,
+        json!({"metadata": {"name": name}, "spec": spec}),
+    )
+    .part("autoscaler")
 }

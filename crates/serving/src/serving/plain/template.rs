@@ -24,7 +24,10 @@ pub struct Template {
 
 impl Template {
     fn new(pod: Value) -> Self {
-        Self { fingerprint: fingerprint(&pod), pod }
+        Self {
+            fingerprint: fingerprint(&pod),
+            pod,
+        }
     }
 
     /// The user's pod may already run, or have been tried, in the form that an earlier release or an older cluster gave
@@ -37,7 +40,9 @@ impl Template {
         context: &Context<'_>,
         plan: &mut Plan,
     ) -> Self {
-        let grace = pod["terminationGracePeriodSeconds"].as_i64().unwrap_or(DEFAULT_GRACE_SECONDS);
+        let grace = pod["terminationGracePeriodSeconds"]
+            .as_i64()
+            .unwrap_or(DEFAULT_GRACE_SECONDS);
         let needs_sleep = items(&pod["containers"]).any(lacks_hook);
         // The server is told to stop only after the sleep, and is killed when the grace period ends.
         let seconds = spec.drain().min(grace.saturating_sub(1));
@@ -51,7 +56,10 @@ impl Template {
         let probed = with_probe(pod.clone(), service);
         // Without a hook the pod does not show the setting, and a later change to it would pass for an upgrade.
         let sleepless = |pod: Value| match spec.drain_seconds.filter(|_| needs_sleep) {
-            Some(seconds) => Self { fingerprint: fingerprint(&json!([pod, seconds])), pod },
+            Some(seconds) => Self {
+                fingerprint: fingerprint(&json!([pod, seconds])),
+                pod,
+            },
             None => Self::new(pod),
         };
         let present = match seconds > 0 && !context.predates(SLEEP_HOOK_SINCE) {
@@ -66,9 +74,17 @@ impl Template {
         if spec.drain_seconds.is_none() && grace > FORMER_SLEEP_SECONDS {
             forms.push(Self::new(with_sleep(pod, FORMER_SLEEP_SECONDS)));
         }
-        let running = forms.iter().position(|form| stable == Some(&form.fingerprint));
-        let known = || forms.iter().position(|form| is_known(&form.fingerprint) && !is_known(&present.fingerprint));
-        running.or_else(known).map_or(present, |position| forms.swap_remove(position))
+        let running = forms
+            .iter()
+            .position(|form| stable == Some(&form.fingerprint));
+        let known = || {
+            forms
+                .iter()
+                .position(|form| is_known(&form.fingerprint) && !is_known(&present.fingerprint))
+        };
+        running
+            .or_else(known)
+            .map_or(present, |position| forms.swap_remove(position))
     }
 }
 
@@ -79,7 +95,8 @@ pub fn copy(deployment: &Object, fingerprint: &str, context: &Context<'_>) -> Op
         .field_selector(format!("metadata.name={}", deployment.name()))
         .optional();
     let found = context.optional(|| context.watch(watch)).value.pop()?;
-    (found.annotation(TEMPLATE) == Some(fingerprint)).then(|| found.body()["spec"]["template"]["spec"].take())
+    (found.annotation(TEMPLATE) == Some(fingerprint))
+        .then(|| found.body()["spec"]["template"]["spec"].take())
 }
 
 fn lacks_hook(container: &Value) -> bool {
@@ -107,8 +124,10 @@ fn with_probe(mut pod: Value, service: &Service) -> Value {
 
 /// The container behind the Service's first TCP port and the number of its port, unless it has a probe.
 fn unprobed_server(pod: &Value, service: &Service) -> Option<(usize, i64)> {
-    let first =
-        service.ports.iter().find(|port| ["", "TCP"].contains(&port.protocol.as_deref().unwrap_or_default()))?;
+    let first = service
+        .ports
+        .iter()
+        .find(|port| ["", "TCP"].contains(&port.protocol.as_deref().unwrap_or_default()))?;
     let target = match &first.target_port {
         None | Some(IntOrString::Int(0)) => json!(first.port),
         Some(target) => json!(target),
@@ -121,7 +140,9 @@ fn unprobed_server(pod: &Value, service: &Service) -> Option<(usize, i64)> {
         }
     }
     // No container declares the port, so any of them may be the server.
-    items(&pod["containers"]).all(lacks_probe).then_some((0, target.as_i64()?))
+    items(&pod["containers"])
+        .all(lacks_probe)
+        .then_some((0, target.as_i64()?))
 }
 
 #[cfg(test)]
@@ -134,8 +155,16 @@ mod tests {
     use crate::serving::tests::{child, serving};
 
     fn plan(patch: Value, running: Option<&str>) -> Plan {
-        let live = running.map(|it| child(kind::DEPLOYMENT, json!({"metadata": {"annotations": {TEMPLATE: it}}})));
-        Preview::new(ServingPlanner).with(live).plan(&serving(patch)).unwrap()
+        let live = running.map(|it| {
+            child(
+                kind::DEPLOYMENT,
+                json!({"metadata": {"annotations": {TEMPLATE: it}}}),
+            )
+        });
+        Preview::new(ServingPlanner)
+            .with(live)
+            .plan(&serving(patch))
+            .unwrap()
     }
 
     fn containers(plan: &Plan) -> Value {
@@ -159,27 +188,62 @@ mod tests {
         ] {
             let spec = json!({"drainSeconds": drain, "template": {"terminationGracePeriodSeconds": grace}});
             let plan = plan(json!({"spec": spec}), None);
-            assert_eq!((sleep(&plan), plan.describe()["warnings"].is_array()), (seconds, warns), "{spec}");
+            assert_eq!(
+                (sleep(&plan), plan.describe()["warnings"].is_array()),
+                (seconds, warns),
+                "{spec}"
+            );
         }
     }
 
     #[test]
     fn the_port_that_gets_the_requests_is_probed_unless_its_container_has_a_probe() {
         let container = |patch| merged(json!({"name": "a", "image": "a"}), &patch);
-        let (bare, probed) = (container(json!({})), container(json!({"readinessProbe": {"exec": {}}})));
-        let server = container(json!({"ports": [{"containerPort": 9090}, {"name": "web", "containerPort": 8080}]}));
+        let (bare, probed) = (
+            container(json!({})),
+            container(json!({"readinessProbe": {"exec": {}}})),
+        );
+        let server = container(
+            json!({"ports": [{"containerPort": 9090}, {"name": "web", "containerPort": 8080}]}),
+        );
         for (given, port, expected) in [
             (json!([bare]), json!({"port": 80}), json!([80])),
-            (json!([bare, bare]), json!({"port": 80, "targetPort": 8080}), json!([8080, null])),
-            (json!([probed, server]), json!({"port": 80, "targetPort": "web"}), json!([null, 8080])),
-            (json!([bare, probed]), json!({"port": 80}), json!([null, null])),
-            (json!([merged(server.clone(), &probed)]), json!({"port": 8080}), json!([null])),
-            (json!([bare]), json!({"port": 80, "targetPort": "web"}), json!([null])),
-            (json!([bare]), json!({"port": 53, "protocol": "UDP"}), json!([null])),
+            (
+                json!([bare, bare]),
+                json!({"port": 80, "targetPort": 8080}),
+                json!([8080, null]),
+            ),
+            (
+                json!([probed, server]),
+                json!({"port": 80, "targetPort": "web"}),
+                json!([null, 8080]),
+            ),
+            (
+                json!([bare, probed]),
+                json!({"port": 80}),
+                json!([null, null]),
+            ),
+            (
+                json!([merged(server.clone(), &probed)]),
+                json!({"port": 8080}),
+                json!([null]),
+            ),
+            (
+                json!([bare]),
+                json!({"port": 80, "targetPort": "web"}),
+                json!([null]),
+            ),
+            (
+                json!([bare]),
+                json!({"port": 53, "protocol": "UDP"}),
+                json!([null]),
+            ),
         ] {
             let spec = json!({"template": {"containers": given}, "service": {"ports": [port]}});
             let containers = containers(&plan(json!({"spec": spec}), None));
-            let ports: Value = items(&containers).map(|it| it["readinessProbe"]["tcpSocket"]["port"].clone()).collect();
+            let ports: Value = items(&containers)
+                .map(|it| it["readinessProbe"]["tcpSocket"]["port"].clone())
+                .collect();
             assert_eq!(ports, expected, "{spec}");
         }
     }
@@ -189,19 +253,41 @@ mod tests {
         // Release 0.1.0 gave the example this fingerprint.
         const RELEASED: &str = "1d33e2dfff7f16fc";
         let upgraded = plan(json!({}), Some(RELEASED));
-        assert_eq!(upgraded.manifests(kind::DEPLOYMENT)[0]["metadata"]["annotations"][TEMPLATE], RELEASED);
-        assert_eq!((sleep(&upgraded), &containers(&upgraded)[0]["readinessProbe"]), (Some(3), &Value::Null));
-        for spec in [json!({"template": {"hostname": "new"}}), json!({"drainSeconds": 10})] {
+        assert_eq!(
+            upgraded.manifests(kind::DEPLOYMENT)[0]["metadata"]["annotations"][TEMPLATE],
+            RELEASED
+        );
+        assert_eq!(
+            (
+                sleep(&upgraded),
+                &containers(&upgraded)[0]["readinessProbe"]
+            ),
+            (Some(3), &Value::Null)
+        );
+        for spec in [
+            json!({"template": {"hostname": "new"}}),
+            json!({"drainSeconds": 10}),
+        ] {
             let edited = plan(json!({"spec": spec}), Some(RELEASED));
-            assert!(sleep(&edited) == Some(10) && containers(&edited)[0]["readinessProbe"].is_object(), "{spec}");
+            assert!(
+                sleep(&edited) == Some(10) && containers(&edited)[0]["readinessProbe"].is_object(),
+                "{spec}"
+            );
         }
 
         let spec = json!({"route": {"istioGateways": ["edge/public"]}, "canary": {"steps": [{"weight": 10}]}});
         let after = |status: Value| {
-            plan(json!({"spec": spec, "status": merged(status, &json!({"status": "True"}))}), Some("other")).describe()
+            plan(
+                json!({"spec": spec, "status": merged(status, &json!({"status": "True"}))}),
+                Some("other"),
+            )
+            .describe()
         };
         let rejected = after(json!({"rejectedTemplates": [{"template": RELEASED}]}));
-        assert!(rejected["reason"] == "CanaryRolledBack" && rejected["status"]["canary"].is_null(), "{rejected}");
+        assert!(
+            rejected["reason"] == "CanaryRolledBack" && rejected["status"]["canary"].is_null(),
+            "{rejected}"
+        );
         let on_trial = after(json!({"canary": {"template": RELEASED, "step": 1}}));
         assert_eq!(on_trial["status"]["canary"]["phase"], "Preparing");
     }
@@ -209,8 +295,10 @@ mod tests {
     #[test]
     fn a_change_from_no_drain_is_not_taken_for_an_upgrade() {
         let undrained = plan(json!({"spec": {"drainSeconds": 0}}), None);
-        let running = undrained.manifests(kind::DEPLOYMENT)[0]["metadata"]["annotations"][TEMPLATE].as_str();
-        let sleeps = [None, Some(5)].map(|drain| sleep(&plan(json!({"spec": {"drainSeconds": drain}}), running)));
+        let running =
+            undrained.manifests(kind::DEPLOYMENT)[0]["metadata"]["annotations"][TEMPLATE].as_str();
+        let sleeps = [None, Some(5)]
+            .map(|drain| sleep(&plan(json!({"spec": {"drainSeconds": drain}}), running)));
         assert_eq!(sleeps, [Some(10), Some(5)]);
     }
 }

@@ -19,16 +19,28 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn observe(name: &str, serving: &Serving, context: &Context<'_>, plan: &mut Plan) -> Self {
-        let mut weights = routes(context).filter(|route| route.name() == name).map(|route| weight_in(&route));
+        let mut weights = routes(context)
+            .filter(|route| route.name() == name)
+            .map(|route| weight_in(&route));
         let first = weights.next().unwrap_or(Some(0));
         let weight = first.filter(|_| weights.all(|other| other == first));
         let Some(given) = &serving.spec.route else {
             plan.set_status("route", Value::Null);
-            return Self { weight, acceptance: Acceptance::default() };
+            return Self {
+                weight,
+                acceptance: Acceptance::default(),
+            };
         };
-        let kind = if given.parent_refs.is_empty() { kind::VIRTUAL_SERVICE } else { kind::HTTP_ROUTE };
+        let kind = if given.parent_refs.is_empty() {
+            kind::VIRTUAL_SERVICE
+        } else {
+            kind::HTTP_ROUTE
+        };
         let route = children::owned(kind, name, context);
-        Self { weight, acceptance: Acceptance::of(route.as_deref(), serving, context, plan) }
+        Self {
+            weight,
+            acceptance: Acceptance::of(route.as_deref(), serving, context, plan),
+        }
     }
 
     /// The canary's weight, while the gateway follows it.
@@ -43,7 +55,10 @@ impl Traffic {
 
     /// An HTTPRoute that nobody accepts has no URL. One that clients already use lasts while a change is on its way.
     pub fn confirm(&self, url: String, Serving { spec, status }: &Serving) -> Option<String> {
-        let needs_gateway = spec.route.as_ref().is_some_and(|route| !route.parent_refs.is_empty());
+        let needs_gateway = spec
+            .route
+            .as_ref()
+            .is_some_and(|route| !route.parent_refs.is_empty());
         let lasts = self.acceptance.is_settling() && url == status.url;
         (!needs_gateway || self.acceptance.is_followed || lasts).then_some(url)
     }
@@ -58,11 +73,18 @@ pub fn reaches_ready_pods(has_bare_pod: bool, context: &Context<'_>) -> Result<b
         100 if route.kind != kind::HTTP_ROUTE || acceptance::is_accepted(&route) => has_canary,
         _ => has_stable && has_canary,
     };
-    Ok(routes(context).map(is_served).reduce(|one, other| one && other).unwrap_or(has_stable))
+    Ok(routes(context)
+        .map(is_served)
+        .reduce(|one, other| one && other)
+        .unwrap_or(has_stable))
 }
 
 /// While the spec, or the route that it asks for, is refused, a side that cannot answer still loses its traffic.
-pub fn bypass_dead_side(is_spec_refused: bool, context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
+pub fn bypass_dead_side(
+    is_spec_refused: bool,
+    context: &Context<'_>,
+    plan: &mut Plan,
+) -> Result<(), Problem> {
     for route in routes(context).filter(|route| weight_in(route).is_some_and(|weight| weight > 0)) {
         match available_sides(context)? {
             [_, false] => shift(&route, 0, plan),
@@ -77,23 +99,40 @@ pub fn bypass_dead_side(is_spec_refused: bool, context: &Context<'_>, plan: &mut
 fn available_sides(context: &Context<'_>) -> Result<[bool; 2], Problem> {
     let mut deployments = context.children(kind::DEPLOYMENT)?;
     deployments.retain(|deployment| deployment::has_available_pod(deployment));
-    Ok([false, true].map(|is_canary| deployments.iter().any(|deployment| is_canarys(deployment) == is_canary)))
+    Ok([false, true].map(|is_canary| {
+        deployments
+            .iter()
+            .any(|deployment| is_canarys(deployment) == is_canary)
+    }))
 }
 
 /// Gives a route's second backend, the canary, this weight, and changes nothing else.
 fn shift(route: &Object, weight: i32, plan: &mut Plan) {
-    let (rules, backends) = if route.kind == kind::HTTP_ROUTE { ("rules", "backendRefs") } else { ("http", "route") };
+    let (rules, backends) = if route.kind == kind::HTTP_ROUTE {
+        ("rules", "backendRefs")
+    } else {
+        ("http", "route")
+    };
     let mut rule = route.body()["spec"][rules][0].take();
-    let Some(backends) = rule.get_mut(backends).and_then(Value::as_array_mut) else { return };
+    let Some(backends) = rule.get_mut(backends).and_then(Value::as_array_mut) else {
+        return;
+    };
     backends.truncate(if weight == 0 { 1 } else { 2 });
-    for (backend, share) in backends.iter_mut().filter_map(Value::as_object_mut).zip([100 - weight, weight]) {
+    for (backend, share) in backends
+        .iter_mut()
+        .filter_map(Value::as_object_mut)
+        .zip([100 - weight, weight])
+    {
         backend.insert("weight".into(), share.into());
     }
     plan.patch(route, &json!({"metadata": {"annotations": {WEIGHT: weight.to_string()}}, "spec": {rules: [rule]}}));
 }
 
 fn routes(context: &Context<'_>) -> impl Iterator<Item = Arc<Object>> {
-    [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE].map(|kind| children::all(kind, context)).into_iter().flatten()
+    [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE]
+        .map(|kind| children::all(kind, context))
+        .into_iter()
+        .flatten()
 }
 
 fn weight_in(route: &Object) -> Option<i32> {

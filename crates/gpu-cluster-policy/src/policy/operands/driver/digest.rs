@@ -15,7 +15,12 @@ pub fn seal(pod: &mut Value) {
     for list in ["initContainers", "containers"] {
         let env = &mut pod[list][0]["env"];
         let variable = json!({"name": VARIABLE, "value": digest});
-        match env.as_array_mut().into_iter().flatten().find(|known| known["name"] == VARIABLE) {
+        match env
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .find(|known| known["name"] == VARIABLE)
+        {
             Some(known) => *known = variable,
             None => append(env, [variable]),
         }
@@ -32,11 +37,16 @@ pub fn omit(pod: &mut Value) {
 }
 
 fn compute(pod: &Value) -> String {
-    let [peermem, gds, gdrcopy] = [PEERMEM, GDS.container, GDRCOPY.container]
-        .map(|name| items(&pod["containers"]).find(|container| container["name"] == name).unwrap_or(&Value::Null));
+    let [peermem, gds, gdrcopy] = [PEERMEM, GDS.container, GDRCOPY.container].map(|name| {
+        items(&pod["containers"])
+            .find(|container| container["name"] == name)
+            .unwrap_or(&Value::Null)
+    });
     let presence = |container: &Value| container.is_object().then(|| "(bool)true".to_owned());
     let (manager, driver) = (&pod["initContainers"][0], &pod["containers"][0]);
-    let host_root = items(&pod["volumes"]).find(|volume| volume["name"] == "host-root").unwrap_or(&Value::Null);
+    let host_root = items(&pod["volumes"])
+        .find(|volume| volume["name"] == "host-root")
+        .unwrap_or(&Value::Null);
     let mount = |mount: &Value| {
         let (name, path) = (text(&mount["name"]), text(&mount["mountPath"]));
         let (sub_path, read_only) = (text(&mount["subPath"]), mount["readOnly"] == true);
@@ -64,8 +74,17 @@ fn compute(pod: &Value) -> String {
     };
     // In byte order of their names.
     let fields = [
-        ("AdditionalVolumeMounts", sorted("config.VolumeMountConfig", items(&driver["volumeMounts"]).map(mount))),
-        ("AdditionalVolumes", sorted("config.VolumeConfig", items(&pod["volumes"]).map(volume))),
+        (
+            "AdditionalVolumeMounts",
+            sorted(
+                "config.VolumeMountConfig",
+                items(&driver["volumeMounts"]).map(mount),
+            ),
+        ),
+        (
+            "AdditionalVolumes",
+            sorted("config.VolumeConfig", items(&pod["volumes"]).map(volume)),
+        ),
         ("DriverArgs", words(&driver["args"])),
         ("DriverCommand", words(&driver["command"])),
         ("DriverEnv", literal_env(driver)),
@@ -81,25 +100,40 @@ fn compute(pod: &Value) -> String {
         ("HostRoot", string(&host_root["hostPath"]["path"])),
         ("ManagerEnv", literal_env(manager)),
         ("PeermemImage", string(&peermem["image"])),
-        ("SecretEnvSource", string(&driver["envFrom"][0]["secretRef"]["name"])),
+        (
+            "SecretEnvSource",
+            string(&driver["envFrom"][0]["secretRef"]["name"]),
+        ),
     ];
-    let described: String = fields.into_iter().filter_map(|(name, value)| Some(format!("{name}:{}", value?))).collect();
+    let described: String = fields
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("{name}:{}", value?)))
+        .collect();
     fnv_1a(&described).to_string()
 }
 
 fn string(value: &Value) -> Option<String> {
-    value.as_str().filter(|text| !text.is_empty()).map(|text| format!("(string){text}"))
+    value
+        .as_str()
+        .filter(|text| !text.is_empty())
+        .map(|text| format!("(string){text}"))
 }
 
 fn words(list: &Value) -> Option<String> {
-    slice("string", items(list).map(|word| text(word).to_owned()).collect())
+    slice(
+        "string",
+        items(list).map(|word| text(word).to_owned()).collect(),
+    )
 }
 
 fn literal_env(container: &Value) -> Option<String> {
     let literals = items(&container["env"]).filter(|variable| variable["valueFrom"].is_null());
     let describe = |variable: &Value| {
         let (name, value) = (text(&variable["name"]), text(&variable["value"]));
-        (name.to_owned(), format!("{{Name:(string){name} Value:(string){value}}}"))
+        (
+            name.to_owned(),
+            format!("{{Name:(string){name} Value:(string){value}}}"),
+        )
     };
     sorted("config.EnvVar", literals.map(describe))
 }
@@ -116,5 +150,7 @@ fn slice(element: &str, items: Vec<String>) -> Option<String> {
 }
 
 fn fnv_1a(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    text.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }

@@ -28,8 +28,13 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
         rule("resource.k8s.io", "resourceclaims", "get list"),
         rule("apps", "daemonsets", "get"),
     ];
-    let mut objects = Account { name: ACCOUNT, role: vec![privileged()], cluster_role, ..Account::default() }
-        .objects(setup.namespace);
+    let mut objects = Account {
+        name: ACCOUNT,
+        role: vec![privileged()],
+        cluster_role,
+        ..Account::default()
+    }
+    .objects(setup.namespace);
     objects.push(config_map(
         PROBE_SCRIPT,
         json!({"app": NAME, COMPONENT: "nvidia-driver"}),
@@ -49,8 +54,10 @@ pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, P
         given => given,
     };
     let has_host_mofed = spec.rdma.enabled && spec.rdma.use_host_mofed;
-    let with_rdma =
-        |env: Env| env.flag("GPU_DIRECT_RDMA_ENABLED", spec.rdma.enabled).flag("USE_HOST_MOFED", has_host_mofed);
+    let with_rdma = |env: Env| {
+        env.flag("GPU_DIRECT_RDMA_ENABLED", spec.rdma.enabled)
+            .flag("USE_HOST_MOFED", has_host_mofed)
+    };
     let mellanox = mount("run-mellanox-drivers", "/run/mellanox/drivers").host_to_container();
 
     let manager_env = env()
@@ -133,11 +140,20 @@ pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, P
 
     let mut helpers = vec![&spec.manager, &spec.operand];
     if spec.rdma.enabled {
-        append(&mut pod["containers"], [sidecars::peermem(&driver, has_host_mofed, &files)]);
+        append(
+            &mut pod["containers"],
+            [sidecars::peermem(&driver, has_host_mofed, &files)],
+        );
     }
-    for (module, operand) in [(sidecars::GDS, &setup.spec.gds), (sidecars::GDRCOPY, &setup.spec.gdrcopy)] {
+    for (module, operand) in [
+        (sidecars::GDS, &setup.spec.gds),
+        (sidecars::GDRCOPY, &setup.spec.gdrcopy),
+    ] {
         if operand.enabled == Some(true) {
-            append(&mut pod["containers"], [module.sidecar(setup, operand, pool, &files)?]);
+            append(
+                &mut pod["containers"],
+                [module.sidecar(setup, operand, pool, &files)?],
+            );
             helpers.push(operand);
         }
     }
@@ -147,21 +163,38 @@ pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, P
         // The validator knows by the first of these that the driver is ours to manage.
         labels: vec![
             (COMPONENT, "nvidia-driver"),
-            ("nvidia.com/precompiled", if spec.use_precompiled { "true" } else { "false" }),
+            (
+                "nvidia.com/precompiled",
+                if spec.use_precompiled {
+                    "true"
+                } else {
+                    "false"
+                },
+            ),
         ],
         scc: Some("nvidia-driver"),
         // Replacing a driver takes the GPUs from every pod on its node.
         is_on_delete: true,
-        pod_annotations: [("kubectl.kubernetes.io/default-container".into(), CONTAINER.into())].into(),
+        pod_annotations: [(
+            "kubectl.kubernetes.io/default-container".into(),
+            CONTAINER.into(),
+        )]
+        .into(),
         os: Some(pool.os.clone()),
-        seal: if setup.release.restart_keeps_driver() { digest::seal } else { digest::omit },
+        seal: if setup.release.restart_keeps_driver() {
+            digest::seal
+        } else {
+            digest::omit
+        },
         ..DaemonSet::new(&spec.operand, "driver", pod)
     })
 }
 
 fn image<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<Section<'a>, Problem> {
     let section = setup.driver()?;
-    let Some(kernel) = &pool.kernel else { return section.built_for(&pool.os.tag) };
+    let Some(kernel) = &pool.kernel else {
+        return section.built_for(&pool.os.tag);
+    };
     if given(&section.operand.image).is_none() || crate::image::is_pinned(&section.image) {
         return Err(Problem::invalid(
             "spec.driver.usePrecompiled",

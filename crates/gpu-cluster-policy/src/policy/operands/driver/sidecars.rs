@@ -74,7 +74,9 @@ impl Module {
                 "cannot be used with spec.driver.usePrecompiled",
             ));
         }
-        let section = setup.section(self.field, operand, self.image_variable)?.built_for(&pool.os.tag)?;
+        let section = setup
+            .section(self.field, operand, self.image_variable)?
+            .built_for(&pool.os.tag)?;
         let mounts = [
             mount("run-nvidia", "/run/nvidia").host_to_container(),
             mount("var-log", "/var/log"),

@@ -6,9 +6,17 @@ use crate::policy::operands::prelude::*;
 pub const NAME: &str = "nvidia-cc-manager";
 
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
-    let (role, cluster_role) =
-        (vec![privileged(), rule("", "pods", READ)], vec![rule("", "nodes", "get list patch watch")]);
-    Account { name: NAME, role, cluster_role, ..Account::default() }.objects(setup.namespace)
+    let (role, cluster_role) = (
+        vec![privileged(), rule("", "pods", READ)],
+        vec![rule("", "nodes", "get list patch watch")],
+    );
+    Account {
+        name: NAME,
+        role,
+        cluster_role,
+        ..Account::default()
+    }
+    .objects(setup.namespace)
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
@@ -30,5 +38,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
         }))],
         "volumes": [host_dir("host-sys", "/sys"), host_dir_or_create("run-nvidia", "/run/nvidia")],
     });
-    Ok(DaemonSet { selects_by: "name", ..DaemonSet::new(&spec.operand, "cc-manager", pod) })
+    Ok(DaemonSet {
+        selects_by: "name",
+        ..DaemonSet::new(&spec.operand, "cc-manager", pod)
+    })
 }

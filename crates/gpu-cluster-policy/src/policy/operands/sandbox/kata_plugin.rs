@@ -12,7 +12,11 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     let operand = &setup.spec.kata_sandbox_device_plugin;
-    let plugin = setup.section("kataSandboxDevicePlugin", operand, "KATA_SANDBOX_DEVICE_PLUGIN_IMAGE")?;
+    let plugin = setup.section(
+        "kataSandboxDevicePlugin",
+        operand,
+        "KATA_SANDBOX_DEVICE_PLUGIN_IMAGE",
+    )?;
     let validator = setup.validator()?;
     let pod = json!({
         "serviceAccountName": ACCOUNT,

@@ -13,8 +13,11 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
-    let plugin =
-        setup.section("sandboxDevicePlugin", &setup.spec.sandbox_device_plugin, "SANDBOX_DEVICE_PLUGIN_IMAGE")?;
+    let plugin = setup.section(
+        "sandboxDevicePlugin",
+        &setup.spec.sandbox_device_plugin,
+        "SANDBOX_DEVICE_PLUGIN_IMAGE",
+    )?;
     let validator = setup.validator()?;
     let pod = json!({
         "serviceAccountName": ACCOUNT,
@@ -46,16 +49,35 @@ pub fn account(name: &'static str) -> Account {
     let role = vec![
         privileged(),
         rule("", "pods", "create get list watch delete"),
-        rule("nfd.k8s-sigs.io", "nodefeatures", "create get list watch update"),
+        rule(
+            "nfd.k8s-sigs.io",
+            "nodefeatures",
+            "create get list watch update",
+        ),
     ];
-    Account { name, role, cluster_role: vec![cluster_versions(), rule("", "nodes pods", "get")], ..Account::default() }
+    Account {
+        name,
+        role,
+        cluster_role: vec![cluster_versions(), rule("", "nodes pods", "get")],
+        ..Account::default()
+    }
 }
 
 pub fn passthrough_gate(validator: &Section<'_>) -> Value {
     gate(validator, "vfio-pci", "vm-passthrough", "vfio-pci-ready")
 }
 
-fn gate(validator: &Section<'_>, component: &str, workload: &'static str, result: &'static str) -> Value {
+fn gate(
+    validator: &Section<'_>,
+    component: &str,
+    workload: &'static str,
+    result: &'static str,
+) -> Value {
     let manifest = json!({"env": env().set("NVIDIA_VISIBLE_DEVICES", "void"), "volumeMounts": [validations_mount().host_to_container()]});
-    validation(validator, component, &scripts::sandbox_gate(workload, result), manifest)
+    validation(
+        validator,
+        component,
+        &scripts::sandbox_gate(workload, result),
+        manifest,
+    )
 }

@@ -14,13 +14,23 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
         rule("", "pods", READ),
         rule("", "pods/eviction", "create"),
     ];
-    Account { name: NAME, role: vec![privileged()], cluster_role, ..Account::default() }.objects(setup.namespace)
+    Account {
+        name: NAME,
+        role: vec![privileged()],
+        cluster_role,
+        ..Account::default()
+    }
+    .objects(setup.namespace)
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     let spec = &setup.spec.vfio_manager;
     let vfio = setup.section("vfioManager", &spec.operand, "VFIO_MANAGER_IMAGE")?;
-    let manager = setup.section("vfioManager.driverManager", &spec.driver_manager, "DRIVER_MANAGER_IMAGE")?;
+    let manager = setup.section(
+        "vfioManager.driverManager",
+        &spec.driver_manager,
+        "DRIVER_MANAGER_IMAGE",
+    )?;
     // Older releases name an image that lacks `vfio-manage`. The driver manager's has it, but does not load the module.
     let is_old = setup.release.is_up_to(25, 10);
     let (main, script) = match is_old {
@@ -50,7 +60,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     Ok(DaemonSet {
         helpers: vec![manager.operand],
         selects_by: "name",
-        cannot_run_newest: is_old && image::name_and_tag(&vfio.image).0 != image::name_and_tag(&manager.image).0,
+        cannot_run_newest: is_old
+            && image::name_and_tag(&vfio.image).0 != image::name_and_tag(&manager.image).0,
         shell_args: Some("spec.vfioManager.args"),
         ..DaemonSet::new(&spec.operand, "vfio-manager", pod)
     })

@@ -14,20 +14,43 @@ const NO_TYPES: &str = "version: v1\nvgpu-configs: {}\n";
 
 pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     let role = vec![privileged(), rule("", "pods", READ)];
-    let cluster_role = vec![cluster_versions(), rule("", "nodes", "get list watch update")];
-    let mut objects = Account { name: NAME, role, cluster_role, ..Account::default() }.objects(setup.namespace);
+    let cluster_role = vec![
+        cluster_versions(),
+        rule("", "nodes", "get list watch update"),
+    ];
+    let mut objects = Account {
+        name: NAME,
+        role,
+        cluster_role,
+        ..Account::default()
+    }
+    .objects(setup.namespace);
     // We do not ship NVIDIA's list of types, so what upstream or the user has put there is never written over.
-    if own_catalogue(setup).is_none() && matches!(setup.cluster.child(kind::CONFIG_MAP, CATALOGUE), Ok(None)) {
-        objects.push(config_map(CATALOGUE, Value::Null, FILE, NO_TYPES).once().unless_taken());
+    if own_catalogue(setup).is_none()
+        && matches!(setup.cluster.child(kind::CONFIG_MAP, CATALOGUE), Ok(None))
+    {
+        objects.push(
+            config_map(CATALOGUE, Value::Null, FILE, NO_TYPES)
+                .once()
+                .unless_taken(),
+        );
     }
     objects
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
     let spec = &setup.spec.vgpu_device_manager;
-    let (manager, validator) =
-        (setup.section("vgpuDeviceManager", &spec.operand, "VGPU_DEVICE_MANAGER_IMAGE")?, setup.validator()?);
-    own_catalogue(setup).map(|name| setup.require_keys("vgpuDeviceManager.config.name", name, &[FILE])).transpose()?;
+    let (manager, validator) = (
+        setup.section(
+            "vgpuDeviceManager",
+            &spec.operand,
+            "VGPU_DEVICE_MANAGER_IMAGE",
+        )?,
+        setup.validator()?,
+    );
+    own_catalogue(setup)
+        .map(|name| setup.require_keys("vgpuDeviceManager.config.name", name, &[FILE]))
+        .transpose()?;
     let gate = json!({"volumeMounts": [validations_mount().bidirectional()]});
     let pod = json!({
         "serviceAccountName": NAME,
@@ -65,10 +88,17 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
 /// Whether some node is to have vGPUs, and there is no type for it to choose.
 pub fn lacks_types(setup: &Setup<'_>) -> bool {
     setup.has_sandbox(&setup.spec.vgpu_device_manager.operand)
-        && setup.fleet.nodes.iter().any(|node| node.workload == Workload::Vgpu)
+        && setup
+            .fleet
+            .nodes
+            .iter()
+            .any(|node| node.workload == Workload::Vgpu)
         && own_catalogue(setup).is_none()
-        && (setup.cluster.find(Watch::fields(kind::CONFIG_MAP, &["data"]).only_in(setup.namespace), CATALOGUE))
-            .is_ok_and(|found| found.is_none_or(|found| found.body()["data"][FILE] == NO_TYPES))
+        && (setup.cluster.find(
+            Watch::fields(kind::CONFIG_MAP, &["data"]).only_in(setup.namespace),
+            CATALOGUE,
+        ))
+        .is_ok_and(|found| found.is_none_or(|found| found.body()["data"][FILE] == NO_TYPES))
 }
 
 fn own_catalogue<'a>(setup: &Setup<'a>) -> Option<&'a str> {

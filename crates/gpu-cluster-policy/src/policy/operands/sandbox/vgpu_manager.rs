@@ -18,16 +18,31 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
         rule("", "pods/eviction", "create"),
         rule("apps", "daemonsets", "get"),
     ];
-    Account { name: ACCOUNT, role: vec![privileged()], cluster_role, ..Account::default() }.objects(setup.namespace)
+    Account {
+        name: ACCOUNT,
+        role: vec![privileged()],
+        cluster_role,
+        ..Account::default()
+    }
+    .objects(setup.namespace)
 }
 
 pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, Problem> {
     let spec = &setup.spec.vgpu_manager;
     let driver = setup.vgpu_manager()?.built_for(&pool.os.tag)?;
-    let manager = setup.section("vgpuManager.driverManager", &spec.driver_manager, "DRIVER_MANAGER_IMAGE")?;
+    let manager = setup.section(
+        "vgpuManager.driverManager",
+        &spec.driver_manager,
+        "DRIVER_MANAGER_IMAGE",
+    )?;
     let mut files = Files::default();
     if let Some(name) = given(&spec.kernel_module_config.name) {
-        files.add_config_map(setup, "vgpuManager.kernelModuleConfig.name", name, "/drivers")?;
+        files.add_config_map(
+            setup,
+            "vgpuManager.kernelModuleConfig.name",
+            name,
+            "/drivers",
+        )?;
     }
     let mut pod = json!({
         "serviceAccountName": ACCOUNT,
@@ -71,7 +86,11 @@ pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, P
         helpers: vec![manager.operand],
         app: Some(NAME),
         scc: Some(ACCOUNT),
-        pod_annotations: [("kubectl.kubernetes.io/default-container".into(), CONTAINER.into())].into(),
+        pod_annotations: [(
+            "kubectl.kubernetes.io/default-container".into(),
+            CONTAINER.into(),
+        )]
+        .into(),
         os: Some(pool.os.clone()),
         ..DaemonSet::new(&spec.operand, "vgpu-manager", pod)
     })

@@ -10,19 +10,35 @@ use crate::serving::api::Route;
 /// Returns false if no Gateway can be read.
 pub fn has_tls(route: &Route, host: &str, context: &Context<'_>) -> bool {
     let own = context.resource().namespace();
-    let parents = route.parent_refs.iter().filter_map(|parent| ParentRef::deserialize(json!(parent)).ok());
+    let parents = route
+        .parent_refs
+        .iter()
+        .filter_map(|parent| ParentRef::deserialize(json!(parent)).ok());
     let mut candidates = Vec::new();
     for parent in parents.filter(ParentRef::is_gateway) {
         let namespace = parent.namespace.as_deref().unwrap_or(own);
-        let watch = Watch::fields(GATEWAY, &["spec.listeners"]).only_in(namespace).keys_starting(&[]).optional();
+        let watch = Watch::fields(GATEWAY, &["spec.listeners"])
+            .only_in(namespace)
+            .keys_starting(&[])
+            .optional();
         let gateways = context.optional(|| context.watch(watch)).value;
-        let named = gateways.iter().filter(|gateway| gateway.name() == parent.name);
+        let named = gateways
+            .iter()
+            .filter(|gateway| gateway.name() == parent.name);
         let listeners = named.flat_map(|gateway| gateway.view::<Gateway>().spec.listeners);
-        for listener in listeners.filter(|listener| parent.selects(listener) && listener.serves(host)) {
-            candidates.push((namespace == own || listener.admits_other_namespaces(), listener.protocol == "HTTPS"));
+        for listener in
+            listeners.filter(|listener| parent.selects(listener) && listener.serves(host))
+        {
+            candidates.push((
+                namespace == own || listener.admits_other_namespaces(),
+                listener.protocol == "HTTPS",
+            ));
         }
     }
-    candidates.into_iter().max().is_some_and(|(_, has_tls)| has_tls)
+    candidates
+        .into_iter()
+        .max()
+        .is_some_and(|(_, has_tls)| has_tls)
 }
 
 #[derive(Deserialize)]
@@ -40,7 +56,10 @@ impl ParentRef {
     fn is_gateway(&self) -> bool {
         self.group.iter().all(|group| group == GATEWAY.group)
             && self.kind.iter().all(|kind| kind == GATEWAY.name)
-            && self.namespace.iter().all(|namespace| flotilla_core::names::is_label(namespace))
+            && self
+                .namespace
+                .iter()
+                .all(|namespace| flotilla_core::names::is_label(namespace))
     }
 
     fn selects(&self, listener: &Listener) -> bool {
@@ -85,11 +104,18 @@ struct RouteNamespaces {
 
 impl Listener {
     fn serves(&self, host: &str) -> bool {
-        let covers = |name: &String| name.strip_prefix('*').map_or(name == host, |domain| host.ends_with(domain));
+        let covers = |name: &String| {
+            name.strip_prefix('*')
+                .map_or(name == host, |domain| host.ends_with(domain))
+        };
         ["HTTP", "HTTPS"].contains(&&*self.protocol) && self.hostname.iter().all(covers)
     }
 
     fn admits_other_namespaces(&self) -> bool {
-        self.allowed_routes.namespaces.from.as_ref().is_some_and(|from| from != "Same")
+        self.allowed_routes
+            .namespaces
+            .from
+            .as_ref()
+            .is_some_and(|from| from != "Same")
     }
 }

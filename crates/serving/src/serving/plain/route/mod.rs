@@ -33,37 +33,86 @@ pub struct Route<'a> {
 }
 
 impl<'a> Route<'a> {
-    pub fn new(spec: &'a Spec, service: &Service, context: &Context<'_>) -> Result<Option<Self>, Problem> {
+    pub fn new(
+        spec: &'a Spec,
+        service: &Service,
+        context: &Context<'_>,
+    ) -> Result<Option<Self>, Problem> {
         let Some(given) = &spec.route else {
             return match spec.canary {
-                Some(_) => Err(Problem::invalid("spec.canary", "needs spec.route, whose weights split the traffic")),
+                Some(_) => Err(Problem::invalid(
+                    "spec.canary",
+                    "needs spec.route, whose weights split the traffic",
+                )),
                 None => Ok(None),
             };
         };
         if given.parent_refs.is_empty() == given.istio_gateways.is_empty() {
-            return Err(Problem::invalid("spec.route", "set either parentRefs or istioGateways"));
+            return Err(Problem::invalid(
+                "spec.route",
+                "set either parentRefs or istioGateways",
+            ));
         }
-        if let Some(gateway) = given.istio_gateways.iter().find(|it| !it.splitn(2, '/').all(istio::is_label)) {
+        if let Some(gateway) = given
+            .istio_gateways
+            .iter()
+            .find(|it| !it.splitn(2, '/').all(istio::is_label))
+        {
             return Err(Problem::invalid(
                 "spec.route.istioGateways",
                 format_args!("{gateway:?} is not NAMESPACE/NAME"),
             ));
         }
-        let prefix = given.path_prefix.as_deref().filter(|prefix| !prefix.is_empty()).unwrap_or("/");
-        limits::at_most("spec.route.pathPrefix", prefix.len(), MAX_PATH_BYTES, "bytes")?;
-        limits::at_most("spec.route.parentRefs", given.parent_refs.len(), MAX_PARENTS, "entries")?;
-        if !prefix.starts_with('/') || prefix.contains(|c: char| !c.is_ascii_graphic() || "?#".contains(c)) {
+        let prefix = given
+            .path_prefix
+            .as_deref()
+            .filter(|prefix| !prefix.is_empty())
+            .unwrap_or("/");
+        limits::at_most(
+            "spec.route.pathPrefix",
+            prefix.len(),
+            MAX_PATH_BYTES,
+            "bytes",
+        )?;
+        limits::at_most(
+            "spec.route.parentRefs",
+            given.parent_refs.len(),
+            MAX_PARENTS,
+            "entries",
+        )?;
+        if !prefix.starts_with('/')
+            || prefix.contains(|c: char| !c.is_ascii_graphic() || "?#".contains(c))
+        {
             return Err(Problem::invalid(
                 "spec.route.pathPrefix",
                 format_args!("{prefix:?} is not a path, such as /v1"),
             ));
         }
-        let port = port::number("spec.service.ports[0].port", service.ports.first().map_or(0, |first| first.port))?;
-        let mut route = Self { given, hosts: hosts(given)?, prefix, port, overlaps: None };
+        let port = port::number(
+            "spec.service.ports[0].port",
+            service.ports.first().map_or(0, |first| first.port),
+        )?;
+        let mut route = Self {
+            given,
+            hosts: hosts(given)?,
+            prefix,
+            port,
+            overlaps: None,
+        };
         if !given.istio_gateways.is_empty() {
-            let claim = Claim::new(context.resource().namespace(), &given.istio_gateways, &route.istio_hosts(), prefix);
+            let claim = Claim::new(
+                context.resource().namespace(),
+                &given.istio_gateways,
+                &route.istio_hosts(),
+                prefix,
+            );
             let places = claim.gateways.len() * claim.hosts.len();
-            limits::at_most("spec.route", places, MAX_ISTIO_PLACES, "pairs of a host and an Istio gateway")?;
+            limits::at_most(
+                "spec.route",
+                places,
+                MAX_ISTIO_PLACES,
+                "pairs of a host and an Istio gateway",
+            )?;
             capture::check(&claim, context)?;
             route.overlaps = Some(Overlaps::resolve(claim, context));
         }
@@ -73,8 +122,15 @@ impl<'a> Route<'a> {
     /// It has no port, as a listener's port need not be the one that its load balancer exposes.
     pub fn url(&self, context: &Context<'_>) -> Option<String> {
         let host = self.hosts.iter().find(|host| !host.starts_with('*'))?;
-        let scheme = if listener::has_tls(self.given, host, context) { "https" } else { "http" };
-        Some(format!("{scheme}://{host}{}", self.prefix.trim_end_matches('/')))
+        let scheme = if listener::has_tls(self.given, host, context) {
+            "https"
+        } else {
+            "http"
+        };
+        Some(format!(
+            "{scheme}://{host}{}",
+            self.prefix.trim_end_matches('/')
+        ))
     }
 
     /// Why another route gets requests that this one asks for.
@@ -84,7 +140,9 @@ impl<'a> Route<'a> {
 
     /// Applies `child`, which is this route's, unless that would take paths from another route.
     pub fn publish(&self, child: Child, plan: &mut Plan) {
-        self.overlaps.iter().for_each(|overlaps| overlaps.warn(plan));
+        self.overlaps
+            .iter()
+            .for_each(|overlaps| overlaps.warn(plan));
         match &self.overlaps {
             Some(overlaps) if overlaps.is_barred => plan.keep_part(PART),
             _ => plan.apply(child),
@@ -94,9 +152,12 @@ impl<'a> Route<'a> {
     /// `kept_port` is that of a stable Service which does not follow the spec for now.
     pub fn child(&self, stable: &str, kept_port: Option<u16>, canary: &str, weight: i32) -> Child {
         let to_canary = (weight > 0).then_some((canary, self.port, weight));
-        let shares = [(stable, kept_port.unwrap_or(self.port), 100 - weight)].into_iter().chain(to_canary);
+        let shares = [(stable, kept_port.unwrap_or(self.port), 100 - weight)]
+            .into_iter()
+            .chain(to_canary);
         let yields = self.overlaps.as_ref().and_then(Overlaps::yields);
-        let metadata = json!({"name": stable, "annotations": {WEIGHT: weight.to_string(), YIELDS: yields}});
+        let metadata =
+            json!({"name": stable, "annotations": {WEIGHT: weight.to_string(), YIELDS: yields}});
         let (kind, spec) = if let Some(overlaps) = &self.overlaps {
             // Istio completes a short name with the route's namespace and the cluster's own domain.
             let target = |(name, port, weight)| json!({"destination": destination(name, port), "weight": weight});
@@ -114,20 +175,34 @@ impl<'a> Route<'a> {
                 "backendRefs": shares.map(backend).collect::<Value>(),
             });
             let hosts = (!self.hosts.is_empty()).then_some(&self.hosts);
-            (kind::HTTP_ROUTE, json!({"parentRefs": self.given.parent_refs, "hostnames": hosts, "rules": [rule]}))
+            (
+                kind::HTTP_ROUTE,
+                json!({"parentRefs": self.given.parent_refs, "hostnames": hosts, "rules": [rule]}),
+            )
         };
         Child::new(kind, json!({"metadata": metadata, "spec": spec})).part(PART)
     }
 
     fn istio_hosts(&self) -> Vec<String> {
-        if self.hosts.is_empty() { vec!["*".to_owned()] } else { self.hosts.clone() }
+        if self.hosts.is_empty() {
+            vec!["*".to_owned()]
+        } else {
+            self.hosts.clone()
+        }
     }
 }
 
 fn hosts(route: &api::Route) -> Result<Vec<String>, Problem> {
     let invalid = |cause: String| Err(Problem::invalid("spec.route.hosts", cause));
-    let mut hosts: Vec<String> = route.hosts.iter().map(|host| host.trim().to_ascii_lowercase()).collect();
-    if let Some(host) = hosts.iter().find(|host| *host != "*" && !names::is_route_host(host)) {
+    let mut hosts: Vec<String> = route
+        .hosts
+        .iter()
+        .map(|host| host.trim().to_ascii_lowercase())
+        .collect();
+    if let Some(host) = hosts
+        .iter()
+        .find(|host| *host != "*" && !names::is_route_host(host))
+    {
         return invalid(format!("{host:?} is not a host name"));
     }
     let mut seen = std::collections::BTreeSet::new();
@@ -136,7 +211,12 @@ fn hosts(route: &api::Route) -> Result<Vec<String>, Problem> {
         hosts.clear();
     }
     if route.istio_gateways.is_empty() {
-        limits::at_most("spec.route.hosts", hosts.len(), MAX_HOSTNAMES, "entries for an HTTPRoute")?;
+        limits::at_most(
+            "spec.route.hosts",
+            hosts.len(),
+            MAX_HOSTNAMES,
+            "entries for an HTTPRoute",
+        )?;
         return Ok(hosts);
     }
     if hosts.is_empty() && route.istio_gateways.iter().any(|gateway| gateway == MESH) {
@@ -144,7 +224,8 @@ fn hosts(route: &api::Route) -> Result<Vec<String>, Problem> {
     }
     // Istio refuses a host that another already covers.
     let is_covered = |host: &String| {
-        host.match_indices('.').any(|(dot, _)| &host[..dot] != "*" && seen.contains(&format!("*{}", &host[dot..])))
+        host.match_indices('.')
+            .any(|(dot, _)| &host[..dot] != "*" && seen.contains(&format!("*{}", &host[dot..])))
     };
     hosts.retain(|host| !is_covered(host));
     Ok(hosts)

@@ -23,23 +23,36 @@ impl Cluster {
     /// Creates or edits the Serving `NAMESPACE/NAME`, and returns its last plan.
     fn set(&mut self, key: &str, route: Value) -> Plan {
         let (namespace, name) = key.split_once('/').unwrap();
-        let route = merged(json!({"istioGateways": ["edge/public"], "hosts": ["models.example"]}), &route);
+        let route = merged(
+            json!({"istioGateways": ["edge/public"], "hosts": ["models.example"]}),
+            &route,
+        );
         let metadata = json!({"namespace": namespace, "name": name, "uid": key});
         self.servings.retain(|it| it["metadata"]["uid"] != key);
-        self.servings.push(serving(json!({"metadata": metadata, "spec": {"name": null, "route": route}})));
+        self.servings.push(serving(
+            json!({"metadata": metadata, "spec": {"name": null, "route": route}}),
+        ));
         self.converge();
         self.plan(key)
     }
 
     fn remove(&mut self, key: &str) {
         self.servings.retain(|it| it["metadata"]["uid"] != key);
-        self.objects.retain(|it| it["metadata"]["ownerReferences"][0]["uid"] != key);
+        self.objects
+            .retain(|it| it["metadata"]["ownerReferences"][0]["uid"] != key);
         self.converge();
     }
 
     fn plan(&self, key: &str) -> Plan {
-        let resource = self.servings.iter().find(|it| it["metadata"]["uid"] == key).unwrap();
-        Preview::new(ServingPlanner).with(self.objects.clone()).plan(resource).unwrap()
+        let resource = self
+            .servings
+            .iter()
+            .find(|it| it["metadata"]["uid"] == key)
+            .unwrap();
+        Preview::new(ServingPlanner)
+            .with(self.objects.clone())
+            .plan(resource)
+            .unwrap()
     }
 
     fn converge(&mut self) {
@@ -55,12 +68,21 @@ impl Cluster {
 
     fn store(&mut self, mut object: Value, owner: &Value) {
         let metadata = &mut object["metadata"];
-        (metadata["namespace"], metadata["name"]) = (owner["namespace"].clone(), owner["name"].clone());
-        metadata["ownerReferences"][0] =
-            merged(metadata["ownerReferences"][0].take(), &json!({"name": owner["name"], "uid": owner["uid"]}));
-        let is_same =
-            |it: &Value| it["kind"] == object["kind"] && it["metadata"]["ownerReferences"][0]["uid"] == owner["uid"];
-        let earlier = self.objects.iter().position(is_same).map(|at| self.objects.remove(at));
+        (metadata["namespace"], metadata["name"]) =
+            (owner["namespace"].clone(), owner["name"].clone());
+        metadata["ownerReferences"][0] = merged(
+            metadata["ownerReferences"][0].take(),
+            &json!({"name": owner["name"], "uid": owner["uid"]}),
+        );
+        let is_same = |it: &Value| {
+            it["kind"] == object["kind"]
+                && it["metadata"]["ownerReferences"][0]["uid"] == owner["uid"]
+        };
+        let earlier = self
+            .objects
+            .iter()
+            .position(is_same)
+            .map(|at| self.objects.remove(at));
         self.seconds += 1;
         let now = || json!(Timestamp::from_second(self.seconds).unwrap());
         object["metadata"]["creationTimestamp"] =
@@ -74,7 +96,11 @@ impl Cluster {
     /// The Service, as `NAME.NAMESPACE`, that a request reaches.
     fn reaches(&self, from: Proxy<'_>, url: &str) -> String {
         let outcome = Mesh::new(&self.objects).send(from, &*format!("http://{url}"));
-        outcome.backends().first().map_or("nothing", |backend| backend.split(".svc").next().unwrap()).to_owned()
+        outcome
+            .backends()
+            .first()
+            .map_or("nothing", |backend| backend.split(".svc").next().unwrap())
+            .to_owned()
     }
 
     #[track_caller]
@@ -90,7 +116,8 @@ fn prefix(path: &str) -> Value {
 }
 
 fn conflict(plan: &Plan) -> Option<&str> {
-    matches!(&plan.health, Health::Unready(it) if it.reason == "RouteConflict").then(|| plan.health.message())
+    matches!(&plan.health, Health::Unready(it) if it.reason == "RouteConflict")
+        .then(|| plan.health.message())
 }
 
 #[test]
@@ -118,22 +145,34 @@ fn a_prefix_takes_whole_segments_and_the_longer_wins_whatever_the_order() {
             ("models.example/rankings", "all.web"),
         ]);
         cluster.remove("web/v2");
-        cluster.assert_routes(&[("models.example/rank/v2", "rank.web"), ("models.example/rank/v2/a.b", "dot.web")]);
+        cluster.assert_routes(&[
+            ("models.example/rank/v2", "rank.web"),
+            ("models.example/rank/v2/a.b", "dot.web"),
+        ]);
     }
 }
 
 #[test]
 fn an_outer_route_yields_only_on_the_hosts_and_gateways_of_the_inner() {
     let mut cluster = Cluster::default();
-    let (gateways, hosts) = (["edge/public", "edge/private"], ["models.example", "*.other.example"]);
-    cluster.set("web/rank", json!({"pathPrefix": "/rank", "istioGateways": gateways, "hosts": hosts}));
+    let (gateways, hosts) = (
+        ["edge/public", "edge/private"],
+        ["models.example", "*.other.example"],
+    );
+    cluster.set(
+        "web/rank",
+        json!({"pathPrefix": "/rank", "istioGateways": gateways, "hosts": hosts}),
+    );
     cluster.set("web/v2", prefix("/rank/v2"));
     cluster.assert_routes(&[
         ("models.example:80/rank/v2", "v2.web"),
         ("models.example:80/rank/v1", "rank.web"),
         ("a.other.example/rank/v2", "rank.web"),
     ]);
-    assert_eq!(cluster.reaches(Proxy::Gateway("edge/private"), "models.example/rank/v2"), "rank.web");
+    assert_eq!(
+        cluster.reaches(Proxy::Gateway("edge/private"), "models.example/rank/v2"),
+        "rank.web"
+    );
 }
 
 #[test]
@@ -142,8 +181,15 @@ fn another_namespace_cannot_take_paths_even_by_editing_an_older_route() {
     cluster.set("other/thief", prefix("/own"));
     cluster.set("web/rank", prefix("/rank"));
     for path in ["/rank", "/rank/v2"] {
-        assert!(conflict(&cluster.set("other/thief", prefix(path))).unwrap().contains("web/rank"));
-        cluster.assert_routes(&[("models.example/rank/v2", "rank.web"), ("models.example/own", "thief.other")]);
+        assert!(
+            conflict(&cluster.set("other/thief", prefix(path)))
+                .unwrap()
+                .contains("web/rank")
+        );
+        cluster.assert_routes(&[
+            ("models.example/rank/v2", "rank.web"),
+            ("models.example/own", "thief.other"),
+        ]);
     }
     assert_eq!(conflict(&cluster.plan("web/rank")), None);
     cluster.remove("web/rank");
@@ -156,21 +202,37 @@ fn a_younger_outer_route_leaves_another_namespace_its_paths_and_is_told() {
     cluster.set("other/outer", prefix("/own"));
     cluster.set("web/v2", prefix("/rank/v2"));
     let plan = cluster.set("other/outer", prefix("/rank"));
-    assert!(conflict(&plan).is_none() && text(&plan.describe()["warnings"][0]).contains("web/v2"), "{plan:?}");
+    assert!(
+        conflict(&plan).is_none() && text(&plan.describe()["warnings"][0]).contains("web/v2"),
+        "{plan:?}"
+    );
     assert_eq!(conflict(&cluster.plan("web/v2")), None);
-    cluster.assert_routes(&[("models.example/rank/v2", "v2.web"), ("models.example/rank/v1", "outer.other")]);
+    cluster.assert_routes(&[
+        ("models.example/rank/v2", "v2.web"),
+        ("models.example/rank/v1", "outer.other"),
+    ]);
 }
 
 #[test]
 fn of_two_live_routes_that_overlap_across_namespaces_the_older_keeps_its_paths() {
-    let (mut cluster, mut apart) = (Cluster::default(), Cluster { seconds: 100, ..Cluster::default() });
+    let (mut cluster, mut apart) = (
+        Cluster::default(),
+        Cluster {
+            seconds: 100,
+            ..Cluster::default()
+        },
+    );
     cluster.set("web/rank", prefix("/rank"));
     apart.set("other/v2", prefix("/rank/v2"));
     cluster.servings.extend(apart.servings);
     cluster.objects.extend(apart.objects);
     cluster.converge();
     cluster.assert_routes(&[("models.example/rank/v2", "rank.web")]);
-    assert!(conflict(&cluster.plan("other/v2")).unwrap().contains("web/rank"));
+    assert!(
+        conflict(&cluster.plan("other/v2"))
+            .unwrap()
+            .contains("web/rank")
+    );
 }
 
 #[test]
@@ -191,28 +253,69 @@ fn in_mesh(host: &str) -> Value {
 fn a_route_for_sidecars_cannot_name_the_service_of_another_namespace() {
     let mut cluster = Cluster::default();
     cluster.set("shop/cart", json!({}));
-    let foreign =
-        ["cart.shop.svc.cluster.local", "cart.shop.svc", "cart.shop", "cart-0.cart.shop.svc.corp", "new.shop.svc.corp"];
-    for host in foreign.into_iter().chain(["*.shop.svc.cluster.local", "*.svc.corp", "*.cluster.local", "*.local"]) {
+    let foreign = [
+        "cart.shop.svc.cluster.local",
+        "cart.shop.svc",
+        "cart.shop",
+        "cart-0.cart.shop.svc.corp",
+        "new.shop.svc.corp",
+    ];
+    for host in foreign.into_iter().chain([
+        "*.shop.svc.cluster.local",
+        "*.svc.corp",
+        "*.cluster.local",
+        "*.local",
+    ]) {
         let plan = cluster.set("web/a", in_mesh(host));
-        assert!(plan.health.reason() == "InvalidSpec" && plan.health.message().contains(host), "{plan:?}");
+        assert!(
+            plan.health.reason() == "InvalidSpec" && plan.health.message().contains(host),
+            "{plan:?}"
+        );
     }
-    for host in ["a", "a.web", "a.web.svc.cluster.local", "*.web.svc.cluster.local", "api.shop", "*.models.example"] {
-        assert_eq!(cluster.set("web/a", in_mesh(host)).manifests(kind::VIRTUAL_SERVICE).len(), 1, "{host}");
+    for host in [
+        "a",
+        "a.web",
+        "a.web.svc.cluster.local",
+        "*.web.svc.cluster.local",
+        "api.shop",
+        "*.models.example",
+    ] {
+        assert_eq!(
+            cluster
+                .set("web/a", in_mesh(host))
+                .manifests(kind::VIRTUAL_SERVICE)
+                .len(),
+            1,
+            "{host}"
+        );
     }
     cluster.set("web/a", json!({"hosts": ["cart.shop.svc.cluster.local"]}));
-    assert_eq!(cluster.reaches(Proxy::Sidecar("web"), "cart.shop.svc.cluster.local/"), "cart.shop");
+    assert_eq!(
+        cluster.reaches(Proxy::Sidecar("web"), "cart.shop.svc.cluster.local/"),
+        "cart.shop"
+    );
 }
 
 #[test]
 fn a_route_for_sidecars_is_seen_only_by_its_namespace_and_its_gateways() {
     let mut cluster = Cluster::default();
     cluster.set("web/a", in_mesh("api.models.example"));
-    assert_eq!(cluster.reaches(Proxy::Sidecar("web"), "api.models.example/"), "a.web");
+    assert_eq!(
+        cluster.reaches(Proxy::Sidecar("web"), "api.models.example/"),
+        "a.web"
+    );
     assert_eq!(cluster.reaches(EDGE, "api.models.example/"), "a.web");
-    assert_eq!(cluster.reaches(Proxy::Sidecar("third"), "api.models.example/"), "nothing");
-    let second = json!({"istioGateways": ["mesh"], "hosts": ["api.models.example"], "pathPrefix": "/b"});
-    assert!(conflict(&cluster.set("web/b", second)).unwrap().contains("web/a"));
+    assert_eq!(
+        cluster.reaches(Proxy::Sidecar("third"), "api.models.example/"),
+        "nothing"
+    );
+    let second =
+        json!({"istioGateways": ["mesh"], "hosts": ["api.models.example"], "pathPrefix": "/b"});
+    assert!(
+        conflict(&cluster.set("web/b", second))
+            .unwrap()
+            .contains("web/a")
+    );
 }
 
 #[test]
@@ -225,17 +328,27 @@ fn the_url_says_https_where_a_listener_of_the_route_does() {
     let accepted = json!({"type": "Accepted", "status": "True", "observedGeneration": 2});
     for (parent, host, url) in [
         (json!({}), "a.example", "https://a.example"),
-        (json!({"sectionName": "web"}), "a.example", "http://a.example"),
+        (
+            json!({"sectionName": "web"}),
+            "a.example",
+            "http://a.example",
+        ),
         (json!({"port": 80}), "a.example", "http://a.example"),
         (json!({}), "a.test", "http://a.test"),
         (json!({"name": "other"}), "a.example", "http://a.example"),
     ] {
         let parent = merged(json!({"namespace": "edge", "name": "public"}), &parent);
-        let resource = serving(json!({"spec": {"route": {"parentRefs": [parent], "hosts": [host]}}}));
-        let preview = Preview::new(ServingPlanner).with([gateway.clone(), child(kind::SERVICE, json!({}))]);
+        let resource =
+            serving(json!({"spec": {"route": {"parentRefs": [parent], "hosts": [host]}}}));
+        let preview =
+            Preview::new(ServingPlanner).with([gateway.clone(), child(kind::SERVICE, json!({}))]);
         let route = preview.plan(&resource).unwrap().manifests(kind::HTTP_ROUTE)[0].clone();
-        let status = json!({"status": {"parents": [{"parentRef": parent, "conditions": [accepted]}]}});
-        let plan = preview.with([child(kind::HTTP_ROUTE, merged(route, &status))]).plan(&resource).unwrap();
+        let status =
+            json!({"status": {"parents": [{"parentRef": parent, "conditions": [accepted]}]}});
+        let plan = preview
+            .with([child(kind::HTTP_ROUTE, merged(route, &status))])
+            .plan(&resource)
+            .unwrap();
         assert_eq!(plan.describe()["status"]["url"], url, "{parent}");
     }
 }
