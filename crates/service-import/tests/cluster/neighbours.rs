@@ -233,6 +233,7 @@ fn no_import_can_take_the_host_of_another() {
                 .map_or(Ok(()), |route| Err(route.to_string()))
         });
         holder.delete();
+        holder.wait_to_go();
         wait_for_state(&newer, "READY");
         let hosts_of = |route: &str| {
             scene.object(kind::VIRTUAL_SERVICE, CONTROL, route).get()["spec"]["hosts"].take()
