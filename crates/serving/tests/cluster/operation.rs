@@ -125,7 +125,7 @@ fn a_refused_route_is_a_warning_and_blocks_nothing_else() {
             &json!({"expression": "false", "message": "no routes here"}),
         );
         eventually("the policy to come into force", || {
-            let trial = json!({"apiVersion": "networking.istio.io/v1beta1", "kind": "VirtualService", "metadata": {"generateName": "trial-"}, "spec": {}});
+            let trial = json!({"apiVersion": kind::VIRTUAL_SERVICE.api_version(), "kind": "VirtualService", "metadata": {"generateName": "trial-"}, "spec": {}});
             let answer = cluster.request(
                 "POST",
                 &kind::VIRTUAL_SERVICE.collection_path("default"),
