@@ -18,14 +18,16 @@ mod runtime;
 mod simulate;
 mod telemetry;
 
+pub use cache::{Cached, Source};
 pub use cli::{Controller, Flags, main};
 pub use client::proxy;
 pub use k8s::{
-    Class, Health, Key, Kind, Object, Problem, Watch, crd, kind, marks, names, reason, shapes,
+    Class, Health, Key, Kind, Metadata, Object, Problem, View, crd, kind, marks, names, reason,
+    shapes,
 };
 pub use planner::{
-    Availability, Child, Context, Declaration, Gauge, Notice, Observer, Optional, Plan, Planner,
-    Publisher, Registered, diagnosis, status,
+    Availability, Child, Context, Declaration, Gauge, Metrics, Notice, Observer, Optional, Plan,
+    Planner, Publisher, Registered, diagnosis, status,
 };
 pub use reconcile::Backoff;
 pub use simulate::Preview;

@@ -3,23 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::store::{StoreId, SyncState};
+use super::store::SyncState;
 use super::stores::Cache;
-use crate::k8s::Kind;
+use crate::k8s::Watch;
 
-/// Whether the controller is ready without `kind`, as it is without any other project's.
-pub(crate) fn is_optional(cache: &Cache, kind: &'static Kind) -> bool {
-    (kind.custom && !cache.planned.contains(&kind))
-        || cache
-            .declared(kind)
-            .is_some_and(|store| store.watch.is_optional)
+/// Whether the controller is ready without `watch`, as it is without any other project's kind.
+pub(crate) fn is_optional(cache: &Cache, watch: &Watch) -> bool {
+    watch.is_optional || (watch.kind.custom && !cache.planned.contains(&watch.kind))
 }
 
 /// Lists why the controller as a whole cannot work. With `needs_crd`, one of its own CRDs must be installed.
 pub(crate) fn obstacles(cache: &Cache, needs_crd: bool) -> Vec<String> {
     let is_absent = |kind| {
         cache
-            .declared(kind)
+            .managed(kind)
             .is_some_and(|store| *store.state(|_| true) == SyncState::Absent)
     };
     let lacks_crd = needs_crd
@@ -28,8 +25,8 @@ pub(crate) fn obstacles(cache: &Cache, needs_crd: bool) -> Vec<String> {
             .iter()
             .filter(|kind| kind.custom)
             .all(|kind| is_absent(kind));
-    let mut obstacles: Vec<String> = (cache.stores.iter())
-        .filter_map(|(id, store)| {
+    let mut obstacles: Vec<String> = (cache.stores.values())
+        .filter_map(|store| {
             let kind = store.watch.kind;
             match store.state(|_| true) {
                 SyncState::Interrupted(problem)
@@ -37,9 +34,9 @@ pub(crate) fn obstacles(cache: &Cache, needs_crd: bool) -> Vec<String> {
                 {
                     Some(problem.message.clone())
                 }
-                _ if matches!(id, StoreId::Narrow(_)) => None,
+                _ if !store.is_declared => None,
                 SyncState::Starting => Some(format!("{} are not synced yet", kind.resource_name())),
-                _ if is_optional(cache, kind) => None,
+                _ if is_optional(cache, &store.watch) => None,
                 SyncState::Interrupted(problem)
                 | SyncState::Failed(problem)
                 | SyncState::Forbidden(problem) => Some(problem.message.clone()),

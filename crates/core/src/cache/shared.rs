@@ -5,7 +5,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::store::StoreId;
 use super::stores::Cache;
 use crate::k8s::{Id, Kind, Object, marks};
 
@@ -44,13 +43,16 @@ impl SharedCache {
 
     /// Caches the response to a write, so that no later plan sees what was there before it.
     pub fn remember(&self, kind: &'static Kind, response: Value) -> Option<Arc<Object>> {
-        self.with(|cache| cache.put(&StoreId::Declared(kind), response))
+        self.with(|cache| cache.put_managed(kind, response))
     }
 
-    /// Drops an object that is known to be gone, without waiting for its watch to say so.
+    /// Drops an object from the declared stores, without waiting for a watch to say that it has gone. The other stores
+    /// keep it, as they are where a plan waits for someone else's pod to end.
     pub fn forget(&self, object: &Object) {
         self.with(|cache| {
-            cache.remove(&StoreId::Declared(object.kind), &object.key, object.version)
+            for id in cache.stores_of(object.kind, |_, store| store.is_declared) {
+                cache.remove(&id, &object.key, object.version);
+            }
         });
     }
 

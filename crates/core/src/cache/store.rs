@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
 use super::index::Index;
+use crate::k8s::shapes::json::text;
 use crate::k8s::{Class, Key, Kind, Object, Problem, Watch, reason};
 
 /// How long a deletion is remembered. No response can be later than this: requests time out sooner.
@@ -13,17 +16,17 @@ const TOMBSTONE_LIFE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum StoreId {
-    /// A store that is watched for as long as the process runs.
-    Declared(&'static Kind),
-    /// A store that is watched while some resource reads it.
-    Narrow(Arc<Watch>),
+    /// The objects of a kind that the controller reconciles or owns. A kind has at most one such store.
+    Managed(&'static Kind),
+    /// Objects that planners only read, by their kind, selectors and view.
+    Input(Arc<Watch>),
 }
 
 impl StoreId {
     pub fn kind(&self) -> &'static Kind {
         match self {
-            Self::Declared(kind) => kind,
-            Self::Narrow(watch) => watch.kind,
+            Self::Managed(kind) => kind,
+            Self::Input(watch) => watch.kind,
         }
     }
 }
@@ -91,6 +94,8 @@ pub(crate) struct Change {
 
 pub(crate) struct Store {
     pub watch: Arc<Watch>,
+    /// Whether it is watched for as long as the process runs, and not only while some resource reads it.
+    pub is_declared: bool,
     /// The informers by namespace. The empty namespace stands for all of them.
     pub informers: BTreeMap<String, InformerStatus>,
     pub objects: BTreeMap<Key, Arc<Object>>,
@@ -110,6 +115,7 @@ impl Store {
         };
         Self {
             watch: Arc::new(watch),
+            is_declared: false,
             informers: namespaces
                 .into_iter()
                 .map(|namespace| (namespace, informer()))
@@ -146,6 +152,13 @@ impl Store {
                     _ => &informer.state,
                 }),
         )
+    }
+
+    /// Whether its watch would show `object`.
+    pub fn selects(&self, object: &Value) -> bool {
+        let namespace = text(&object["metadata"]["namespace"]);
+        self.watch.selects(object)
+            && (self.informers.contains_key("") || self.informers.contains_key(namespace))
     }
 
     pub fn known_version(&self, key: &Key) -> Option<u64> {
@@ -269,22 +282,27 @@ fn worst<'a>(states: impl Iterator<Item = &'a SyncState>) -> &'a SyncState {
 
 #[cfg(test)]
 mod tests {
+    use serde::{Deserialize, Serialize};
     use serde_json::json;
 
     use super::*;
+    use crate::cache::source::Source;
     use crate::k8s::kind::CONFIG_MAP;
 
+    #[derive(Deserialize, Serialize)]
+    struct View {
+        read: String,
+    }
+
     fn store() -> Store {
-        Store::new(
-            Watch::fields(CONFIG_MAP, &["data.read"]),
-            vec![String::new()],
-        )
+        Store::new(Source::<View>::new(CONFIG_MAP).watch, vec![String::new()])
     }
 
     fn object(store: &Store, name: &str, version: u64, read: &str) -> Arc<Object> {
         let object = json!({
             "metadata": {"namespace": "ns", "name": name, "resourceVersion": version.to_string()},
-            "data": {"read": read, "unread": version},
+            "read": read,
+            "unread": version,
         });
         Arc::new(Object::new(&store.watch, object))
     }

@@ -5,22 +5,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::index;
-use super::index::{Term, Terms};
 use super::interner::Interner;
 use super::readers::{Interest, Readers};
 use super::scope::Scope;
 use super::store::{Change, InformerStatus, Store, StoreId, SyncState};
-use crate::k8s::{Id, Key, Kind, Namespaces, Object, Problem, Watch, names, reason};
+use crate::k8s::{Id, Key, Kind, Object, Role, Watch, marks};
 
-/// A watch that runs for as long as the process does. Sources of one kind share a store, with the first one's selectors.
-pub(crate) struct Source {
-    pub watch: Watch,
-    pub terms: Option<Terms>,
-    /// Whether a planner reconciles these objects.
-    pub is_planned: bool,
-}
-
+/// The stores of one cluster.
 pub(crate) struct Cache {
     /// The value of our label on children.
     pub controller: &'static str,
@@ -32,7 +23,7 @@ pub(crate) struct Cache {
     pub scope: Scope,
     /// The children that are still to be taken over, by their resource.
     pub unlabelled: HashMap<Id, BTreeSet<Id>>,
-    readers: Readers,
+    pub(super) readers: Readers,
     interner: Interner,
     /// Pairs of owner and child. It goes by the owner's name, so it also finds the children of one that is gone.
     children: BTreeSet<(Id, Id)>,
@@ -41,29 +32,11 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub fn new(controller: &'static str, scope: Scope, sources: Vec<Source>) -> Self {
-        let planned = sources
-            .iter()
-            .filter(|source| source.is_planned)
-            .map(|source| source.watch.kind)
-            .collect();
-        let mut by_kind = HashMap::<&Kind, Source>::new();
-        for source in sources {
-            let widen = |first: &mut Source| first.watch.also_keep(&source.watch.keep);
-            by_kind
-                .entry(source.watch.kind)
-                .and_modify(widen)
-                .or_insert(source);
-        }
-        let store = |(kind, source): (_, Source)| {
-            let mut store = scope.store(source.watch);
-            store.index.terms = source.terms;
-            (StoreId::Declared(kind), store)
-        };
+    pub fn new(controller: &'static str, scope: Scope) -> Self {
         Self {
             controller,
-            stores: by_kind.into_iter().map(store).collect(),
-            planned,
+            stores: HashMap::new(),
+            planned: Vec::new(),
             minor_version: None,
             scope,
             unlabelled: HashMap::new(),
@@ -74,19 +47,62 @@ impl Cache {
         }
     }
 
-    pub fn declared(&self, kind: &'static Kind) -> Option<&Store> {
-        self.stores.get(&StoreId::Declared(kind))
+    /// Adds the store of objects that a planner reconciles. Call it before any [`Self::declare`].
+    pub fn declare_planned(&mut self, watch: &Watch) {
+        self.planned.push(watch.kind);
+        self.add_declared(StoreId::Managed(watch.kind), watch);
+    }
+
+    /// Adds a store that is watched for as long as the process runs, unless it is there already.
+    pub fn declare(&mut self, watch: &Watch) {
+        self.add_declared(self.store_of(watch), watch);
+    }
+
+    fn add_declared(&mut self, id: StoreId, watch: &Watch) {
+        let labels = match watch.role {
+            Role::Resources => self.scope.selector.clone(),
+            Role::Children => Some(format!("{}={}", marks::CONTROLLER, self.controller)),
+            Role::Inputs => watch.labels.clone(),
+        };
+        let watch = Watch {
+            labels,
+            ..watch.clone()
+        };
+        let store = self
+            .stores
+            .entry(id)
+            .or_insert_with(|| self.scope.store(watch.clone()));
+        // Declarations are code, so no input can cause this.
+        assert_eq!(
+            *store.watch, watch,
+            "planners must share one source for {}",
+            watch.kind
+        );
+        store.is_declared = true;
+    }
+
+    /// The store that holds the objects of `watch`, whether or not it exists yet.
+    pub fn store_of(&self, watch: &Watch) -> StoreId {
+        let is_planned = |store: &Store| *store.watch == *watch;
+        if watch.role != Role::Inputs || self.managed(watch.kind).is_some_and(is_planned) {
+            return StoreId::Managed(watch.kind);
+        }
+        StoreId::Input(Arc::new(watch.clone()))
+    }
+
+    pub fn managed(&self, kind: &'static Kind) -> Option<&Store> {
+        self.stores.get(&StoreId::Managed(kind))
     }
 
     pub fn get(&self, id: &Id) -> Option<Arc<Object>> {
-        self.declared(id.kind)?.objects.get(&id.key).cloned()
+        self.managed(id.kind)?.objects.get(&id.key).cloned()
     }
 
     /// Every resource that has a planner.
     pub fn resources(&self) -> impl Iterator<Item = Id> {
         self.planned
             .iter()
-            .filter_map(|kind| self.declared(kind))
+            .filter_map(|kind| self.managed(kind))
             .flat_map(|store| store.objects.values().map(|object| object.id()))
     }
 
@@ -109,92 +125,6 @@ impl Cache {
     pub fn children(&self, resource: &Object, kind: &Kind) -> Vec<Arc<Object>> {
         self.claimed_by(&resource.id())
             .filter(|child| child.kind == kind && child.is_owned_by(resource))
-            .collect()
-    }
-
-    pub fn read_one(&mut self, reader: &Id, id: StoreId, key: &Key) -> Option<Arc<Object>> {
-        let found = self
-            .stores
-            .get(&id)
-            .and_then(|store| store.objects.get(key).cloned());
-        self.readers.add(reader, Interest::One(id, key.clone()));
-        found
-    }
-
-    pub fn read_specs(&mut self, reader: &Id, id: StoreId) -> Vec<Arc<Object>> {
-        self.readers.add(reader, Interest::Specs(id.clone()));
-        self.objects(&id)
-    }
-
-    pub fn read_all(&mut self, reader: &Id, id: StoreId) -> Vec<Arc<Object>> {
-        self.readers.add(reader, Interest::Everything(id.clone()));
-        self.objects(&id)
-    }
-
-    fn objects(&self, id: &StoreId) -> Vec<Arc<Object>> {
-        self.stores
-            .get(id)
-            .into_iter()
-            .flat_map(|store| store.objects.values().cloned())
-            .collect()
-    }
-
-    pub fn read_indexed(&mut self, reader: &Id, id: StoreId, text: &str) -> Vec<Arc<Object>> {
-        self.read_term(reader, id, names::hash(text))
-    }
-
-    pub fn read_group(&mut self, reader: &Id, id: StoreId, group: &str) -> Vec<Arc<Object>> {
-        let named = self
-            .stores
-            .get(&id)
-            .and_then(|store| store.watch.named_namespace());
-        let term = index::group_term(
-            named
-                .filter(|_| !reader.kind.namespaced)
-                .unwrap_or(&reader.key.namespace),
-            group,
-        );
-        self.read_term(reader, id, term)
-    }
-
-    fn read_term(&mut self, reader: &Id, id: StoreId, term: Term) -> Vec<Arc<Object>> {
-        let store = self.stores.get(&id);
-        self.readers.add(reader, Interest::Term(id, term));
-        store
-            .iter()
-            .flat_map(|store| {
-                store
-                    .index
-                    .keys(term)
-                    .filter_map(|key| store.objects.get(key).cloned())
-            })
-            .collect()
-    }
-
-    /// Makes the store of a narrow watch on its first read. Its informers are started after the pass.
-    pub fn open_narrow(&mut self, reader: &Id, watch: Watch) -> StoreId {
-        let id = StoreId::Narrow(Arc::new(watch.clone()));
-        self.readers.add(reader, Interest::Store(id.clone()));
-        self.stores
-            .entry(id.clone())
-            .or_insert_with(|| self.scope.store(watch));
-        id
-    }
-
-    /// Forgets what `reader` no longer reads, and drops the narrow stores that nobody reads. Returns those stores.
-    pub fn end_pass(&mut self, reader: &Id) -> Vec<StoreId> {
-        self.readers.end_pass(reader);
-        let is_unread = |id: &StoreId| {
-            matches!(id, StoreId::Narrow(_))
-                && self
-                    .readers
-                    .of(&Interest::Store(id.clone()))
-                    .next()
-                    .is_none()
-        };
-        self.stores
-            .extract_if(|id, _| is_unread(id))
-            .map(|(id, _)| id)
             .collect()
     }
 
@@ -233,23 +163,39 @@ impl Cache {
         Some(object)
     }
 
-    /// Updates `object` in every store that holds it, and returns it as its declared store does.
-    pub fn refresh(&mut self, object: &Object, latest: Value) -> Option<Arc<Object>> {
-        let holds = |store: &Store| {
-            store.watch.kind == object.kind && store.objects.contains_key(&object.key)
-        };
-        let holders: Vec<StoreId> = self
-            .stores
+    /// The stores of `kind` that `is_wanted` picks.
+    pub fn stores_of(
+        &self,
+        kind: &Kind,
+        is_wanted: impl Fn(&StoreId, &Store) -> bool,
+    ) -> Vec<StoreId> {
+        self.stores
             .iter()
-            .filter(|(_, store)| holds(store))
+            .filter(|(id, store)| id.kind() == kind && is_wanted(id, store))
             .map(|(id, _)| id.clone())
-            .collect();
-        let mut declared = None;
-        for id in holders {
-            let stored = self.put(&id, latest.clone());
-            declared = declared.or(stored.filter(|_| matches!(id, StoreId::Declared(_))));
+            .collect()
+    }
+
+    /// Puts the response to a write in every store that holds the object or selects it. Returns the object as one of
+    /// them holds it, which is the managed store if that is among them.
+    pub fn refresh(&mut self, kind: &Kind, response: &Value) -> Option<Arc<Object>> {
+        let key = Key::of(&response["metadata"]);
+        let mut stores = self.stores_of(kind, |_, store| {
+            store.objects.contains_key(&key) || store.selects(response)
+        });
+        stores.sort_by_key(|id| matches!(id, StoreId::Managed(_)));
+        stores
+            .iter()
+            .fold(None, |_, id| self.put(id, response.clone()))
+    }
+
+    /// Puts the response to a write in the managed store of `kind`, and in every other store that selects it.
+    pub fn put_managed(&mut self, kind: &'static Kind, response: Value) -> Option<Arc<Object>> {
+        let is_input = |id: &StoreId| matches!(id, StoreId::Input(_));
+        for id in self.stores_of(kind, |id, store| is_input(id) && store.selects(&response)) {
+            self.put(&id, response.clone());
         }
-        declared
+        self.put(&StoreId::Managed(kind), response)
     }
 
     /// The owners of remote children, whether or not they still exist.
@@ -288,45 +234,6 @@ impl Cache {
         self.changed(id, vanished);
     }
 
-    /// The state of a store as `reader` sees it. A failing watch of another served namespace does not count.
-    pub fn state(&self, reader: &Id, id: &StoreId) -> SyncState {
-        let Some(store) = self.stores.get(id) else {
-            let message = format!("the controller does not declare {}", id.kind());
-            return SyncState::Failed(Problem::terminal(reason::INTERNAL_ERROR, message));
-        };
-        let concerns = |namespace: &str| match &store.watch.namespaces {
-            Namespaces::Only(_) => true,
-            Namespaces::ServedAnd(extra) if extra == namespace => true,
-            _ => {
-                namespace.is_empty()
-                    || !reader.kind.namespaced
-                    || namespace == &*reader.key.namespace
-            }
-        };
-        store.state_for_plans(concerns).clone()
-    }
-
-    /// Fails unless what `reader` can see of a store is complete, and then notes that `reader` waits for it.
-    pub fn require_store(&mut self, reader: &Id, id: &StoreId) -> Result<(), Problem> {
-        let Some(problem) = self.state(reader, id).problem(id.kind()) else {
-            return Ok(());
-        };
-        self.readers.add(reader, Interest::Waiting(id.clone()));
-        Err(problem)
-    }
-
-    pub fn require(&mut self, reader: &Id, kind: &'static Kind) -> Result<(), Problem> {
-        self.require_store(reader, &StoreId::Declared(kind))
-    }
-
-    /// Whether some resource cannot be planned without this store.
-    pub fn is_needed(&self, store: &StoreId) -> bool {
-        self.readers
-            .of(&Interest::Waiting(store.clone()))
-            .next()
-            .is_some()
-    }
-
     pub fn informer(&self, id: &StoreId, namespace: &str) -> Option<&InformerStatus> {
         self.stores.get(id)?.informers.get(namespace)
     }
@@ -347,7 +254,7 @@ impl Cache {
     }
 
     pub fn set_scan(&mut self, kind: &'static Kind, namespace: &str, scan: SyncState) {
-        let id = StoreId::Declared(kind);
+        let id = StoreId::Managed(kind);
         let Some(informer) = self
             .informer_mut(&id, namespace)
             .filter(|informer| informer.scan != scan)
@@ -360,13 +267,11 @@ impl Cache {
 
     /// A read of a complete declared store is not recorded, so a change of its state wakes every resource.
     fn wake_readers(&mut self, id: &StoreId) {
-        let concerned: Vec<Id> = match id {
-            StoreId::Declared(_) => self.resources().collect(),
-            StoreId::Narrow(_) => self
-                .readers
-                .of(&Interest::Store(id.clone()))
-                .cloned()
-                .collect(),
+        let concerned: Vec<Id> = if self.stores.get(id).is_some_and(|store| store.is_declared) {
+            self.resources().collect()
+        } else {
+            let interest = Interest::Store(id.clone());
+            self.readers.of(&interest).cloned().collect()
         };
         self.woken.extend(concerned);
     }
@@ -394,8 +299,8 @@ impl Cache {
             ] {
                 self.woken.extend(self.readers.of(&interest).cloned());
             }
-            if let Some(Store { index, watch, .. }) = self.stores.get_mut(store) {
-                for term in index.replace(watch, old.as_deref(), new.as_deref()) {
+            if let Some(Store { index, .. }) = self.stores.get_mut(store) {
+                for term in index.replace(old.as_ref(), new.as_ref()) {
                     self.woken.extend(
                         self.readers
                             .of(&Interest::Term(store.clone(), term))
@@ -403,7 +308,7 @@ impl Cache {
                     );
                 }
             }
-            let StoreId::Declared(kind) = store else {
+            let StoreId::Managed(kind) = store else {
                 continue;
             };
             if self.planned.contains(kind) {

@@ -1,43 +1,46 @@
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::files::load;
-use crate::k8s::{Kind, Problem, Watch, kind};
+use crate::cache::Source;
+use crate::k8s::{Kind, Problem, kind};
 use crate::planner::{Context, Declaration, Plan, Planner, Registered};
 use crate::simulate::{Forecast, Simulation};
 
 const EDITOR: &Kind = &Kind::custom("test.flotilla.dev", "v1", "Editor", "editors");
 
-/// Labels the ConfigMap `shared`, which it reads through a narrow watch: first `started`, and then `done`.
+/// Labels the ConfigMap `shared`, which it reads on demand: first `started`, and then `done`.
 struct Editor;
 
 impl Planner for Editor {
     type Resource = IgnoredAny;
+    type Status = ();
 
     fn declare(&self) -> Declaration {
-        Declaration::for_resource(EDITOR).consults(kind::CONFIG_MAP)
+        Declaration::for_resource(EDITOR).watches_on_demand(kind::CONFIG_MAP)
     }
 
     fn plan(&self, _: &IgnoredAny, context: &Context<'_>) -> Result<Plan, Problem> {
         let (mut plan, name) = (Plan::default(), context.resource().name());
         // Each has a watch of its own, and only the second sees the data.
-        let watch = if name == "a" {
-            Watch::metadata(kind::CONFIG_MAP)
+        let source = if name == "a" {
+            Source::new(kind::CONFIG_MAP)
         } else {
-            Watch::fields(kind::CONFIG_MAP, &["data"])
+            Source::<ConfigMap>::new(kind::CONFIG_MAP).metadata()
         };
-        for shared in context.watch(watch.field_selector("metadata.name=shared"))? {
+        for shared in context.list(&source.field_selector("metadata.name=shared"))? {
             let step = if shared.label(name).is_none() {
                 "started"
             } else {
                 "done"
             };
             plan.patch(
-                &shared,
+                &shared.meta,
                 &json!({"metadata": {"labels": {name: step, "old": null}}}),
             );
             if name == "b" {
-                plan.patch(&shared, &json!({"data": {"stale": null}}));
+                plan.patch(&shared.meta, &json!({"data": {"stale": null}}));
             }
         }
         Ok(plan)

@@ -132,11 +132,10 @@ impl Informer {
         if !error.is_forbidden() || state != self.state() {
             tracing::warn!(%kind, namespace = self.namespace, %error, "cannot watch");
         }
-        let is_optional = self.watch.is_optional
-            || self
-                .shared
-                .cache
-                .with(|cache| health::is_optional(cache, kind));
+        let is_optional = self
+            .shared
+            .cache
+            .with(|cache| health::is_optional(cache, &self.watch));
         let is_dispensable = retry.is_denied() && is_optional;
         self.update_status(|status| {
             status.is_silent = error.is_timeout();

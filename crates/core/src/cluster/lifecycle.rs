@@ -1,6 +1,6 @@
 //! Starts and stops the informers of one cluster, and tells how they are doing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,7 +44,8 @@ impl Cluster {
             .values()
             .map(|store| store.watch.kind)
             .filter(|kind| kind.custom);
-        let senders: Vec<_> = custom_kinds
+        let senders: Vec<_> = BTreeSet::from_iter(custom_kinds)
+            .into_iter()
             .map(|kind| (kind, watch::Sender::new(CrdState::Unknown)))
             .collect();
         let shared = Arc::new(Shared {
@@ -106,7 +107,7 @@ impl Cluster {
         takeover_scan::scan_listed_kinds(&self.shared, planners).await
     }
 
-    /// Starts the narrow watches that the pass of `resource` opened, and stops those that nobody reads any more.
+    /// Starts the watches that the pass of `resource` opened, and stops those that nobody reads any more.
     pub fn end_pass(&self, resource: &Id) {
         for unread in self.shared.cache.with(|cache| cache.end_pass(resource)) {
             self.informers.lock().remove(&unread);
@@ -121,12 +122,8 @@ impl Cluster {
         self.prepare(planners).await;
         overlay_unlabelled(api, cache, planners).await?;
         self.informers.lock().clear();
-        Ok(cache.with(|cache| {
-            std::mem::replace(
-                cache,
-                Cache::new(cache.controller, Scope::default(), Vec::new()),
-            )
-        }))
+        Ok(cache
+            .with(|cache| std::mem::replace(cache, Cache::new(cache.controller, Scope::default()))))
     }
 
     /// For each kind that is watched, the longest that one of its watches has shown no sign of life.

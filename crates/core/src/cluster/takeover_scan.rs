@@ -58,7 +58,7 @@ pub(super) async fn scan_listed_kinds<'a>(
     for kind in kinds.collect::<BTreeSet<_>>() {
         let namespaces: Vec<String> = shared.cache.with(|cache| {
             cache
-                .declared(kind)
+                .managed(kind)
                 .iter()
                 .flat_map(|it| it.informers.keys().cloned())
                 .collect()
@@ -97,7 +97,7 @@ impl Scan<'_> {
 
     fn is_listed(&self) -> bool {
         self.shared
-            .sync_state(&StoreId::Declared(self.kind), &self.namespace)
+            .sync_state(&StoreId::Managed(self.kind), &self.namespace)
             == SyncState::Synced
     }
 

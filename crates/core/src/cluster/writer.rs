@@ -10,9 +10,9 @@ use tokio::time::Instant;
 
 use super::shared::Shared;
 use super::status_schema::StatusSchemas;
-use crate::cache::{SharedCache, StoreId};
+use crate::cache::{SharedCache, Source, StoreId};
 use crate::client::{Applier, EventRecorder, delete_object};
-use crate::k8s::{ApiError, Id, Kind, Object, Watch};
+use crate::k8s::{ApiError, Id, Kind, Metadata, Object};
 use crate::reconcile::{
     Backoff, ChildWrite, Clients, Holder, NewEvent, Pending, Reader, ServerState, StatusWriter,
     Writer, adopt_orphans, obstacle,
@@ -76,14 +76,14 @@ impl Writer for LiveWriter {
 
     /// All clashes of one kind in one namespace share a watch.
     fn watch_holder(&self, resource: &Object, place: &Id) -> Holder {
-        let others = Watch::metadata(place.kind)
+        let others = Source::<Metadata>::new(place.kind)
             .only_in(&place.key.namespace)
             .label_selector(self.cache().without_our_label())
             .keys_starting(&[]);
         let reader = resource.id();
         let holder = self.cache().with(|cache| {
-            cache.read_one(&reader, StoreId::Declared(place.kind), &place.key);
-            let others = cache.open_narrow(&reader, others);
+            cache.read_one(&reader, StoreId::Managed(place.kind), &place.key);
+            let others = cache.open(&reader, &others.watch);
             cache
                 .require_store(&reader, &others)
                 .map(|()| cache.read_one(&reader, others, &place.key))
@@ -135,7 +135,9 @@ impl Writer for LiveWriter {
     fn patch<'a>(&'a self, object: &'a Object, patch: Value) -> Pending<'a, Option<Arc<Object>>> {
         Box::pin(async move {
             match self.shared.api.patch(object, "", patch).await {
-                Ok(response) => Ok(self.cache().with(|cache| cache.refresh(object, response))),
+                Ok(response) => Ok(self
+                    .cache()
+                    .with(|cache| cache.refresh(object.kind, &response))),
                 Err(error) if error.is_not_found() => {
                     self.cache().forget(object);
                     Ok(None)

@@ -13,6 +13,7 @@ mod object;
 mod pairs;
 mod problem;
 pub mod shapes;
+mod view;
 mod watch;
 
 pub(crate) use self::api_error::ApiError;
@@ -23,5 +24,6 @@ pub use self::kind::Kind;
 pub(crate) use self::managed::{is_our_apply, is_restore_remainder, is_rollback};
 pub use self::object::Object;
 pub use self::problem::{Class, Health, Problem, reason};
-pub use self::watch::Watch;
-pub(crate) use self::watch::{Grouping, Keep, Namespaces};
+pub(crate) use self::view::Projection;
+pub use self::view::{Metadata, View};
+pub(crate) use self::watch::{Keep, Namespaces, Role, Watch};

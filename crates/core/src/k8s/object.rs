@@ -15,7 +15,7 @@ use super::managed::Managed;
 use super::marks;
 use super::pairs::Pairs;
 use super::problem::Problem;
-use super::shapes::json::{count, drop_nulls, fields, items, text};
+use super::shapes::json::{drop_nulls, fields, items, text};
 use super::watch::Watch;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,10 +32,8 @@ pub struct Object {
     /// It has an owner reference that is not its controller's.
     has_other_owner: bool,
     pub(crate) managed: Managed,
-    /// A field that its watch keeps could not be parsed.
+    /// A field that its watch keeps could not be parsed, or does not fit the view.
     is_unreadable: bool,
-    /// Its replicas were last set through the scale subresource, as an autoscaler does.
-    pub was_scaled: bool,
     labels: Pairs,
     annotations: Pairs,
     body: Box<str>,
@@ -43,11 +41,8 @@ pub struct Object {
 
 impl Object {
     /// Keeps of `object` what `watch` asks for.
-    pub(crate) fn new(watch: &Watch, mut object: Value) -> Self {
-        let metadata = object
-            .as_object_mut()
-            .and_then(|fields| fields.remove("metadata"))
-            .unwrap_or_default();
+    pub(crate) fn new(watch: &Watch, object: Value) -> Self {
+        let metadata = &object["metadata"];
         let is_child = metadata["labels"][marks::CONTROLLER].is_string();
         let pairs = |map: &Value| -> Pairs {
             fields(map)
@@ -55,17 +50,16 @@ impl Object {
                 .map(|(key, value)| (key.as_str(), text(value)))
                 .collect()
         };
-        let owner = Owner::from_metadata(&metadata);
+        let owner = Owner::from_metadata(metadata);
         let owner_uid = owner.as_ref().map_or("", |owner| &owner.uid);
         let managed = if is_child {
-            Managed::of(watch.kind, &metadata, owner_uid)
+            Managed::of(watch.kind, metadata, owner_uid)
         } else {
             Managed::default()
         };
-        let body = watch.project(object);
-        Self {
+        let mut kept = Self {
             kind: watch.kind,
-            key: Key::of(&metadata),
+            key: Key::of(metadata),
             uid: text(&metadata["uid"]).into(),
             generation: metadata["generation"].as_i64().unwrap_or_default(),
             created: text(&metadata["creationTimestamp"]).parse().ok(),
@@ -80,13 +74,15 @@ impl Object {
             has_other_owner: items(&metadata["ownerReferences"])
                 .any(|owner| owner["controller"] != true),
             managed,
-            is_unreadable: body.get(UNREADABLE).is_some(),
-            was_scaled: items(&metadata["managedFields"])
-                .any(|entry| entry["subresource"] == "scale"),
+            is_unreadable: false,
             labels: pairs(&metadata["labels"]),
             annotations: pairs(&metadata["annotations"]),
-            body: body.to_string().as_str().into(),
-        }
+            body: Box::default(),
+        };
+        let body = watch.project(object);
+        kept.is_unreadable = body.get(UNREADABLE).is_some();
+        kept.body = body.to_string().as_str().into();
+        kept
     }
 
     /// Keeps only the metadata of `object`.
@@ -175,11 +171,6 @@ impl Object {
         self.finalizers.iter().any(|finalizer| &**finalizer == name)
     }
 
-    /// Whether `status`, which is its own, tells of its latest spec.
-    pub fn is_observed_in(&self, status: &Value) -> bool {
-        count(&status["observedGeneration"]) >= self.generation
-    }
-
     /// Whether it is being deleted in a way that is to leave its children behind.
     pub fn is_orphaning(&self) -> bool {
         self.deleting && self.has_finalizer("orphan")
@@ -189,24 +180,21 @@ impl Object {
         self.annotation(marks::PAUSED) == Some("true")
     }
 
-    /// The fields beside `metadata` that its watch keeps.
-    pub fn body(&self) -> Value {
+    /// The fields that its watch keeps.
+    pub(crate) fn body(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
 
-    /// [`Self::body`] as a type that may borrow from it, which is several times faster. For a built-in kind, whose
-    /// fields always fit.
-    pub fn view<'a, T: serde::Deserialize<'a> + Default>(&'a self) -> T {
-        serde_json::from_str(&self.body).unwrap_or_default()
-    }
-
-    /// [`Self::body`] as a type. The error names the field that does not fit.
+    /// The fields that its watch keeps, as a type. The error names the field that does not fit.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         self.check_readable()?;
-        let body: Value = serde_json::from_str(&self.body)
-            .map_err(|error| Problem::invalid(self.name(), error))?;
-        serde_path_to_error::deserialize(body)
-            .map_err(|error| Problem::invalid(&error.path().to_string(), error.inner()))
+        // Tracking the path is slow, so that is done only to explain a failure.
+        serde_json::from_str(&self.body).or_else(|_| {
+            let body: Value = serde_json::from_str(&self.body)
+                .map_err(|error| Problem::invalid(self.name(), error))?;
+            serde_path_to_error::deserialize(body)
+                .map_err(|error| Problem::invalid(&error.path().to_string(), error.inner()))
+        })
     }
 
     /// Fails if its body lacks a field only because that could not be parsed.

@@ -1,16 +1,19 @@
 //! A planner's view of the world. Every read is remembered, and a change to what was read plans the resource again, so
 //! no controller has to map events to resources.
 
+use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 
 use super::observer::{Observations, Observer};
 use super::optional::{Availability, Optional};
-use crate::cache::{Cache, StoreId, SyncState, being_listed};
-use crate::k8s::{Id, Key, Kind, Object, Problem, Watch, reason};
+use crate::cache::{Cache, Cached, Indexer, Source, Store, StoreId, SyncState, being_listed};
+use crate::k8s::{Id, Key, Kind, Metadata, Object, Problem, Watch, reason};
 
 /// Why the last write of a child failed, as far as plans are told.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +26,8 @@ pub(crate) enum LastWrite {
 
 pub(crate) type LastWrites = BTreeMap<Id, LastWrite>;
 
-/// A read fails while its cache is not synced, because "unknown" must never pass for "absent".
+/// A read fails while its cache is not synced, because "unknown" must never pass for "absent". It also
+/// fails if an object does not fit its view.
 pub struct Context<'a> {
     resource: &'a Object,
     now: Timestamp,
@@ -77,39 +81,51 @@ impl<'a> Context<'a> {
             .is_some_and(|version| version < minor)
     }
 
-    /// The resource's own children of a declared kind, by name.
-    pub fn children(&self, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        self.read(StoreId::Declared(kind), |cache, _, _| {
-            cache.children(self.resource, kind)
-        })
+    /// The resource's own children, by name.
+    pub fn children<T: DeserializeOwned + 'static>(
+        &self,
+        source: &Source<T>,
+    ) -> Result<Vec<Cached<T>>, Problem> {
+        let children = self.read(source, |cache, _, _| {
+            cache.children(self.resource, source.kind())
+        })?;
+        decode_all(source, children)
     }
 
     /// Reads one child. Naming a child, here or in a plan, also adopts an orphan of that name, such as a restore leaves.
     /// The resource is then planned again, and nothing of this plan is carried out.
-    pub fn child(&self, kind: &'static Kind, name: &str) -> Result<Option<Arc<Object>>, Problem> {
+    pub fn child<T: DeserializeOwned + 'static>(
+        &self,
+        source: &Source<T>,
+        name: &str,
+    ) -> Result<Option<Cached<T>>, Problem> {
         let named = self
             .cache
             .borrow()
-            .declared(kind)
+            .managed(source.kind())
             .and_then(|it| it.watch.named_namespace().map(str::to_owned));
         let namespace = named.as_deref().filter(|_| !self.resource.kind.namespaced);
-        self.child_in(kind, namespace.unwrap_or(self.resource.namespace()), name)
+        self.child_in(source, namespace.unwrap_or(self.resource.namespace()), name)
     }
 
     /// Reads a child in `namespace`, as [`Self::child`] does in the resource's own.
-    pub fn child_in(
+    pub fn child_in<T: DeserializeOwned + 'static>(
         &self,
-        kind: &'static Kind,
+        source: &Source<T>,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<Arc<Object>>, Problem> {
+    ) -> Result<Option<Cached<T>>, Problem> {
+        let kind = source.kind();
         let id = Id {
             kind,
             key: Key::new(if kind.namespaced { namespace } else { "" }, name),
         };
-        let found = self.read(StoreId::Declared(kind), |cache, _, _| cache.get(&id))?;
+        let found = self.read(source, |cache, _, _| cache.get(&id))?;
         self.note_orphan(id);
-        Ok(found.filter(|found| found.is_owned_by(self.resource)))
+        found
+            .filter(|found| found.is_owned_by(self.resource))
+            .map(Cached::decode)
+            .transpose()
     }
 
     pub(crate) fn note_orphan(&self, id: Id) {
@@ -144,59 +160,52 @@ impl<'a> Context<'a> {
         }) == Some(&LastWrite::Refused)
     }
 
-    /// One object of a declared kind.
-    pub fn get(
+    /// Reads one object.
+    pub fn get<T: DeserializeOwned + 'static>(
         &self,
-        kind: &'static Kind,
+        source: &Source<T>,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<Arc<Object>>, Problem> {
+    ) -> Result<Option<Cached<T>>, Problem> {
         let key = Key::new(namespace, name);
-        let found = self.read(StoreId::Declared(kind), |cache, reader, id| {
-            cache.read_one(reader, id, &key)
+        self.read(source, |cache, reader, id| cache.read_one(reader, id, &key))?
+            .map(Cached::decode)
+            .transpose()
+    }
+
+    /// Reads all objects, ordered by namespace and name.
+    pub fn list<T: DeserializeOwned + 'static>(
+        &self,
+        source: &Source<T>,
+    ) -> Result<Vec<Cached<T>>, Problem> {
+        let objects = self.read(source, |cache, reader, id| {
+            cache.read_all(reader, id, source.ignores_status)
         })?;
-        match found.as_ref().map(|found| found.check_readable()) {
-            Some(Err(cause)) => Err(Problem::waiting(
-                reason::UNREADABLE,
-                format!("cannot read {kind} {key}: {}", cause.message),
-            )),
-            _ => Ok(found),
-        }
+        decode_all(source, objects)
     }
 
-    /// Lists a kind as [`Self::list`] does, but a change to a status does not wake the resource. The kind must have a
-    /// generation.
-    pub fn list_specs(&self, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        self.read(StoreId::Declared(kind), Cache::read_specs)
+    /// Reads the objects for which `indexer` gives `value`. Unlike after [`Self::list`], only changes to those wake the
+    /// resource, so many resources can share one watch.
+    ///
+    /// The first call builds the index, and the cache keeps it up to date from then on. Each closure is an index of its
+    /// own, so use a named function for one that is read in two places.
+    pub fn find<T: DeserializeOwned + 'static, K: Hash>(
+        &self,
+        source: &Source<T>,
+        indexer: impl Fn(&Cached<T>) -> Vec<K> + Send + 'static,
+        value: K,
+    ) -> Result<Vec<Cached<T>>, Problem> {
+        let indexer = Indexer::new(indexer);
+        let mut terms = vec![indexer.term(&value)];
+        terms.extend((!source.skips_unreadable).then(|| indexer.unreadable()));
+        let objects = self.read(source, |cache, reader, id| {
+            cache.read_indexed(reader, id, indexer, &terms)
+        })?;
+        decode_all(source, objects)
     }
 
-    /// All objects of a declared kind, by name.
-    pub fn list(&self, kind: &'static Kind) -> Result<Vec<Arc<Object>>, Problem> {
-        self.read(StoreId::Declared(kind), Cache::read_all)
-    }
-
-    /// The objects of an indexed kind that have this term. Unlike after [`Self::list`], only changes to those wake us.
-    pub fn find(&self, kind: &'static Kind, term: &str) -> Result<Vec<Arc<Object>>, Problem> {
-        self.read(StoreId::Declared(kind), |cache, reader, id| {
-            cache.read_indexed(reader, id, term)
-        })
-    }
-
-    /// The objects of a narrow watch, which runs for as long as some plan goes on asking for it.
-    pub fn watch(&self, watch: Watch) -> Result<Vec<Arc<Object>>, Problem> {
-        self.read(self.open(watch), Cache::read_all)
-    }
-
-    /// Reads one group of a narrow watch, in the resource's namespace, or in the watch's if the resource has none.
-    /// Many resources can so share one watch.
-    pub fn watch_group(&self, watch: Watch, group: &str) -> Result<Vec<Arc<Object>>, Problem> {
-        self.read(self.open(watch), |cache, reader, id| {
-            cache.read_group(reader, id, group)
-        })
-    }
-
-    /// Makes a read that the plan can do without, as in `context.optional(|| context.list(kind::NODE))`. The resource is
-    /// planned again when its availability changes.
+    /// Makes a read that does not fail if its watch is forbidden or failing, or its kind is not installed, as in
+    /// `context.optional(|| context.list(&nodes))`. The resource is planned again when its availability changes.
     ///
     /// While the watch is still starting, the plan is thrown away, so that we do not write a status that is wrong a
     /// moment later.
@@ -225,26 +234,45 @@ impl<'a> Context<'a> {
         self.observations.borrow_mut().read(observer)
     }
 
-    fn open(&self, watch: Watch) -> StoreId {
-        self.cache
-            .borrow_mut()
-            .open_narrow(&self.resource.id(), watch)
+    fn read<T: 'static, R>(
+        &self,
+        source: &Source<T>,
+        read: impl FnOnce(&mut Cache, &Id, StoreId) -> R,
+    ) -> Result<R, Problem> {
+        let reads_view = TypeId::of::<T>() != TypeId::of::<Metadata>();
+        let reader = self.resource.id();
+        let id = self.open(&reader, &source.watch, reads_view)?;
+        Ok(read(&mut self.cache.borrow_mut(), &reader, id))
     }
 
-    fn read<T>(
-        &self,
-        id: StoreId,
-        read: impl FnOnce(&mut Cache, &Id, StoreId) -> T,
-    ) -> Result<T, Problem> {
-        let (mut cache, reader) = (self.cache.borrow_mut(), self.resource.id());
+    /// Returns the store of `watch`, if it can be read now.
+    fn open(&self, reader: &Id, watch: &Watch, reads_view: bool) -> Result<StoreId, Problem> {
+        let mut cache = self.cache.borrow_mut();
+        let id = cache.open(reader, watch);
+        let has_other_view = |store: &Store| store.watch.keep != watch.keep;
+        if reads_view && cache.stores.get(&id).is_some_and(has_other_view) {
+            let message = format!("the controller declares {} with another view", watch.kind);
+            return Err(Problem::terminal(reason::INTERNAL_ERROR, message));
+        }
         match self.optional.borrow_mut().as_mut() {
-            None => cache.require_store(&reader, &id)?,
-            Some(seen) => match cache.state(&reader, &id) {
+            None => cache.require_store(reader, &id)?,
+            Some(seen) => match cache.state(reader, &id) {
                 SyncState::Synced => {}
                 SyncState::Starting => return Err(being_listed(id.kind())),
                 state => *seen = state,
             },
         }
-        Ok(read(&mut cache, &reader, id))
+        Ok(id)
     }
+}
+
+fn decode_all<T: DeserializeOwned + 'static>(
+    source: &Source<T>,
+    objects: Vec<Arc<Object>>,
+) -> Result<Vec<Cached<T>>, Problem> {
+    objects
+        .into_iter()
+        .map(Cached::decode)
+        .filter(|decoded| decoded.is_ok() || !source.skips_unreadable)
+        .collect()
 }

@@ -1,12 +1,13 @@
 //! What a planner reconciles, owns and reads.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus::Registry;
 use serde_json::Value;
 
-use crate::cache::{Cache, Scope, Source, Terms};
-use crate::k8s::{Key, Kind, Watch, marks};
+use super::metrics::Metrics;
+use crate::cache::{Cache, Scope, Source};
+use crate::k8s::{Key, Kind, Metadata, Role, Watch};
 
 /// The resource, if any, for which the operator that we replace made an object.
 pub(crate) type LegacyOwner = fn(&Kind, &Value) -> Option<Key>;
@@ -16,14 +17,13 @@ pub struct Declaration {
     pub(crate) resource: Watch,
     pub(crate) children: Vec<Watch>,
     pub(crate) inputs: Vec<Watch>,
-    pub(crate) indexes: Vec<(&'static Kind, Terms)>,
     pub(crate) finalizer: Option<&'static str>,
     pub(crate) legacy_owner: Option<LegacyOwner>,
     pub(crate) reports_status: bool,
     pub(crate) plans_deletion: bool,
     pub(crate) progress_interval: Duration,
-    pub(crate) consulted: Vec<&'static Kind>,
-    pub(crate) metrics: Option<Registry>,
+    pub(crate) on_demand: Vec<&'static Kind>,
+    pub(crate) metrics: Option<Arc<dyn Metrics>>,
 }
 
 impl Declaration {
@@ -31,47 +31,43 @@ impl Declaration {
     pub fn for_resource(kind: &'static Kind) -> Self {
         Self {
             reports_status: true,
-            ..Self::for_foreign(Watch::whole(kind))
+            ..Self::for_foreign(Source::<Metadata>::resources(kind))
         }
     }
 
     /// A planner for objects that are someone else's, such as Nodes. Their status is not ours to write.
-    pub fn for_foreign(resource: Watch) -> Self {
+    pub fn for_foreign<T>(resources: Source<T>) -> Self {
         Self {
-            resource,
+            resource: resources.watch,
             children: Vec::new(),
             inputs: Vec::new(),
-            indexes: Vec::new(),
             finalizer: None,
             legacy_owner: None,
             reports_status: false,
             plans_deletion: false,
             progress_interval: Duration::ZERO,
-            consulted: Vec::new(),
+            on_demand: Vec::new(),
             metrics: None,
         }
     }
 
-    /// A kind of child. Declare what is referred to before what refers to it: pruning goes in the opposite order.
-    pub fn owns(mut self, watch: Watch) -> Self {
-        self.children.push(watch);
+    /// Declares a kind of child, from [`Source::children`]. Declare what is referred to before what refers to it, as
+    /// pruning goes in the opposite order.
+    pub fn owns<T>(mut self, children: Source<T>) -> Self {
+        // Declarations are code, so no input can cause this.
+        assert_eq!(children.watch.role, Role::Children, "{}", children.kind());
+        self.children.push(children.watch);
         self
     }
 
-    /// A kind that the planner only reads.
-    pub fn watches(mut self, watch: Watch) -> Self {
-        self.inputs.push(watch);
-        self
-    }
-
-    /// Lets [`crate::Context::find`] look up the objects of a declared kind by each of their terms.
-    pub fn index(mut self, kind: &'static Kind, terms: Terms) -> Self {
-        self.indexes.push((kind, terms));
+    /// Declares objects that the planner only reads, and that are to be watched from the start.
+    pub fn watches<T>(mut self, inputs: Source<T>) -> Self {
+        self.inputs.push(inputs.watch);
         self
     }
 
     /// Sets the function that finds the resource of a child that upstream left in another namespace, where it names no owner.
-    pub fn inheriting(self, legacy_owner: LegacyOwner) -> Self {
+    pub fn legacy_owner(self, legacy_owner: LegacyOwner) -> Self {
         Self {
             legacy_owner: Some(legacy_owner),
             ..self
@@ -103,16 +99,17 @@ impl Declaration {
         }
     }
 
-    /// A kind that the planner reads through narrow watches, and that `render` and `diff` are to take from files.
-    pub fn consults(mut self, kind: &'static Kind) -> Self {
-        self.consulted.push(kind);
+    /// Names a kind that the planner reads through sources that it does not declare, so that `render` and `diff` take
+    /// objects of that kind from their files.
+    pub fn watches_on_demand(mut self, kind: &'static Kind) -> Self {
+        self.on_demand.push(kind);
         self
     }
 
-    /// The counters and histograms of its observers, which are served with the engine's own.
-    pub fn metrics(self, registry: Registry) -> Self {
+    /// Sets the controller's own counters and histograms, which are served with the engine's.
+    pub fn metrics(self, metrics: Arc<dyn Metrics>) -> Self {
         Self {
-            metrics: Some(registry),
+            metrics: Some(metrics),
             ..self
         }
     }
@@ -122,49 +119,21 @@ impl Declaration {
     }
 }
 
-/// Makes an empty cache with a store for each kind that these declarations name.
+/// Makes an empty cache with a store for each source that these declarations name.
 pub(crate) fn cache_for<'a>(
     controller: &'static str,
     scope: Scope,
     declarations: impl IntoIterator<Item = &'a Declaration>,
 ) -> Cache {
     let declarations = Vec::from_iter(declarations);
-    let source = |watch: Watch, is_planned| {
-        let mut indexes = declarations
-            .iter()
-            .flat_map(|declaration| &declaration.indexes);
-        let terms = indexes
-            .find(|(kind, _)| *kind == watch.kind)
-            .map(|(_, terms)| *terms);
-        Source {
-            watch,
-            terms,
-            is_planned,
+    let mut cache = Cache::new(controller, scope);
+    for declaration in &declarations {
+        cache.declare_planned(&declaration.resource);
+    }
+    for declaration in &declarations {
+        for watch in declaration.children.iter().chain(&declaration.inputs) {
+            cache.declare(watch);
         }
-    };
-    let resources = declarations
-        .iter()
-        .map(|declaration| match &scope.selector {
-            Some(selector) if declaration.reports_status => {
-                declaration.resource.clone().label_selector(selector)
-            }
-            _ => declaration.resource.clone(),
-        });
-    let children = (declarations
-        .iter()
-        .flat_map(|declaration| &declaration.children))
-    .map(|watch| {
-        watch
-            .clone()
-            .label_selector(format!("{}={controller}", marks::CONTROLLER))
-    });
-    let inputs = declarations
-        .iter()
-        .flat_map(|declaration| declaration.inputs.clone());
-    let others = children.chain(inputs).map(|watch| source(watch, false));
-    let sources = resources
-        .map(|watch| source(watch, true))
-        .chain(others)
-        .collect();
-    Cache::new(controller, scope, sources)
+    }
+    cache
 }

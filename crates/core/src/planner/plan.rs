@@ -1,14 +1,15 @@
 //! What a planner returns: everything that should be true of one resource, as data.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::child::Child;
 use super::gauge::{Gauge, Sample};
-use super::status::Finding;
 use crate::k8s::shapes::json::{drop_nulls, effective_patch};
 use crate::k8s::{Health, Id, Kind, Object, Problem};
 
@@ -30,9 +31,11 @@ pub(crate) enum Action {
 
 /// Any child of the resource that a plan neither applies nor keeps is deleted.
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct Plan<S = ()> {
     /// What the resource's health is if the plan's writes are accepted.
     pub health: Health,
+    /// See [`Planner::Status`](super::Planner::Status).
+    pub status: S,
     pub(crate) children: Vec<Child>,
     pub(crate) kept: BTreeSet<Id>,
     pub(crate) kept_parts: BTreeSet<&'static str>,
@@ -40,8 +43,6 @@ pub struct Plan {
     /// The places that the planner asked about and found taken. The executor goes on remembering those.
     pub(crate) avoided: BTreeSet<Id>,
     pub(crate) actions: Vec<Action>,
-    pub(crate) status: Map<String, Value>,
-    pub findings: Vec<Finding>,
     pub(crate) warnings: Vec<Problem>,
     pub(crate) samples: Vec<Sample>,
     pub(crate) consequences: Vec<String>,
@@ -49,13 +50,39 @@ pub struct Plan {
     pub(crate) requeue_at: Option<Timestamp>,
 }
 
-impl Default for Plan {
+/// A plan as the engine holds it, which is the same type for every planner.
+pub(crate) type AnyPlan = Plan<AnyStatus>;
+
+/// A planner's status without its type.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct AnyStatus {
+    typed: Option<Arc<dyn Any + Send + Sync>>,
+    /// The fields as a merge patch, or null if there are none.
+    pub fields: Value,
+}
+
+impl AnyStatus {
+    pub fn new(status: impl Serialize + Send + Sync + 'static) -> Self {
+        Self {
+            fields: serde_json::to_value(&status).unwrap_or_default(),
+            typed: Some(Arc::new(status)),
+        }
+    }
+
+    /// Returns what was given to [`Self::new`], or the default if the planner made no plan.
+    pub fn typed<S: Clone + Default + 'static>(&self) -> S {
+        let typed = self.typed.as_ref().and_then(|typed| typed.downcast_ref());
+        typed.cloned().unwrap_or_default()
+    }
+}
+
+impl<S: Default> Default for Plan<S> {
     fn default() -> Self {
         Self::new(Health::ready("Reconciled", ""))
     }
 }
 
-impl Plan {
+impl<S: Default> Plan<S> {
     pub fn new(health: impl Into<Health>) -> Self {
         Self {
             health: health.into(),
@@ -65,8 +92,7 @@ impl Plan {
             keeps_all: false,
             avoided: BTreeSet::new(),
             actions: Vec::new(),
-            status: Map::new(),
-            findings: Vec::new(),
+            status: S::default(),
             warnings: Vec::new(),
             samples: Vec::new(),
             consequences: Vec::new(),
@@ -80,6 +106,26 @@ impl Plan {
         Self {
             keeps_all: true,
             ..Self::new(health)
+        }
+    }
+}
+
+impl<S> Plan<S> {
+    pub(crate) fn map_status<T>(self, map: impl FnOnce(S) -> T) -> Plan<T> {
+        Plan {
+            health: self.health,
+            status: map(self.status),
+            children: self.children,
+            kept: self.kept,
+            kept_parts: self.kept_parts,
+            keeps_all: self.keeps_all,
+            avoided: self.avoided,
+            actions: self.actions,
+            warnings: self.warnings,
+            samples: self.samples,
+            consequences: self.consequences,
+            notes: self.notes,
+            requeue_at: self.requeue_at,
         }
     }
 
@@ -107,7 +153,7 @@ impl Plan {
     }
 
     /// Merge-patches an object that is not ours, unless it already agrees or has changed since the planner saw it.
-    /// Its watch must keep the fields that the patch names.
+    /// Its view must have the fields that the patch names.
     pub fn patch(&mut self, object: &Object, patch: &Value) {
         self.push_edit(object, patch, None);
     }
@@ -132,11 +178,6 @@ impl Plan {
     /// Evicts a pod, within its disruption budget.
     pub fn evict(&mut self, pod: &Arc<Object>) {
         self.actions.push(Action::Evict(pod.clone()));
-    }
-
-    /// Sets one of the domain's fields in the status. Null removes it.
-    pub fn set_status(&mut self, field: &str, value: impl Into<Value>) {
-        self.status.insert(field.to_owned(), value.into());
     }
 
     pub fn measure(&mut self, gauge: &'static Gauge, labels: &[&str], value: impl TryInto<i64>) {
@@ -173,7 +214,11 @@ impl Plan {
     }
 
     /// The whole plan as a document, for people and snapshots to read. What is empty is left out.
-    pub fn describe(&self) -> Value {
+    pub fn describe(&self) -> Value
+    where
+        S: Serialize,
+    {
+        let status = serde_json::to_value(&self.status).unwrap_or_default();
         let children = self.children.iter().map(|child| {
             let part = (!child.part.is_empty()).then_some(child.part);
             json!({"kind": child.kind.to_string(), "part": part, "stage": (child.stage > 0).then_some(child.stage), "manifest": child.manifest})
@@ -197,7 +242,7 @@ impl Plan {
             "ready": self.health.problem().is_none(),
             "reason": self.health.reason(),
             "message": self.health.message(),
-            "status": (!self.status.is_empty()).then_some(&self.status),
+            "status": (status != json!({})).then_some(status),
             "children": non_empty(children.collect()),
             "kept": non_empty(kept.map(Value::from).collect()),
             "actions": non_empty(actions.collect()),

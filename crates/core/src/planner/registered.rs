@@ -1,4 +1,4 @@
-//! A planner without its resource type, and guarded against its panics.
+//! A planner without its types, and guarded against its panics.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -6,20 +6,19 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::declaration::Declaration;
-use super::plan::Plan;
+use super::plan::{AnyPlan, AnyStatus, Plan};
 use super::status::Outcome;
 use super::traits::Planner;
 use crate::k8s::{Health, Key, Kind, Problem, reason};
 
-/// A [`Planner`] without its resource type, so that the engine is compiled once.
+/// A [`Planner`] without its types, so that the engine is compiled once.
 trait Untyped: Send + Sync {
-    fn plan(&self, context: &Context<'_>) -> Result<Plan, Problem>;
-    fn status(&self, outcome: &Outcome<'_>) -> Value;
-    fn record(&self, resource: &Key, health: Option<&Health>);
+    fn plan(&self, context: &Context<'_>) -> Result<AnyPlan, Problem>;
+    fn status(&self, planned: &AnyStatus, outcome: &Outcome<'_>) -> serde_json::Result<Value>;
 }
 
 impl<P: Planner> Untyped for P {
-    fn plan(&self, context: &Context<'_>) -> Result<Plan, Problem> {
+    fn plan(&self, context: &Context<'_>) -> Result<AnyPlan, Problem> {
         let resource = context.resource();
         // A planner that holds finalizers must be able to release them, so it gets the fields that could be parsed.
         let readable = || {
@@ -28,21 +27,14 @@ impl<P: Planner> Untyped for P {
                 .then(|| serde_json::from_value(resource.body()).ok())
                 .flatten()
         };
-        Planner::plan(
-            self,
-            &resource
-                .decode()
-                .or_else(|problem| readable().ok_or(problem))?,
-            context,
-        )
+        let resource = resource
+            .decode()
+            .or_else(|problem| readable().ok_or(problem))?;
+        Ok(Planner::plan(self, &resource, context)?.map_status(AnyStatus::new))
     }
 
-    fn status(&self, outcome: &Outcome<'_>) -> Value {
-        Planner::status(self, outcome)
-    }
-
-    fn record(&self, resource: &Key, health: Option<&Health>) {
-        Planner::record(self, resource, health);
+    fn status(&self, planned: &AnyStatus, outcome: &Outcome<'_>) -> serde_json::Result<Value> {
+        serde_json::to_value(Planner::status(self, planned.typed(), outcome))
     }
 }
 
@@ -60,7 +52,7 @@ impl Registered {
         }
     }
 
-    pub(crate) fn plan(&self, context: &Context<'_>) -> Result<Plan, Problem> {
+    pub(crate) fn plan(&self, context: &Context<'_>) -> Result<AnyPlan, Problem> {
         let plan = guarded(|| self.planner.plan(context))?;
         let plan = context.deferred.take().map_or(plan, Err)?;
         plan.children
@@ -72,12 +64,20 @@ impl Registered {
         })
     }
 
-    pub(crate) fn status(&self, outcome: &Outcome<'_>) -> Result<Value, Problem> {
-        guarded(|| self.planner.status(outcome))
+    pub(crate) fn status(
+        &self,
+        planned: &AnyStatus,
+        outcome: &Outcome<'_>,
+    ) -> Result<Value, Problem> {
+        guarded(|| self.planner.status(planned, outcome))?
+            .map_err(|error| Problem::terminal(reason::INTERNAL_ERROR, error.to_string()))
     }
 
+    /// Tells the controller's metrics how a pass ended, or with `None` that the resource is gone.
     pub(crate) fn record(&self, resource: &Key, health: Option<&Health>) {
-        self.planner.record(resource, health);
+        if let Some(metrics) = &self.declaration.metrics {
+            metrics.reconciled(resource, health);
+        }
     }
 }
 

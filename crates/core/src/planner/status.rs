@@ -2,11 +2,46 @@
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 use crate::k8s::shapes::json::{condition, items, text};
 use crate::k8s::{Class, Health, Kind, Object, Problem};
+
+/// A field of a status that a plan may leave as it is. Give it `#[serde(skip_serializing_if = "Field::is_unchanged")]`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Field<T> {
+    #[default]
+    Unchanged,
+    Removed,
+    Set(T),
+}
+
+impl<T> Field<T> {
+    pub fn is_unchanged(&self) -> bool {
+        matches!(self, Self::Unchanged)
+    }
+}
+
+/// `None` removes the field.
+impl<T> From<Option<T>> for Field<T> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Removed, Self::Set)
+    }
+}
+
+impl<T: Serialize> Serialize for Field<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Set(value) => value.serialize(serializer),
+            Self::Removed => serializer.serialize_none(),
+            Self::Unchanged => Err(serde::ser::Error::custom(
+                "a Field needs skip_serializing_if = \"Field::is_unchanged\"",
+            )),
+        }
+    }
+}
 
 /// A write that did not go through.
 #[derive(Clone, Debug)]
@@ -16,26 +51,15 @@ pub struct Failure {
     pub problem: Problem,
 }
 
-/// Something that a plan has found to be so, beside its health, for [`crate::Planner::status`] to write down.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
-    pub kind: &'static str,
-    pub reason: String,
-    pub message: String,
-}
-
 /// The result of a pass, after the API server has accepted or refused its writes.
 pub struct Outcome<'a> {
     pub resource: &'a Object,
     /// The stored status.
-    pub previous: &'a Value,
+    pub(crate) previous: &'a Value,
     /// The plan's own view, unless a failure says worse.
     pub health: &'a Health,
     /// The gravest first.
     pub failures: &'a [Failure],
-    /// What the plan reported. Empty if there was no plan.
-    pub fields: &'a Map<String, Value>,
-    pub findings: &'a [Finding],
     pub now: Timestamp,
 }
 
@@ -45,22 +69,29 @@ impl Outcome<'_> {
         timestamp(self.now)
     }
 
+    /// The stored status as a type. The error names the field that does not fit.
+    pub fn previous<T: DeserializeOwned + Default>(&self) -> Result<T, Problem> {
+        serde_path_to_error::deserialize(self.previous)
+            .map(Option::unwrap_or_default)
+            .map_err(|error| Problem::invalid(&format!("status.{}", error.path()), error.inner()))
+    }
+
     /// A condition whose time moves only when its status does.
-    pub fn condition(&self, kind: &str, status: &str, reason: &str, message: &str) -> Value {
+    pub fn condition(&self, kind: &str, status: &str, reason: &str, message: &str) -> Condition {
         let unchanged = condition(self.previous, kind).filter(|stored| stored["status"] == status);
         let since = unchanged.and_then(|stored| stored["lastTransitionTime"].as_str());
-        json!({
-            "type": kind,
-            "status": status,
-            "reason": reason,
-            "message": message,
-            "lastTransitionTime": since.map_or_else(|| self.time(), str::to_owned),
-            "observedGeneration": self.resource.generation,
-        })
+        Condition {
+            r#type: kind.to_owned(),
+            status: status.to_owned(),
+            reason: Some(reason.to_owned()),
+            message: Some(message.to_owned()),
+            last_transition_time: Some(since.map_or_else(|| self.time(), str::to_owned)),
+            observed_generation: Some(self.resource.generation),
+        }
     }
 
     /// `Ready`, and `Reconciling` or `Stalled` while one holds.
-    pub fn standard_conditions(&self) -> Vec<Value> {
+    pub fn standard_conditions(&self) -> Vec<Condition> {
         let with = |kind, status| {
             self.condition(kind, status, self.health.reason(), self.health.message())
         };
@@ -71,22 +102,35 @@ impl Outcome<'_> {
         }
     }
 
-    /// The plan's fields, `observedGeneration` and `conditions`, followed by the conditions that others have added.
-    pub fn with_conditions(&self, mut conditions: Vec<Value>) -> Value {
+    /// Adds `observedGeneration` and `conditions` to `fields`. Stored conditions of other types stay as they are.
+    pub fn with_conditions<S: Serialize>(
+        &self,
+        fields: S,
+        conditions: Vec<Condition>,
+    ) -> impl Serialize + use<S> {
         let is_ours = |kind: &str| {
             ["Reconciling", "Stalled"].contains(&kind)
-                || conditions.iter().any(|ours| ours["type"] == kind)
+                || conditions.iter().any(|ours| ours.r#type == kind)
         };
-        let others: Vec<Value> = items(&self.previous["conditions"])
+        let others = items(&self.previous["conditions"])
             .filter(|stored| !is_ours(text(&stored["type"])))
-            .cloned()
-            .collect();
-        conditions.extend(others);
-        let mut status = Value::Object(self.fields.clone());
-        status["observedGeneration"] = self.resource.generation.into();
-        status["conditions"] = conditions.into();
-        status
+            .cloned();
+        let ours = conditions.iter().map(|ours| serde_json::json!(ours));
+        WithConditions {
+            fields,
+            observed_generation: self.resource.generation,
+            conditions: ours.chain(others).collect(),
+        }
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct WithConditions<S> {
+    #[serde(flatten)]
+    fields: S,
+    observed_generation: i64,
+    conditions: Vec<Value>,
 }
 
 /// A time in the form that the API stores.
@@ -94,11 +138,7 @@ pub fn timestamp(time: Timestamp) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
-pub fn standard(outcome: &Outcome<'_>) -> Value {
-    outcome.with_conditions(outcome.standard_conditions())
-}
-
-/// The fields that [`standard`] writes, for a resource's schema.
+/// The fields that [`Outcome::with_conditions`] adds, for a resource's schema.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Standard {
@@ -110,7 +150,7 @@ pub struct Standard {
     pub conditions: Vec<Condition>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     /// The aspect that this condition describes.

@@ -15,7 +15,7 @@ use super::executed::Executed;
 use super::writer::{ChildWrite, Holder, Writer};
 use crate::cache::StoreId;
 use crate::k8s::{Class, Id, Object, Problem, reason};
-use crate::planner::{Action, Child, Declaration, Failure, Plan};
+use crate::planner::{Action, AnyPlan, Child, Declaration, Failure};
 
 /// The most requests that one pass has in flight.
 const WRITES_AT_ONCE: usize = 8;
@@ -28,7 +28,7 @@ pub(crate) struct Executor<'a> {
 
 /// Takes the children out of `plan`, and makes each ready to send.
 pub(crate) fn take_children(
-    plan: &mut Plan,
+    plan: &mut AnyPlan,
     resource: &Object,
     writer: &dyn Writer,
 ) -> Vec<Result<Desired, Failure>> {
@@ -55,7 +55,7 @@ impl Executor<'_> {
     /// Returns the sum of the writes, and the outcome for each of `children`, which are from [`take_children`].
     pub async fn execute(
         &self,
-        plan: &Plan,
+        plan: &AnyPlan,
         children: &[Result<Desired, Failure>],
         memories: &mut ChildMemories,
     ) -> (Executed, Vec<ChildOutcome>) {
@@ -186,7 +186,7 @@ impl Executor<'_> {
             Decision::Obstructed(problem) => {
                 // The read wakes the resource when the obstacle changes.
                 writer.cache().with(|cache| {
-                    cache.read_one(&resource.id(), StoreId::Declared(id.kind), &id.key)
+                    cache.read_one(&resource.id(), StoreId::Managed(id.kind), &id.key)
                 });
                 return ChildOutcome::Failed {
                     problem,
@@ -222,7 +222,7 @@ impl Executor<'_> {
         }
     }
 
-    async fn prune(&self, plan: &Plan, wanted: &BTreeSet<&Id>, executed: &mut Executed) {
+    async fn prune(&self, plan: &AnyPlan, wanted: &BTreeSet<&Id>, executed: &mut Executed) {
         for watch in self.declaration.children.iter().rev() {
             let mut children = self
                 .writer
@@ -252,7 +252,7 @@ impl Executor<'_> {
 fn is_unwanted(
     child: &Object,
     resource: &Object,
-    plan: &Plan,
+    plan: &AnyPlan,
     wanted: &BTreeSet<&Id>,
     blocked: &BTreeSet<&str>,
 ) -> bool {

@@ -146,7 +146,7 @@ impl Finalizer<'_> {
         };
         let is_absent = |cache: &mut Cache| {
             cache
-                .declared(kind)
+                .managed(kind)
                 .is_some_and(|store| *store.state(|_| true) == SyncState::Absent)
         };
         match self.reader.list_each(&watch, namespace, &mut each).await {

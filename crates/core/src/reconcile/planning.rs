@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::desired::owner_reference;
 use super::writer::{Reader, Writer, read_metadata};
 use crate::k8s::{Class, Object, Problem, marks, reason};
-use crate::planner::{Context, LastWrites, Observations, ObserverTask, Plan, Registered};
+use crate::planner::{AnyPlan, Context, LastWrites, Observations, ObserverTask, Registered};
 
 /// Each child that a plan comes to see may show it the names of others, as a Service does those of its routes.
 const MAX_ADOPTION_ROUNDS: u32 = 8;
@@ -35,7 +35,7 @@ impl Planning<'_> {
         &mut self,
         resource: &Object,
         last_writes: &LastWrites,
-    ) -> Result<Result<Plan, Problem>, Problem> {
+    ) -> Result<Result<AnyPlan, Problem>, Problem> {
         for _ in 0..MAX_ADOPTION_ROUNDS {
             match self.call_planner(resource, last_writes) {
                 (plan, orphans) if orphans.is_empty() => return Ok(plan),
@@ -50,7 +50,11 @@ impl Planning<'_> {
     }
 
     /// Plans once and writes nothing. A plan that names an orphan is an error.
-    pub fn plan(&mut self, resource: &Object, last_writes: &LastWrites) -> Result<Plan, Problem> {
+    pub fn plan(
+        &mut self,
+        resource: &Object,
+        last_writes: &LastWrites,
+    ) -> Result<AnyPlan, Problem> {
         self.call_planner(resource, last_writes).0
     }
 
@@ -59,7 +63,7 @@ impl Planning<'_> {
         &mut self,
         resource: &Object,
         last_writes: &LastWrites,
-    ) -> (Result<Plan, Problem>, Vec<Arc<Object>>) {
+    ) -> (Result<AnyPlan, Problem>, Vec<Arc<Object>>) {
         let started = Instant::now();
         let (mut plan, orphans) = self.writer.cache().with(|cache| {
             let context = Context::new(

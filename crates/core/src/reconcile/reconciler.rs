@@ -17,7 +17,7 @@ use super::status::StatusMemory;
 use super::takeover::take_over;
 use super::writer::Clients;
 use crate::k8s::{Class, Health, Id, Object, Problem, marks, reason};
-use crate::planner::{Observations, Outcome, Plan, Registered, Sample};
+use crate::planner::{AnyPlan, Observations, Outcome, Registered, Sample};
 
 /// A resource that changes without pause must still get a status now and then.
 const MAX_ROUNDS: u32 = 4;
@@ -132,7 +132,10 @@ impl<'a> Reconciler<'a> {
 
     /// Plans and writes until a plan needs no write. The cache holds each response, so the last plan cannot take a child
     /// that was just changed for ready. Returns `None` if the resource has gone meanwhile.
-    async fn plan_and_execute(&mut self, resource: &mut Arc<Object>) -> Option<(Plan, Executed)> {
+    async fn plan_and_execute(
+        &mut self,
+        resource: &mut Arc<Object>,
+    ) -> Option<(AnyPlan, Executed)> {
         let mut known = last_writes(&self.memory.children);
         for round in 1.. {
             let planned = if resource.is_paused() {
@@ -144,7 +147,10 @@ impl<'a> Reconciler<'a> {
                 Err(problem) => return Some(failed_early(problem)),
                 Ok(Ok(plan)) if !resource.is_paused() => plan,
                 Ok(planned) => {
-                    return Some((planned.unwrap_or_else(Plan::unchanged), Executed::default()));
+                    return Some((
+                        planned.unwrap_or_else(AnyPlan::unchanged),
+                        Executed::default(),
+                    ));
                 }
             };
             let executed = self.execute(resource, &mut plan).await;
@@ -159,7 +165,7 @@ impl<'a> Reconciler<'a> {
                 return Some((
                     self.planning()
                         .plan(resource, &known)
-                        .unwrap_or_else(Plan::unchanged),
+                        .unwrap_or_else(AnyPlan::unchanged),
                     executed,
                 ));
             }
@@ -168,7 +174,7 @@ impl<'a> Reconciler<'a> {
     }
 
     /// Carries out a plan, with the finalizer on for as long as the resource has children in another namespace.
-    async fn execute(&mut self, resource: &mut Arc<Object>, plan: &mut Plan) -> Executed {
+    async fn execute(&mut self, resource: &mut Arc<Object>, plan: &mut AnyPlan) -> Executed {
         let (writer, finalizer) = (self.clients.writer, self.finalizer());
         let children = take_children(plan, resource, writer);
         let has_remote = children.iter().flatten().any(|child| child.remote);
@@ -195,7 +201,7 @@ impl<'a> Reconciler<'a> {
     async fn report(
         &mut self,
         resource: &Object,
-        plan: &Plan,
+        plan: &AnyPlan,
         mut executed: Executed,
     ) -> Result<Reconciled, Problem> {
         let written = executed.health(&plan.health);
@@ -232,14 +238,12 @@ impl<'a> Reconciler<'a> {
                 previous: &previous,
                 health: &health,
                 failures: &executed.failures,
-                fields: &plan.status,
-                findings: &plan.findings,
                 now,
             };
             reported = self
                 .memory
                 .status
-                .write(self.clients, self.planner, &outcome)
+                .write(self.clients, self.planner, &plan.status, &outcome)
                 .await;
         }
         // A conflict means that the resource has changed, and what an Event would say may be over.
@@ -282,9 +286,9 @@ impl<'a> Reconciler<'a> {
 }
 
 /// The end of a pass in which a request failed before there was a plan to carry out.
-fn failed_early(problem: Problem) -> (Plan, Executed) {
+fn failed_early(problem: Problem) -> (AnyPlan, Executed) {
     (
-        Plan::unchanged(problem),
+        AnyPlan::unchanged(problem),
         Executed {
             needs_retry: true,
             ..Executed::default()

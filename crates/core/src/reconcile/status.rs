@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::writer::Clients;
 use crate::k8s::shapes::json::effective_patch;
 use crate::k8s::{ApiError, Class, Problem, reason};
-use crate::planner::{Outcome, Registered};
+use crate::planner::{AnyStatus, Outcome, Registered};
 
 /// A changed CRD takes a moment to come into force, so a status that comes back altered is tried again, but not for ever.
 const MAX_ALTERED_WRITES: u8 = 3;
@@ -27,6 +27,7 @@ impl StatusMemory {
         &mut self,
         clients: Clients<'_>,
         planner: &Registered,
+        planned: &AnyStatus,
         outcome: &Outcome<'_>,
     ) -> Result<Option<Instant>, Problem> {
         let (resource, id, cache) = (
@@ -35,7 +36,7 @@ impl StatusMemory {
             clients.writer.cache(),
         );
         let failed = |error: ApiError| error.problem(format_args!("write the status of {id}"));
-        let mut status = planner.status(outcome)?;
+        let mut status = planner.status(planned, outcome)?;
         prune(
             &mut status,
             &*clients

@@ -3,10 +3,12 @@
 //! A leader's scan notes them in the cache by their resource. That resource's next pass puts our label on, and from
 //! then on they are children like any other.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::writer::{Clients, Reader};
-use crate::cache::SharedCache;
+use crate::cache::{SharedCache, StoreId};
 use crate::k8s::{Id, Object, Owner, Problem, marks};
 use crate::planner::{Declaration, Registered, planner_of};
 
@@ -29,7 +31,7 @@ pub(super) async fn take_over(
         if let Some((child, patch)) =
             read_unlabelled(reader, cache.controller, declaration, resource, id).await?
         {
-            let Some(child) = cache.remember(id.kind, child).filter(|_| !is_paused) else {
+            let Some(child) = overlay(cache, id, child).filter(|_| !is_paused) else {
                 continue;
             };
             if let Err(problem) = writer.patch(&child, patch).await {
@@ -40,7 +42,7 @@ pub(super) async fn take_over(
         } else if let Some(overlaid) = cache.get(id)
             && overlaid.label(marks::CONTROLLER).is_none()
         {
-            cache.forget(&overlaid);
+            cache.with(|cache| cache.remove(&StoreId::Managed(id.kind), &id.key, overlaid.version));
         }
         cache.with(|cache| {
             if cache
@@ -76,11 +78,16 @@ pub(crate) async fn overlay_unlabelled(
             )
             .await?
             {
-                cache.remember(id.kind, child);
+                overlay(cache, &id, child);
             }
         }
     }
     Ok(())
+}
+
+/// Puts a child that lacks our label among those that have it.
+fn overlay(cache: &SharedCache, id: &Id, child: Value) -> Option<Arc<Object>> {
+    cache.with(|cache| cache.put(&StoreId::Managed(id.kind), child))
 }
 
 /// Returns the child with its owner named, and the patch that takes it over, or `None` if it is not this resource's.

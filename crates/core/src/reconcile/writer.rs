@@ -40,7 +40,7 @@ pub(crate) trait Writer: Sync {
     /// Makes `resource` the owner of these orphans, and changes nothing else.
     fn adopt<'a>(&'a self, resource: &'a Object, orphans: &'a [Arc<Object>]) -> Pending<'a, ()>;
 
-    /// Merge-patches an object unless it has changed. Returns it as it is now, if its kind is declared and it still exists.
+    /// Merge-patches an object unless it has changed. Returns it as it is now, if it is cached and still exists.
     fn patch<'a>(&'a self, object: &'a Object, patch: Value) -> Pending<'a, Option<Arc<Object>>>;
 
     fn delete<'a>(&'a self, object: &'a Object) -> Pending<'a, ()>;

@@ -192,7 +192,7 @@ impl Manager {
                 kind,
                 queued: self.queue.with(|queue| queue.depth(kind)).unwrap_or(0),
                 resources: declaration.reports_status.then(|| resources.collect()),
-                own_metrics: declaration.metrics.clone(),
+                own_metrics: declaration.metrics.as_ref().map(|it| it.registry().clone()),
             }
         };
         self.planners.iter().map(of_planner).collect()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::edits::Edit;
 use crate::k8s::{Class, Health, Id, Object, Problem, reason};
-use crate::planner::{LastWrites, Plan};
+use crate::planner::{AnyPlan, LastWrites};
 use crate::reconcile::Desired;
 
 /// What would become of one resource.
@@ -39,7 +39,7 @@ impl Forecast {
     }
 
     /// Records what a plan says. Only a fault of the resource itself is an error, and failing pods, say, are a warning.
-    pub(super) fn record_plan(&mut self, plan: &Plan) {
+    pub(super) fn record_plan(&mut self, plan: &AnyPlan) {
         self.summary.clear();
         self.notes.clone_from(&plan.notes);
         match &plan.health {

@@ -5,55 +5,56 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::cache::{Cache, StoreId, SyncState};
+use crate::k8s::shapes::json::text;
 use crate::k8s::{Key, Kind, Object, Owner, Watch};
 
-/// Fills the declared stores, and marks them as synced, or as absent if their kind is in `absent`.
-pub(super) fn fill_declared(
-    cache: &mut Cache,
-    absent: &[&Kind],
-    objects: impl Fn(&Watch) -> Vec<Value>,
-) {
-    let watches: Vec<_> = cache
-        .stores
-        .iter()
-        .map(|(id, store)| (id.clone(), store.watch.clone()))
-        .collect();
-    for (id, watch) in watches {
-        for object in objects(&watch) {
-            cache.put(&id, object);
+/// Fills the declared stores from `objects`, and marks them as synced, or as absent if their kind is in `absent`.
+pub(super) fn fill_declared(cache: &mut Cache, absent: &[&Kind], objects: &[&Value]) {
+    for id in Vec::from_iter(cache.stores.keys().cloned()) {
+        for object in objects {
+            let is_of_kind =
+                object["kind"] == id.kind().name && id.kind().reads(text(&object["apiVersion"]));
+            if is_of_kind && belongs_in(&id, object) {
+                cache.put(&id, (*object).clone());
+            }
         }
-        set_state(
-            cache,
-            &id,
-            if absent.contains(&watch.kind) {
-                &SyncState::Absent
-            } else {
-                &SyncState::Synced
-            },
-        );
+        let state = if absent.contains(&id.kind()) {
+            SyncState::Absent
+        } else {
+            SyncState::Synced
+        };
+        set_state(cache, &id, &state);
     }
 }
 
-/// The narrow watches that plans have asked for, and that hold nothing yet.
+/// A managed store also takes children that lack our label, as it does after a takeover.
+fn belongs_in(id: &StoreId, object: &Value) -> bool {
+    match id {
+        StoreId::Managed(_) => true,
+        StoreId::Input(watch) => watch.selects(object),
+    }
+}
+
+/// The undeclared watches that plans have asked for, and that hold nothing yet.
 pub(super) fn unfilled_watches(cache: &Cache) -> Vec<Arc<Watch>> {
     let starting = cache
         .stores
         .iter()
         .filter(|(_, store)| *store.state(|_| true) == SyncState::Starting);
     starting
-        .filter(|(id, _)| matches!(id, StoreId::Narrow(_)))
+        .filter(|(_, store)| !store.is_declared)
         .map(|(_, store)| store.watch.clone())
         .collect()
 }
 
-/// Fills a narrow watch once. Of two objects with one name, the later counts.
-pub(super) fn fill_narrow(
+/// Fills an undeclared watch once. Of two objects with one name, the later counts.
+pub(super) fn fill_on_demand(
     cache: &mut Cache,
     watch: &Arc<Watch>,
     objects: impl IntoIterator<Item = Value>,
     state: &SyncState,
 ) {
-    let id = StoreId::Narrow(watch.clone());
+    let id = StoreId::Input(watch.clone());
     for (mut object, version) in objects.into_iter().zip(1_u64..) {
         object["metadata"]["resourceVersion"] = version.to_string().into();
         cache.put(&id, object);
@@ -72,13 +73,19 @@ pub(super) fn set_state(cache: &mut Cache, id: &StoreId, state: &SyncState) {
     }
 }
 
+/// Puts an object in each declared store that it belongs in. Returns it as the managed store holds it.
+pub(super) fn put(cache: &mut Cache, kind: &'static Kind, object: Value) -> Option<Arc<Object>> {
+    let inputs = cache.stores_of(kind, |id, store| {
+        store.is_declared && matches!(id, StoreId::Input(_)) && belongs_in(id, &object)
+    });
+    for id in inputs {
+        overwrite(cache, id, object.clone());
+    }
+    overwrite(cache, StoreId::Managed(kind), object)
+}
+
 /// Stores an object over whatever is in its place. If its CRD was absent, that now counts as installed.
-pub(super) fn put(
-    cache: &mut Cache,
-    kind: &'static Kind,
-    mut object: Value,
-) -> Option<Arc<Object>> {
-    let id = StoreId::Declared(kind);
+fn overwrite(cache: &mut Cache, id: StoreId, mut object: Value) -> Option<Arc<Object>> {
     let store = cache.stores.get_mut(&id)?;
     for informer in store
         .informers
@@ -105,10 +112,10 @@ pub(super) fn adopt(cache: &mut Cache, orphan: &Object, resource: &Object) {
     };
     let mut adopted = orphan.clone();
     (adopted.owner, adopted.version) = (Some(owner), orphan.version.saturating_add(1));
-    cache.put_cached(&StoreId::Declared(orphan.kind), adopted);
+    cache.put_cached(&StoreId::Managed(orphan.kind), adopted);
 }
 
-/// Patches the object in every store. A plan that read it unchanged from a narrow watch would edit it again.
+/// Patches the object in every store. A plan that read it unchanged from another store would edit it again.
 pub(super) fn patch(cache: &mut Cache, object: &Object, patch: &Value) {
     let stores = cache
         .stores

@@ -1,17 +1,21 @@
 //! Planning without a cluster: the caches are filled from documents, and no observer runs.
 
+use std::marker::PhantomData;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::overlay;
-use crate::cache::{Scope, StoreId, SyncState};
-use crate::k8s::{Class, Kind, Object, Problem, Watch, reason};
+use crate::cache::{Scope, SyncState};
+use crate::k8s::{Class, Kind, Object, Problem, reason};
 use crate::planner::{
-    Context, LastWrites, Observations, Outcome, Plan, Planner, Registered, cache_for,
+    AnyPlan, Context, LastWrites, Observations, Outcome, Plan, Planner, Registered, cache_for,
 };
 
-pub struct Preview {
+/// Plans one resource against an imagined cluster, for a planner's tests.
+pub struct Preview<P> {
     planner: Registered,
+    types: PhantomData<P>,
     objects: Vec<Value>,
     absent: Vec<&'static Kind>,
     failing: Vec<&'static Kind>,
@@ -19,10 +23,11 @@ pub struct Preview {
     now: Timestamp,
 }
 
-impl Preview {
-    pub fn new(planner: impl Planner) -> Self {
+impl<P: Planner> Preview<P> {
+    pub fn new(planner: P) -> Self {
         Self {
             planner: Registered::new(planner),
+            types: PhantomData,
             objects: Vec::new(),
             absent: Vec::new(),
             failing: Vec::new(),
@@ -62,33 +67,25 @@ impl Preview {
         self
     }
 
-    pub fn plan(&self, resource: &Value) -> Result<Plan, Problem> {
+    pub fn plan(&self, resource: &Value) -> Result<Plan<P::Status>, Problem> {
+        Ok(self.any_plan(resource)?.map_status(|status| status.typed()))
+    }
+
+    fn any_plan(&self, resource: &Value) -> Result<AnyPlan, Problem> {
         let declaration = &self.planner.declaration;
         let mut cache = cache_for("preview", Scope::default(), [declaration]);
         cache.minor_version = self.minor_version;
-        overlay::fill_declared(&mut cache, &self.absent, |watch: &Watch| {
-            let is_of_kind = |object: &&Value| {
-                object["kind"] == watch.kind.name
-                    && object["apiVersion"] == watch.kind.api_version()
-            };
-            self.objects
-                .iter()
-                .chain([resource])
-                .filter(is_of_kind)
-                .cloned()
-                .collect()
-        });
+        let objects = Vec::from_iter(self.objects.iter().chain([resource]));
+        overlay::fill_declared(&mut cache, &self.absent, &objects);
         for kind in &self.failing {
             let problem = Problem::new(
                 Class::Transient,
                 reason::API_ERROR,
                 format!("cannot list {kind}"),
             );
-            overlay::set_state(
-                &mut cache,
-                &StoreId::Declared(kind),
-                &SyncState::Failed(problem),
-            );
+            for id in cache.stores_of(kind, |_, _| true) {
+                overlay::set_state(&mut cache, &id, &SyncState::Failed(problem.clone()));
+            }
         }
         let resource = Object::new(&declaration.resource, resource.clone());
         loop {
@@ -110,7 +107,7 @@ impl Preview {
                 } else {
                     SyncState::Synced
                 };
-                overlay::fill_narrow(
+                overlay::fill_on_demand(
                     &mut cache,
                     &watch,
                     self.objects
@@ -125,15 +122,16 @@ impl Preview {
 
     /// The status that the resource would get if every write were accepted.
     pub fn status(&self, resource: &Value) -> Result<Value, Problem> {
-        let plan = self.plan(resource).unwrap_or_else(Plan::unchanged);
-        self.planner.status(&Outcome {
-            resource: &Object::new(&self.planner.declaration.resource, resource.clone()),
-            previous: &resource["status"],
-            health: &plan.health,
-            failures: &[],
-            fields: &plan.status,
-            findings: &plan.findings,
-            now: self.now,
-        })
+        let plan = self.any_plan(resource).unwrap_or_else(Plan::unchanged);
+        self.planner.status(
+            &plan.status,
+            &Outcome {
+                resource: &Object::new(&self.planner.declaration.resource, resource.clone()),
+                previous: &resource["status"],
+                health: &plan.health,
+                failures: &[],
+                now: self.now,
+            },
+        )
     }
 }

@@ -17,7 +17,8 @@ use crate::cache::{Cache, Scope, SyncState};
 use crate::k8s::shapes::json::drop_nulls;
 use crate::k8s::{Class, Id, Namespaces, Object, Problem, Watch, field_set, marks, reason};
 use crate::planner::{
-    Action, Declaration, Failure, LastWrites, Observations, Plan, Registered, cache_for, planner_of,
+    Action, AnyPlan, Declaration, Failure, LastWrites, Observations, Registered, cache_for,
+    planner_of,
 };
 use crate::reconcile::{
     ChildMemory, ChildOutcome, Desired, Executor, Planning, Reader, Writer, last_writes,
@@ -42,7 +43,7 @@ impl<'a> Simulation<'a> {
             Scope::default(),
             planners.iter().map(|planner| &planner.declaration),
         );
-        overlay::fill_declared(&mut cache, &[], |_| Vec::new());
+        overlay::fill_declared(&mut cache, &[], &[]);
         Self {
             planners,
             writer: MemoryWriter::new(cache, None),
@@ -66,7 +67,7 @@ impl<'a> Simulation<'a> {
             if !self
                 .planners
                 .iter()
-                .any(|planner| planner.declaration.consulted.contains(&manifest.id.kind))
+                .any(|planner| planner.declaration.on_demand.contains(&manifest.id.kind))
                 && let Err(problem) = self.put_manifest(manifest, index).await
             {
                 unreadable.insert(
@@ -105,7 +106,7 @@ impl<'a> Simulation<'a> {
                 .cache()
                 .with(|cache| overlay::unfilled_watches(cache))
             {
-                self.fill_narrow(&watch, manifests).await;
+                self.fill_on_demand(&watch, manifests).await;
                 has_changed = true;
             }
             if !has_changed {
@@ -151,8 +152,8 @@ impl<'a> Simulation<'a> {
         Ok(())
     }
 
-    /// Fills a narrow watch from one list of the cluster, if there is one, and then from the files.
-    async fn fill_narrow(&self, watch: &Arc<Watch>, manifests: &[Manifest]) {
+    /// Fills an undeclared watch from one list of the cluster, if there is one, and then from the files.
+    async fn fill_on_demand(&self, watch: &Arc<Watch>, manifests: &[Manifest]) {
         let mut objects = Vec::new();
         let namespace = if let Namespaces::Only(namespace) = &watch.namespaces {
             namespace.as_str()
@@ -189,7 +190,7 @@ impl<'a> Simulation<'a> {
         );
         self.writer
             .cache()
-            .with(|cache| overlay::fill_narrow(cache, watch, objects, &state));
+            .with(|cache| overlay::fill_on_demand(cache, watch, objects, &state));
     }
 
     /// Plans one resource once, and carries the plan out. Returns whether that changed anything that a plan can see.
@@ -211,7 +212,9 @@ impl<'a> Simulation<'a> {
         };
         forecast.record_plan(&plan);
         let mut with_status = resource.to_value();
-        json_patch::merge(&mut with_status, &json!({"status": plan.status}));
+        if plan.status.fields.is_object() {
+            json_patch::merge(&mut with_status, &json!({"status": plan.status.fields}));
+        }
         writer
             .cache()
             .with(|cache| overlay::put(cache, resource.kind, with_status));
@@ -272,7 +275,7 @@ impl<'a> Simulation<'a> {
         planner: &Registered,
         resource: &Object,
         last_writes: &LastWrites,
-    ) -> Result<Plan, Problem> {
+    ) -> Result<AnyPlan, Problem> {
         if self.writer.cluster.is_some() && (resource.deleting || resource.is_paused()) {
             let state = if resource.deleting {
                 "being deleted".to_owned()
@@ -332,7 +335,7 @@ impl<'a> Simulation<'a> {
 }
 
 /// Shows the deletions that a plan names first, and then pruned children in the order in which their kinds are declared.
-fn display_order(deleted: &Object, plan: &Plan, declaration: &Declaration) -> Option<usize> {
+fn display_order(deleted: &Object, plan: &AnyPlan, declaration: &Declaration) -> Option<usize> {
     let names_it = |action: &Action| matches!(action, Action::Delete(named) | Action::Evict(named) if named.id() == deleted.id());
     declaration
         .children

@@ -3,7 +3,8 @@ use serde_json::{Value, json};
 
 use super::manifest::Manifest;
 use super::simulation::Simulation;
-use crate::k8s::{Id, Key, Kind, Problem, Watch, kind, reason};
+use crate::cache::Source;
+use crate::k8s::{Id, Key, Kind, Metadata, Problem, kind, reason};
 use crate::planner::{Child, Context, Declaration, Plan, Planner, Registered};
 
 const OWNER: &Kind = &Kind::custom("test.flotilla.dev", "v1", "Owner", "owners");
@@ -18,11 +19,12 @@ struct Stages {
 
 impl Planner for Stager {
     type Resource = Stages;
+    type Status = ();
 
     fn declare(&self) -> Declaration {
         Declaration::for_resource(OWNER)
-            .owns(Watch::metadata(kind::CONFIG_MAP))
-            .owns(Watch::metadata(kind::SERVICE))
+            .owns(Source::<Metadata>::children(kind::CONFIG_MAP))
+            .owns(Source::<Metadata>::children(kind::SERVICE))
     }
 
     fn plan(&self, resource: &Stages, _: &Context<'_>) -> Result<Plan, Problem> {
@@ -136,6 +138,7 @@ async fn a_child_that_is_made_once_is_shown_although_a_later_round_waits_for_a_w
 
     impl Planner for Once {
         type Resource = Stages;
+        type Status = ();
 
         fn declare(&self) -> Declaration {
             Stager.declare()
@@ -143,10 +146,10 @@ async fn a_child_that_is_made_once_is_shown_although_a_later_round_waits_for_a_w
 
         fn plan(&self, _: &Stages, context: &Context<'_>) -> Result<Plan, Problem> {
             let mut plan = Plan::default();
-            match context.child(kind::CONFIG_MAP, "once")? {
+            match context.child(&Source::<Metadata>::children(kind::CONFIG_MAP), "once")? {
                 Some(made) => context
-                    .watch(Watch::metadata(kind::POD))
-                    .map(|_| plan.keep(&made))?,
+                    .list(&Source::<Metadata>::new(kind::POD))
+                    .map(|_| plan.keep(&made.meta))?,
                 None => plan.apply(
                     Child::new(kind::CONFIG_MAP, json!({"metadata": {"name": "once"}})).once(),
                 ),

@@ -95,7 +95,7 @@ fn candidates(files: &[PathBuf], planners: &[Registered]) -> anyhow::Result<Vec<
     let kinds: Vec<&Kind> = declarations()
         .flat_map(|declared| declared.inputs.iter().chain([&declared.resource]))
         .map(|watch| watch.kind)
-        .chain(declarations().flat_map(|declared| declared.consulted.iter().copied()))
+        .chain(declarations().flat_map(|declared| declared.on_demand.iter().copied()))
         .collect();
     let mut held = 0;
     input::read(files, |source, found: Found<'_>| {

@@ -1,5 +1,6 @@
 //! Shapes of other APIs that more than one controller reads or writes.
 
+pub mod conditions;
 pub mod istio;
 pub mod json;
 pub mod port;

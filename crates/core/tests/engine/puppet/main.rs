@@ -1,10 +1,11 @@
 //! A controller that plans whatever its resource spells out, so that a test can drive the engine directly.
 
+use flotilla_core::status::Field;
 use flotilla_core::{
-    Child, Context, Controller, Declaration, Flags, Kind, Plan, Planner, Problem, Registered,
-    Watch, kind,
+    Child, Context, Controller, Declaration, Flags, Kind, Metadata, Plan, Planner, Problem,
+    Registered, Source, kind,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const PUPPET: &Kind = &Kind::custom("test.flotilla.dev", "v1", "Puppet", "puppets");
@@ -38,6 +39,28 @@ struct Wanted {
     manifest: Value,
 }
 
+#[derive(Clone, Default, Serialize)]
+struct Status {
+    #[serde(skip_serializing_if = "Field::is_unchanged")]
+    ranges: Field<Vec<Vec<String>>>,
+    #[serde(skip_serializing_if = "Field::is_unchanged")]
+    availability: Field<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct ServiceCidr {
+    spec: ServiceCidrSpec,
+}
+
+#[derive(Deserialize, Serialize)]
+struct ServiceCidrSpec {
+    cidrs: Vec<String>,
+}
+
+fn service_cidrs() -> Source<ServiceCidr> {
+    Source::new(kind::SERVICE_CIDR).optional()
+}
+
 #[derive(clap::Args)]
 struct Puppeteer {
     /// Report the Service ranges, through an optional read
@@ -47,21 +70,24 @@ struct Puppeteer {
 
 impl Planner for Puppeteer {
     type Resource = Puppet;
+    type Status = Status;
 
     fn declare(&self) -> Declaration {
         let owner = CHILDREN
-            .map(Watch::metadata)
+            .map(Source::<Metadata>::children)
             .into_iter()
             .fold(Declaration::for_resource(PUPPET), Declaration::owns);
-        let ranges = self
-            .ranges
-            .then(|| Watch::fields(kind::SERVICE_CIDR, &["spec.cidrs"]).optional());
+        let ranges = self.ranges.then(service_cidrs);
         ranges.into_iter().fold(owner, Declaration::watches)
     }
 
-    fn plan(&self, Puppet { spec }: &Puppet, context: &Context<'_>) -> Result<Plan, Problem> {
+    fn plan(
+        &self,
+        Puppet { spec }: &Puppet,
+        context: &Context<'_>,
+    ) -> Result<Plan<Status>, Problem> {
         assert!(!spec.panic, "told to panic");
-        let mut plan = Plan::default();
+        let mut plan = Plan::<Status>::default();
         for Wanted { stage, manifest } in &spec.children {
             let kind = CHILDREN
                 .into_iter()
@@ -71,25 +97,18 @@ impl Planner for Puppeteer {
         }
         if let Some(selector) = &spec.evict {
             context
-                .watch(Watch::metadata(kind::POD).label_selector(selector))?
+                .list(&Source::<Metadata>::new(kind::POD).label_selector(selector))?
                 .iter()
-                .for_each(|pod| plan.evict(pod));
+                .for_each(|pod| plan.evict(&pod.meta));
         }
         if self.ranges {
-            let ranges = context.optional(|| context.list(kind::SERVICE_CIDR));
-            plan.set_status(
-                "ranges",
-                Value::from_iter(
-                    ranges
-                        .value
-                        .iter()
-                        .map(|it| it.body()["spec"]["cidrs"].take()),
-                ),
-            );
-            plan.set_status(
-                "availability",
-                format!("{:?}", ranges.availability).split('(').next(),
-            );
+            let ranges = context.optional(|| context.list(&service_cidrs()));
+            let cidrs = ranges.value.into_iter().map(|it| it.into_view().spec.cidrs);
+            let availability = format!("{:?}", ranges.availability);
+            plan.status = Status {
+                ranges: Field::Set(cidrs.collect()),
+                availability: availability.split('(').next().map(str::to_owned).into(),
+            };
         }
         if let Some(warning) = &spec.warn {
             plan.warn("AsTold", warning);
