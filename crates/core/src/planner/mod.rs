@@ -11,6 +11,8 @@ mod optional;
 mod plan;
 mod registered;
 pub mod status;
+#[cfg(test)]
+mod tests;
 mod traits;
 
 pub use self::child::Child;

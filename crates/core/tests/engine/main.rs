@@ -2,6 +2,7 @@
 
 mod commands;
 mod election;
+mod example;
 mod imports;
 mod neighbours;
 mod process;
@@ -26,11 +27,16 @@ fn cluster() -> Cluster {
 }
 
 fn binary() -> PathBuf {
+    example_binary("puppet")
+}
+
+fn example_binary(name: &str) -> PathBuf {
     let binary = std::env::current_exe()
         .unwrap()
         .parent()
         .unwrap()
-        .with_file_name("examples/puppet");
+        .with_file_name("examples")
+        .join(name);
     assert!(
         binary.exists(),
         "run `cargo build --examples` first, or test without `--test`"

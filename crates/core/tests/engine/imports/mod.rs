@@ -2,7 +2,7 @@
 
 mod graph;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use self::graph::Graph;
@@ -102,6 +102,21 @@ fn each_layer_of_core_imports_only_from_those_before_it() {
         "the imports were not understood"
     );
     assert_eq!(layer_violations(&graph, &LAYERS), [""; 0]);
+}
+
+#[test]
+fn no_folder_is_a_heap_of_files() {
+    const MAX_FILES: usize = 16;
+    let mut sizes = BTreeMap::<_, usize>::new();
+    for name in CRATES {
+        for file in graph_of(name).keys() {
+            let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
+            *sizes.entry(format!("{name}/{folder}")).or_default() += 1;
+        }
+    }
+    assert!(sizes[&format!("{CORE}/k8s")] > 1);
+    sizes.retain(|_, size| *size > MAX_FILES);
+    assert_eq!(sizes, BTreeMap::new());
 }
 
 #[test]
