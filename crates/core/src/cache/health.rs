@@ -7,9 +7,12 @@ use super::store::SyncState;
 use super::stores::Cache;
 use crate::k8s::Watch;
 
-/// Whether the controller is ready without `watch`, as it is without any other project's kind.
+/// Whether the controller can be ready while `watch` fails. Other projects' custom kinds are always optional.
 pub(crate) fn is_optional(cache: &Cache, watch: &Watch) -> bool {
-    watch.is_optional || (watch.kind.custom && !cache.planned.contains(&watch.kind))
+    let managed = cache.managed(watch.kind);
+    watch.is_optional
+        || managed.is_some_and(|store| store.watch.is_optional)
+        || (watch.kind.custom && !cache.planned.contains(&watch.kind))
 }
 
 /// Lists why the controller as a whole cannot work. With `needs_crd`, one of its own CRDs must be installed.

@@ -22,7 +22,7 @@ pub(crate) enum Interest {
 #[derive(Default)]
 pub(crate) struct Readers {
     by_interest: HashMap<Interest, HashSet<Id>>,
-    /// Each reader's interests, with whether the present pass has shown each again.
+    /// Each reader's interests, each with a flag that is set once the current pass has repeated the read.
     by_reader: HashMap<Id, Vec<(Interest, bool)>>,
 }
 

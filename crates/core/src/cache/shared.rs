@@ -47,7 +47,7 @@ impl SharedCache {
     }
 
     /// Drops an object from the declared stores, without waiting for a watch to say that it has gone. The other stores
-    /// keep it, as they are where a plan waits for someone else's pod to end.
+    /// keep it, because plans use those to wait until someone else's pod has really ended.
     pub fn forget(&self, object: &Object) {
         self.with(|cache| {
             for id in cache.stores_of(object.kind, |_, store| store.is_declared) {

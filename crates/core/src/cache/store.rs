@@ -76,7 +76,7 @@ pub(crate) fn being_listed(kind: &Kind) -> Problem {
 /// The status of one informer, which lists and watches one namespace or all of them.
 pub(crate) struct InformerStatus {
     pub state: SyncState,
-    /// How far the search for children to take over has come. It counts as done where there is to be none.
+    /// The state of the scan for children to take over. It is `Synced` for a store that needs no scan.
     pub scan: SyncState,
     /// When the watch last showed that it is alive, or `None` while there is nothing to watch.
     pub last_contact: Option<Instant>,

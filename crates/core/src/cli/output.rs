@@ -29,7 +29,7 @@ pub(super) fn notes(forecast: &Forecast) -> String {
         .collect()
 }
 
-/// Tells what stands in each resource's way. Returns whether any of it is an error.
+/// Prints each resource's problems. Returns whether any of them is an error.
 pub(super) fn report_problems(forecasts: &[Forecast], manifests: &[Manifest]) -> bool {
     let sources: HashMap<_, _> = manifests
         .iter()

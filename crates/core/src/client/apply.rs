@@ -100,7 +100,7 @@ impl Applier<'_> {
         }
     }
 
-    /// Takes over the fields that others hold in our stead, as an apply can remove only what we alone own.
+    /// Takes over our fields from other managers, because an apply can remove only what we alone own.
     async fn claim_fields(
         &self,
         desired: &Desired,
@@ -126,7 +126,7 @@ impl Applier<'_> {
                         })
                         .await?;
                 }
-                // The real apply will be refused alike, and that is dealt with there.
+                // The real apply will get the same refusal, and its caller handles that.
                 Err(error) if error.is_invalid() || error.is_conflict() => {}
                 Err(error) => return Err(error.problem(format_args!("update {}", desired.id))),
             }
@@ -327,7 +327,7 @@ pub(crate) async fn delete_object(
 }
 
 /// Fails unless the child that is to take an old one's place is sure to be accepted. A dry run passes validation and
-/// admission before it is found to exist, so no other refusal will do. A full quota is one, as it frees too late.
+/// admission before it is found to exist, so any other refusal is an error. That includes a full quota.
 pub(super) async fn check_replacement(api: &Api, desired: &Desired) -> Result<(), Problem> {
     let id = &desired.id;
     match api

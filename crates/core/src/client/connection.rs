@@ -83,7 +83,7 @@ pub(crate) async fn connect(
                 response.status().as_str().to_owned()
             });
             metrics.api_requests.with_label_values(&[verb, &code]).inc();
-            // Holding the answer back also holds its pass's place, so an overloaded server gets fewer of all.
+            // The pass keeps its slot while we wait, so an overloaded server gets fewer requests from all passes.
             if let Some(delay) = response
                 .as_ref()
                 .ok()

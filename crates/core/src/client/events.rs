@@ -19,7 +19,7 @@ use crate::reconcile::{Backoff, NewEvent, RARE_RETRY};
 const BURST: u32 = 25;
 const REFILL: Duration = Duration::from_secs(300);
 
-/// The backoff takes at least 30 s for these. After them a 403 is a right that we do not have.
+/// This many tries take at least 30 s. A 403 that lasts longer means that we lack the right.
 const REFUSALS_BEFORE_DENIAL: u32 = 9;
 
 /// Token buckets, each held as the time at which it will be full again.

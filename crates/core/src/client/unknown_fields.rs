@@ -1,4 +1,4 @@
-//! Pod fields that the cluster does not know. The CRDs that we replace drop them, where an apply is refused for them.
+//! Pod fields that the cluster does not know. The operators that we replace drop them, but our apply is refused.
 //! Only the API server can tell them from fields that are newer than this build, so we ask it.
 
 use std::collections::BTreeSet;

@@ -17,7 +17,7 @@ use crate::k8s::shapes::json::{items, text};
 use crate::k8s::{ApiError, Key, UNREADABLE, Watch, kind};
 use crate::reconcile::RARE_RETRY;
 
-/// How often a watch may fail before we believe what that says. A blip should not reach any status.
+/// How often a watch may fail before the store counts as failing, so that a brief error reaches no status.
 const FAILURES_BEFORE_REPORTING: u32 = 5;
 /// How often an informer that is waiting looks whether a resource has come to need it. That costs no request.
 const NEED_POLL: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ pub(super) struct Informer {
 #[derive(Clone, Copy, PartialEq)]
 enum Resume {
     AfterBackoff,
-    /// When a resource needs the kind, or the API server has been away and so may be another.
+    /// When a resource needs the kind, or the API server has been away and may have been upgraded.
     OnDemand,
     /// On demand, and also every few minutes, as nothing would tell us of a change.
     Rarely,
@@ -115,7 +115,7 @@ impl Informer {
         let is_repeated = retry.failures() >= FAILURES_BEFORE_REPORTING;
         // A server that is starting may not serve a kind yet, and that must not empty the store.
         if (!was_synced || is_repeated) && self.means_absent(&error).await {
-            match self.do_without().await {
+            match self.handle_absence().await {
                 Ok(()) => return self.resume_when_absent(is_repeated),
                 Err(failure) => error = failure,
             }
@@ -173,8 +173,8 @@ impl Informer {
         true
     }
 
-    /// Marks the kind as absent, unless what it would tell can be learnt in another way.
-    async fn do_without(&self) -> Result<(), ApiError> {
+    /// Marks the kind as absent. For ServiceCIDRs it first tries to learn the Service range in another way.
+    async fn handle_absence(&self) -> Result<(), ApiError> {
         let substitute = if self.watch.kind == kind::SERVICE_CIDR {
             service_range::discover(&self.shared).await?
         } else {
@@ -265,7 +265,7 @@ impl Informer {
     }
 }
 
-/// Never returns if the crd_state can no longer change, as for a built-in kind.
+/// Never returns if the CRD's state can no longer change, as for a built-in kind.
 async fn wait_for(
     crd_state: &mut watch::Receiver<CrdState>,
     wanted: impl FnMut(&CrdState) -> bool,

@@ -18,7 +18,7 @@ use crate::k8s::shapes::json::text;
 use crate::k8s::{ApiError, Watch};
 use crate::reconcile::RARE_RETRY;
 
-/// They vary so that the watches do not renew in step.
+/// The timeouts vary so that the watches do not renew in step.
 const WATCH_SECONDS: std::ops::RangeInclusive<u32> = 28..=32;
 /// The first watch after a silence is short, so that we soon know whether the silence is over.
 const TRIAL_SECONDS: u32 = 2;
@@ -41,7 +41,7 @@ pub(super) enum Event {
 }
 
 impl Event {
-    /// Whether it shows that the watch works, which a list does not.
+    /// Whether this event shows that the watch works. A successful list does not show that.
     pub fn is_contact(&self) -> bool {
         !matches!(
             self,

@@ -14,7 +14,7 @@ pub(crate) const FORBIDDEN_AFTER: Duration = Duration::from_secs(30);
 /// For the first minute of an outage the delay stays this short, as we are blind until the next try.
 const EARLY_DELAY: Duration = Duration::from_secs(4);
 const EARLY: Duration = Duration::from_secs(60);
-/// A watch that has worked for this long fails afresh. One that is refused just after it opens does not.
+/// A watch that has worked for this long resets the backoff, so one that is refused just after it opens does not.
 const STABLE: Duration = Duration::from_secs(10);
 
 pub(super) struct Retry {

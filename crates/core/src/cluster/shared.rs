@@ -55,7 +55,7 @@ impl Shared {
         self.own_kinds.contains(&kind)
     }
 
-    /// Whether the API server knows our rights, as one that is restarting does not.
+    /// Whether the API server has loaded our roles. One that is restarting refuses everything until it has.
     pub(super) fn own_kind_is_listed(&self) -> bool {
         self.cache.with(|cache| {
             let mut own = cache

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 pub(crate) struct Supervisor(watch::Sender<Option<String>>);
 
 impl Supervisor {
-    /// To abort the task is no failure.
+    /// Aborting the task does not count as a failure.
     pub fn spawn(&self, name: String, task: impl Future + Send + 'static) -> JoinHandle<()> {
         let ended = self.0.clone();
         tokio::spawn(async move {

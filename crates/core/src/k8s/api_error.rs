@@ -1,7 +1,7 @@
 //! What an API server's refusal means.
 //!
 //! A `Status`'s message quotes the object's name and values, which its author chose. So we go by the code, the reason
-//! and the causes, and where only words tell, by the end of a text that the server itself writes.
+//! and the causes, and, where those are not enough, by the end of a text that the server itself writes.
 
 use std::fmt;
 

@@ -37,7 +37,7 @@ pub(crate) fn object(json: &[u8]) -> serde_json::Result<Value> {
             Err(cause) => object[UNREADABLE][name] = cause.into(),
         }
     }
-    // `managedFields` is as deep and as large as what it describes, and we can do without it. The rest is small.
+    // `managedFields` is as deep and as large as what it describes, so it is dropped if need be. The rest is small.
     for (name, field) in metadata.into_iter().flatten() {
         let mut room = if name == "managedFields" {
             room
@@ -62,7 +62,7 @@ fn parse_within(field: &RawValue, room: &mut usize) -> Result<Value, String> {
                 MAX_WEIGHT >> 20
             )
         })?;
-    // One level down, where it will be when the cache's text is parsed again.
+    // The field is parsed one level down, because that is its depth when the cache's text is parsed again.
     let [field] =
         serde_json::from_str::<[Value; 1]>(&format!("[{field}]")).map_err(|error| cause(&error))?;
     *room = left;

@@ -9,7 +9,7 @@ use super::kind::Kind;
 use super::marks;
 use super::shapes::json::{items, text};
 
-/// A write's time is taken before admission, and the object's own after it.
+/// The time in `managedFields` is taken before admission and `creationTimestamp` after it, so they can differ by this.
 const ADMISSION_TIME: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

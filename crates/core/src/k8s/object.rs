@@ -40,7 +40,7 @@ pub struct Object {
 }
 
 impl Object {
-    /// Keeps of `object` what `watch` asks for.
+    /// Keeps the parts of `object` that `watch` asks for.
     pub(crate) fn new(watch: &Watch, object: Value) -> Self {
         let metadata = &object["metadata"];
         let is_child = metadata["labels"][marks::CONTROLLER].is_string();

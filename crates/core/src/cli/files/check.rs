@@ -251,7 +251,7 @@ fn misfit(value: &Value, schema: &Value) -> Option<String> {
     }
 }
 
-/// The number of slips of the hand between two names, whatever their case.
+/// The edit distance between two names, ignoring case.
 fn distance(one: &str, other: &str) -> usize {
     // The algorithm is quadratic, and a key can be megabytes long.
     let difference = one.len().abs_diff(other.len());
