@@ -1,6 +1,7 @@
 //! The `ExternalService` resource. Doc comments in this module become the CRD's descriptions.
 
 mod probe;
+pub mod stored;
 
 use std::collections::BTreeMap;
 
@@ -161,7 +162,7 @@ pub struct Status {
     _standard: status::Standard,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct BackendStatus {
     /// Its address, or the entry as it was given if that has none.

@@ -1,50 +1,18 @@
-//! Which addresses may be probed and published. Whoever can do either could otherwise reach what NetworkPolicy hides.
+//! Decides which addresses may be probed and published. Without this check, a resource's author could reach pods that a
+//! NetworkPolicy protects.
 
 use std::net::IpAddr;
 
-use flotilla_core::shapes::json::{items, text};
-use flotilla_core::{Availability, Context, Kind, Object, Watch, kind};
 use ipnet::IpNet;
 
-use super::remembered::Remembered;
+use super::cluster_ranges::ClusterRanges;
+use super::observed::Observed;
 
-/// The administrator's.
+/// The ranges of `--allow-cidr` and `--deny-cidr`.
 #[derive(Default)]
 pub struct Rules {
     pub allow: Vec<IpNet>,
     pub deny: Vec<IpNet>,
-}
-
-pub fn watches() -> [Watch; 2] {
-    [
-        Watch::fields(kind::SERVICE_CIDR, &["spec.cidrs"]),
-        Watch::fields(kind::NODE, &["spec.podCIDRs"]),
-    ]
-    .map(|watch| watch.keys_starting(&[]).optional())
-}
-
-/// The term of a range that spans several blocks.
-const WIDE: &str = "wide";
-
-/// Nodes are found by the blocks of their pod ranges, so that a plan neither reads them all nor is woken by each.
-pub fn blocks_of(node: &Object) -> Vec<String> {
-    let term = |range: IpNet| match block(range.addr()) {
-        block if block.contains(&range) => block.to_string(),
-        _ => WIDE.to_owned(),
-    };
-    ranges(node, "podCIDRs").into_iter().map(term).collect()
-}
-
-/// Room for 256 nodes with ranges of the usual size.
-fn block(address: IpAddr) -> IpNet {
-    IpNet::new(address, if address.is_ipv4() { 16 } else { 56 })
-        .map_or(address.into(), |block| block.trunc())
-}
-
-fn ranges(object: &Object, field: &str) -> Vec<IpNet> {
-    items(&object.body()["spec"][field])
-        .filter_map(|range| text(range).parse().ok())
-        .collect()
 }
 
 const IN_SERVICE_RANGE: &str = "in the cluster's Service range";
@@ -54,63 +22,29 @@ const IN_POD_RANGE: &str = "in the cluster's Pod range";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Denial {
     Refused(&'static str),
-    /// It might be in a range that we cannot see at the moment.
+    /// The address might be in a range that we cannot see at the moment.
     Unchecked,
 }
 
 pub struct Guard<'a> {
-    rules: &'a Rules,
-    services: Vec<IpNet>,
-    /// The pod ranges that may hold an address.
-    pods_near: Box<dyn Fn(IpAddr) -> Vec<IpNet> + 'a>,
-    /// A kind of which we may not know all objects.
-    pub unknown: Option<&'static Kind>,
+    pub rules: &'a Rules,
+    pub cluster: ClusterRanges<'a>,
 }
 
-impl<'a> Guard<'a> {
-    pub fn new(rules: &'a Rules, context: &'a Context<'_>) -> Self {
-        let services = context.optional(|| context.list(kind::SERVICE_CIDR));
-        let wide = context.optional(|| context.find(kind::NODE, WIDE));
-        let unknown = [
-            (kind::SERVICE_CIDR, &services.availability),
-            (kind::NODE, &wide.availability),
-        ]
-        .into_iter()
-        .find_map(|(kind, availability)| {
-            matches!(availability, Availability::Unknown(_)).then_some(kind)
-        });
-        let pods_near = move |address| {
-            let near = context
-                .optional(|| context.find(kind::NODE, &block(address).to_string()))
-                .value;
-            near.iter()
-                .chain(&wide.value)
-                .flat_map(|node| ranges(node, "podCIDRs"))
-                .collect()
-        };
-        let services = services
-            .value
-            .iter()
-            .flat_map(|object| ranges(object, "cidrs"))
-            .collect();
-        Self {
-            rules,
-            services,
-            pods_near: Box::new(pods_near),
-            unknown,
-        }
-    }
-
-    /// Returns the address in the form that was checked. While a range may be unknown, only what is published passes.
-    pub fn admit(&self, address: IpAddr, known: &Remembered<'_>) -> Result<IpAddr, Denial> {
+impl Guard<'_> {
+    /// Returns the address in the form that was checked. While a range may be unknown, only published addresses pass.
+    pub fn admit(&self, address: IpAddr, observed: &Observed<'_>) -> Result<IpAddr, Denial> {
         let address = self.check(address).map_err(Denial::Refused)?;
-        // No range of the cluster's can be narrower than one address.
+        // Allowing this one address overrides any range of the cluster's, known or not.
         let is_allowed_anyway = || self.rules.allow.contains(&address.into());
-        if self.unknown.is_none() || known.published.contains_key(&address) || is_allowed_anyway() {
+        if self.cluster.unknown.is_none()
+            || observed.published.contains_key(&address)
+            || is_allowed_anyway()
+        {
             return Ok(address);
         }
-        // After a restart the status is all that remembers a refusal.
-        let earlier = known
+        // After a restart only the status records an earlier refusal.
+        let earlier = observed
             .entries
             .get(&*address.to_string())
             .and_then(|entry| entry.reason.as_deref());
@@ -135,12 +69,13 @@ impl<'a> Guard<'a> {
         if allowed.is_none() && !allow.is_empty() {
             return Err("not in any --allow-cidr");
         }
-        // Allowing 10.0.0.0/8 is not meant to open the cluster within it. A range that is as narrow as the cluster's is.
-        let hides = |range: &IpNet| range.contains(&address) && allowed < Some(range.prefix_len());
-        if self.services.iter().any(hides) {
+        // An allowed range opens a range of the cluster's only if it is at least as narrow, so 10.0.0.0/8 opens none within it.
+        let forbids =
+            |range: &IpNet| range.contains(&address) && allowed < Some(range.prefix_len());
+        if self.cluster.services.iter().any(forbids) {
             return Err(IN_SERVICE_RANGE);
         }
-        if (self.pods_near)(address).iter().any(hides) {
+        if (self.cluster.pods_near)(address).iter().any(forbids) {
             Err(IN_POD_RANGE)
         } else {
             Ok(address)
@@ -148,8 +83,8 @@ impl<'a> Guard<'a> {
     }
 }
 
-/// What an EndpointSlice refuses, where one such address fails the whole write. These are also the controller's own
-/// host, and a cloud's metadata service.
+/// An EndpointSlice refuses these addresses, and one of them fails the whole write. They also include the controller's
+/// own host and a cloud's metadata service.
 fn never_usable(address: IpAddr) -> Option<&'static str> {
     let is_link_local = match address {
         IpAddr::V4(v4) => v4.is_link_local() || matches!(v4.octets(), [224, 0, 0, _]),
@@ -183,9 +118,11 @@ mod tests {
         };
         Guard {
             rules: &rules,
-            services: ranges(&["10.96.0.0/16"]),
-            pods_near: Box::new(|_| Vec::new()),
-            unknown: None,
+            cluster: ClusterRanges {
+                services: ranges(&["10.96.0.0/16"]),
+                pods_near: Box::new(|_| Vec::new()),
+                unknown: None,
+            },
         }
         .check(address.parse().unwrap())
         .is_ok()

@@ -1,6 +1,7 @@
 //! From the entries of a spec to the addresses that may be used.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use flotilla_core::{Context, Problem, names};
 
 use super::backend_state::{NOT_CHECKED_YET, NOT_RESOLVED_YET, State};
 use super::guard::{Denial, Guard};
-use super::remembered::Remembered;
+use super::observed::Observed;
 use super::sizes::backends_field;
 use crate::api::{BackendSpec, Spec};
 use crate::dns::Lookup;
@@ -17,9 +18,9 @@ use crate::probe::Readiness;
 use crate::scheduler::Scheduler;
 
 /// What decides which addresses an entry stands for.
-pub struct Sources<'a, 'c> {
+pub struct Inputs<'a, 'c> {
     pub guard: &'a Guard<'a>,
-    pub known: &'a Remembered<'a>,
+    pub observed: &'a Observed<'a>,
     pub scheduler: &'a Arc<Scheduler>,
     pub context: &'a Context<'c>,
 }
@@ -42,6 +43,16 @@ pub struct Unusable {
     pub cause: String,
 }
 
+impl fmt::Display for Unusable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.address)?;
+        if let Some(name) = &self.name {
+            write!(f, " of {name}")?;
+        }
+        write!(f, " ({})", self.cause)
+    }
+}
+
 #[derive(Default)]
 pub struct Pool {
     pub members: BTreeMap<IpAddr, Member>,
@@ -54,11 +65,11 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn of(spec: &Spec, sources: &Sources<'_, '_>) -> Result<Self, Problem> {
+    pub fn of(spec: &Spec, inputs: &Inputs<'_, '_>) -> Result<Self, Problem> {
         let mut pool = Self::default();
         for entry in spec.ips.iter().map(|entry| entry.trim()) {
             match entry.parse() {
-                Ok(address) => pool.add(address, None, &BackendSpec::default(), sources),
+                Ok(address) => pool.add(address, None, &BackendSpec::default(), inputs),
                 Err(_) if dns_name(entry).is_none() => pool.refuse(entry, "not an IP address"),
                 Err(_) => pool.refuse(
                     entry,
@@ -72,8 +83,8 @@ impl Pool {
                 _ if hostname(backend).is_some_and(|name| !names::is_label(&name)) => {
                     pool.refuse(entry, "its hostname is not a DNS label")
                 }
-                (Ok(address), _) => pool.add(address, None, backend, sources),
-                (_, Some(name)) => pool.resolve(name, backend, sources),
+                (Ok(address), _) => pool.add(address, None, backend, inputs),
+                (_, Some(name)) => pool.resolve(name, backend, inputs),
                 _ => pool.refuse(entry, "neither an IP address nor a DNS name"),
             }
             // Checked as it grows, so that a thousand large answers are never held at once.
@@ -96,24 +107,24 @@ impl Pool {
     }
 
     /// The last good state, for as long as the spec cannot be used.
-    pub fn as_published(spec: &Spec, sources: &Sources<'_, '_>) -> Self {
-        let (mut pool, known) = (Self::default(), sources.known);
-        for (address, hostname) in &known.published {
-            let (backup, drain) = (known.is_backup(*address), known.is_draining(*address));
+    pub fn as_published(spec: &Spec, inputs: &Inputs<'_, '_>) -> Self {
+        let (mut pool, observed) = (Self::default(), inputs.observed);
+        for (address, hostname) in &observed.published {
+            let (backup, drain) = (observed.is_backup(*address), observed.is_draining(*address));
             let backend = BackendSpec {
                 address: String::new(),
                 backup,
                 drain,
                 hostname: hostname.clone(),
             };
-            pool.add(*address, None, &backend, sources);
+            pool.add(*address, None, &backend, inputs);
         }
         // Packed notes hold only a hash of each name.
         let given = spec
             .backends
             .iter()
             .filter_map(|backend| dns_name(backend.address.trim()));
-        for name in known
+        for name in observed
             .notes
             .names
             .keys()
@@ -121,7 +132,7 @@ impl Pool {
             .chain(given)
             .map(Arc::<str>::from)
         {
-            for address in known.notes.addresses_of(&name) {
+            for address in observed.notes.addresses_of(&name) {
                 if let Some(member) = pool.members.get_mut(&address) {
                     member.names.insert(name.clone());
                 }
@@ -130,15 +141,15 @@ impl Pool {
         pool
     }
 
-    fn resolve(&mut self, name: String, backend: &BackendSpec, sources: &Sources<'_, '_>) {
-        let Sources {
+    fn resolve(&mut self, name: String, backend: &BackendSpec, inputs: &Inputs<'_, '_>) {
+        let Inputs {
             guard,
-            known,
+            observed,
             scheduler,
             context,
-        } = *sources;
+        } = *inputs;
         let (last_good, owner) = (
-            known.notes.addresses_of(&name),
+            observed.notes.addresses_of(&name),
             scheduler.owner(context.resource(), "DNS"),
         );
         let lookup = Lookup {
@@ -155,7 +166,7 @@ impl Pool {
             }
             None => (
                 last_good.clone(),
-                known
+                observed
                     .entries
                     .get(&*name)
                     .and_then(|entry| entry.reason.as_deref())
@@ -163,9 +174,9 @@ impl Pool {
             ),
         };
         // When a name moves, its healthy addresses stay until a new one has a verdict.
-        let is_untried = |address: &IpAddr| match guard.admit(*address, known) {
+        let is_untried = |address: &IpAddr| match guard.admit(*address, observed) {
             Ok(address) => matches!(
-                known.readiness.get(&address),
+                observed.readiness.get(&address),
                 None | Some(Readiness::Pending)
             ),
             Err(denial) => denial == Denial::Unchecked,
@@ -174,7 +185,7 @@ impl Pool {
             addresses.extend(
                 last_good
                     .iter()
-                    .filter(|old| known.readiness.get(old) == Some(&Readiness::Ready)),
+                    .filter(|old| observed.readiness.get(old) == Some(&Readiness::Ready)),
             );
         }
         if addresses.is_empty() {
@@ -188,7 +199,7 @@ impl Pool {
         self.records += addresses.len();
         let name = name.into();
         for address in addresses {
-            self.add(address, Some(&name), backend, sources);
+            self.add(address, Some(&name), backend, inputs);
         }
     }
 
@@ -198,9 +209,9 @@ impl Pool {
         address: IpAddr,
         name: Option<&Arc<str>>,
         backend: &BackendSpec,
-        sources: &Sources<'_, '_>,
+        inputs: &Inputs<'_, '_>,
     ) {
-        let address = match sources.guard.admit(address, sources.known) {
+        let address = match inputs.guard.admit(address, inputs.observed) {
             Ok(address) => address,
             Err(denial) => {
                 let (state, cause) = match denial {

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::shapes::json::{items, text};
-use flotilla_core::shapes::port;
-use flotilla_core::{Child, Object, Problem, kind, names};
+use flotilla_core::shapes::port::{self, IntOrString};
+use flotilla_core::{Child, Problem, kind, names};
 use serde_json::{Value, json};
 
 use super::families::{family, slice_name};
 use super::notes::{NOTES, Notes};
-use super::remembered::INHERITED;
+use super::observed::INHERITED;
 use super::states::States;
+use super::views::EndpointPort;
 use crate::api::{self, Spec};
 
 pub const HEADLESS: &str = "service.kubernetes.io/headless";
@@ -19,7 +19,7 @@ pub const HEADLESS: &str = "service.kubernetes.io/headless";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Endpoints {
     None,
-    Asked,
+    Requested,
     /// Upstream made it, so something may still be reading it.
     Inherited,
 }
@@ -29,12 +29,12 @@ impl Endpoints {
         match publish_endpoints {
             Some(false) => Self::None,
             _ if is_inherited => Self::Inherited,
-            Some(true) => Self::Asked,
+            Some(true) => Self::Requested,
             None => Self::None,
         }
     }
 
-    fn mark(self) -> Option<&'static str> {
+    fn inherited_annotation(self) -> Option<&'static str> {
         (self == Self::Inherited).then_some("true")
     }
 }
@@ -47,7 +47,18 @@ pub struct Port {
     app_protocol: Option<String>,
 }
 
-/// The ports of a spec. One without backends or hosts may have none.
+impl Port {
+    pub fn endpoint_port(&self) -> EndpointPort {
+        EndpointPort {
+            name: Some(self.name.clone()),
+            port: Some(IntOrString::Int(self.target.into())),
+            protocol: Some(self.protocol.clone()),
+            app_protocol: self.app_protocol.clone(),
+        }
+    }
+}
+
+/// The ports of a spec. A spec without backends or hosts may have none.
 pub fn ports(spec: &Spec) -> Result<Vec<Port>, Problem> {
     match (spec.port, spec.ports.as_slice()) {
         (Some(number), []) => {
@@ -138,7 +149,7 @@ pub fn service(
     let mut annotations = settings.annotations.clone();
     annotations.extend(
         endpoints
-            .mark()
+            .inherited_annotation()
             .map(|mark| (INHERITED.to_owned(), mark.to_owned())),
     );
     let annotations = (!annotations.is_empty()).then_some(annotations);
@@ -148,21 +159,10 @@ pub fn service(
     )
 }
 
-/// The ports as slices and Endpoints list them: paired with the Service's by name, with the number to dial.
-pub fn backend_ports(ports: &[Port]) -> Value {
-    ports.iter().map(|port| json!({"name": port.name, "port": port.target, "protocol": port.protocol, "appProtocol": port.app_protocol})).collect()
-}
-
-/// The same, from a Service that exists.
-pub fn backend_ports_of(service: &Object) -> Value {
-    let port = |port: &Value| json!({"name": text(&port["name"]), "port": port["targetPort"], "protocol": port["protocol"], "appProtocol": port["appProtocol"]});
-    items(&service.body()["spec"]["ports"]).map(port).collect()
-}
-
 /// One slice for each address family that has a backend.
 pub fn slices(
     name: &str,
-    ports: &Value,
+    ports: Option<&[EndpointPort]>,
     is_headless: bool,
     legacy: Endpoints,
     states: &States,
@@ -188,7 +188,7 @@ pub fn slices(
     let mut labels = labels(name);
     labels["kubernetes.io/service-name"] = name.into();
     labels["endpointslice.kubernetes.io/managed-by"] = "external-service.flotilla.dev".into();
-    // It makes kube-proxy skip the slice.
+    // This label makes kube-proxy skip the slice.
     labels[HEADLESS] = json!(is_headless.then_some(""));
     let slice = |(family, (endpoints, notes)): (&str, (Vec<Value>, Notes))| {
         let notes = Notes {
@@ -196,7 +196,8 @@ pub fn slices(
             failing_open: states.is_failing_open,
             ..notes
         };
-        let annotations = json!({NOTES: notes.into_annotation(), INHERITED: legacy.mark()});
+        let annotations =
+            json!({NOTES: notes.into_annotation(), INHERITED: legacy.inherited_annotation()});
         let metadata =
             json!({"name": slice_name(name, family), "labels": labels, "annotations": annotations});
         Child::new(
@@ -207,7 +208,12 @@ pub fn slices(
     families.into_iter().map(slice).collect()
 }
 
-pub fn endpoints(name: &str, ports: &Value, why: Endpoints, states: &States) -> Child {
+pub fn endpoints(
+    name: &str,
+    ports: Option<&[EndpointPort]>,
+    why: Endpoints,
+    states: &States,
+) -> Child {
     let listed = |wanted: bool| {
         let chosen = states.endpoints().filter(|(.., ready)| *ready == wanted);
         chosen
@@ -221,7 +227,9 @@ pub fn endpoints(name: &str, ports: &Value, why: Endpoints, states: &States) -> 
     let subset =
         |_| json!({"addresses": listed(true), "notReadyAddresses": listed(false), "ports": ports});
     let subsets = Vec::from_iter(states.endpoints().next().map(subset));
-    let annotations = why.mark().map(|mark| json!({INHERITED: mark}));
+    let annotations = why
+        .inherited_annotation()
+        .map(|mark| json!({INHERITED: mark}));
     let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
     Child::new(
         kind::ENDPOINTS,

@@ -1,13 +1,11 @@
-//! Holds a spec to its limits, before anything is built from it. A probe's are checked with its other settings.
+//! Checks a spec against its limits before anything is built from it. A probe's limits are checked with its settings.
 
 use std::collections::BTreeSet;
 
 use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{Object, Problem};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use crate::api::{Ingress, Spec};
+use crate::api::{Ingress, Spec, stored};
 use crate::limits::{self, bytes_of, check, check_text};
 
 /// The limits on the Service and its backends, and on the spec as a whole.
@@ -58,14 +56,14 @@ pub fn check_spec(resource: &Object, spec: &Spec) -> Result<(), Problem> {
         limits::ANNOTATION_BYTES,
     )?;
 
-    #[derive(Default, Deserialize)]
-    struct Stored<'a> {
-        #[serde(borrow)]
-        spec: Option<&'a RawValue>,
-    }
-    let stored = resource.view::<Stored<'_>>().spec.map_or("", RawValue::get);
-    check_text("spec", stored, limits::SPEC_BYTES).map_err(|whole| {
-        // Where one field is to blame, naming it is of more use.
+    check(
+        "spec",
+        stored::spec_bytes(resource),
+        "bytes",
+        limits::SPEC_BYTES,
+    )
+    .map_err(|whole| {
+        // If one field is over its own limit, the message names that field instead.
         let probe = crate::probe::check_limits(&spec.readiness_probe);
         check_routes(resource, spec)
             .and(probe)
@@ -131,6 +129,7 @@ fn check_ingress(Ingress { class_name, tls }: &Ingress) -> Result<(), Problem> {
         "entries",
         limits::INGRESS_TLS,
     )?;
+    // The entries are passed through to the Ingress, so the API server judges a field of the wrong type.
     for (index, entry) in tls.iter().enumerate() {
         let field = |name: &str| format!("spec.ingress.tls[{index}].{name}");
         check_text(

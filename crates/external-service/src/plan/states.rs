@@ -1,75 +1,55 @@
-//! Which backends take traffic, and what users are told of each.
+//! Decides which backends take traffic, and the resource's health.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use flotilla_core::status::timestamp;
-use flotilla_core::{Context, Gauge, Health, Plan, Problem, reason};
+use flotilla_core::{Health, Problem, reason};
 use jiff::Timestamp;
-use serde_json::json;
 
-use super::backend_state::{NOT_CHECKED_YET, NOT_PROBED_YET, NOT_RESOLVED_YET, State};
-use super::pool::{Member, Pool, Sources, Unusable};
-use super::remembered::Remembered;
-use crate::api::BackendStatus;
+use super::backend_state::{NOT_CHECKED_YET, NOT_RESOLVED_YET, State};
+use super::pool::{Inputs, Member, Pool};
 use crate::probe::{Checked, Readiness};
 use crate::scheduler::{Finding, Target, observers};
 
-const BACKENDS: Gauge = Gauge {
-    name: "flotilla_external_service_backends",
-    help: "Backends in each state.",
-    labels: &["namespace", "name", "state"],
-};
-const CERTIFICATE_EXPIRY: Gauge = Gauge {
-    name: "flotilla_external_service_certificate_expiry_timestamp_seconds",
-    help: "When a backend's verified certificate expires.",
-    labels: &["namespace", "name", "address"],
-};
-const PROBES_LATE: Gauge = Gauge {
-    name: "flotilla_external_service_probes_late",
-    help: "1 while a resource's probes run late.",
-    labels: &["namespace", "name"],
-};
-
 pub struct States {
-    pool: Pool,
-    /// Of the probe that was written for this pool.
+    pub pool: Pool,
+    /// The fingerprint of the probe that was written for this pool.
     pub fingerprint: Option<String>,
     findings: BTreeMap<IpAddr, Finding>,
     has_primary: bool,
     pub is_failing_open: bool,
-    is_late: bool,
+    pub is_late: bool,
     /// Why addresses wait for the guard, if any do.
-    unchecked: Option<Problem>,
+    pub unchecked: Option<Problem>,
 }
 
 impl States {
-    /// While the probe is an error nothing is probed, and every address stays as it was.
+    /// Asks for probes and reads their results. While the probe is invalid nothing is probed, and every address stays as it was.
     pub fn probe(
         pool: Pool,
         probe: &Checked,
         fingerprint: Option<String>,
-        sources: &Sources<'_, '_>,
+        inputs: &Inputs<'_, '_>,
     ) -> Self {
-        let Sources {
+        let Inputs {
             guard,
-            known,
+            observed,
             scheduler,
             context,
-        } = *sources;
+        } = *inputs;
         let last = |address: &IpAddr| {
-            known
+            observed
                 .readiness
                 .get(address)
                 .cloned()
                 .unwrap_or(Readiness::Pending)
         };
         let target = |(address, member): (&IpAddr, &Member)| {
-            let listed = known
+            let listed = observed
                 .entries
                 .get(&*address.to_string())
-                .filter(|_| known.readiness.contains_key(address));
+                .filter(|_| observed.readiness.contains_key(address));
             let since = listed.and_then(|entry| entry.since.parse::<Timestamp>().ok());
             let waited = since
                 .and_then(|since| context.now().duration_since(since).try_into().ok())
@@ -108,7 +88,7 @@ impl States {
         let is_healthy_primary = |(member, finding): (&Member, &Finding)| {
             finding.readiness == Readiness::Ready && !member.is_backup && !member.is_draining
         };
-        let unknown = guard.unknown.filter(|_| {
+        let unknown = guard.cluster.unknown.filter(|_| {
             pool.unusable
                 .iter()
                 .any(|entry| entry.cause == NOT_CHECKED_YET)
@@ -135,24 +115,24 @@ impl States {
     }
 
     /// Fails open once every probe has failed. A backend that is added later does not end that until it passes.
-    pub fn fail_open(&mut self, already: bool) {
+    pub fn fail_open(&mut self, was_failing_open: bool) {
         let mut candidates = self
-            .each()
+            .members()
             .filter(|(_, member, _)| !member.is_draining)
             .map(|(.., finding)| &finding.readiness)
             .peekable();
-        let is_hopeless = |readiness: &Readiness| {
+        let is_failing = |readiness: &Readiness| {
             matches!(readiness, Readiness::Failing(_))
-                || (already && *readiness == Readiness::Pending)
+                || (was_failing_open && *readiness == Readiness::Pending)
         };
-        let fails_open = candidates.peek().is_some() && candidates.all(is_hopeless);
+        let fails_open = candidates.peek().is_some() && candidates.all(is_failing);
         drop(candidates);
         self.is_failing_open = fails_open;
     }
 
     /// Each address, and whether it takes traffic.
     pub fn endpoints(&self) -> impl Iterator<Item = (IpAddr, &Member, bool)> {
-        self.each().map(|(address, member, finding)| {
+        self.members().map(|(address, member, finding)| {
             (
                 address,
                 member,
@@ -164,7 +144,7 @@ impl States {
 
     pub fn health(&self) -> Health {
         let (ready, total) = (self.count(State::Ready), self.total());
-        let is_pending = self.each().any(|(_, member, finding)| {
+        let is_pending = self.members().any(|(_, member, finding)| {
             !member.is_draining && finding.readiness == Readiness::Pending
         }) || self
             .pool
@@ -191,10 +171,7 @@ impl States {
             }
             Some(first) if self.count(State::Refused) == total => Problem::terminal(
                 reason::INVALID_SPEC,
-                format!(
-                    "every entry of spec.ips and spec.backends is refused: {}",
-                    describe(first)
-                ),
+                format!("every entry of spec.ips and spec.backends is refused: {first}"),
             )
             .into(),
             _ if self.count(State::Draining) == total => {
@@ -208,113 +185,7 @@ impl States {
         }
     }
 
-    pub fn report(&self, plan: &mut Plan, known: &Remembered<'_>, context: &Context<'_>) {
-        let entry = |address: String, name: Option<&str>, state: State, reason: Option<&str>| {
-            let unchanged = known
-                .entries
-                .get(&*address)
-                .filter(|before| before.state == state.name() && !before.since.is_empty());
-            let since =
-                unchanged.map_or_else(|| timestamp(context.now()), |before| before.since.clone());
-            BackendStatus {
-                address,
-                name: name.map(Into::into),
-                state: state.name().into(),
-                reason: reason.map(Into::into),
-                since,
-            }
-        };
-        let usable = self.each().map(|(address, member, finding)| {
-            let reason = match &finding.readiness {
-                Readiness::Ready => None,
-                Readiness::Pending => Some(NOT_PROBED_YET),
-                Readiness::Failing(cause) => cause.as_deref(),
-            };
-            entry(
-                address.to_string(),
-                member.names.first().map(|name| &**name),
-                self.state(member, finding),
-                reason,
-            )
-        });
-        let unusable = self.pool.unusable.iter().map(|bad| {
-            entry(
-                bad.address.clone(),
-                bad.name.as_deref(),
-                bad.state,
-                Some(&bad.cause),
-            )
-        });
-        plan.set_status(
-            "backends",
-            json!((self.total() > 0).then(|| usable.chain(unusable).collect::<Vec<_>>())),
-        );
-        plan.set_status(
-            "readyBackends",
-            format!("{}/{}", self.count(State::Ready), self.total()),
-        );
-        plan.set_status("failingOpen", self.is_failing_open.then_some(true));
-
-        let (namespace, name) = (context.resource().namespace(), context.resource().name());
-        for state in State::ALL {
-            plan.measure(
-                &BACKENDS,
-                &[namespace, name, state.name()],
-                self.count(state),
-            );
-        }
-        for (address, expiry) in self
-            .findings
-            .iter()
-            .filter_map(|(address, finding)| Some((address, finding.certificate_expiry?)))
-        {
-            plan.measure(
-                &CERTIFICATE_EXPIRY,
-                &[namespace, name, &address.to_string()],
-                expiry,
-            );
-        }
-        if self.is_late {
-            plan.measure(&PROBES_LATE, &[namespace, name], 1);
-        }
-        self.warn(plan);
-    }
-
-    fn warn(&self, plan: &mut Plan) {
-        let refused: Vec<String> = self
-            .pool
-            .unusable
-            .iter()
-            .filter(|entry| entry.state == State::Refused)
-            .map(describe)
-            .collect();
-        if !refused.is_empty() {
-            plan.warn("AddressRefused", format!("left out {}", refused.join(", ")));
-        }
-        if !self.pool.unanswered.is_empty() {
-            plan.warn(
-                "DnsUnavailable",
-                format!(
-                    "DNS does not answer for {}, so any last good addresses stay",
-                    Vec::from_iter(self.pool.unanswered.iter().cloned()).join(", ")
-                ),
-            );
-        }
-        if let Some(Problem {
-            reason, message, ..
-        }) = &self.unchecked
-        {
-            plan.warn(reason, message);
-        }
-        if self.is_late {
-            plan.warn("ProbesLate", "probes run late, as they need more than this resource's share of the controller; raise spec.readinessProbe.periodSeconds or lower its timeoutSeconds");
-        }
-        if self.is_failing_open {
-            plan.warn("FailingOpen", self.health().message());
-        }
-    }
-
-    fn each(&self) -> impl Iterator<Item = (IpAddr, &Member, &Finding)> {
+    pub fn members(&self) -> impl Iterator<Item = (IpAddr, &Member, &Finding)> {
         self.pool
             .members
             .iter()
@@ -322,7 +193,7 @@ impl States {
             .map(|((address, member), finding)| (*address, member, finding))
     }
 
-    fn state(&self, member: &Member, finding: &Finding) -> State {
+    pub fn state(&self, member: &Member, finding: &Finding) -> State {
         match finding.readiness {
             _ if member.is_draining => State::Draining,
             Readiness::Ready if member.is_backup && self.has_primary => State::Standby,
@@ -331,9 +202,9 @@ impl States {
         }
     }
 
-    fn count(&self, wanted: State) -> usize {
+    pub fn count(&self, wanted: State) -> usize {
         let usable = self
-            .each()
+            .members()
             .map(|(_, member, finding)| self.state(member, finding));
         usable
             .chain(self.pool.unusable.iter().map(|entry| entry.state))
@@ -341,16 +212,7 @@ impl States {
             .count()
     }
 
-    fn total(&self) -> usize {
+    pub fn total(&self) -> usize {
         self.pool.members.len() + self.pool.unusable.len()
     }
-}
-
-fn describe(entry: &Unusable) -> String {
-    let origin = entry
-        .name
-        .as_ref()
-        .map(|name| format!(" of {name}"))
-        .unwrap_or_default();
-    format!("{:?}{origin} ({})", entry.address, entry.cause)
 }

@@ -1,4 +1,5 @@
-use flotilla_core::{Class, Preview, kind};
+use flotilla_core::shapes::json::items;
+use flotilla_core::{Class, kind};
 use flotilla_e2e::{merged, yaml};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -22,6 +23,8 @@ fn child(kind: &flotilla_core::Kind, body: Value) -> Value {
         &json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata}),
     )
 }
+
+type Preview = flotilla_core::Preview<ExternalServicePlanner>;
 
 fn empty_cluster() -> Preview {
     Preview::new(ExternalServicePlanner {

@@ -1,17 +1,15 @@
-//! What the cluster remembers of a resource's backends. Starting from it is why a restart, a change of leader or a
-//! takeover withdraws no healthy address.
+//! The state of a resource's backends, as its status and its children record it. Every plan starts from this state, so a
+//! restart, a change of leader or a takeover withdraws no healthy address.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 
-use flotilla_core::shapes::json::{items, text};
-use flotilla_core::{Context, Object, Problem, kind, marks, names};
-use serde::Deserialize;
-use serde_json::Value;
+use flotilla_core::{Context, Problem, marks};
 
 use super::backend_state::{NOT_CHECKED_YET, NOT_PROBED_YET, State};
 use super::families::{FAMILIES, slice_name};
 use super::notes::Notes;
+use super::views;
 use crate::api::{BackendStatus, Status};
 use crate::probe::Readiness;
 
@@ -19,28 +17,8 @@ use crate::probe::Readiness;
 /// deletes its Endpoints too, and there may be no slice, so no one of them is enough.
 pub const INHERITED: &str = "flotilla.dev/inherited-endpoints";
 
-/// Tells one probe from another. Headers are left out, because a weak secret could be guessed from its hash.
-pub fn fingerprint(resource: &Object) -> String {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Spec {
-        readiness_probe: Value,
-    }
-    #[derive(Default, Deserialize)]
-    struct Stored {
-        spec: Spec,
-    }
-    let mut probe = resource.view::<Stored>().spec.readiness_probe;
-    probe
-        .get_mut("httpGet")
-        .and_then(Value::as_object_mut)
-        .map(|check| check.remove("httpHeaders"));
-    probe.sort_all_objects();
-    names::hashed("probe", &probe.to_string())
-}
-
-pub struct Remembered<'a> {
-    /// By address, or by the entry where it had none.
+pub struct Observed<'a> {
+    /// The status of each backend, by its address, or by its entry in the spec if it has no address.
     pub entries: HashMap<&'a str, &'a BackendStatus>,
     pub readiness: HashMap<IpAddr, Readiness>,
     pub notes: Notes,
@@ -49,26 +27,27 @@ pub struct Remembered<'a> {
     pub has_inherited_endpoints: bool,
 }
 
-impl<'a> Remembered<'a> {
-    /// What clients are being told overrides the status, which is written after it and which upstream's CRD drops.
+impl<'a> Observed<'a> {
+    /// The children override the status, because the status is written after them and upstream's CRD drops it.
     pub fn read(status: &'a Status, context: &Context<'_>) -> Result<Self, Problem> {
-        // These are asked for by name, so that after a restore they are adopted before anything is decided without them.
+        // Reading the children by name adopts those that a restore left, before anything is decided without them.
         let name = context.resource().name();
         let (service, endpoints) = (
-            context.child(kind::SERVICE, name)?,
-            context.child(kind::ENDPOINTS, name)?,
+            context.child(&views::services().metadata(), name)?,
+            context.child(&views::endpoints(), name)?,
         );
         let mut slices = Vec::new();
         for family in FAMILIES {
-            slices.extend(context.child(kind::ENDPOINT_SLICE, &slice_name(name, family))?);
+            slices.extend(context.child(&views::slices(), &slice_name(name, family))?);
         }
         let has_inherited_endpoints = endpoints
             .as_ref()
             .is_some_and(|live| live.annotation(marks::HASH).is_none())
             || service
                 .iter()
-                .chain(&endpoints)
-                .chain(&slices)
+                .map(|service| &service.meta)
+                .chain(endpoints.iter().map(|endpoints| &endpoints.meta))
+                .chain(slices.iter().map(|slice| &slice.meta))
                 .any(|child| child.annotation(INHERITED).is_some());
         let mut notes = Notes {
             failing_open: status.failing_open,
@@ -76,14 +55,14 @@ impl<'a> Remembered<'a> {
         };
         slices
             .iter()
-            .for_each(|slice| notes.merge(Notes::of(slice)));
+            .for_each(|slice| notes.merge(Notes::of(&slice.meta)));
 
         let entries = status
             .backends
             .iter()
             .map(|backend| (backend.address.as_str(), backend))
             .collect();
-        let mut known = Self {
+        let mut observed = Self {
             entries,
             readiness: HashMap::new(),
             notes,
@@ -95,7 +74,7 @@ impl<'a> Remembered<'a> {
                 continue;
             };
             if let Some(name) = &backend.name {
-                known
+                observed
                     .notes
                     .names
                     .entry(name.clone())
@@ -109,36 +88,28 @@ impl<'a> Remembered<'a> {
                 None if backend.state != State::NotReady.name() => Readiness::Ready,
                 cause => Readiness::Failing(cause.map(Into::into)),
             };
-            known.readiness.insert(address, readiness);
+            observed.readiness.insert(address, readiness);
         }
 
-        if let Some(endpoints) = endpoints {
-            for subset in items(&endpoints.body()["subsets"]) {
-                for (list, is_ready) in [("notReadyAddresses", false), ("addresses", true)] {
-                    items(&subset[list]).for_each(|entry| known.note(text(&entry["ip"]), is_ready));
-                }
-            }
+        for (address, is_ready) in endpoints.iter().flat_map(|it| it.addresses()) {
+            observed.infer_readiness(address, is_ready);
         }
         if slices.is_empty() {
-            known.published = known
+            observed.published = observed
                 .readiness
                 .keys()
                 .map(|address| (*address, String::new()))
                 .collect();
         }
-        for slice in slices {
-            for endpoint in items(&slice.body()["endpoints"]) {
-                let address = text(&endpoint["addresses"][0]);
-                known.note(address, endpoint["conditions"]["ready"] == true);
-                known.published.extend(
-                    address
-                        .parse()
-                        .ok()
-                        .map(|address| (address, text(&endpoint["hostname"]).to_owned())),
-                );
+        for endpoint in slices.iter().flat_map(|slice| &slice.endpoints) {
+            observed.infer_readiness(endpoint.address(), endpoint.is_ready());
+            if let Ok(address) = endpoint.address().parse() {
+                observed
+                    .published
+                    .insert(address, endpoint.hostname.clone());
             }
         }
-        Ok(known)
+        Ok(observed)
     }
 
     pub fn is_backup(&self, address: IpAddr) -> bool {
@@ -155,12 +126,13 @@ impl<'a> Remembered<'a> {
             .is_some_and(|backend| backend.state == state.name())
     }
 
-    fn note(&mut self, entry: &str, takes_traffic: bool) {
+    /// Corrects the readiness of an address by whether a child sends traffic to it.
+    fn infer_readiness(&mut self, entry: &str, takes_traffic: bool) {
         let Ok(address) = entry.parse().map(|address: IpAddr| address.to_canonical()) else {
             return;
         };
-        // Traffic says nothing of health while we fail open, nor does its absence for one that is held back.
-        let says_nothing = if takes_traffic {
+        // An unhealthy address takes traffic while we fail open, and a healthy one takes none on standby or while it drains.
+        let is_inconclusive = if takes_traffic {
             self.notes.failing_open
         } else {
             self.was(address, State::Standby) || self.was(address, State::Draining)
@@ -169,7 +141,7 @@ impl<'a> Remembered<'a> {
             .readiness
             .entry(address)
             .or_insert(Readiness::Failing(None));
-        if !says_nothing && takes_traffic != (*readiness == Readiness::Ready) {
+        if !is_inconclusive && takes_traffic != (*readiness == Readiness::Ready) {
             *readiness = if takes_traffic {
                 Readiness::Ready
             } else {
