@@ -13,8 +13,8 @@ use hickory_resolver::proto::rr::RecordType;
 use crate::limits;
 use crate::scheduler::{Cost, Owner, Scheduler};
 
-/// Whatever the records say, they are not asked for more often than this.
-const SHORTEST_LIFE: Duration = Duration::from_secs(1);
+/// A name is not looked up more often than this, whatever its TTL.
+const MIN_TTL: Duration = Duration::from_secs(1);
 /// The pause after "no such name", and after no answer.
 const RETRY: Duration = Duration::from_secs(5);
 /// The resolver asks two servers at once, and each up to three times from a new socket.
@@ -51,7 +51,7 @@ impl Observer for Lookup {
     }
 
     async fn run(self, publisher: Publisher<Resolved>) {
-        // The final dot keeps the search domains of the controller's own namespace out of it.
+        // The final dot stops the resolver from trying the search domains of the controller's own namespace.
         let (name, mut addresses) = (Arc::<str>::from(format!("{}.", self.name)), self.known);
         let ask = |family| {
             let name = name.clone();
@@ -64,7 +64,7 @@ impl Observer for Lookup {
             let (v4, v6) =
                 Box::pin(async { tokio::join!(ask(RecordType::A), ask(RecordType::AAAA)) }).await;
             let (v4, v6) = (v4.flatten(), v6.flatten());
-            // Some servers never answer for a family that a name lacks, which is no reason for alarm.
+            // Some servers never answer for a family that a name lacks, so silence counts only for a family that had addresses.
             let is_missed = |answer: &Option<_>, is_ipv4| {
                 answer.is_none() && addresses.iter().any(|known| known.is_ipv4() == is_ipv4)
             };
@@ -86,9 +86,8 @@ impl Observer for Lookup {
                 is_current,
             });
 
-            let life = next.map_or(RETRY, |next| next.saturating_duration_since(Instant::now()));
-            tokio::time::sleep(if is_current { life } else { life.min(RETRY) }.max(SHORTEST_LIFE))
-                .await;
+            let ttl = next.map_or(RETRY, |next| next.saturating_duration_since(Instant::now()));
+            tokio::time::sleep(if is_current { ttl } else { ttl.min(RETRY) }.max(MIN_TTL)).await;
         }
     }
 }
@@ -115,7 +114,7 @@ async fn query(name: Arc<str>, family: RecordType) -> Option<(Vec<IpAddr>, Optio
     }
 }
 
-/// Made on first use, as most installations have no names to resolve.
+/// The resolver is made on first use, as most installations have no names to resolve.
 fn resolver() -> Option<&'static TokioResolver> {
     static RESOLVER: OnceLock<TokioResolver> = OnceLock::new();
     if RESOLVER.get().is_none() {

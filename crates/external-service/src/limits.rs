@@ -33,7 +33,7 @@ pub const PROBE_PATH_BYTES: usize = 8 << 10;
 pub const PROBE_TEXT_BYTES: usize = 1024;
 pub const HEADERS: usize = 100;
 pub const HEADER_BYTES: usize = 32 << 10;
-/// Holds every public certificate authority.
+/// This is room for every public certificate authority.
 pub const CA_BUNDLE_BYTES: usize = 256 << 10;
 
 /// `unit` is a plural, such as "bytes".

@@ -1,4 +1,5 @@
-//! What a slice cannot say of its addresses. As an annotation, it changes in one write with them.
+//! Facts about addresses that an EndpointSlice has no field for. They are kept in an annotation of the slice, so that they
+//! change in the same write as the addresses.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -28,7 +29,7 @@ pub struct Notes {
     /// The addresses take traffic although their probes fail.
     #[serde(skip_serializing_if = "Not::not")]
     pub failing_open: bool,
-    /// The fingerprint of the probe that was written for them.
+    /// The fingerprint of the probe that was in the spec with these addresses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probe: Option<String>,
 }

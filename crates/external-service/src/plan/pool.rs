@@ -1,4 +1,4 @@
-//! From the entries of a spec to the addresses that may be used.
+//! Resolves the entries of a spec to the addresses that may be used.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -27,14 +27,14 @@ pub struct Inputs<'a, 'c> {
 
 #[derive(Default)]
 pub struct Member {
-    /// The DNS names that stand for it.
+    /// The DNS names that resolve to this address.
     pub names: BTreeSet<Arc<str>>,
     pub hostname: Option<String>,
     pub is_backup: bool,
     pub is_draining: bool,
 }
 
-/// An entry, or one address of it, that is of no use.
+/// An entry, or one address of it, that cannot be a backend.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Unusable {
     pub address: String,
@@ -57,9 +57,9 @@ impl fmt::Display for Unusable {
 pub struct Pool {
     pub members: BTreeMap<IpAddr, Member>,
     pub unusable: BTreeSet<Unusable>,
-    /// The names that go by their last good addresses.
+    /// The names for which DNS did not answer, and which keep their last good addresses.
     pub unanswered: BTreeSet<String>,
-    /// The addresses that the guard turned away. Each is one backend, however many entries stand for it.
+    /// The addresses that the guard denied. Each is one backend, however many entries stand for it.
     denied: BTreeSet<IpAddr>,
     records: usize,
 }
@@ -87,7 +87,7 @@ impl Pool {
                 (_, Some(name)) => pool.resolve(name, backend, inputs),
                 _ => pool.refuse(entry, "neither an IP address nor a DNS name"),
             }
-            // Checked as it grows, so that a thousand large answers are never held at once.
+            // The pool is checked as it grows, so that a thousand large answers are never held at once.
             pool.check_limits(spec)?;
         }
         Ok(pool)
@@ -257,7 +257,7 @@ fn hostname(backend: &BackendSpec) -> Option<String> {
     Some(backend.hostname.trim().to_ascii_lowercase()).filter(|name| !name.is_empty())
 }
 
-/// What ends in a number is a mistyped address, and no name.
+/// An entry that ends in a number is a mistyped address, and not a name.
 fn dns_name(entry: &str) -> Option<String> {
     names::is_host(entry).then(|| entry.trim_end_matches('.').to_ascii_lowercase())
 }

@@ -1,4 +1,4 @@
-//! The ways in from outside: an Ingress, or Gateway API routes.
+//! Builds the Ingress, or the Gateway API routes, for the hosts of a spec.
 
 use std::collections::BTreeMap;
 
@@ -96,7 +96,7 @@ fn ingress(resource: &Object, hosts: &[Host], settings: &Ingress, port: u16) -> 
     )
 }
 
-/// At least one for each host, because every rule of a route applies to all of its host names.
+/// Builds at least one route for each host, because every rule of a route applies to all of its host names.
 fn http_routes(
     resource: &Object,
     hosts: &[Host],

@@ -10,13 +10,13 @@ use jiff::Timestamp;
 use super::backend_state::{NOT_CHECKED_YET, NOT_RESOLVED_YET, State};
 use super::pool::{Inputs, Member, Pool};
 use crate::probe::{Checked, Readiness};
-use crate::scheduler::{Finding, Target, observers};
+use crate::scheduler::{ProbeResult, Target, observers};
 
 pub struct States {
     pub pool: Pool,
     /// The fingerprint of the probe that was written for this pool.
     pub fingerprint: Option<String>,
-    findings: BTreeMap<IpAddr, Finding>,
+    results: BTreeMap<IpAddr, ProbeResult>,
     has_primary: bool,
     pub is_failing_open: bool,
     pub is_late: bool,
@@ -78,15 +78,15 @@ impl States {
             };
             (
                 *address,
-                found.of(*address).cloned().unwrap_or(Finding {
+                found.of(*address).cloned().unwrap_or(ProbeResult {
                     readiness,
                     certificate_expiry: None,
                 }),
             )
         };
-        let findings: BTreeMap<_, _> = pool.members.keys().map(find).collect();
-        let is_healthy_primary = |(member, finding): (&Member, &Finding)| {
-            finding.readiness == Readiness::Ready && !member.is_backup && !member.is_draining
+        let results: BTreeMap<_, _> = pool.members.keys().map(find).collect();
+        let is_healthy_primary = |(member, result): (&Member, &ProbeResult)| {
+            result.readiness == Readiness::Ready && !member.is_backup && !member.is_draining
         };
         let unknown = guard.cluster.unknown.filter(|_| {
             pool.unusable
@@ -105,11 +105,11 @@ impl States {
             has_primary: pool
                 .members
                 .values()
-                .zip(findings.values())
+                .zip(results.values())
                 .any(is_healthy_primary),
             pool,
             fingerprint,
-            findings,
+            results,
             is_failing_open: false,
         }
     }
@@ -119,7 +119,7 @@ impl States {
         let mut candidates = self
             .members()
             .filter(|(_, member, _)| !member.is_draining)
-            .map(|(.., finding)| &finding.readiness)
+            .map(|(.., result)| &result.readiness)
             .peekable();
         let is_failing = |readiness: &Readiness| {
             matches!(readiness, Readiness::Failing(_))
@@ -132,11 +132,11 @@ impl States {
 
     /// Each address, and whether it takes traffic.
     pub fn endpoints(&self) -> impl Iterator<Item = (IpAddr, &Member, bool)> {
-        self.members().map(|(address, member, finding)| {
+        self.members().map(|(address, member, result)| {
             (
                 address,
                 member,
-                self.state(member, finding) == State::Ready
+                self.state(member, result) == State::Ready
                     || (self.is_failing_open && !member.is_draining),
             )
         })
@@ -144,8 +144,8 @@ impl States {
 
     pub fn health(&self) -> Health {
         let (ready, total) = (self.count(State::Ready), self.total());
-        let is_pending = self.members().any(|(_, member, finding)| {
-            !member.is_draining && finding.readiness == Readiness::Pending
+        let is_pending = self.members().any(|(_, member, result)| {
+            !member.is_draining && result.readiness == Readiness::Pending
         }) || self
             .pool
             .unusable
@@ -185,16 +185,16 @@ impl States {
         }
     }
 
-    pub fn members(&self) -> impl Iterator<Item = (IpAddr, &Member, &Finding)> {
+    pub fn members(&self) -> impl Iterator<Item = (IpAddr, &Member, &ProbeResult)> {
         self.pool
             .members
             .iter()
-            .zip(self.findings.values())
-            .map(|((address, member), finding)| (*address, member, finding))
+            .zip(self.results.values())
+            .map(|((address, member), result)| (*address, member, result))
     }
 
-    pub fn state(&self, member: &Member, finding: &Finding) -> State {
-        match finding.readiness {
+    pub fn state(&self, member: &Member, result: &ProbeResult) -> State {
+        match result.readiness {
             _ if member.is_draining => State::Draining,
             Readiness::Ready if member.is_backup && self.has_primary => State::Standby,
             Readiness::Ready => State::Ready,
@@ -205,7 +205,7 @@ impl States {
     pub fn count(&self, wanted: State) -> usize {
         let usable = self
             .members()
-            .map(|(_, member, finding)| self.state(member, finding));
+            .map(|(_, member, result)| self.state(member, result));
         usable
             .chain(self.pool.unusable.iter().map(|entry| entry.state))
             .filter(|state| *state == wanted)

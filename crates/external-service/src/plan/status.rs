@@ -68,8 +68,8 @@ fn backends(states: &States, observed: &Observed<'_>, now: Timestamp) -> Vec<Bac
             reason: reason.map(Into::into),
         }
     };
-    let usable = states.members().map(|(address, member, finding)| {
-        let reason = match &finding.readiness {
+    let usable = states.members().map(|(address, member, result)| {
+        let reason = match &result.readiness {
             Readiness::Ready => None,
             Readiness::Pending => Some(NOT_PROBED_YET),
             Readiness::Failing(cause) => cause.as_deref(),
@@ -78,7 +78,7 @@ fn backends(states: &States, observed: &Observed<'_>, now: Timestamp) -> Vec<Bac
         entry(
             address.to_string(),
             name,
-            states.state(member, finding),
+            states.state(member, result),
             reason,
         )
     });
@@ -102,8 +102,8 @@ fn measure(plan: &mut Plan, states: &States, resource: &Object) {
             states.count(state),
         );
     }
-    for (address, _, finding) in states.members() {
-        if let Some(expiry) = finding.certificate_expiry {
+    for (address, _, result) in states.members() {
+        if let Some(expiry) = result.certificate_expiry {
             let labels = [namespace, name, &address.to_string()];
             plan.measure(&CERTIFICATE_EXPIRY, &labels, expiry);
         }

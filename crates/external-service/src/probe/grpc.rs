@@ -1,4 +1,4 @@
-//! One call of `grpc.health.v1.Health/Check`. Its two messages have one field each, and are coded by hand.
+//! One call of `grpc.health.v1.Health/Check`. Its two messages have one field each, so they are encoded here without a protobuf library.
 
 use http::header::{CONTENT_TYPE, TE, USER_AGENT};
 use http::{HeaderMap, Request};

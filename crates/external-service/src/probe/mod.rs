@@ -5,8 +5,10 @@ mod field;
 mod grpc;
 mod http;
 mod settings;
-mod tally;
 mod target;
+#[cfg(test)]
+mod tests;
+mod thresholds;
 mod tls;
 mod trace;
 
@@ -16,9 +18,9 @@ use std::sync::Arc;
 
 use self::settings::Check;
 pub use self::settings::{Checked, Settings, check_limits};
-pub use self::tally::{Readiness, Tally};
 pub use self::target::Failure;
 use self::target::Target;
+pub use self::thresholds::{Readiness, ResultCounter};
 use self::trace::MAX_RECEIVED_BYTES;
 pub use self::trace::Trace;
 

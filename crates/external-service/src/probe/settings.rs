@@ -15,7 +15,7 @@ use super::tls::Tls;
 use crate::api::{HttpGet, Probe};
 use crate::limits;
 
-/// Backends tell probes from traffic by how this starts.
+/// Backends recognise probes by the prefix of this user agent.
 pub const KUBELET: &str = "kube-probe/1.34";
 
 /// `None` if nothing is to be probed.
@@ -56,7 +56,7 @@ pub struct HttpCheck {
 }
 
 impl Check {
-    /// For metrics.
+    /// The check's label in metrics.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Tcp { .. } => "tcp",

@@ -13,9 +13,9 @@ use super::{Settings, Trace};
 
 #[derive(Debug, PartialEq)]
 pub enum Failure {
-    /// With the cause, which never holds anything that the backend sent.
+    /// The backend failed. The cause never holds anything that the backend sent.
     Backend(String),
-    /// We could not find out, which says nothing about the backend.
+    /// The controller could not carry out the probe, so the backend is not judged.
     Ours,
 }
 
@@ -37,7 +37,7 @@ pub struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// What to call it in a request.
+    /// The backend's name in a request.
     pub fn authority(&self, port: u16) -> String {
         self.name.map_or_else(
             || SocketAddr::new(self.address, port).to_string(),
@@ -87,7 +87,8 @@ fn blame(error: io::Error, backend: SocketAddr) -> Failure {
     }
 }
 
-/// Unlike a shortage of ports, which gives the same error, this lasts. Connecting a UDP socket sends nothing.
+/// A host that lacks an address family gives the same error as one that is short of ports, but for good. Connecting a
+/// UDP socket tells the two apart, and sends nothing.
 fn lacks_source_address(backend: SocketAddr) -> bool {
     let any: IpAddr = if backend.is_ipv4() {
         Ipv4Addr::UNSPECIFIED.into()

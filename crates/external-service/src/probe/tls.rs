@@ -107,7 +107,7 @@ impl Tls {
     }
 }
 
-/// In our own words, as rustls' would quote the backend's certificate.
+/// Describes a TLS error. The message of rustls is not used, as it would quote the backend's certificate.
 fn describe(error: &io::Error) -> String {
     use CertificateError::*;
     match error
@@ -126,7 +126,7 @@ fn describe(error: &io::Error) -> String {
     .to_owned()
 }
 
-/// From and until, in Unix seconds.
+/// The start and the end of a certificate's validity, in Unix seconds.
 fn validity(certificate: &CertificateDer<'_>) -> Option<(u64, u64)> {
     let validity = x509_cert::Certificate::from_der(certificate)
         .ok()?

@@ -1,4 +1,4 @@
-//! What a probe leaves behind however it ends: the memory that it took, and the certificate that it saw.
+//! Records the memory that a probe took and the certificate that it saw, even if the probe fails or times out.
 
 use std::cell::Cell;
 use std::io;
@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-/// Above the longest handshake, headers and body that a probe reads. It ends a backend that sends filler without end.
+/// This exceeds the longest handshake, headers and body that a probe reads, and cuts off a backend that never stops sending.
 pub const MAX_RECEIVED_BYTES: usize = 256 << 10;
 
 #[derive(Default)]

@@ -1,106 +1,46 @@
 //! Runs the jobs in flight. Namespaces take turns at the CPU, so a quiet one waits for one turn of each busy one and
 //! not for all of their work.
-//!
-//! It also keeps the timeouts. A plain timeout would fire when this process was frozen or short of CPU, and withdraw
-//! every address at once. So the time for which a job could have run and did not is given back to its backend.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
-use std::rc::Rc;
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::{coop, yield_now};
 use tokio::time::{Instant, sleep_until};
 
+use super::job::{JobWaker, Jobs, RunningJob, TIMER_SLACK};
 use super::shares::{Cost, JobId, Owner, Shares, Waiting};
-use crate::probe::{Failure, Trace};
+use crate::probe::Failure;
 
 const TURN: Duration = Duration::from_millis(1);
-/// While jobs are in flight we wake this often, to see whether we wake on time.
+/// While jobs are in flight the executor wakes this often, so that it notices when it was paused.
 const HEARTBEAT: Duration = Duration::from_millis(50);
-/// The ordinary imprecision of a timer.
-const PUNCTUAL: Duration = Duration::from_millis(10);
-/// An absence this long counts for silent backends too, as the network may have been frozen with us.
+/// After a pause this long, every job counts as delayed, as the network may have been frozen with this process.
 const FREEZE: Duration = Duration::from_millis(500);
-
-pub type Attempt = Pin<Box<dyn Future<Output = Result<(), Failure>>>>;
-
-/// What the jobs are for.
-pub trait Jobs<J> {
-    /// Returns the job's timeout and its work, or `None` if it is no longer wanted.
-    fn start(
-        &mut self,
-        owner: Owner,
-        waiting: &Waiting<J>,
-        trace: Rc<Trace>,
-    ) -> Option<(Duration, Attempt)>;
-
-    /// Without a result, the job was ended to make room and will be started again.
-    fn end(
-        &mut self,
-        owner: Owner,
-        job: &J,
-        result: Option<Result<(), Failure>>,
-        trace: &Trace,
-        took: Duration,
-    );
-}
-
-struct Flight<J> {
-    owner: Owner,
-    job: J,
-    cost: Cost,
-    attempt: Attempt,
-    trace: Rc<Trace>,
-    waker: Waker,
-    started: Instant,
-    polled: Instant,
-    /// Since when it has been waiting for the CPU.
-    woken: Option<Instant>,
-    timeout: Duration,
-    lost: Duration,
-}
-
-impl<J> Flight<J> {
-    fn deadline(&self) -> Instant {
-        self.started + self.timeout + self.lost
-    }
-}
-
-struct JobWaker(JobId, UnboundedSender<JobId>);
-
-impl Wake for JobWaker {
-    fn wake(self: Arc<Self>) {
-        self.1.send(self.0).ok();
-    }
-}
 
 pub struct Executor<J> {
     shares: Shares<J>,
-    flights: HashMap<JobId, Flight<J>>,
+    running: HashMap<JobId, RunningJob<J>>,
     last_id: JobId,
     deadlines: BTreeSet<(Instant, JobId)>,
     wakes: (UnboundedSender<JobId>, UnboundedReceiver<JobId>),
     /// The namespaces that have work, in the order of their turns.
     turns: VecDeque<u64>,
-    /// For each of those, its jobs that were woken.
+    /// The woken jobs of each namespace in `turns`.
     runnable: HashMap<u64, VecDeque<JobId>>,
-    /// The namespaces that found no room.
+    /// The namespaces whose next job waits for sockets or memory.
     blocked: Vec<u64>,
     last_turn: Instant,
-    /// All that the network had brought by then has been seen.
-    heard_until: Instant,
+    /// The sockets have been polled since this time, so a deadline before it has truly passed.
+    polled_until: Instant,
 }
 
 impl<J> Executor<J> {
     pub fn new() -> Self {
         Self {
             shares: Shares::new(),
-            flights: HashMap::new(),
+            running: HashMap::new(),
             last_id: 0,
             deadlines: BTreeSet::new(),
             wakes: unbounded_channel(),
@@ -108,12 +48,12 @@ impl<J> Executor<J> {
             runnable: HashMap::new(),
             blocked: Vec::new(),
             last_turn: Instant::now(),
-            heard_until: Instant::now(),
+            polled_until: Instant::now(),
         }
     }
 
     pub fn in_flight(&self) -> usize {
-        self.flights.len()
+        self.running.len()
     }
 
     /// Each group that has a queue, and since when the first in it has waited.
@@ -123,9 +63,9 @@ impl<J> Executor<J> {
 
     pub fn limit_sockets(&mut self, sockets: usize) {
         if self.shares.limit_sockets(sockets) {
-            self.flights
+            self.running
                 .iter()
-                .for_each(|(id, flight)| self.shares.charge(flight.owner, *id, flight.cost));
+                .for_each(|(id, running)| self.shares.charge(running.owner, *id, running.cost));
             self.unblock();
         }
     }
@@ -147,9 +87,9 @@ impl<J> Executor<J> {
         self.shares.retain_waiting(owner, &is_wanted);
         for id in self.shares.running(owner) {
             if self
-                .flights
+                .running
                 .get(&id)
-                .is_some_and(|flight| !is_wanted(&flight.job))
+                .is_some_and(|running| !is_wanted(&running.job))
             {
                 self.remove(id);
             }
@@ -163,9 +103,9 @@ impl<J> Executor<J> {
             self.deadlines.first().map(|(deadline, _)| *deadline),
         );
         let since = if !self.turns.is_empty() || deadline.is_some_and(|deadline| deadline <= now) {
-            // The runtime looks at the sockets before it comes back.
+            // Yielding makes the runtime poll the sockets.
             yield_now().await;
-            self.heard_until = now;
+            self.polled_until = now;
             self.last_turn
         } else {
             let alarm = alarm
@@ -181,7 +121,7 @@ impl<J> Executor<J> {
             };
             // Whatever we overslept, here or in the last turn, is time lost.
             let on_time = alarm.map_or(Instant::now(), |alarm| alarm.min(Instant::now()));
-            let since = if now - self.last_turn > PUNCTUAL {
+            let since = if now - self.last_turn > TIMER_SLACK {
                 self.last_turn
             } else {
                 on_time
@@ -192,7 +132,7 @@ impl<J> Executor<J> {
         self.last_turn = Instant::now();
         self.collect_wakes(since);
         if self.last_turn - since > FREEZE {
-            Vec::from_iter(self.flights.keys().copied())
+            Vec::from_iter(self.running.keys().copied())
                 .into_iter()
                 .for_each(|id| self.wake(id, since));
         }
@@ -237,68 +177,32 @@ impl<J> Executor<J> {
     }
 
     fn start(&mut self, owner: Owner, waiting: Waiting<J>, jobs: &mut impl Jobs<J>) {
-        let trace = Rc::<Trace>::default();
-        let Some((timeout, attempt)) = jobs.start(owner, &waiting, trace.clone()) else {
+        let (id, cost) = (self.last_id + 1, waiting.cost);
+        let waker = JobWaker(id, self.wakes.0.clone());
+        let Some(running) = RunningJob::start(owner, waiting, waker, jobs) else {
             return;
         };
-        self.last_id += 1;
-        let (Waiting { job, cost, .. }, id, now) = (waiting, self.last_id, Instant::now());
-        let waker = Arc::new(JobWaker(id, self.wakes.0.clone())).into();
-        let (started, polled, woken, lost) = (now, now, None, Duration::ZERO);
-        self.flights.insert(
-            id,
-            Flight {
-                owner,
-                job,
-                cost,
-                attempt,
-                trace,
-                waker,
-                started,
-                polled,
-                woken,
-                timeout,
-                lost,
-            },
-        );
+        self.last_id = id;
+        self.running.insert(id, running);
         self.shares.charge(owner, id, cost);
         self.evict(jobs);
         self.poll(id, jobs);
     }
 
     fn poll(&mut self, id: JobId, jobs: &mut impl Jobs<J>) {
-        let Some(flight) = self.flights.get_mut(&id) else {
+        let Some(running) = self.running.get_mut(&id) else {
             return;
         };
-        let poll = || {
-            flight
-                .attempt
-                .as_mut()
-                .poll(&mut Context::from_waker(&flight.waker))
-        };
-        let polled = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|_| {
-            tracing::error!("a probe or a look-up panicked, and will be tried again");
-            Poll::Ready(Err(Failure::Ours))
-        });
-        self.deadlines.remove(&(flight.deadline(), id));
-        flight.polled = Instant::now();
-        let delay = flight.polled - flight.woken.take().unwrap_or(flight.started);
-        flight.lost += if delay > PUNCTUAL {
-            delay
-        } else {
-            Duration::ZERO
-        };
-        match polled {
+        self.deadlines.remove(&(running.deadline(), id));
+        match running.poll() {
             Poll::Ready(result) => self.finish(id, result, jobs),
             // A backend that never stops sending is always awake, and so never found by `expire`.
-            Poll::Pending if flight.deadline() + FREEZE < flight.polled => {
-                self.finish(id, Err(timed_out()), jobs)
-            }
+            Poll::Pending if running.overrun() > FREEZE => self.finish(id, Err(timed_out()), jobs),
             Poll::Pending => {
-                self.deadlines.insert((flight.deadline(), id));
-                if flight.trace.bytes() > flight.cost.bytes {
-                    flight.cost.bytes = flight.trace.bytes();
-                    self.shares.charge(flight.owner, id, flight.cost);
+                self.deadlines.insert((running.deadline(), id));
+                if running.trace.bytes() > running.cost.bytes {
+                    running.cost.bytes = running.trace.bytes();
+                    self.shares.charge(running.owner, id, running.cost);
                     self.evict(jobs);
                 }
             }
@@ -309,61 +213,40 @@ impl<J> Executor<J> {
         while let Some(&(_, id)) = self
             .deadlines
             .first()
-            .filter(|(deadline, _)| *deadline <= self.heard_until)
+            .filter(|(deadline, _)| *deadline <= self.polled_until)
         {
             self.deadlines.pop_first();
-            // One that was woken may have its answer. Polling it sets its deadline again.
+            // A job that was woken may have its answer. Polling it sets its deadline again.
             if self
-                .flights
+                .running
                 .get(&id)
-                .is_some_and(|flight| flight.woken.is_none())
+                .is_some_and(|running| !running.is_woken())
             {
                 self.finish(id, Err(timed_out()), jobs);
             }
         }
     }
 
-    /// If we lost much time no failure counts, as the backend may well have hung up on a client that fell silent.
     fn finish(&mut self, id: JobId, result: Result<(), Failure>, jobs: &mut impl Jobs<J>) {
-        let Some(flight) = self.remove(id) else {
-            return;
-        };
-        let result = result.map_err(|failure| {
-            if flight.lost > flight.timeout / 2 {
-                Failure::Ours
-            } else {
-                failure
-            }
-        });
-        jobs.end(
-            flight.owner,
-            &flight.job,
-            Some(result),
-            &flight.trace,
-            flight.started.elapsed(),
-        );
+        if let Some(running) = self.remove(id) {
+            running.end(Some(result), jobs);
+        }
     }
 
     /// An evicted job queues at the cost that it had reached, so it does not start again until that is free.
     fn evict(&mut self, jobs: &mut impl Jobs<J>) {
-        while let Some(flight) = self.shares.excess().and_then(|id| self.remove(id)) {
-            jobs.end(
-                flight.owner,
-                &flight.job,
-                None,
-                &flight.trace,
-                flight.started.elapsed(),
-            );
-            self.submit(flight.owner, flight.job, flight.cost);
+        while let Some(running) = self.shares.excess().and_then(|id| self.remove(id)) {
+            running.end(None, jobs);
+            self.submit(running.owner, running.job, running.cost);
         }
     }
 
-    fn remove(&mut self, id: JobId) -> Option<Flight<J>> {
-        let flight = self.flights.remove(&id)?;
-        self.deadlines.remove(&(flight.deadline(), id));
-        self.shares.release(flight.owner, id);
+    fn remove(&mut self, id: JobId) -> Option<RunningJob<J>> {
+        let running = self.running.remove(&id)?;
+        self.deadlines.remove(&(running.deadline(), id));
+        self.shares.release(running.owner, id);
         self.unblock();
-        Some(flight)
+        Some(running)
     }
 
     fn unblock(&mut self) {
@@ -379,15 +262,15 @@ impl<J> Executor<J> {
     }
 
     fn wake(&mut self, id: JobId, since: Instant) {
-        let Some(flight) = self
-            .flights
+        let Some(running) = self
+            .running
             .get_mut(&id)
-            .filter(|flight| flight.woken.is_none())
+            .filter(|running| !running.is_woken())
         else {
             return;
         };
-        flight.woken = Some(since.max(flight.polled));
-        let namespace = flight.owner.namespace;
+        running.wake(since);
+        let namespace = running.owner.namespace;
         self.give_turn(namespace).push_back(id);
     }
 
@@ -399,7 +282,7 @@ impl<J> Executor<J> {
     }
 }
 
-/// Once the runtime's budget is spent, every socket would claim that it is not ready.
+/// Once the runtime's budget is spent, every socket would acquire that it is not ready.
 fn may_go_on(turn_started: Instant) -> bool {
     turn_started.elapsed() < TURN && coop::has_budget_remaining()
 }

@@ -4,12 +4,14 @@
 //! It has a thread of its own, so that handshakes delay no pass and no `/healthz`, and a long plan delays no probe.
 
 mod executor;
+mod job;
 mod metrics;
 pub mod observers;
+mod results;
+mod schedule;
 mod shares;
 #[cfg(test)]
 mod tests;
-mod timetable;
 mod worker;
 
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -22,13 +24,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 use self::metrics::Metrics;
+pub use self::results::{ProbeResult, ProbeResults};
+pub use self::schedule::Target;
 pub use self::shares::{Cost, Owner};
-pub use self::timetable::{Finding, Findings, Target};
 use self::worker::Command;
 
 pub struct Scheduler {
     metrics: Arc<Metrics>,
-    /// Its keys are random, so nobody can choose a name that shares another's account.
+    /// The hasher's keys are random, so nobody can choose a name that collides with another owner's.
     hasher: RandomState,
     /// The thread starts with the first command, as `render`, `diff` and a standby never send one.
     commands: OnceLock<UnboundedSender<Command>>,
@@ -47,7 +50,7 @@ impl Scheduler {
         self.metrics.registry.clone()
     }
 
-    /// The account to which one kind of a resource's work is charged.
+    /// The owner to which one kind of a resource's work is charged.
     pub fn owner(&self, resource: &Object, work: impl Hash) -> Owner {
         Owner {
             namespace: self.hasher.hash_one(resource.namespace()),
@@ -64,7 +67,7 @@ impl Scheduler {
         work: impl Fn() -> F + Send + 'static,
     ) -> Option<T> {
         let (sender, mut receiver) = mpsc::channel(1);
-        let errand = move || {
+        let task = move || {
             let (sender, work) = (
                 Some(sender.clone()).filter(|sender| !sender.is_closed())?,
                 work(),
@@ -73,14 +76,14 @@ impl Scheduler {
                 sender.try_send(work.await).ok();
                 Ok(())
             };
-            Some((timeout, Box::pin(attempt) as executor::Attempt))
+            Some((timeout, Box::pin(attempt) as job::Attempt))
         };
-        self.send(Command::Run(owner, cost, Box::new(errand)));
+        self.send(Command::Run(owner, cost, Box::new(task)));
         receiver.recv().await
     }
 
     fn send(&self, command: Command) {
-        // The receiver goes only as the process ends.
+        // The receiver is dropped only when the process ends.
         self.commands
             .get_or_init(|| start(self.metrics.clone()))
             .send(command)
@@ -112,18 +115,18 @@ fn start(metrics: Arc<Metrics>) -> UnboundedSender<Command> {
                     .enable_time()
                     .build();
                 runtime
-                    .unwrap_or_else(|error| give_up(error))
+                    .unwrap_or_else(|error| fatal(error))
                     .block_on(worker::run(commands, metrics));
             };
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
-                .unwrap_or_else(|_| give_up("it panicked"));
+                .unwrap_or_else(|_| fatal("it panicked"));
         });
-    thread.unwrap_or_else(|error| give_up(error));
+    thread.unwrap_or_else(|error| fatal(error));
     sender
 }
 
 /// Without the scheduler every dead backend would stay ready. The next process goes on from the published state.
-fn give_up(cause: impl std::fmt::Display) -> ! {
+fn fatal(cause: impl std::fmt::Display) -> ! {
     tracing::error!(%cause, "the probe scheduler has stopped, so the controller exits");
     std::process::exit(1)
 }

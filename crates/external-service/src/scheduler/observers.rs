@@ -1,5 +1,5 @@
-//! How a plan asks for probes. It takes two observers: one lasts while the probe is unchanged and brings the findings,
-//! and the other is replaced whenever the addresses change. So an edit of the addresses loses no count and no report.
+//! The two observers through which a plan asks for probes. A `Subscription` lasts while the probe is unchanged, and brings
+//! the results. An `Assignment` is replaced whenever the addresses change, so such an edit loses no count and no report.
 
 use std::future::pending;
 use std::hash::Hash;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use flotilla_core::{Context, Observer, Publisher};
 
 use super::worker::Command;
-use super::{Findings, Owner, Scheduler, Target};
+use super::{Owner, ProbeResults, Scheduler, Target};
 use crate::probe::Settings;
 
 /// Has these addresses probed for as long as plans go on asking, and returns what has been found so far.
@@ -17,7 +17,7 @@ pub fn probe(
     settings: &Arc<Settings>,
     targets: Vec<Target>,
     context: &Context<'_>,
-) -> Arc<Findings> {
+) -> Arc<ProbeResults> {
     if targets.is_empty() {
         return Arc::default();
     }
@@ -41,16 +41,17 @@ struct Group {
 impl Group {
     /// Sends the command, and keeps the group in the scheduler until the observer is stopped.
     async fn hold(self, command: Command) {
-        let claim = Claim(self.scheduler, self.owner);
-        claim.0.send(Command::Claim(self.owner, self.settings));
-        claim.0.send(command);
+        let guard = GroupGuard(self.scheduler, self.owner);
+        guard.0.send(Command::Acquire(self.owner, self.settings));
+        guard.0.send(command);
         pending().await
     }
 }
 
-struct Claim(Arc<Scheduler>, Owner);
+/// Releases the group when it is dropped.
+struct GroupGuard(Arc<Scheduler>, Owner);
 
-impl Drop for Claim {
+impl Drop for GroupGuard {
     fn drop(&mut self) {
         self.0.send(Command::Release(self.1));
     }
@@ -59,7 +60,7 @@ impl Drop for Claim {
 struct Subscription(Group);
 
 impl Observer for Subscription {
-    type Report = Arc<Findings>;
+    type Report = Arc<ProbeResults>;
 
     fn identity(&self) -> impl Hash {
         self.0.owner.group
@@ -68,7 +69,7 @@ impl Observer for Subscription {
     fn run(self, publisher: Publisher<Self::Report>) -> impl Future<Output = ()> + Send {
         let command = Command::Subscribe(
             self.0.owner,
-            Box::new(move |findings| publisher.publish(findings.into())),
+            Box::new(move |results| publisher.publish(results.into())),
         );
         self.0.hold(command)
     }

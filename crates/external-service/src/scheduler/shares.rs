@@ -1,4 +1,4 @@
-//! Shares sockets and memory between namespaces, and within a namespace between its resources. It only keeps accounts.
+//! Shares sockets and memory between namespaces, and within a namespace between its resources. The executor runs the jobs.
 //!
 //! One namespace may use nearly everything while no other needs it. A job can hang for as long as its timeout says, so
 //! waiting for room would starve a newcomer. The newcomer therefore starts at once, and the largest holder loses its
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 /// The memory of all jobs in flight. A socket is priced in bytes too, so that this one sum bounds both.
 pub const CAPACITY: usize = 32 << 20;
-/// A large holder leaves this much free, so that a small one seldom has to end another's job.
+/// A large holder leaves this much free, so that a small one seldom has to evict another's job.
 const HEADROOM: usize = CAPACITY / 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,7 +92,7 @@ impl<J> Shares<J> {
         let namespace = self.namespaces.get(&id)?;
         let &(held, _, group) = namespace.waiters.first()?;
         let weight = self.weight(namespace.groups.get(&group)?.queue.front()?.cost);
-        // Twice the weight, so that the loser is still the larger afterwards and does not take the room back.
+        // The margin is twice the weight, so that the holder that loses a job is still the larger and does not take the room back.
         let is_behind = |held: usize, holders: &BTreeSet<(usize, u64)>| {
             holders
                 .last()
@@ -123,7 +123,7 @@ impl<J> Shares<J> {
         });
     }
 
-    /// The job to end while more is held than there is. A namespace's only job is the last to be chosen.
+    /// The job to evict while the capacity is exceeded. A namespace's only job is the last to be chosen.
     pub fn excess(&self) -> Option<JobId> {
         if self.held <= CAPACITY {
             return None;
@@ -178,7 +178,7 @@ impl<J> Shares<J> {
             .clamp(1, CAPACITY)
     }
 
-    /// Every change goes through here, which keeps the sums and the orders right and forgets what has become empty.
+    /// Changes a group, updates the sums and the sorted sets, and removes a group or namespace that has become empty.
     fn edit<T>(&mut self, owner: Owner, change: impl FnOnce(&mut Group<J>) -> T) -> T {
         let namespace = self
             .namespaces

@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{Instant, advance, sleep};
 
-use super::executor::{Attempt, Executor, Jobs};
+use super::executor::Executor;
+use super::job::{Attempt, Jobs};
+use super::schedule::Schedule;
 use super::shares::{CAPACITY, Cost, Owner, Waiting};
-use super::timetable::Timetable;
 use crate::probe::{Failure, Settings, Trace};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -81,12 +82,12 @@ impl Jobs<Backend> for Log {
     }
 }
 
-struct Bench {
+struct Harness {
     executor: Executor<Backend>,
     log: Log,
 }
 
-impl Bench {
+impl Harness {
     fn new(sockets: usize) -> Self {
         let mut executor = Executor::new();
         executor.limit_sockets(sockets);
@@ -130,9 +131,9 @@ impl Bench {
 
 #[tokio::test(start_paused = true)]
 async fn greedy_namespaces_get_equal_shares_of_the_sockets_and_a_quiet_one_never_waits() {
-    let mut bench = Bench::new(512);
+    let mut harness = Harness::new(512);
     for namespace in 1..=32 {
-        bench.submit(
+        harness.submit(
             Owner {
                 namespace,
                 group: namespace,
@@ -140,24 +141,24 @@ async fn greedy_namespaces_get_equal_shares_of_the_sockets_and_a_quiet_one_never
             1000,
             Backend::Hangs(HOUR),
         );
-        bench.run_for(SECOND).await;
+        harness.run_for(SECOND).await;
         assert!(
-            (400..=512).contains(&bench.executor.in_flight()),
+            (400..=512).contains(&harness.executor.in_flight()),
             "{}",
-            bench.executor.in_flight()
+            harness.executor.in_flight()
         );
     }
     assert!(
-        bench
+        harness
             .log
             .running
             .values()
             .all(|share| (14..=18).contains(share)),
         "{:?}",
-        bench.log.running
+        harness.log.running
     );
 
-    let (evictions, started) = (bench.log.evictions, Instant::now());
+    let (evictions, started) = (harness.log.evictions, Instant::now());
     for owner in [
         QUIET,
         Owner {
@@ -167,22 +168,22 @@ async fn greedy_namespaces_get_equal_shares_of_the_sockets_and_a_quiet_one_never
     ]
     .repeat(20)
     {
-        bench.submit(owner, 1, Backend::Answers);
-        assert_eq!(bench.next_result(owner).await, Ok(()));
+        harness.submit(owner, 1, Backend::Answers);
+        assert_eq!(harness.next_result(owner).await, Ok(()));
     }
     assert_eq!(started.elapsed(), Duration::ZERO);
-    bench.run_for(SECOND).await;
+    harness.run_for(SECOND).await;
     assert!(
-        bench.log.evictions - evictions <= 2,
+        harness.log.evictions - evictions <= 2,
         "the greedy took the room back each time"
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn all_that_waits_for_a_socket_runs_in_the_end() {
-    let mut bench = Bench::new(16);
+    let mut harness = Harness::new(16);
     (1..=40).for_each(|group| {
-        bench.submit(
+        harness.submit(
             Owner {
                 namespace: group % 20,
                 group,
@@ -191,9 +192,9 @@ async fn all_that_waits_for_a_socket_runs_in_the_end() {
             Backend::Hangs(SECOND),
         )
     });
-    bench.run_for(30 * SECOND).await;
+    harness.run_for(30 * SECOND).await;
     assert_eq!(
-        (bench.log.results.len(), bench.executor.in_flight()),
+        (harness.log.results.len(), harness.executor.in_flight()),
         (200, 0)
     );
 }
@@ -201,8 +202,8 @@ async fn all_that_waits_for_a_socket_runs_in_the_end() {
 #[tokio::test(start_paused = true)]
 async fn jobs_that_grow_are_held_to_the_memory_and_do_not_start_again_and_again() {
     const BYTES: usize = 200 << 10;
-    let mut bench = Bench::new(4096);
-    bench.submit(
+    let mut harness = Harness::new(4096);
+    harness.submit(
         Owner {
             namespace: 1,
             group: 1,
@@ -210,26 +211,26 @@ async fn jobs_that_grow_are_held_to_the_memory_and_do_not_start_again_and_again(
         600,
         Backend::Stalls(BYTES),
     );
-    bench.run_for(30 * SECOND).await;
-    assert_eq!(bench.executor.in_flight(), CAPACITY / BYTES);
-    assert!(bench.log.evictions < 2 * 600, "{}", bench.log.evictions);
+    harness.run_for(30 * SECOND).await;
+    assert_eq!(harness.executor.in_flight(), CAPACITY / BYTES);
+    assert!(harness.log.evictions < 2 * 600, "{}", harness.log.evictions);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_lower_limit_on_sockets_applies_to_the_jobs_in_flight() {
-    let mut bench = Bench::new(4096);
-    bench.submit(QUIET, 1000, Backend::Hangs(HOUR));
-    bench.run_for(SECOND).await;
-    bench.executor.limit_sockets(512);
-    bench.run_for(SECOND).await;
-    assert_eq!(bench.executor.in_flight(), 512);
+    let mut harness = Harness::new(4096);
+    harness.submit(QUIET, 1000, Backend::Hangs(HOUR));
+    harness.run_for(SECOND).await;
+    harness.executor.limit_sockets(512);
+    harness.run_for(SECOND).await;
+    assert_eq!(harness.executor.in_flight(), 512);
 }
 
 #[tokio::test]
 async fn a_quiet_namespace_waits_for_one_turn_of_each_busy_one() {
-    let mut bench = Bench::new(4096);
+    let mut harness = Harness::new(4096);
     (1..=3).for_each(|namespace| {
-        bench.submit(
+        harness.submit(
             Owner {
                 namespace,
                 group: namespace,
@@ -238,76 +239,76 @@ async fn a_quiet_namespace_waits_for_one_turn_of_each_busy_one() {
             Backend::Costs,
         )
     });
-    bench.submit(QUIET, 1, Backend::Answers);
-    assert_eq!(bench.next_result(QUIET).await, Ok(()));
+    harness.submit(QUIET, 1, Backend::Answers);
+    assert_eq!(harness.next_result(QUIET).await, Ok(()));
     // The next round may have begun before we look.
     assert!(
-        bench.log.results.len() <= 3 + 1,
+        harness.log.results.len() <= 3 + 1,
         "{}",
-        bench.log.results.len()
+        harness.log.results.len()
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_hang_times_out_on_time_however_busy_we_are_unless_we_were_frozen() {
-    let (mut bench, started) = (Bench::new(8), Instant::now());
+    let (mut harness, started) = (Harness::new(8), Instant::now());
     let timed_out = Err(Failure::Backend("timed out".into()));
-    bench.submit(QUIET, 1, Backend::Hangs(SECOND));
-    assert_eq!(bench.next_result(QUIET).await, timed_out);
+    harness.submit(QUIET, 1, Backend::Hangs(SECOND));
+    assert_eq!(harness.next_result(QUIET).await, timed_out);
     assert_eq!(started.elapsed(), SECOND);
 
     for (absence, expected) in [(SECOND / 4, timed_out), (30 * SECOND, Err(Failure::Ours))] {
-        bench.submit(QUIET, 1, Backend::Hangs(SECOND));
+        harness.submit(QUIET, 1, Backend::Hangs(SECOND));
         for _ in 0..3 {
-            bench.run_for(SECOND / 100).await;
+            harness.run_for(SECOND / 100).await;
             advance(absence).await;
         }
-        assert_eq!(bench.next_result(QUIET).await, expected);
+        assert_eq!(harness.next_result(QUIET).await, expected);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_neighbours_overdue_probe_is_not_taken_for_a_freeze() {
-    let (mut bench, long_ago) = (Bench::new(8), Instant::now());
-    bench.run_for(HOUR).await;
-    bench.submit(QUIET, 1, Backend::Hangs(SECOND));
-    bench.run_for(SECOND * 9 / 10).await;
-    bench.executor.wait(Some(long_ago), pending::<()>()).await;
-    bench.executor.turn(&mut bench.log);
+    let (mut harness, long_ago) = (Harness::new(8), Instant::now());
+    harness.run_for(HOUR).await;
+    harness.submit(QUIET, 1, Backend::Hangs(SECOND));
+    harness.run_for(SECOND * 9 / 10).await;
+    harness.executor.wait(Some(long_ago), pending::<()>()).await;
+    harness.executor.turn(&mut harness.log);
     assert_eq!(
-        bench.next_result(QUIET).await,
+        harness.next_result(QUIET).await,
         Err(Failure::Backend("timed out".into()))
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_probe_that_panics_is_inconclusive_and_the_next_one_runs() {
-    let mut bench = Bench::new(8);
+    let mut harness = Harness::new(8);
     for (backend, expected) in [
         (Backend::Panics, Err(Failure::Ours)),
         (Backend::Answers, Ok(())),
     ] {
-        bench.submit(QUIET, 1, backend);
-        assert_eq!(bench.next_result(QUIET).await, expected);
+        harness.submit(QUIET, 1, backend);
+        assert_eq!(harness.next_result(QUIET).await, expected);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn lateness_that_comes_and_goes_is_reported_once_and_ends_after_a_punctual_minute() {
     let probe = serde_json::from_value(json!({"tcpSocket": {"port": 1}})).unwrap();
-    let (mut timetable, (sender, reports)) = (Timetable::default(), std::sync::mpsc::channel());
-    timetable.claim(QUIET, Settings::new(&probe).unwrap().unwrap());
-    timetable.subscribe(
+    let (mut schedule, (sender, reports)) = (Schedule::default(), std::sync::mpsc::channel());
+    schedule.acquire(QUIET, Settings::new(&probe).unwrap().unwrap());
+    schedule.subscribe(
         QUIET.group,
-        Box::new(move |findings| sender.send(findings.is_late).unwrap()),
+        Box::new(move |results| sender.send(results.is_late).unwrap()),
     );
     for wait in [1, 6, 1, 6, 1, 6, 1, 1, 1] {
         let since = Instant::now();
         advance(wait * SECOND).await;
-        timetable.note_wait(QUIET.group, since);
+        schedule.note_wait(QUIET.group, since);
         advance(20 * SECOND).await;
-        timetable.forget_old_lateness(Instant::now());
-        timetable.publish();
+        schedule.forget_old_lateness(Instant::now());
+        schedule.publish();
     }
     assert_eq!(Vec::from_iter(reports.try_iter()), [false, true, false]);
 }

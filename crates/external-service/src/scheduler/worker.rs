@@ -9,35 +9,36 @@ use rustix::process::{Resource, getrlimit};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::Instant;
 
-use super::executor::{Attempt, Executor, Jobs};
+use super::executor::Executor;
+use super::job::{Attempt, Jobs};
 use super::metrics::Metrics;
+use super::schedule::{Schedule, Subscriber, TICK, Target};
 use super::shares::{Cost, Owner, Waiting};
-use super::timetable::{BEAT, Subscriber, Target, Timetable};
 use crate::probe::{Failure, Settings, Trace};
 
 /// Each socket also takes a local port, and memory in the kernel.
 const MAX_SOCKETS: usize = 4096;
-/// How often the queues and the limit on descriptors are looked at.
-const REVIEW: Duration = Duration::from_millis(250);
+/// How often the loop checks the queues for late probes, and reads the limit on descriptors.
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Makes the work of a one-off job, anew if it is evicted. It returns `None` once nobody waits for the job.
-pub type Errand = Box<dyn Fn() -> Option<(Duration, Attempt)> + Send>;
+pub type Task = Box<dyn Fn() -> Option<(Duration, Attempt)> + Send>;
 
 pub enum Command {
-    Claim(Owner, Arc<Settings>),
+    Acquire(Owner, Arc<Settings>),
     Release(Owner),
     Subscribe(Owner, Subscriber),
     Assign(Owner, Vec<Target>),
-    Run(Owner, Cost, Errand),
+    Run(Owner, Cost, Task),
 }
 
 enum Job {
     Probe(IpAddr),
-    Errand(Errand),
+    Task(Task),
 }
 
 struct Work {
-    timetable: Timetable,
+    schedule: Schedule,
     metrics: Arc<Metrics>,
 }
 
@@ -48,10 +49,10 @@ impl Jobs<Job> for Work {
         waiting: &Waiting<Job>,
         trace: Rc<Trace>,
     ) -> Option<(Duration, Attempt)> {
-        self.timetable.note_wait(owner.group, waiting.since);
+        self.schedule.note_wait(owner.group, waiting.since);
         match &waiting.job {
-            Job::Probe(address) => self.timetable.start(owner.group, *address, trace),
-            Job::Errand(errand) => errand(),
+            Job::Probe(address) => self.schedule.start(owner.group, *address, trace),
+            Job::Task(task) => task(),
         }
     }
 
@@ -63,7 +64,7 @@ impl Jobs<Job> for Work {
         trace: &Trace,
         took: Duration,
     ) {
-        let (Job::Probe(address), Some(settings)) = (job, self.timetable.settings(owner.group))
+        let (Job::Probe(address), Some(settings)) = (job, self.schedule.settings(owner.group))
         else {
             return;
         };
@@ -73,7 +74,7 @@ impl Jobs<Job> for Work {
             took,
         );
         if let Some(result) = result {
-            self.timetable
+            self.schedule
                 .end(owner.group, *address, result, trace, Instant::now() - took);
         }
     }
@@ -84,18 +85,18 @@ pub async fn run(mut commands: UnboundedReceiver<Command>, metrics: Arc<Metrics>
     let (mut executor, mut work) = (
         Executor::new(),
         Work {
-            timetable: Timetable::default(),
+            schedule: Schedule::default(),
             metrics,
         },
     );
-    let (mut review_at, mut publish_at) = (Instant::now(), Instant::now());
+    let (mut housekeeping_at, mut publish_at) = (Instant::now(), Instant::now());
     while !commands.is_closed() {
-        let timetable = &mut work.timetable;
-        let (review, publish) = (
-            timetable.has_late().then_some(review_at),
-            timetable.has_news().then_some(publish_at),
+        let schedule = &mut work.schedule;
+        let (housekeeping, publish) = (
+            schedule.has_late().then_some(housekeeping_at),
+            schedule.has_changes().then_some(publish_at),
         );
-        let alarm = [timetable.next_due(), review, publish]
+        let alarm = [schedule.next_due(), housekeeping, publish]
             .into_iter()
             .flatten()
             .min();
@@ -104,19 +105,19 @@ pub async fn run(mut commands: UnboundedReceiver<Command>, metrics: Arc<Metrics>
             .wait(alarm, async { first = commands.recv().await })
             .await;
         while let Some(command) = first.take().or_else(|| commands.try_recv().ok()) {
-            obey(command, timetable, &mut executor);
+            handle(command, schedule, &mut executor);
         }
 
         let now = Instant::now();
-        if review_at <= now {
-            review_at = now + REVIEW;
+        if housekeeping_at <= now {
+            housekeeping_at = now + HOUSEKEEPING_INTERVAL;
             executor.limit_sockets(socket_limit());
             executor
                 .waiters()
-                .for_each(|(group, since)| timetable.note_wait(group, since));
-            timetable.forget_old_lateness(now);
+                .for_each(|(group, since)| schedule.note_wait(group, since));
+            schedule.forget_old_lateness(now);
         }
-        while let Some((owner, address, cost)) = timetable.pop_due(now) {
+        while let Some((owner, address, cost)) = schedule.pop_due(now) {
             executor.submit(owner, Job::Probe(address), cost);
         }
         executor.turn(&mut work);
@@ -124,31 +125,31 @@ pub async fn run(mut commands: UnboundedReceiver<Command>, metrics: Arc<Metrics>
             .in_flight
             .set(executor.in_flight().try_into().unwrap_or(i64::MAX));
 
-        // A report lists all of a resource's addresses, so changes that come together are told together.
-        if work.timetable.has_news() && publish_at <= now {
-            publish_at = now + BEAT;
-            work.timetable.publish();
+        // A report lists all of a resource's addresses, so changes within one tick are published together.
+        if work.schedule.has_changes() && publish_at <= now {
+            publish_at = now + TICK;
+            work.schedule.publish();
         }
     }
 }
 
-fn obey(command: Command, timetable: &mut Timetable, executor: &mut Executor<Job>) {
+fn handle(command: Command, schedule: &mut Schedule, executor: &mut Executor<Job>) {
     match command {
-        Command::Claim(owner, settings) => timetable.claim(owner, settings),
+        Command::Acquire(owner, settings) => schedule.acquire(owner, settings),
         Command::Release(owner) => {
-            if timetable.release(owner.group) {
+            if schedule.release(owner.group) {
                 executor.retain(owner, |_| false);
             }
         }
-        Command::Subscribe(owner, subscriber) => timetable.subscribe(owner.group, subscriber),
+        Command::Subscribe(owner, subscriber) => schedule.subscribe(owner.group, subscriber),
         Command::Assign(owner, targets) => {
-            let gone = timetable.assign(owner.group, targets);
+            let gone = schedule.assign(owner.group, targets);
             executor.retain(
                 owner,
                 |job| !matches!(job, Job::Probe(address) if gone.contains(address)),
             );
         }
-        Command::Run(owner, cost, errand) => executor.submit(owner, Job::Errand(errand), cost),
+        Command::Run(owner, cost, task) => executor.submit(owner, Job::Task(task), cost),
     }
 }
 

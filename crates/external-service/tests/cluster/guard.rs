@@ -1,10 +1,10 @@
-//! The address guard fails safe while it cannot read the cluster's ranges.
+//! The address guard obeys the flags and the cluster's ranges, and fails safe while it cannot read those.
 
 use flotilla_e2e::proxy::Fate;
 use flotilla_e2e::{Backend, Proxy, eventually, sandbox};
 use serde_json::json;
 
-use crate::{published, subject, wait_for_states};
+use crate::{Running, published, subject, wait_for_states};
 
 const IN_POD_RANGE: &str = "10.77.4.1 Refused in the cluster's Pod range";
 const UNCHECKED: &str =
@@ -21,7 +21,7 @@ fn refuse(proxy: &Proxy, plural: &'static str) {
 }
 
 #[test]
-fn passing_refusals_let_no_new_address_through_and_stop_no_probe() {
+fn temporary_refusals_of_a_watch_let_no_new_address_through_and_stop_no_probe() {
     sandbox::test(|| {
         let stage = subject().stage();
         let (cluster, proxy) = (&stage.cluster, Proxy::start());
@@ -76,7 +76,7 @@ fn passing_refusals_let_no_new_address_through_and_stop_no_probe() {
             ],
         );
 
-        // Later on it has the ranges that it knew, and may be missing a newer one.
+        // Later the guard keeps the ranges that it has read, but may miss a newer one.
         let plural = if sandbox::predates(33) {
             "/nodes"
         } else {
@@ -105,5 +105,72 @@ fn passing_refusals_let_no_new_address_through_and_stop_no_probe() {
             &["10.77.1.10 Ready", "10.77.2.1 Ready", in_service_range],
         );
         assert!(hidden.requests().is_empty() && also_hidden.requests().is_empty());
+    });
+}
+
+#[test]
+fn the_flags_and_the_clusters_ranges_keep_addresses_from_being_probed() {
+    const FLAGS: &[&str] = &["--allow-cidr", "10.0.0.0/8", "--deny-cidr", "10.77.3.0/24"];
+    Running::test(FLAGS, |run| {
+        let hidden = ["10.77.3.1:8080", "10.77.4.1:8080"].map(Backend::http);
+        run.stage.cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}, "spec": {"podCIDRs": ["10.77.4.0/24"]}}));
+        let trial = subject().create(
+            &run,
+            "trial",
+            &json!({"spec": {"ips": ["10.77.4.2"], "readinessProbe": null}}),
+        );
+        wait_for_states(&trial, &["10.77.4.2 Refused in the cluster's Pod range"]);
+
+        let resource = run.create(json!({"ips": ["10.77.1.10", "10.77.3.1", "10.77.4.1"]}));
+        wait_for_states(
+            &resource,
+            &[
+                "10.77.1.10 Ready",
+                "10.77.3.1 Refused denied by --deny-cidr",
+                "10.77.4.1 Refused in the cluster's Pod range",
+            ],
+        );
+        run.wait_for_probes("success", 2.0);
+        assert!(hidden.iter().all(|backend| backend.requests().is_empty()));
+
+        let (diff, _) = run
+            .launch(subject().binary)
+            .args(&["diff", "--deny-cidr", "10.77.1.10"])
+            .run();
+        assert!(
+            diff.stderr
+                .contains(r#""10.77.1.10" (denied by --deny-cidr)"#),
+            "{diff:?}"
+        );
+    });
+}
+
+#[test]
+fn without_the_right_to_read_the_clusters_ranges_the_flags_decide() {
+    sandbox::test(|| {
+        let stage = subject().stage();
+        let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+        let log = sandbox::scratch_dir().join("controller.log");
+        let launch = stage
+            .cluster
+            .launch(subject().binary)
+            .with_role(rules)
+            .log_to(std::fs::File::create(&log).unwrap());
+        let controller = launch.args(&["--namespace", "default"]).start();
+        let resource = subject().create(
+            &stage.cluster,
+            "shop",
+            &json!({"spec": {"ips": ["10.96.7.7"], "readinessProbe": null}}),
+        );
+        wait_for_states(&resource, &["10.96.7.7 Ready"]);
+        let requests = controller.wait_until_quiet();
+        flotilla_e2e::holds_for(std::time::Duration::from_secs(3), || {
+            assert_eq!(controller.requests(), requests)
+        });
+        assert!(
+            std::fs::read_to_string(log)
+                .unwrap()
+                .contains("cannot list resource \"servicecidrs\"")
+        );
     });
 }

@@ -10,6 +10,7 @@ mod probes;
 mod recorded;
 mod refused_edits;
 mod restores;
+mod tls_and_grpc;
 mod upstream_faults;
 
 use std::collections::BTreeMap;

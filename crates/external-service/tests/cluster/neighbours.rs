@@ -1,4 +1,4 @@
-//! Namespaces whose probes and look-ups would take all sockets, memory or CPU harm no other.
+//! A namespace whose probes and look-ups would take all sockets, memory or CPU does not harm other namespaces.
 
 use std::io::Write;
 use std::net::{TcpListener, UdpSocket};

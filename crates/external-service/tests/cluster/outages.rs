@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{Running, wait_for_states};
 
-/// One failure would withdraw the backend. Returns the slice's version once all is quiet.
+/// Makes a resource that withdraws its backend after one failure. Returns the slice's version once all is quiet.
 fn on_a_hair_trigger(run: &Running, address: &str) -> serde_json::Value {
     let resource = run.create(
         json!({"ips": [address], "readinessProbe": {"failureThreshold": 1, "timeoutSeconds": 2}}),
@@ -19,7 +19,7 @@ fn on_a_hair_trigger(run: &Running, address: &str) -> serde_json::Value {
 }
 
 #[test]
-fn frozen_in_mid_probe_it_blames_nobody() {
+fn a_controller_frozen_in_mid_probe_fails_no_backend() {
     Running::test(&[], |run| {
         let backend = Backend::http("10.77.2.1:8080");
         let version = on_a_hair_trigger(&run, "10.77.2.1");
@@ -47,7 +47,7 @@ fn frozen_in_mid_probe_it_blames_nobody() {
 }
 
 #[test]
-fn starved_of_cpu_it_withdraws_nothing() {
+fn a_controller_starved_of_cpu_withdraws_nothing() {
     Running::test(&[], |run| {
         // Each redirect needs the controller to run again, so a probe takes many slices of time.
         let backend = Backend::http("10.77.1.12:8080");
@@ -71,7 +71,7 @@ fn starved_of_cpu_it_withdraws_nothing() {
 }
 
 #[test]
-fn out_of_sockets_it_withdraws_nothing() {
+fn a_controller_out_of_sockets_withdraws_nothing() {
     Running::test(&[], |run| {
         let version = on_a_hair_trigger(&run, "10.77.1.10");
         run.controller.limit_descriptors(3);

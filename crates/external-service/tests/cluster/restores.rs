@@ -141,7 +141,7 @@ fn a_restored_resource_keeps_its_children_and_their_readiness() {
             }
         };
 
-        // The resource overtakes all of its children but one that holds readiness.
+        // The resource is restored before all of its children, except one that records readiness.
         for first in [kind::ENDPOINT_SLICE, kind::ENDPOINTS] {
             lose_everything();
             let mut restored = only(first).restore(cluster);
@@ -152,7 +152,7 @@ fn a_restored_resource_keeps_its_children_and_their_readiness() {
             check(restored);
         }
 
-        // Everything is there before the controller is.
+        // Everything is restored before the controller starts.
         lose_everything();
         let mut restored = Vec::new();
         controller.crash_and_restart(|| {

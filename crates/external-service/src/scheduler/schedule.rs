@@ -8,60 +8,36 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::executor::Attempt;
+use super::job::Attempt;
+use super::results::{ProbeResult, ProbeResults};
 use super::shares::{Cost, Owner};
-use crate::probe::{self, Failure, Readiness, Settings, Tally, Trace};
+use crate::probe::{self, Failure, Readiness, ResultCounter, Settings, Trace};
 
-/// Probes start on a common beat, because waking the thread costs about as much as a probe does.
-pub const BEAT: Duration = Duration::from_millis(25);
+/// Probes start together on a tick, because waking the thread costs about as much as a probe does.
+pub const TICK: Duration = Duration::from_millis(25);
 /// Probes count as late for at least this long, so that a load near the limit does not make the report flap.
-const SHORTEST_LATENESS: Duration = Duration::from_secs(60);
+const MIN_LATE_PERIOD: Duration = Duration::from_secs(60);
 
 /// An address to probe.
 pub struct Target {
     pub address: IpAddr,
     /// The DNS name that the address came from.
     pub name: Option<Arc<str>>,
-    /// What to start from, if the address is new to the scheduler.
+    /// The readiness to start from, if the address is new to the scheduler.
     pub known: Readiness,
     /// How much of the initial delay a pending address has served, under this process or another.
     pub waited: Duration,
 }
 
-#[derive(Clone, PartialEq)]
-pub struct Finding {
-    pub readiness: Readiness,
-    /// Of the certificate that was last verified, in Unix seconds.
-    pub certificate_expiry: Option<i64>,
-}
-
-/// What the probes of one resource have found.
-#[derive(Default, PartialEq)]
-pub struct Findings {
-    /// In the order of the addresses.
-    addresses: Box<[(IpAddr, Finding)]>,
-    pub is_late: bool,
-}
-
-impl Findings {
-    pub fn of(&self, address: IpAddr) -> Option<&Finding> {
-        let index = self
-            .addresses
-            .binary_search_by_key(&address, |(address, _)| *address)
-            .ok()?;
-        Some(&self.addresses[index].1)
-    }
-}
-
-pub type Subscriber = Box<dyn Fn(Findings) + Send>;
+pub type Subscriber = Box<dyn Fn(ProbeResults) + Send>;
 
 struct Record {
     address: IpAddr,
     name: Option<Arc<str>>,
-    tally: Tally,
+    counter: ResultCounter,
     certificate_expiry: Option<i64>,
     due: Instant,
-    /// A new address is probed at once, and finds its place in the period afterwards.
+    /// A new address is probed at once. Its later probes are spread over the period.
     is_new: bool,
     /// The memory that its last probe took.
     bytes: usize,
@@ -71,9 +47,9 @@ struct Record {
 struct Group {
     namespace: u64,
     settings: Arc<Settings>,
-    claims: usize,
+    references: usize,
     subscriber: Option<Subscriber>,
-    /// In the order of the addresses.
+    /// Sorted by address.
     records: Box<[Record]>,
 }
 
@@ -88,36 +64,36 @@ impl Group {
 }
 
 #[derive(Default)]
-pub struct Timetable {
+pub struct Schedule {
     groups: HashMap<u64, Group>,
     /// Every address whose probe neither waits for room nor runs.
     due: BTreeSet<(Instant, u64, IpAddr)>,
     /// Until when each group counts as late.
     late: HashMap<u64, Instant>,
-    /// The groups whose subscribers have not heard the latest.
+    /// The groups with changes that are not yet published.
     changed: BTreeSet<u64>,
 }
 
-impl Timetable {
-    /// A group lasts for as long as it has a claim.
-    pub fn claim(&mut self, Owner { namespace, group }: Owner, settings: Arc<Settings>) {
+impl Schedule {
+    /// A group lasts until it has been released as often as it was acquired.
+    pub fn acquire(&mut self, Owner { namespace, group }: Owner, settings: Arc<Settings>) {
         let new = Group {
             namespace,
             settings,
-            claims: 0,
+            references: 0,
             subscriber: None,
             records: Box::default(),
         };
-        self.groups.entry(group).or_insert(new).claims += 1;
+        self.groups.entry(group).or_insert(new).references += 1;
     }
 
-    /// Returns whether that was the last claim.
+    /// Returns whether the group has gone.
     pub fn release(&mut self, id: u64) -> bool {
         let Some(group) = self.groups.get_mut(&id) else {
             return false;
         };
-        group.claims -= 1;
-        if group.claims > 0 {
+        group.references -= 1;
+        if group.references > 0 {
             return false;
         }
         self.assign(id, Vec::new());
@@ -131,7 +107,7 @@ impl Timetable {
         }
     }
 
-    /// Sets a group's addresses, and returns those that have left it. One that stays keeps its counts and its schedule.
+    /// Sets a group's addresses, and returns those that have left it. An address that stays keeps its counts and its schedule.
     pub fn assign(&mut self, id: u64, mut targets: Vec<Target>) -> BTreeSet<IpAddr> {
         let Some(group) = self.groups.get_mut(&id) else {
             return BTreeSet::new();
@@ -158,11 +134,11 @@ impl Timetable {
                 spread(now, settings)
             };
             self.due.insert((due, id, address));
-            let (tally, bytes) = (Tally::new(known), settings.expected_bytes());
+            let (counter, bytes) = (ResultCounter::new(known), settings.expected_bytes());
             Record {
                 address,
                 name,
-                tally,
+                counter,
                 certificate_expiry: None,
                 due,
                 is_new,
@@ -233,21 +209,21 @@ impl Timetable {
         let Some(record) = group.record(address) else {
             return;
         };
-        let before = finding(record);
+        let before = result_of(record);
         record.certificate_expiry = trace.certificate_expiry().or(record.certificate_expiry);
         record.bytes = trace.bytes();
         match result {
-            Ok(()) => record.tally.record(Ok(()), &settings),
-            Err(Failure::Backend(cause)) => record.tally.record(Err(cause), &settings),
+            Ok(()) => record.counter.record(Ok(()), &settings),
+            Err(Failure::Backend(cause)) => record.counter.record(Err(cause), &settings),
             Err(Failure::Ours) => {}
         }
-        if finding(record) != before {
+        if result_of(record) != before {
             self.changed.insert(id);
         }
         // Probes that were missed are not made up for.
-        let is_adrift =
+        let is_off_schedule =
             std::mem::take(&mut record.is_new) || record.due + settings.period < started;
-        record.due = if is_adrift {
+        record.due = if is_off_schedule {
             spread(started, &settings)
         } else {
             record.due + settings.period
@@ -265,7 +241,7 @@ impl Timetable {
         if is_late
             && self
                 .late
-                .insert(id, Instant::now() + SHORTEST_LATENESS.max(3 * period))
+                .insert(id, Instant::now() + MIN_LATE_PERIOD.max(3 * period))
                 .is_none()
         {
             self.changed.insert(id);
@@ -283,7 +259,7 @@ impl Timetable {
             .extend(self.late.extract_if(is_over).map(|(id, _)| id));
     }
 
-    pub fn has_news(&self) -> bool {
+    pub fn has_changes(&self) -> bool {
         !self.changed.is_empty()
     }
 
@@ -297,9 +273,9 @@ impl Timetable {
             {
                 let addresses = records
                     .iter()
-                    .map(|record| (record.address, finding(record)))
+                    .map(|record| (record.address, result_of(record)))
                     .collect();
-                subscriber(Findings {
+                subscriber(ProbeResults {
                     addresses,
                     is_late: self.late.contains_key(&id),
                 });
@@ -308,17 +284,17 @@ impl Timetable {
     }
 }
 
-fn finding(record: &Record) -> Finding {
-    Finding {
-        readiness: record.tally.readiness.clone(),
+fn result_of(record: &Record) -> ProbeResult {
+    ProbeResult {
+        readiness: record.counter.readiness.clone(),
         certificate_expiry: record.certificate_expiry,
     }
 }
 
-/// A random beat within a period of `start`, as addresses that start together must not be probed together for ever.
+/// Picks a random tick within one period of `start`, so that addresses that were added together are not always probed together.
 fn spread(start: Instant, settings: &Settings) -> Instant {
-    static FIRST_BEAT: LazyLock<Instant> = LazyLock::new(Instant::now);
+    static FIRST_TICK: LazyLock<Instant> = LazyLock::new(Instant::now);
     let part = settings.period.mul_f64(fastrand::f64());
-    let past_the_beat = (start + part).duration_since(*FIRST_BEAT).as_nanos() % BEAT.as_nanos();
-    start + part.saturating_sub(Duration::from_nanos_u128(past_the_beat))
+    let past_the_tick = (start + part).duration_since(*FIRST_TICK).as_nanos() % TICK.as_nanos();
+    start + part.saturating_sub(Duration::from_nanos_u128(past_the_tick))
 }

@@ -1,4 +1,4 @@
-//! From the results of probes to a verdict, by the thresholds.
+//! Turns the results of probes into readiness, by the probe's success and failure thresholds.
 
 use std::sync::Arc;
 
@@ -6,38 +6,40 @@ use super::Settings;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Readiness {
-    /// New, and so not ready, with no failure yet.
+    /// The address is new. It has not yet passed, and has not failed.
     Pending,
     Ready,
-    /// With the cause, where it is known.
+    /// Holds the cause, if that is known.
     Failing(Option<Arc<str>>),
 }
 
-pub struct Tally {
+pub struct ResultCounter {
     pub readiness: Readiness,
-    /// Results in a row that contradict it.
-    against: u32,
+    /// How many results in a row have contradicted `readiness`.
+    contrary_results: u32,
 }
 
-impl Tally {
+impl ResultCounter {
     pub fn new(readiness: Readiness) -> Self {
         Self {
             readiness,
-            against: 0,
+            contrary_results: 0,
         }
     }
 
     /// The first cause of an outage stays, so that a backend which fails in changing ways causes no further writes.
     pub fn record(&mut self, result: Result<(), String>, settings: &Settings) {
         let contradicts = result.is_ok() != (self.readiness == Readiness::Ready);
-        self.against = if contradicts {
-            self.against.saturating_add(1)
+        self.contrary_results = if contradicts {
+            self.contrary_results.saturating_add(1)
         } else {
             0
         };
         self.readiness = match (result, &self.readiness) {
-            (Ok(()), _) if self.against >= settings.success_threshold => Readiness::Ready,
-            (Err(cause), Readiness::Ready) if self.against >= settings.failure_threshold => {
+            (Ok(()), _) if self.contrary_results >= settings.success_threshold => Readiness::Ready,
+            (Err(cause), Readiness::Ready)
+                if self.contrary_results >= settings.failure_threshold =>
+            {
                 Readiness::Failing(Some(cause.into()))
             }
             (Err(cause), Readiness::Pending | Readiness::Failing(None)) => {
@@ -45,7 +47,7 @@ impl Tally {
             }
             _ => return,
         };
-        self.against = 0;
+        self.contrary_results = 0;
     }
 }
 
@@ -59,9 +61,9 @@ mod tests {
         let settings = Settings::new(&serde_json::from_value(probe).unwrap())
             .unwrap()
             .unwrap();
-        let mut tally = Tally::new(Readiness::Pending);
+        let mut counter = ResultCounter::new(Readiness::Pending);
         let mut after = |result: char| {
-            tally.record(
+            counter.record(
                 if result == '+' {
                     Ok(())
                 } else {
@@ -69,7 +71,7 @@ mod tests {
                 },
                 &settings,
             );
-            if tally.readiness == Readiness::Ready {
+            if counter.readiness == Readiness::Ready {
                 'R'
             } else {
                 '.'
