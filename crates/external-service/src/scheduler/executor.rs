@@ -282,7 +282,7 @@ impl<J> Executor<J> {
     }
 }
 
-/// Once the runtime's budget is spent, every socket would acquire that it is not ready.
+/// Once the runtime's budget is spent, every socket would report that it is not ready.
 fn may_go_on(turn_started: Instant) -> bool {
     turn_started.elapsed() < TURN && coop::has_budget_remaining()
 }
