@@ -1,5 +1,4 @@
-//! The `ServiceImport` resource, and the little that we read of a `Slice`. Doc comments on the former become the CRD's
-//! descriptions.
+//! The `ServiceImport` resource. The doc comments of its types become the CRD's descriptions.
 
 use flotilla_core::Kind;
 use flotilla_core::crd::{self, Column};

@@ -3,6 +3,7 @@
 mod api;
 mod identity;
 mod plan;
+mod views;
 
 use std::process::ExitCode;
 

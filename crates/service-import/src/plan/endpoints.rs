@@ -1,4 +1,4 @@
-//! The endpoints that can be routed to. A bad one is left out, so that it cannot take the others with it.
+//! Selects the endpoints that can be routed to. An invalid one is left out, so that the others still work.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -12,7 +12,7 @@ pub const OWN_DOMAIN: &str = "import.flotilla.internal";
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
-    /// What upstream calls its ServiceEntry, which need be neither valid nor unique.
+    /// The name that upstream gives the endpoint's ServiceEntry. It may be invalid, or the same as another's.
     pub entry_name: String,
     pub cluster: String,
     pub host: String,
@@ -35,14 +35,16 @@ pub fn select(given: &[api::Endpoint]) -> (Vec<Endpoint>, Vec<String>) {
         match (host_fault(host), ip.trim().parse(), u16::try_from(*port)) {
             (Some(fault), ..) => faults.push(format!("dnsName {fault}")),
             // Istio would take either for a Service of this cluster.
-            _ if !plain(host).contains('.') || plain(host).ends_with(".svc.cluster.local") => {
+            _ if !canonical(host).contains('.')
+                || canonical(host).ends_with(".svc.cluster.local") =>
+            {
                 faults.push(format!(
                     "dnsName {host:?} is not a name outside this cluster"
                 ));
             }
             (_, Err(_), _) => faults.push(format!("ip {ip:?} of {host} is not an address")),
             (.., Err(_)) => faults.push(format!("port {port} of {host} is not a port")),
-            (_, Ok(address), Ok(port)) if hosts.insert(plain(host)) => usable.push(Endpoint {
+            (_, Ok(address), Ok(port)) if hosts.insert(canonical(host)) => usable.push(Endpoint {
                 entry_name: format!("{name}-{cluster_id}"),
                 cluster: cluster_id.clone(),
                 host: host.clone(),
@@ -55,16 +57,16 @@ pub fn select(given: &[api::Endpoint]) -> (Vec<Endpoint>, Vec<String>) {
     (usable, faults)
 }
 
-/// Why an import may not name this host, if so.
+/// Returns the reason why an import may not name this host, if there is one.
 pub fn host_fault(host: &str) -> Option<String> {
     if !names::is_host(host) {
         return Some(format!("{host:?} is not a host name"));
     }
-    let is_reserved = format!(".{}", plain(host)).ends_with(&format!(".{OWN_DOMAIN}"));
+    let is_reserved = format!(".{}", canonical(host)).ends_with(&format!(".{OWN_DOMAIN}"));
     is_reserved.then(|| format!("{host:?} is in {OWN_DOMAIN}, which is reserved"))
 }
 
-/// One spelling for all those of a host.
-pub fn plain(host: &str) -> String {
+/// Returns the host in lower case and without a final dot, for comparing.
+pub fn canonical(host: &str) -> String {
     host.trim_end_matches('.').to_ascii_lowercase()
 }

@@ -16,7 +16,7 @@ use crate::api::CONTROL_NAMESPACE;
 /// The part of the plan that holds Istio's objects.
 pub const ROUTES_PART: &str = "routes";
 
-/// A route must never name a host that has no entry, nor lead to a gateway that has no route.
+/// The order of writes. A route must never name a host that has no entry, nor lead to a gateway that has no route.
 pub mod stage {
     pub const FIRST: u8 = 0;
     pub const TO_BACKENDS: u8 = 1;
@@ -31,12 +31,12 @@ pub struct Import<'a> {
     pub ports: Vec<&'a Port>,
     pub endpoints: Vec<Endpoint>,
     /// The hosts of the endpoints that were left out because another import has them.
-    pub contested_hosts: Vec<String>,
+    pub conflicting_hosts: Vec<String>,
     pub routing: Routing,
     pub gateway: Option<Gateway>,
     pub service: Service,
-    /// Its route at the gateway, if that is becoming the exporter's.
-    pub ceded_route: Option<&'a Object>,
+    /// The import's route at the gateway, if that is being released to the exporter.
+    pub exporter_route: Option<&'a Object>,
     pub switch_wait: SignedDuration,
     pub drain: Drain,
     /// The controller serves only some namespaces.
@@ -66,7 +66,7 @@ impl Import<'_> {
         self.routing == Routing::Weighted
     }
 
-    /// Where the proxies are that choose an endpoint. They see only the entries of their own namespace.
+    /// The namespace of the proxies that choose an endpoint. They see only the entries of that namespace.
     pub fn backend_namespace(&self) -> &str {
         if self.gateway.is_some() {
             CONTROL_NAMESPACE
@@ -75,7 +75,7 @@ impl Import<'_> {
         }
     }
 
-    /// The hosts that its traffic is split between.
+    /// The hosts between which the import's traffic is split.
     pub fn backends(&self) -> Vec<String> {
         match self.routing {
             Routing::Weighted => self
@@ -87,8 +87,8 @@ impl Import<'_> {
         }
     }
 
-    /// Istio merges the entries of one host, and all slices' gateways share a namespace. So a pool there has a host that
-    /// no import can choose.
+    /// The host of the failover pool. Istio merges the entries of one host, and all slices' gateways share a namespace,
+    /// so a pool there gets a host that no import can choose.
     pub fn pool_host(&self) -> String {
         match self.gateway {
             Some(_) => format!(

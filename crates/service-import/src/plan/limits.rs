@@ -12,7 +12,7 @@ use crate::api::{Endpoint, Spec};
 pub const MAX_ALIASES: usize = 100;
 pub const MAX_PORTS: usize = 100;
 const MAX_ENDPOINTS: usize = 1000;
-/// With those that are skipped or repeat another.
+/// This limit also counts the endpoints that are skipped or repeat another.
 const MAX_LISTED_ENDPOINTS: usize = 10_000;
 /// Four times the longest name that Kubernetes or DNS allows.
 const MAX_TEXT_BYTES: usize = 1024;

@@ -1,10 +1,12 @@
-//! From a ServiceImport and its Slice to a Service and Istio's routes.
+//! Plans a Service and Istio's routes from a ServiceImport and its Slice.
 
+mod claims;
 mod endpoints;
 mod entries;
 mod faults;
 mod gateway_ports;
 mod import;
+mod istio;
 mod limits;
 mod mode;
 mod naming;
@@ -13,33 +15,35 @@ mod ports;
 mod restore;
 mod routes;
 mod service;
+mod status;
 mod stored;
 #[cfg(test)]
 mod tests;
 mod waits;
 
 use flotilla_core::status::Outcome;
-use flotilla_core::{
-    Class, Context, Declaration, Gauge, Health, Plan, Planner, Problem, Watch, kind, reason,
-};
-use serde_json::{Value, json};
+use flotilla_core::{Context, Declaration, Gauge, Health, Planner, Problem, kind};
+use serde::Serialize;
 
 use self::endpoints::Endpoint;
-use self::entries::placement;
 use self::faults::first_of;
 use self::import::{Import, ROUTES_PART};
 pub use self::mode::Routing;
 use self::mode::{Gateway, Mode};
-use self::routes::claims;
 use self::service::Service;
-use self::stored::Stored;
-use self::stored::exporter::CededRoute;
-use self::stored::{inheritance, views};
+use self::status::{Plan, Status};
+use self::stored::exporter::ExporterRoute;
+use self::stored::legacy;
 use self::waits::Drain;
 pub use self::waits::Waits;
-use crate::api::{CONTROL_NAMESPACE, SERVICE_IMPORT, SLICE, ServiceImport, Spec};
+use crate::api::{SERVICE_IMPORT, ServiceImport, Spec};
+use crate::views::destination_rule::own_rules;
+use crate::views::service::own_services;
+use crate::views::service_entry::own_entries;
+use crate::views::slice::slices;
+use crate::views::virtual_service::own_routes;
 
-/// Upstream's own, so that either controller can finish what the other began.
+/// Upstream uses the same finalizer, so either controller can finish a deletion that the other began.
 const FINALIZER: &str = "networking.kubeslice.io/serviceimport-finalizer";
 
 const ENDPOINTS: Gauge = Gauge {
@@ -59,37 +63,27 @@ const ENDPOINTS: Gauge = Gauge {
 pub struct ImportPlanner {
     pub routing: Routing,
     pub waits: Waits,
-    /// It serves only some namespaces.
+    /// Whether the controller serves only some namespaces.
     pub is_scoped: bool,
-    /// This and the project only label the gauge.
+    /// The cluster and the project are used only as labels of the gauge.
     pub cluster: String,
     pub project: String,
 }
 
 impl Planner for ImportPlanner {
     type Resource = ServiceImport;
+    type Status = Status;
 
     fn declare(&self) -> Declaration {
-        // `sliceId` is required, so it shows that there is a configuration at all.
-        let slices = Watch::fields(
-            SLICE,
-            &[
-                "status.sliceConfig.sliceId",
-                "status.sliceConfig.externalGatewayConfig",
-            ],
-        );
         Declaration::for_resource(SERVICE_IMPORT)
-            .watches(slices.only_in(CONTROL_NAMESPACE))
-            .owns(Watch::metadata(kind::SERVICE))
-            .owns(views::ServiceEntry::watch().also_in(CONTROL_NAMESPACE))
-            .owns(Watch::fields(kind::DESTINATION_RULE, &["spec.host"]).also_in(CONTROL_NAMESPACE))
-            .owns(views::VirtualService::watch().also_in(CONTROL_NAMESPACE))
-            .consults(kind::SERVICE)
-            .consults(kind::DESTINATION_RULE)
-            .index(SERVICE_IMPORT, claims::of_import)
-            .index(kind::SERVICE_ENTRY, claims::of_entry)
-            .index(kind::VIRTUAL_SERVICE, claims::of_route)
-            .inheriting(inheritance::heir)
+            .watches(slices())
+            .owns(own_services())
+            .owns(own_entries())
+            .owns(own_rules())
+            .owns(own_routes())
+            .watches_on_demand(kind::SERVICE)
+            .watches_on_demand(kind::DESTINATION_RULE)
+            .legacy_owner(legacy::owner)
             .finalizer(FINALIZER)
     }
 
@@ -102,7 +96,7 @@ impl Planner for ImportPlanner {
         limits::check_text("spec.slice", &spec.slice)?;
         let fits = limits::check_given(spec, &import.status.endpoints);
         let (endpoints, faults) = endpoints::select(&import.status.endpoints);
-        let ceded = CededRoute::find(&endpoints, context);
+        let exporter_route = ExporterRoute::find(&endpoints, context);
         // The counts are true whether or not the import can be routed. If it cannot, its last good routes stay.
         let mut plan = self
             .serve(
@@ -110,22 +104,17 @@ impl Planner for ImportPlanner {
                 fits.clone(),
                 &endpoints,
                 &faults,
-                ceded.as_ref(),
+                exporter_route.as_ref(),
                 context,
             )
             .unwrap_or_else(Plan::unchanged);
-        match ceded {
-            Some(ceded) => ceded.hand_over(&spec.slice, context, &mut plan),
-            None => claims::yield_to_namesakes(context, &mut plan)?,
+        match exporter_route {
+            Some(route) => route.release(&spec.slice, context, &mut plan),
+            None => claims::release_hosts_of_others(context, &mut plan)?,
         }
-        plan.set_status(
-            "exposedPorts",
-            json!((fits.is_ok() && !spec.ports.is_empty()).then(|| ports::summary(&spec.ports))),
-        );
-        plan.set_status(
-            "availableEndpoints",
-            json!((!endpoints.is_empty()).then_some(endpoints.len())),
-        );
+        let has_ports = fits.is_ok() && !spec.ports.is_empty();
+        plan.status.exposed_ports = has_ports.then(|| ports::summary(&spec.ports)).into();
+        plan.status.available_endpoints = (!endpoints.is_empty()).then_some(endpoints.len()).into();
         let labels = [
             &spec.slice,
             resource.namespace(),
@@ -154,34 +143,27 @@ impl Planner for ImportPlanner {
         Ok(plan)
     }
 
-    /// Only upstream's three fields, as KubeSlice's hub erases any other.
-    fn status(&self, outcome: &Outcome<'_>) -> Value {
-        let mut status = Value::Object(outcome.fields.clone());
-        status["importStatus"] = match outcome.health.problem() {
-            None => "READY",
-            Some(problem) if problem.reason == reason::PAUSED => return status,
-            Some(problem) if problem.class == Class::Terminal => "ERROR",
-            Some(_) => "PENDING",
-        }
-        .into();
-        status
+    fn status(&self, planned: Status, outcome: &Outcome<'_>) -> impl Serialize {
+        planned.with_health(outcome.health)
     }
 }
 
 impl ImportPlanner {
+    /// Plans the import's children.
     fn serve(
         &self,
         spec: &Spec,
         fits: Result<(), Problem>,
         endpoints: &[Endpoint],
         faults: &[String],
-        ceded: Option<&CededRoute>,
+        exporter_route: Option<&ExporterRoute>,
         context: &Context<'_>,
     ) -> Result<Plan, Problem> {
         let resource = context.resource();
         let ports = fits.and_then(|()| ports::check(&spec.ports));
         let mode = Mode::of(&spec.slice, context)?;
-        // A Slice that is waited for may be in mid-restore too, and what is adopted now would be deleted.
+        // A missing Slice may not have been restored yet. A plan without it has no children, so it would delete any
+        // that it adopted.
         if !matches!(mode, Mode::Waiting(_)) {
             restore::adopt_children(context)?;
         }
@@ -213,8 +195,8 @@ impl ImportPlanner {
             routing: self.routing.unless_annotated(resource)?,
             gateway,
             service: Service::find(context)?,
-            contested_hosts: Vec::new(),
-            ceded_route: ceded.map(|ceded| &*ceded.object),
+            conflicting_hosts: Vec::new(),
+            exporter_route: exporter_route.map(|route| &*route.object),
             switch_wait: self.waits.switch,
             drain: Drain::new(self.waits.drain, context),
             is_scoped: self.is_scoped,
@@ -234,85 +216,10 @@ impl ImportPlanner {
                 "NothingToRoute",
                 "spec.ports: Istio routes only TCP, so this import gets a Service and no routes",
             );
-        } else if let Err(problem) = route(&mut import, &spec.aliases, &mut plan, context) {
+        } else if let Err(problem) = istio::plan(&mut import, &spec.aliases, &mut plan, context) {
             plan.health = problem.into();
             plan.keep_part(ROUTES_PART);
         }
         Ok(plan)
     }
-}
-
-fn route(
-    import: &mut Import<'_>,
-    aliases: &[String],
-    plan: &mut Plan,
-    context: &Context<'_>,
-) -> Result<(), Problem> {
-    if import.gateway.is_some() && import.is_weighted() {
-        skip_others_endpoints(import, plan, context)?;
-    }
-    let stored = Stored::read(context, import.ceded_route)?;
-    if import.endpoints.is_empty() && restore::awaits_endpoints(import, &stored, plan) {
-        plan.keep_all();
-        return Ok(());
-    }
-    let hosts = claims::hosts(import, aliases, plan, context)?;
-    if hosts.is_empty() {
-        return Ok(());
-    }
-    import
-        .service
-        .warn(&import.ports, import.gateway.is_some(), context, plan);
-    let open_ports = import
-        .gateway
-        .as_ref()
-        .map(|gateway| gateway_ports::check(import, gateway, &stored, plan));
-
-    let mut entries = import.backend_entries(plan);
-    // Without our route, an entry for the DNS name would lead nowhere.
-    let is_route_taken = context.is_taken(
-        kind::VIRTUAL_SERVICE,
-        import.resource.namespace(),
-        import.resource.name(),
-    );
-    if claims::includes(&hosts, import.dns_name) && !is_route_taken {
-        entries.extend(import.dns_name_entry(&open_ports.unwrap_or_default(), plan));
-    }
-    policies::plan(import, &stored, plan)?;
-    placement::plan(import, entries, &stored, plan)?;
-    routes::plan(import, &hosts, &stored, plan)
-}
-
-fn skip_others_endpoints(
-    import: &mut Import<'_>,
-    plan: &mut Plan,
-    context: &Context<'_>,
-) -> Result<(), Problem> {
-    let mut taken = Vec::new();
-    for endpoint in std::mem::take(&mut import.endpoints) {
-        match claims::contradicted(&import.entry(&endpoint).manifest, context)? {
-            Some(holder) => {
-                taken.push(format!(
-                    "the import {holder} has {} at another address or port",
-                    endpoint.host
-                ));
-                import.contested_hosts.push(endpoint.host);
-            }
-            None => import.endpoints.push(endpoint),
-        }
-    }
-    if !taken.is_empty() && import.endpoints.is_empty() {
-        let message = format!("status.endpoints: none can be used: {}", first_of(&taken));
-        plan.health = Problem::terminal(claims::HOST_CONFLICT, message).into();
-    } else if !taken.is_empty() {
-        plan.warn(
-            "EndpointSkipped",
-            format!(
-                "status.endpoints: {} skipped: {}",
-                taken.len(),
-                first_of(&taken)
-            ),
-        );
-    }
-    Ok(())
 }

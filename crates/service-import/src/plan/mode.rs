@@ -4,7 +4,8 @@ use clap::ValueEnum;
 use flotilla_core::shapes::istio;
 use flotilla_core::{Context, Object, Problem};
 
-use crate::api::{CONTROL_NAMESPACE, SLICE};
+use crate::api::CONTROL_NAMESPACE;
+use crate::views::slice::slices;
 
 pub const ROUTING: &str = "flotilla.dev/routing";
 
@@ -45,17 +46,17 @@ impl Mode {
             let message = format!("spec.slice: Slice {slice:?} in {CONTROL_NAMESPACE} {cause}");
             Ok(Self::Waiting(Problem::waiting(reason, message)))
         };
-        let Some(found) = context.get(SLICE, CONTROL_NAMESPACE, slice)? else {
+        let Some(found) = context.get(&slices(), CONTROL_NAMESPACE, slice)? else {
             return waiting("SliceMissing", "does not exist");
         };
-        let config = &found.body()["status"]["sliceConfig"];
-        let gateways = &config["externalGatewayConfig"];
-        match gateways["gatewayType"].as_str() {
-            _ if config.is_null() => waiting("SliceNotConfigured", "has no status.sliceConfig yet"),
-            Some("istio") if gateways["egress"]["enabled"] == true => Ok(Self::Egress),
-            Some("istio") => Ok(Self::Direct),
-            _ => Ok(Self::NoIstio),
+        if !found.is_configured() {
+            return waiting("SliceNotConfigured", "has no status.sliceConfig yet");
         }
+        Ok(match (found.uses_istio(), found.has_egress_gateway()) {
+            (true, true) => Self::Egress,
+            (true, false) => Self::Direct,
+            (false, _) => Self::NoIstio,
+        })
     }
 }
 
@@ -88,12 +89,12 @@ impl Gateway {
         istio::is_label(&self.name)
     }
 
-    /// As a VirtualService names it in `gateways`.
+    /// The name by which a VirtualService lists the gateway in `gateways`.
     pub fn reference(&self) -> String {
         format!("{CONTROL_NAMESPACE}/{}", self.name)
     }
 
-    /// As a route names it in a destination.
+    /// The host by which a route leads to the gateway.
     pub fn host(&self) -> String {
         local_host(&self.name, CONTROL_NAMESPACE)
     }

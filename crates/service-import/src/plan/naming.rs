@@ -4,12 +4,12 @@ use flotilla_core::{Key, Object, names};
 
 use crate::api::CONTROL_NAMESPACE;
 
-/// Of the gateway's route.
+/// The name of the route at the gateway.
 pub fn name_at_gateway(Key { namespace, name }: &Key) -> String {
     format!("{name}-{namespace}")
 }
 
-/// Of a pool and its rule.
+/// The name of a failover pool and of its DestinationRule.
 pub fn pool_name(Key { namespace, name }: &Key, is_at_gateway: bool) -> String {
     if is_at_gateway {
         format!("{name}-{namespace}-failover")
@@ -18,12 +18,12 @@ pub fn pool_name(Key { namespace, name }: &Key, is_at_gateway: bool) -> String {
     }
 }
 
-/// Of the DestinationRule for the gateway.
+/// The name of the DestinationRule for the gateway.
 pub fn gateway_rule_name(import: &Key) -> String {
     format!("{}-egress", import.name)
 }
 
-/// Of the entry for `spec.dnsName`.
+/// The name of the entry for `spec.dnsName`.
 pub fn dns_entry_name(import: &Key) -> String {
     format!("{}-dns", import.name)
 }
@@ -42,9 +42,4 @@ pub fn import_of(entry: &Object) -> Option<Key> {
     [&*import.namespace, CONTROL_NAMESPACE]
         .contains(&entry.namespace())
         .then_some(import)
-}
-
-/// Finds an import's entries in the index. No host has a slash, so it is not mistaken for one.
-pub fn term(import: &Key) -> String {
-    import.to_string()
 }

@@ -1,16 +1,17 @@
 //! An import's DestinationRules: one that ejects failing endpoints, and one that lets WebSockets through the gateway.
 
 use flotilla_core::shapes::istio::covers;
-use flotilla_core::{Availability, Child, Context, Key, Plan, Problem, Watch, kind};
+use flotilla_core::{Availability, Child, Context, Key, Problem, kind};
 use serde_json::{Value, json};
 
-use super::endpoints::plain;
+use super::endpoints::canonical;
 use super::import::{Import, ROUTES_PART};
 use super::mode::{Gateway, expanded};
 use super::naming::{gateway_rule_name, pool_name};
+use super::status::Plan;
 use super::stored::Stored;
-use super::stored::views::{DestinationRule, not_ours, spec_of};
 use super::waits::Drain;
+use crate::views::destination_rule::{foreign_rules, own_rules};
 
 pub(super) fn plan(
     import: &Import<'_>,
@@ -30,7 +31,7 @@ pub(super) fn plan(
             .name(kind::DESTINATION_RULE, namespace, &wanted)
             .map(|name| Key::new(namespace, &name))
     };
-    let own = context.optional(|| context.children(kind::DESTINATION_RULE));
+    let own = context.optional(|| context.children(&own_rules()));
     let mut wanted = Vec::new();
 
     if !import.is_weighted() && !import.endpoints.is_empty() {
@@ -41,7 +42,7 @@ pub(super) fn plan(
         plan.apply(rule(&key, import.pool_host(), ejection()));
         wanted.push(key);
     }
-    let mut is_gateway_rule_barred = true;
+    let mut may_delete_gateway_rule = true;
     if let Some(gateway) = import
         .gateway
         .as_ref()
@@ -59,33 +60,33 @@ pub(super) fn plan(
                 wanted.push(key);
             }
             (Some(Obstacle { cause, is_lasting }), _) => {
-                is_gateway_rule_barred = is_lasting;
+                may_delete_gateway_rule = is_lasting;
                 warn_of_websockets(gateway, &cause, plan);
             }
             (None, Err(problem)) => {
-                is_gateway_rule_barred = false;
+                may_delete_gateway_rule = false;
                 warn_of_websockets(gateway, &problem.message, plan);
             }
         }
     }
 
-    for old in own.value {
-        let DestinationRule { host } = spec_of(&old);
+    for rule in &own.value {
+        let (old, host) = (&rule.meta, &rule.spec.host);
         if wanted.contains(&old.key) {
-            Drain::reset(&old, plan);
+            Drain::reset(old, plan);
         } else if import
             .gateway
             .as_ref()
-            .is_some_and(|gateway| gateway.host() == host)
+            .is_some_and(|gateway| gateway.host() == *host)
         {
-            if !is_gateway_rule_barred {
-                plan.keep(&old);
+            if !may_delete_gateway_rule {
+                plan.keep(old);
             }
         } else if !import.endpoints.is_empty() {
             let routed = stored.routed_in(old.namespace(), import.gateway.is_some());
             import
                 .drain
-                .retire(&old, routed.iter().any(|(routed, _)| *routed == host), plan);
+                .retire(old, routed.iter().any(|(routed, _)| routed == host), plan);
         }
     }
     Ok(())
@@ -111,36 +112,31 @@ fn ejection() -> Value {
 /// Why there can be no rule for the gateway.
 struct Obstacle {
     cause: String,
-    /// Otherwise we only cannot tell for now, and a rule that exists stays.
+    /// False if the other rules cannot be listed for now. An existing rule of ours then stays.
     is_lasting: bool,
 }
 
-/// A sidecar follows one rule for a host, and its own namespace's comes first. Ours would so displace any other, with
-/// its TLS settings. Istio's root namespace can have any name, so every namespace counts. Those of other imports do not,
-/// as they say the same.
+/// Returns the reason to make no rule for the gateway, if there is one. A sidecar follows one rule for a host and
+/// prefers that of its own namespace, so ours would displace any other, with its TLS settings. Rules in every namespace
+/// count, because Istio's root namespace can have any name. Those of other imports do not, because they equal ours.
 fn obstacle(gateway: &Gateway, is_scoped: bool, context: &Context<'_>) -> Option<Obstacle> {
-    let others = not_ours(Watch::fields(kind::DESTINATION_RULE, &["spec.host"]));
-    let others = context.optional(|| {
-        context.watch(if is_scoped {
-            others.in_all_namespaces()
-        } else {
-            others
-        })
-    });
+    let others = if is_scoped {
+        foreign_rules().in_all_namespaces()
+    } else {
+        foreign_rules()
+    };
+    let others = context.optional(|| context.list(&others));
     let (is_missing, host) = (
         others.availability == Availability::Missing,
-        plain(&gateway.host()),
+        canonical(&gateway.host()),
     );
     let cause = match others.last_known() {
         Ok(Some(rules)) => {
             let other = rules.iter().find(|rule| {
-                let named = plain(&expanded(
-                    &spec_of::<DestinationRule>(rule).host,
-                    rule.namespace(),
-                ));
-                covers(&named, &host) && !rule.is_owned_by(context.resource())
+                let named = canonical(&expanded(&rule.spec.host, rule.namespace()));
+                covers(&named, &host) && !rule.meta.is_owned_by(context.resource())
             })?;
-            format!("it would displace DestinationRule {}", other.key)
+            format!("it would displace DestinationRule {}", other.meta.key)
         }
         Ok(None) if is_missing => "the cluster does not serve DestinationRules".to_owned(),
         Ok(None) => CANNOT_TELL.to_owned(),

@@ -11,7 +11,7 @@ pub struct Port {
     pub number: u16,
     /// TCP, UDP or SCTP.
     pub transport: String,
-    /// An endpoint's own port stands for the first port only.
+    /// Whether this is the import's first port, which is the only one that an endpoint's own port applies to.
     pub is_first: bool,
 }
 

@@ -1,18 +1,20 @@
 //! An import after a restore or an orphaning delete: its objects have lost their owner, and the import its endpoints.
 
-use flotilla_core::{Context, Kind, Plan, Problem, kind};
+use flotilla_core::{Context, Kind, Metadata, Problem, Source, kind};
 use jiff::SignedDuration;
 
+use super::claims::index::entries_labelled_for;
 use super::import::Import;
-use super::naming::{gateway_rule_name, name_at_gateway, pool_name, term, unique_name};
+use super::naming::{gateway_rule_name, name_at_gateway, pool_name, unique_name};
+use super::status::Plan;
 use super::stored::Stored;
 use crate::api::CONTROL_NAMESPACE;
 
 /// How long KubeSlice's hub has to give a restored import its endpoints. After that it is taken to have none.
 const ENDPOINTS_GRACE: SignedDuration = SignedDuration::from_hours(1);
 
-/// Asks by name for each object that the import may have had in any mode, so that the engine adopts it. The names and
-/// the order that a plan picks depend on them, and one that it no longer wants would otherwise never be deleted.
+/// Reads by name each object that the import may have had in any mode, so that the engine adopts it. A plan's names and
+/// order depend on these objects, and one that is no longer wanted is deleted only once it has been adopted.
 pub fn adopt_children(context: &Context<'_>) -> Result<(), Problem> {
     let import = &context.resource().key;
     let (name, namespace) = (&*import.name, &*import.namespace);
@@ -37,10 +39,10 @@ pub fn adopt_children(context: &Context<'_>) -> Result<(), Problem> {
     }
     // Entries are named after endpoints that may be gone, so their labels find them.
     for entry in context
-        .optional(|| context.find(kind::SERVICE_ENTRY, &term(import)))
+        .optional(|| entries_labelled_for(import, context))
         .value
     {
-        if !entry.is_owned_by(context.resource()) {
+        if !entry.meta.is_owned_by(context.resource()) {
             adopt(
                 kind::SERVICE_ENTRY,
                 entry.namespace(),
@@ -52,24 +54,26 @@ pub fn adopt_children(context: &Context<'_>) -> Result<(), Problem> {
     Ok(())
 }
 
-/// The reads wake the import if an object is restored later. Istio's kinds may be missing, and then hold nothing.
+/// Adopts an orphan if there is one. The read wakes the import if the object is restored later, and is optional because
+/// Istio's kinds may be missing.
 fn adopt(
     kind: &'static Kind,
     namespace: &str,
     name: &str,
     context: &Context<'_>,
 ) -> Result<(), Problem> {
+    let children = Source::<Metadata>::children(kind);
     if context
-        .optional(|| context.get(kind, namespace, name))
+        .optional(|| context.get(&children, namespace, name))
         .value
         .is_some()
     {
-        context.child_in(kind, namespace, name)?;
+        context.child_in(&children, namespace, name)?;
     }
     Ok(())
 }
 
-/// For an import without endpoints: whether they are only unknown so far. If so, `plan` is made to wait for them.
+/// Whether an import has no endpoints only because the hub has not restored them yet. If so, `plan` is made to wait.
 pub(super) fn awaits_endpoints(
     import: &Import<'_>,
     stored: &Stored<'_, '_>,
@@ -82,7 +86,7 @@ pub(super) fn awaits_endpoints(
     let Some(deadline) = deadline.filter(|deadline| stored.context.now() < *deadline) else {
         return false;
     };
-    let picker = if import.gateway.is_some() {
+    let backend_route = if import.gateway.is_some() {
         &stored.gateway_route
     } else {
         &stored.route
@@ -91,7 +95,7 @@ pub(super) fn awaits_endpoints(
         .entries_in(import.backend_namespace())
         .map(|entry| &entry.object);
     let backends: Vec<_> = entries
-        .chain(picker.iter().map(|route| &route.object))
+        .chain(backend_route.iter().map(|route| &route.object))
         .collect();
     let sidecars = stored.route.iter().map(|route| &route.object);
     if backends.is_empty()

@@ -1,95 +1,67 @@
 //! The Service that gives an import's cluster-local name an address: one of ours, or the application's own.
 
 use flotilla_core::shapes::istio::Protocol;
-use flotilla_core::{Child, Context, Plan, Problem, Watch, kind};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use flotilla_core::{Child, Context, Problem, kind};
+use serde_json::json;
 
 use super::faults::first_of;
 use super::ports::Port;
-use super::stored::views::{not_ours, spec_of};
+use super::status::Plan;
+use crate::views::service::{ServicePort, TargetPort, foreign_services, own_services};
 
 const SERVICE_MISMATCH: &str = "ServiceMismatch";
 
 pub enum Service {
-    /// It has exactly the import's ports.
+    /// The controller makes the Service, with exactly the import's ports.
     Ours,
-    /// Its TCP ports.
+    /// The application has a Service already, with these TCP ports.
     Existing(Vec<ServicePort>),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    ports: Vec<ServicePort>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ServicePort {
-    name: String,
-    port: u16,
-    protocol: Option<String>,
-    app_protocol: Option<String>,
-    /// A number, or the name of a container's port.
-    target_port: Value,
-}
-
-impl ServicePort {
-    fn protocol(&self) -> Protocol {
-        Protocol::of_service_port(
-            self.app_protocol.as_deref().unwrap_or(&self.name),
-            self.port,
-        )
-    }
-
-    /// Only the pods know the number of a named target, but an export names its ports as they or the Service do.
-    fn leads_to(&self, port: &Port, all: &[&Port]) -> bool {
-        match self.target_port.as_str() {
-            _ if all.iter().any(|port| port.number == self.port) => self.port == port.number,
-            Some(target) if all.iter().any(|port| port.name == target) => port.name == target,
-            Some(_) => port.name == self.name,
-            None => self.target_port == port.number,
+/// Whether a Service's port leads to `port`, which is one of `all` the import's ports.
+///
+/// Only the pods know the number of a named target port. It is matched by name instead, as an export names its ports
+/// after those of the pods or of the Service.
+fn leads_to(from: &ServicePort, port: &Port, all: &[&Port]) -> bool {
+    match &from.target_port {
+        _ if all.iter().any(|port| port.number == from.port) => from.port == port.number,
+        Some(TargetPort::Name(target)) if all.iter().any(|port| port.name == *target) => {
+            port.name == *target
         }
+        Some(TargetPort::Name(_)) => port.name == from.name,
+        Some(TargetPort::Number(target)) => *target == i64::from(port.number),
+        None => false,
     }
 }
 
 /// How clients reach one of the import's ports.
 pub struct Access {
-    /// Its own number, and those of the Service's ports that lead to it.
+    /// The port's own number, and those of the Service's ports that lead to it.
     pub numbers: Vec<u16>,
-    /// Istio takes one of those for HTTP where the import says TCP, or the reverse, and ignores a rule of the wrong kind.
+    /// Whether Istio takes one of `numbers` for HTTP where the import says TCP, or the reverse. It ignores a rule of
+    /// the wrong kind.
     pub needs_both_kinds: bool,
 }
 
 impl Service {
     pub fn find(context: &Context<'_>) -> Result<Self, Problem> {
         let import = context.resource();
-        if context.child(kind::SERVICE, import.name())?.is_some() {
+        if context.child(&own_services(), import.name())?.is_some() {
             return Ok(Self::Ours);
         }
-        let others =
-            not_ours(Watch::fields(kind::SERVICE, &["spec.ports"])).only_in(import.namespace());
-        let others = context
-            .optional(|| context.watch(others))
+        let services = foreign_services(import.namespace());
+        let existing = context
+            .optional(|| context.get(&services, import.namespace(), import.name()))
             .last_known()?
-            .unwrap_or_default();
-        let Some(existing) = others
-            .iter()
-            .find(|other| other.key == import.key && !other.is_owned_by(import))
-        else {
-            return Ok(Self::Ours);
-        };
-        let Spec { mut ports } = spec_of(existing);
-        ports.retain(|port| {
-            port.protocol
-                .as_deref()
-                .is_none_or(|protocol| protocol == "TCP")
-        });
-        Ok(Self::Existing(ports))
+            .flatten()
+            .filter(|service| !service.meta.is_owned_by(import));
+        Ok(existing.map_or(Self::Ours, |service| {
+            Self::Existing(service.into_view().spec.into_tcp_ports())
+        }))
     }
 
-    /// Ours has no endpoints. Istio would take a port named `https` for TLS, and sniff one named `db`, so each says TCP.
+    /// Our Service, which has no endpoints. Istio would take a port named `https` for TLS and sniff one named `db`, so
+    /// each port that is not HTTP is declared as TCP.
     pub fn child(&self, name: &str, ports: &[Port]) -> Option<Child> {
         let port = |port: &Port| {
             json!({
@@ -138,11 +110,11 @@ impl Service {
         };
         ports
             .iter()
-            .filter(|leading| leading.leads_to(port, all))
+            .filter(|leading| leads_to(leading, port, all))
             .collect()
     }
 
-    /// Tells of each port for which an existing Service cannot do the job.
+    /// Warns of each port that an existing Service keeps from being routed.
     pub fn warn(&self, ports: &[&Port], has_gateway: bool, context: &Context<'_>, plan: &mut Plan) {
         if matches!(self, Self::Ours) {
             return;

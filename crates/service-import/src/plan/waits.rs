@@ -4,13 +4,17 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::{Context, Object, Plan, names};
+use flotilla_core::{Context, Object, names};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-/// On the sidecars' route, as JSON: since when each thing that a route is waiting for has existed, by its hash.
+use super::status::Plan;
+
+/// An annotation of the sidecars' route. It is a JSON map from the hash of each awaited destination to the time when
+/// that was first seen.
 pub const WAITING_SINCE: &str = "flotilla.dev/waiting-since";
-/// On an object that is to be deleted, or to lose a port, host or gateway: since when no route has needed that.
+/// An annotation of an object that is to be deleted, or to lose a port, host or gateway. It gives the time since which
+/// no route has needed that.
 pub const UNUSED_SINCE: &str = "flotilla.dev/unused-since";
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
@@ -59,7 +63,7 @@ impl Propagation {
         let Some(&since) = self
             .stored
             .get(&key)
-            .filter(|since| is_credible(**since, self.now, self.wait))
+            .filter(|since| is_plausible(**since, self.now, self.wait))
         else {
             self.running.extend(exists.then_some((key, self.now)));
             return false;
@@ -103,7 +107,7 @@ impl Drain {
         let since = object
             .annotation(UNUSED_SINCE)
             .and_then(|since| since.parse().ok());
-        let Some(since) = since.filter(|since| is_credible(*since, self.now, self.wait)) else {
+        let Some(since) = since.filter(|since| is_plausible(*since, self.now, self.wait)) else {
             plan.patch(
                 object,
                 &json!({"metadata": {"annotations": {UNUSED_SINCE: self.now}}}),
@@ -131,8 +135,9 @@ impl Drain {
     }
 }
 
-/// A time far in the future, as a replica with a wrong clock leaves, must not hold a switch up until then.
-fn is_credible(since: Timestamp, now: Timestamp, wait: SignedDuration) -> bool {
+/// Rejects a time far in the future, which a replica with a wrong clock can write, so that it does not hold up a
+/// switch.
+fn is_plausible(since: Timestamp, now: Timestamp, wait: SignedDuration) -> bool {
     since.duration_since(now) <= wait
 }
 

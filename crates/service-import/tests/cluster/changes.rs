@@ -130,7 +130,7 @@ fn every_change_ends_as_a_new_import_would_and_leaves_no_gap() {
     });
 }
 
-/// Whatever gateway the sidecars are sent to knows what to do with them.
+/// Checks that the gateway to which the sidecars are sent has a route for their requests.
 fn gateway_has_the_route(objects: &[&Value]) -> Result<(), String> {
     let routes = || {
         objects

@@ -10,6 +10,7 @@ mod recorded;
 mod restores;
 mod scene;
 mod switching;
+mod takeover;
 
 use flotilla_core::kind;
 use flotilla_e2e::conformance::{Edit, Subject};

@@ -209,7 +209,7 @@ fn restored_imports_keep_every_object_in_either_order_and_so_do_orphaned_ones() 
         resources.restore(scene);
         expect_untouched(scene, &restored);
 
-        // Once the hub has spoken, no endpoints means none.
+        // Once the hub has written the status, an empty list means that there are no endpoints.
         imports
             .iter()
             .for_each(|import| drop(handle(scene, import).set_status(json!({"endpoints": null}))));

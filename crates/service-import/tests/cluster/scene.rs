@@ -151,3 +151,12 @@ pub fn wait_for_state(import: &Handle, state: &str) {
         now["status"]["importStatus"] == state
     });
 }
+
+pub fn names_in_control(cluster: &Cluster) -> Vec<String> {
+    let objects = ISTIO
+        .into_iter()
+        .flat_map(|kind| cluster.list(kind, CONTROL));
+    objects
+        .map(|object| text(&object["metadata"]["name"]).to_owned())
+        .collect()
+}

@@ -1,12 +1,12 @@
-//! What tells Istio of an import: an entry for each endpoint or one pool of all, and an entry for its DNS name.
+//! An import's ServiceEntries: one for each endpoint or one pool of all, and one for its DNS name.
 
 pub mod placement;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use flotilla_core::names;
 use flotilla_core::shapes::json::text;
-use flotilla_core::{Plan, names};
 use serde_json::{Value, json};
 
 use super::endpoints::Endpoint;
@@ -14,8 +14,9 @@ use super::import::{Import, stage};
 use super::mode::Routing;
 use super::naming::{dns_entry_name, pool_name};
 use super::ports::Port;
-use super::stored::views::ServiceEntry;
+use super::status::Plan;
 use crate::api::CONTROL_NAMESPACE;
+use crate::views::service_entry::ServiceEntry;
 
 /// The most that Istio's CRD allows.
 pub const MAX_ADDRESSES: usize = 256;
@@ -23,7 +24,7 @@ pub const MAX_ADDRESSES: usize = 256;
 pub struct Entry {
     pub namespace: String,
     pub wanted_name: String,
-    /// Without a name or a namespace.
+    /// The manifest, which has no name or namespace yet.
     pub manifest: Value,
     pub stage: u8,
 }
@@ -47,7 +48,8 @@ impl Import<'_> {
         }
     }
 
-    /// It gives the address, as a proxy that looked the host up would miss a new one until the old answer expired.
+    /// The entry for one endpoint. It states the address, because a proxy that looked the host up would miss a new
+    /// address until the old answer expired.
     pub(super) fn entry(&self, endpoint: &Endpoint) -> Entry {
         let spec = json!({
             "hosts": [endpoint.host],

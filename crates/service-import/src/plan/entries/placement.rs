@@ -1,17 +1,19 @@
-//! Names an import's entries, and changes or deletes them without pulling one from under a route that needs it.
+//! Names an import's entries, and changes or deletes one only when no route needs it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_core::shapes::json::{count, items, text};
-use flotilla_core::{Child, Key, Plan, Problem, kind, names};
+use flotilla_core::{Child, Key, Problem, kind, names};
 use serde_json::{Value, json};
 
 use super::{Entry, MAX_ADDRESSES};
 use crate::plan::import::{Import, ROUTES_PART};
 use crate::plan::limits::MAX_PORTS;
 use crate::plan::naming;
+use crate::plan::status::Plan;
 use crate::plan::stored::{Destinations, Stored, StoredEntry};
 use crate::plan::waits::Drain;
+use crate::views::service_entry::own_entries;
 
 /// Applies `entries`, and retires the import's others.
 pub fn plan(
@@ -95,7 +97,7 @@ impl Placement<'_, '_> {
                 if !self.retains(old, &lasting, plan) {
                     continue;
                 }
-                // A stand-in has the new host until this entry is free to take it.
+                // A temporary entry serves the new host until this one has drained.
                 self.keep(old, plan);
                 *key = Key::new(
                     self.namespace,
@@ -118,13 +120,13 @@ impl Placement<'_, '_> {
         for old in self.stored.entries_in(self.namespace) {
             let is_surplus =
                 !wanted.contains(&old.object.key) && !rehosted.contains(&old.object.key);
-            if is_surplus && !self.does_harm(old) && self.retains(old, &lasting, plan) {
+            if is_surplus && !self.captures_traffic(old) && self.retains(old, &lasting, plan) {
                 self.keep(old, plan);
             }
         }
     }
 
-    /// Proxies are still being sent to the entry, so it goes on following the endpoints.
+    /// Keeps an entry that proxies are still sent to, and updates its endpoints.
     fn keep(&self, old: &StoredEntry, plan: &mut Plan) {
         plan.keep(&old.object);
         if let Some(endpoints) = self.import.endpoints_for(&old.spec) {
@@ -142,7 +144,8 @@ impl Placement<'_, '_> {
             .collect()
     }
 
-    /// Istio merges the entries of one host, so one whose job others have taken over must not linger with an old address.
+    /// Whether an old entry must stay. One whose destinations all have other entries goes at once, because Istio would
+    /// merge its old address into theirs.
     fn retains(&self, old: &StoredEntry, lasting: &Destinations, plan: &mut Plan) -> bool {
         if old.served.is_empty() {
             return self.import.drain.retains(
@@ -161,17 +164,17 @@ impl Placement<'_, '_> {
     }
 
     /// Whether an entry that is no longer wanted would take traffic although no route leads to it.
-    fn does_harm(&self, old: &StoredEntry) -> bool {
+    fn captures_traffic(&self, old: &StoredEntry) -> bool {
         let Import {
             dns_name,
             endpoints,
             gateway,
-            contested_hosts,
+            conflicting_hosts,
             ..
         } = self.import;
         (old.spec.host() == *dns_name && endpoints.is_empty())
             || (old.served.is_empty() && gateway.is_some())
-            || contested_hosts.iter().any(|host| host == old.spec.host())
+            || conflicting_hosts.iter().any(|host| host == old.spec.host())
     }
 
     /// Adds to `manifest` the ports that the entry is to lose, until they are drained.
@@ -220,10 +223,10 @@ impl Placement<'_, '_> {
 
 fn keys(entries: &[Entry], stored: &Stored<'_, '_>) -> Result<Vec<Key>, Problem> {
     let wanted_key = |entry: &Entry| Key::new(&entry.namespace, &entry.wanted_name);
-    let mut takers = BTreeMap::<Key, usize>::new();
+    let mut requests = BTreeMap::<Key, usize>::new();
     entries
         .iter()
-        .for_each(|entry| *takers.entry(wanted_key(entry)).or_default() += 1);
+        .for_each(|entry| *requests.entry(wanted_key(entry)).or_default() += 1);
     let key = |entry: &Entry| {
         let wanted = wanted_key(entry);
         let unique = Key::new(
@@ -236,7 +239,7 @@ fn keys(entries: &[Entry], stored: &Stored<'_, '_>) -> Result<Vec<Key>, Problem>
             .is_some_and(|old| old.spec.host() == entry.host());
         // In a tie only the endpoint that has the name keeps it, so that their order decides nothing.
         let is_free = names::is_subdomain(&wanted.name)
-            && (takers.get(&wanted) == Some(&1) || has_it)
+            && (requests.get(&wanted) == Some(&1) || has_it)
             && !stored.entries.contains_key(&unique)
             && !stored
                 .context
@@ -247,7 +250,8 @@ fn keys(entries: &[Entry], stored: &Stored<'_, '_>) -> Result<Vec<Key>, Problem>
     entries.iter().map(key).collect()
 }
 
-/// Beside its import an orphan names no owner, so the engine would let any import that asks for it adopt it.
+/// Whether the entry is an orphan that was made for another import. An orphan in its import's namespace names no owner,
+/// so the engine would let any import adopt it.
 fn is_orphan_of_another(
     entry: &Key,
     Stored {
@@ -258,9 +262,9 @@ fn is_orphan_of_another(
         return Ok(false);
     }
     let orphan = context
-        .get(kind::SERVICE_ENTRY, &entry.namespace, &entry.name)?
-        .filter(|it| it.owner_key().is_none());
+        .get(&own_entries().metadata(), &entry.namespace, &entry.name)?
+        .filter(|it| it.meta.owner_key().is_none());
     Ok(orphan
-        .and_then(|it| naming::import_of(&it))
+        .and_then(|it| naming::import_of(&it.meta))
         .is_some_and(|import| import != context.resource().key))
 }

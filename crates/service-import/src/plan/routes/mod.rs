@@ -1,19 +1,20 @@
 //! An import's VirtualServices: one that picks an endpoint and, in egress mode, one that leads the sidecars to it. A live
 //! route takes up a new destination only once the proxies have had time to learn of it.
 
-pub mod claims;
 mod remainder;
 mod rules;
 
 use std::collections::HashMap;
 
-use flotilla_core::{Child, Key, Plan, Problem, kind};
+use flotilla_core::{Child, Key, Problem, kind};
 use serde_json::{Value, json};
 
 use self::rules::{Rules, object};
+use super::claims;
 use super::import::{Import, ROUTES_PART, stage};
 use super::mode::Gateway;
 use super::naming::name_at_gateway;
+use super::status::Plan;
 use super::stored::{Stored, StoredRoute};
 use super::waits::{Drain, Propagation, WAITING_SINCE};
 use crate::api::CONTROL_NAMESPACE;
@@ -115,7 +116,7 @@ impl Routes<'_, '_> {
             .collect();
 
         let wanted = name_at_gateway(&import.resource.key);
-        let name = match import.ceded_route {
+        let name = match import.exporter_route {
             Some(_) => stored.unique(&wanted, ""),
             None => stored.name(kind::VIRTUAL_SERVICE, CONTROL_NAMESPACE, &wanted)?,
         };
@@ -126,8 +127,9 @@ impl Routes<'_, '_> {
         Ok(())
     }
 
-    /// What the gateway's route keeps until no sidecar can need it: the host that they write into requests, which is its
-    /// first, and the gateway of an earlier Slice. That gateway gets no new host, as none was checked against its claims.
+    /// Returns the old host and the old gateway that the gateway's route keeps until no sidecar can need them. The host
+    /// is the route's first, which sidecars write into requests. The gateway is that of an earlier Slice, and is
+    /// dropped if the route gains a host, because no new host was checked against the claims on it.
     fn draining(
         &self,
         old: &StoredRoute,
@@ -184,7 +186,7 @@ impl Routes<'_, '_> {
             && stored
                 .route
                 .as_ref()
-                .is_some_and(|route| route.has_hosts(hosts) && route.spec.takes(&ports));
+                .is_some_and(|route| route.has_hosts(hosts) && route.spec.matches_ports(&ports));
         if self.can_wait && !(is_served && is_sent_there) {
             let subject = format!("{} {hosts:?} {ports:?}", gateway.name);
             if !self.propagation.is_over(&subject, is_served, plan) {
@@ -196,14 +198,18 @@ impl Routes<'_, '_> {
     }
 
     /// The hosts that the route which picks an endpoint may lead to by now.
-    fn known_backends(&mut self, picker: Option<&StoredRoute>, plan: &mut Plan) -> Vec<String> {
+    fn known_backends(
+        &mut self,
+        backend_route: Option<&StoredRoute>,
+        plan: &mut Plan,
+    ) -> Vec<String> {
         let (import, mut backends) = (self.import, self.import.backends());
         if self.can_wait {
             let (namespace, ports) = (import.backend_namespace(), import.port_numbers());
             let served = self.stored.served_in(namespace);
             let all_exist = backends.iter().all(|host| import.is_among(host, &served));
             backends.retain(|host| {
-                picker.is_some_and(|route| import.is_among(host, &route.destinations))
+                backend_route.is_some_and(|route| import.is_among(host, &route.destinations))
                     || self.propagation.is_over(
                         &format!("{namespace} {host} {ports:?}"),
                         all_exist,
@@ -212,7 +218,7 @@ impl Routes<'_, '_> {
             });
         }
         // A reordered list is no reason to push new configuration to every proxy.
-        let order = picker
+        let order = backend_route
             .into_iter()
             .flat_map(|route| route.spec.destinations());
         let places: HashMap<&str, usize> = order.map(|(host, _)| host).zip(0..).collect();
@@ -224,27 +230,28 @@ impl Routes<'_, '_> {
         backends
     }
 
-    /// A route that gains no destination need not follow the entries, so one that is refused delays no withdrawal.
-    fn stage_for(&self, backends: &[String], picker: Option<&StoredRoute>) -> u8 {
+    /// A route that gains no destination is written without waiting for the entries, so that a refused entry does not
+    /// delay the withdrawal of an endpoint.
+    fn stage_for(&self, backends: &[String], backend_route: Option<&StoredRoute>) -> u8 {
         let has_all = |route: &StoredRoute| {
             backends
                 .iter()
                 .all(|host| self.import.is_among(host, &route.destinations))
         };
-        if picker.is_some_and(has_all) {
+        if backend_route.is_some_and(has_all) {
             stage::FIRST
         } else {
             stage::TO_BACKENDS
         }
     }
 
-    /// Leaves the sidecars' route where it leads, but for the endpoints that have been withdrawn.
+    /// Applies the sidecars' route as it is stored, without the endpoints that have been withdrawn.
     fn hold(self, plan: &mut Plan) {
         let Some(route) = &self.stored.route else {
             return;
         };
         let rules = remainder::of(route, self.import, self.stored)
-            .unwrap_or_else(|| Rules::of(&route.object));
+            .unwrap_or_else(|| Rules::of(&route.spec));
         self.apply_to_sidecars(
             rules.into_spec(&route.spec.hosts),
             stage::FIRST,
@@ -263,7 +270,8 @@ impl Routes<'_, '_> {
 
     fn child(&self, Key { namespace, name }: &Key, spec: Value, clocks: Option<String>) -> Child {
         let metadata = json!({"name": **name, "annotations": clocks.map(|clocks| json!({WAITING_SINCE: clocks}))});
-        // While a stranger has its name, it needs none of our objects, and must not keep the old ones from going.
+        // While someone else's route has this name, ours cannot be written. It gets a part of its own, so that this
+        // failure does not keep old objects from being pruned.
         let is_taken = self
             .stored
             .context

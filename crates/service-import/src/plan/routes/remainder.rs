@@ -1,60 +1,64 @@
-//! What is left of a stored route without the endpoints that have been withdrawn. A route stays at that while it waits.
+//! A stored route without the endpoints that have been withdrawn. This is applied while the route waits for a switch.
 
 use std::collections::BTreeSet;
 
-use flotilla_core::shapes::json::{count, text};
-use serde_json::Value;
+use serde_json::json;
 
 use super::rules::{Rules, weight};
 use crate::plan::import::Import;
 use crate::plan::stored::{Stored, StoredRoute};
+use crate::views::virtual_service::Rule;
 
 /// Whether the sidecars' route reaches any of the import's endpoints, by itself or through a gateway.
 pub fn is_live(import: &Import<'_>, stored: &Stored<'_, '_>) -> bool {
     let Some(route) = stored.route.as_ref().filter(|route| !route.is_edited()) else {
         return false;
     };
-    let picker = match stored.gateway_in_use() {
+    let backend_route = match stored.gateway_in_use() {
         Some(gateway) => stored
             .gateway_route
             .as_ref()
             .filter(|route| route.is_bound_to(&gateway)),
         None => Some(route),
     };
-    picker.is_some_and(|picker| {
-        !picker.is_edited() && !lasting_hosts(picker, import, stored).is_empty()
+    backend_route.is_some_and(|backend_route| {
+        !backend_route.is_edited() && !remaining_hosts(backend_route, import, stored).is_empty()
     })
 }
 
-/// `None` if the route leads to no entry that lasts.
+/// Returns the route's remaining rules, or `None` if it has been edited or none of its destinations remains.
 pub fn of(route: &StoredRoute, import: &Import<'_>, stored: &Stored<'_, '_>) -> Option<Rules> {
-    let lasting = lasting_hosts(route, import, stored);
+    let lasting = remaining_hosts(route, import, stored);
     if lasting.is_empty() || route.is_edited() {
         return None;
     }
-    let mut rules = Rules::of(&route.object);
-    for list in [&mut rules.http, &mut rules.tcp] {
-        list.retain_mut(|rule| {
-            let Some(targets) = rule.get_mut("route").and_then(Value::as_array_mut) else {
-                return false;
-            };
-            targets.retain(|target| lasting.contains(text(&target["destination"]["host"])));
-            let total = targets.len();
-            for (index, target) in targets
-                .iter_mut()
-                .enumerate()
-                .filter(|(_, it)| count(&it["weight"]) > 0)
-            {
-                target["weight"] = weight(index, total).into();
-            }
-            total > 0
-        });
-    }
-    Some(rules)
+    let list = |rules: &[Rule]| {
+        let narrowed = rules.iter().filter_map(|rule| narrowed(rule, &lasting));
+        narrowed.map(|rule| json!(rule)).collect()
+    };
+    Some(Rules {
+        http: list(&route.spec.http),
+        tcp: list(&route.spec.tcp),
+    })
 }
 
-/// A destination with a weight is one endpoint, and one without is a pool.
-fn lasting_hosts<'a>(
+/// Returns the rule with its traffic split between those of `hosts` that it has, or `None` if it has none of them.
+fn narrowed(rule: &Rule, hosts: &BTreeSet<&str>) -> Option<Rule> {
+    let mut rule = rule.clone();
+    let targets = rule.route.as_mut()?;
+    targets.retain(|target| hosts.contains(target.host()));
+    let total = targets.len();
+    for (index, target) in targets.iter_mut().enumerate() {
+        if target.has_weight() {
+            target.weight = weight(index, total).try_into().ok();
+        }
+    }
+    (total > 0).then_some(rule)
+}
+
+/// The route's destinations that have an entry and have not been withdrawn. A destination with a weight is one
+/// endpoint, and one without is a pool.
+fn remaining_hosts<'a>(
     route: &'a StoredRoute,
     import: &Import<'_>,
     stored: &Stored<'_, '_>,

@@ -1,14 +1,12 @@
 //! The rules of an import's VirtualServices, as they are once no switch is under way.
 
-use flotilla_core::Object;
 use flotilla_core::shapes::istio::destination;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::plan::import::Import;
 use crate::plan::mode::Gateway;
 use crate::plan::ports::Port;
-use crate::plan::stored::views::spec_of;
+use crate::views::virtual_service::{Rule, VirtualService};
 
 /// The one port on which KubeSlice's egress gateway listens.
 const GATEWAY_HTTP_PORT: u16 = 80;
@@ -17,17 +15,21 @@ const MAX_REGEX_BYTES: usize = 1024;
 /// For all of a route's regular expressions together, which keeps it within what etcd stores.
 const MAX_ROUTE_REGEX_BYTES: usize = 400_000;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+/// The rules of a manifest.
+#[derive(Default)]
 pub struct Rules {
     pub http: Vec<Value>,
     pub tcp: Vec<Value>,
 }
 
 impl Rules {
-    /// The rules of a stored route, whole.
-    pub fn of(route: &Object) -> Self {
-        spec_of(route)
+    /// The rules of a stored route, unchanged.
+    pub fn of(route: &VirtualService) -> Self {
+        let list = |rules: &[Rule]| rules.iter().map(|rule| json!(rule)).collect();
+        Self {
+            http: list(&route.http),
+            tcp: list(&route.tcp),
+        }
     }
 
     fn of_kind(&mut self, is_http: bool) -> &mut Vec<Value> {
@@ -49,7 +51,7 @@ impl Rules {
     }
 }
 
-/// `json!` would copy each value, and the rules of a large route take megabytes.
+/// Builds an object by moving its values. `json!` would copy them, and the rules of a large route take megabytes.
 pub fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
     fields.into_iter().collect()
 }
@@ -64,7 +66,7 @@ pub fn weight(index: usize, count: usize) -> usize {
 }
 
 impl Import<'_> {
-    /// For the sidecars in direct mode.
+    /// The sidecars' rules in direct mode.
     pub fn rules_to_backends(&self, backends: &[String]) -> Rules {
         let mut rules = Rules::default();
         for port in &self.ports {
@@ -73,8 +75,8 @@ impl Import<'_> {
         rules
     }
 
-    /// For the sidecars in egress mode. The gateway knows only `hosts`, and tells HTTP ports apart by the Host header. So
-    /// a header that says as much is passed on, for the backend to see, and any other is replaced.
+    /// The sidecars' rules in egress mode. The gateway knows only `hosts`, and tells HTTP ports apart by the Host
+    /// header. A header that names such a host and port is passed on for the backend to see, and any other is replaced.
     pub fn rules_to_gateway(&self, gateway: &Gateway, hosts: &[String]) -> Rules {
         let mut rules = Rules::default();
         for port in &self.ports {
@@ -100,7 +102,8 @@ impl Import<'_> {
         rules
     }
 
-    /// For the gateway. All HTTP arrives on one port there, so only the Host header still says which port was meant.
+    /// The gateway's rules. All HTTP arrives on one port there, so only the Host header still says which port was
+    /// meant.
     pub fn rules_at_gateway(&self, backends: &[String]) -> Rules {
         let mut rules = Rules::default();
         for port in &self.ports {

@@ -1,37 +1,39 @@
-//! KubeSlice's exporter calls its ingress route `NAME-NAMESPACE` too. It takes whatever has that name for its own, and
-//! writes its rule into it. We then give the object up, and take another name.
+//! KubeSlice's exporter also names its ingress route `NAME-NAMESPACE`, and writes its rule into any route of that name.
+//! The controller then releases the route to the exporter, and makes its own under another name.
 
 use std::sync::Arc;
 
-use flotilla_core::{Context, Object, Plan, kind, marks};
+use flotilla_core::{Context, Object, marks};
 use serde_json::json;
 
-use super::views::{Rule, VirtualService, is_taken_from_us, spec_of};
 use crate::api::CONTROL_NAMESPACE;
 use crate::plan::endpoints::Endpoint;
 use crate::plan::naming::name_at_gateway;
+use crate::plan::status::Plan;
 use crate::plan::waits::UNUSED_SINCE;
+use crate::views::virtual_service::{Rule, VirtualService, is_overwritten, own_routes};
 
 const INGRESS_SUFFIX: &str = "-istio-ingressgateway";
 
 /// A route of ours that the exporter has written to.
-pub struct CededRoute {
+pub struct ExporterRoute {
     pub object: Arc<Object>,
     /// The cluster that the exporter's pods are in. `None` if it has bound the route to its own gateway already.
     cluster: Option<String>,
 }
 
-impl CededRoute {
+impl ExporterRoute {
     pub fn find(endpoints: &[Endpoint], context: &Context<'_>) -> Option<Self> {
         let import = context.resource();
         let name = name_at_gateway(&import.key);
         let routes = context
-            .optional(|| context.children(kind::VIRTUAL_SERVICE))
+            .optional(|| context.children(&own_routes().metadata()))
             .value;
         let object = routes
             .into_iter()
-            .find(|route| route.namespace() == CONTROL_NAMESPACE && route.name() == name)?;
-        let spec: VirtualService = spec_of(&object);
+            .find(|route| route.namespace() == CONTROL_NAMESPACE && route.name() == name)?
+            .meta;
+        let spec = VirtualService::of(&object);
         if spec
             .gateways
             .iter()
@@ -42,7 +44,7 @@ impl CededRoute {
                 cluster: None,
             });
         }
-        // Its one rule leads to the service's local pods, as POD.CLUSTER.NAME.NAMESPACE.svc.slice.local.
+        // The exporter writes one rule, which leads to the local pods as POD.CLUSTER.NAME.NAMESPACE.svc.slice.local.
         let domain = format!(".{}", slice_host(import));
         let cluster_of = |host: &str| {
             let is_imported = endpoints.iter().any(|endpoint| endpoint.host == host);
@@ -53,7 +55,7 @@ impl CededRoute {
                 .map(str::to_owned)
         };
         let exported_from = |(field, rules): (&str, &[Rule])| match rules {
-            [rule] if is_taken_from_us(&object, field) => rule
+            [rule] if is_overwritten(&object, field) => rule
                 .destinations()
                 .map(|(host, _)| cluster_of(host))
                 .collect::<Option<Vec<_>>>()?
@@ -67,9 +69,9 @@ impl CededRoute {
         })
     }
 
-    /// The exporter sets hosts and gateways only when it creates a route, so this gives it the ones that it would have
-    /// set. Left on the egress gateway, its rule would also take the import's requests.
-    pub fn hand_over(&self, slice: &str, context: &Context<'_>, plan: &mut Plan) {
+    /// Removes our marks from the route, and gives it the hosts and gateways that the exporter sets only when it
+    /// creates one. If the route stayed on the egress gateway, the exporter's rule would take the import's requests.
+    pub fn release(&self, slice: &str, context: &Context<'_>, plan: &mut Plan) {
         let import = context.resource();
         let annotations =
             json!({marks::OWNER: null, marks::HASH: null, marks::PART: null, UNUSED_SINCE: null});

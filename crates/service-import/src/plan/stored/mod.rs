@@ -1,18 +1,19 @@
 //! The routes and entries that an import has so far, and what they lead to.
 
 pub mod exporter;
-pub mod inheritance;
-pub mod views;
+pub mod legacy;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use flotilla_core::{Context, Key, Kind, Object, Problem, kind};
+use flotilla_core::{Cached, Context, Key, Kind, Metadata, Object, Problem, Source};
 
-use self::views::{ServiceEntry, VirtualService, is_taken_from_us, spec_of};
 use super::mode::Gateway;
 use super::naming::unique_name;
 use crate::api::CONTROL_NAMESPACE;
+use crate::views::WithSpec;
+use crate::views::service_entry::{ServiceEntry, own_entries};
+use crate::views::virtual_service::{VirtualService, is_overwritten, own_routes};
 
 /// Hosts, each with a port.
 pub type Destinations = BTreeSet<(String, i64)>;
@@ -34,55 +35,33 @@ pub struct StoredRoute {
 pub struct StoredEntry {
     pub object: Arc<Object>,
     pub spec: ServiceEntry,
-    /// What a route can lead to. That is nothing for an entry that only declares a host.
+    /// The hosts and ports at which a route can reach this entry. There are none if it only declares a host.
     pub served: Destinations,
 }
 
 impl<'a, 'c> Stored<'a, 'c> {
-    /// `ceded` is a route that is about to become the exporter's.
-    pub fn read(context: &'a Context<'c>, ceded: Option<&Object>) -> Result<Self, Problem> {
-        let entry = |object: Arc<Object>| {
-            let spec: ServiceEntry = spec_of(&object);
-            let ports = || spec.ports.iter().filter(|_| spec.has_backends());
-            let served = spec
-                .hosts
-                .iter()
-                .flat_map(|host| ports().map(|port| (host.clone(), port.number)))
-                .collect();
-            (
-                object.key.clone(),
-                StoredEntry {
-                    object,
-                    spec,
-                    served,
-                },
-            )
-        };
+    /// Leaves out `exporter_route`, which is being released to the exporter.
+    pub fn read(
+        context: &'a Context<'c>,
+        exporter_route: Option<&Object>,
+    ) -> Result<Self, Problem> {
         let entries = context
-            .children(kind::SERVICE_ENTRY)?
+            .children(&own_entries())?
             .into_iter()
-            .map(entry)
+            .map(|entry| (entry.meta.key.clone(), StoredEntry::new(entry)))
             .collect();
-        let routes = context.children(kind::VIRTUAL_SERVICE)?;
-        let find = |wanted: &dyn Fn(&Object) -> bool| {
-            let object = routes.iter().find(|route| wanted(route))?.clone();
-            let spec: VirtualService = spec_of(&object);
-            let destinations = spec
-                .destinations()
-                .map(|(host, port)| (host.to_owned(), port))
-                .collect();
-            Some(StoredRoute {
-                object,
-                spec,
-                destinations,
-            })
-        };
         let import = context.resource();
-        let is_ceded = |route: &Object| ceded.is_some_and(|ceded| ceded.key == route.key);
+        let is_released = |route: &Object| exporter_route.is_some_and(|it| it.key == route.key);
+        let (at_gateway, others): (Vec<_>, Vec<_>) = context
+            .children(&own_routes())?
+            .into_iter()
+            .partition(|route| is_at_gateway(&route.meta, import));
+        let route = others.into_iter().find(|it| it.meta.key == import.key);
+        let gateway_route = at_gateway.into_iter().find(|it| !is_released(&it.meta));
         Ok(Self {
             context,
-            route: find(&|route| route.key == import.key),
-            gateway_route: find(&|route| is_at_gateway(route, import) && !is_ceded(route)),
+            route: route.map(StoredRoute::new),
+            gateway_route: gateway_route.map(StoredRoute::new),
             entries,
         })
     }
@@ -124,7 +103,8 @@ impl<'a, 'c> Stored<'a, 'c> {
             .collect()
     }
 
-    /// `wanted` if it is free, and else a name that nobody else can have.
+    /// Returns `wanted`, or a name that no other import can have if `wanted` is taken or the child already has that
+    /// name.
     pub fn name(
         &self,
         kind: &'static Kind,
@@ -134,9 +114,9 @@ impl<'a, 'c> Stored<'a, 'c> {
         let unique = self.unique(wanted, "");
         let has_moved = self
             .context
-            .children(kind)?
+            .children(&Source::<Metadata>::children(kind))?
             .iter()
-            .any(|child| child.key == Key::new(namespace, &unique));
+            .any(|child| child.meta.key == Key::new(namespace, &unique));
         Ok(
             if has_moved || self.context.is_taken(kind, namespace, wanted) {
                 unique
@@ -151,8 +131,38 @@ impl<'a, 'c> Stored<'a, 'c> {
     }
 }
 
+impl StoredEntry {
+    fn new(entry: Cached<WithSpec<ServiceEntry>>) -> Self {
+        let (object, spec) = (entry.meta.clone(), entry.into_view().spec);
+        let ports = || spec.ports.iter().filter(|_| spec.has_backends());
+        let served = spec
+            .hosts
+            .iter()
+            .flat_map(|host| ports().map(|port| (host.clone(), port.number)))
+            .collect();
+        Self {
+            object,
+            spec,
+            served,
+        }
+    }
+}
+
 impl StoredRoute {
-    /// Whether someone else has changed its hosts or rules. Such a route is put right at once, and never held.
+    fn new(route: Cached<WithSpec<VirtualService>>) -> Self {
+        let (object, spec) = (route.meta.clone(), route.into_view().spec);
+        let destinations = spec
+            .destinations()
+            .map(|(host, port)| (host.to_owned(), port))
+            .collect();
+        Self {
+            object,
+            spec,
+            destinations,
+        }
+    }
+
+    /// Whether someone else has changed the route's hosts or rules. Such a route is repaired without waiting.
     pub fn is_edited(&self) -> bool {
         let lists = self
             .spec
@@ -162,7 +172,7 @@ impl StoredRoute {
             .map(|(field, _)| field);
         lists
             .chain(["hosts"])
-            .any(|field| is_taken_from_us(&self.object, field))
+            .any(|field| is_overwritten(&self.object, field))
     }
 
     pub fn is_bound_to(&self, gateway: &Gateway) -> bool {

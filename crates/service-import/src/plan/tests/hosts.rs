@@ -128,7 +128,7 @@ fn an_endpoint_is_for_the_import_that_it_is_named_after_and_one_that_is_left_wit
 }
 
 /// An older import whose route on the gateway has the example's host as an alias, and that route.
-fn squatter(patch: &Value) -> [Value; 2] {
+fn import_with_alias(patch: &Value) -> [Value; 2] {
     let metadata =
         json!({"name": "early", "uid": "early", "creationTimestamp": "2020-01-01T00:00:00Z"});
     let spec =
@@ -153,7 +153,7 @@ fn squatter(patch: &Value) -> [Value; 2] {
 
 #[test]
 fn the_import_that_a_host_is_named_after_takes_it_from_an_earlier_alias() {
-    let ([early, route], ledger) = (squatter(&json!({})), import(json!({})));
+    let ([early, route], ledger) = (import_with_alias(&json!({})), import(json!({})));
     let cluster = preview(egress()).with([early.clone(), route, ledger.clone()]);
     let (winner, loser) = (
         cluster.plan(&ledger).unwrap(),
@@ -174,7 +174,10 @@ fn the_import_that_a_host_is_named_after_takes_it_from_an_earlier_alias() {
 
 #[test]
 fn an_invalid_import_gives_up_the_host_too_and_a_paused_one_is_named() {
-    let ([invalid, route], ledger) = (squatter(&json!({"spec": {"ports": []}})), import(json!({})));
+    let ([invalid, route], ledger) = (
+        import_with_alias(&json!({"spec": {"ports": []}})),
+        import(json!({})),
+    );
     let plan = preview(egress())
         .with([route, ledger.clone()])
         .plan(&invalid)
@@ -184,7 +187,8 @@ fn an_invalid_import_gives_up_the_host_too_and_a_paused_one_is_named() {
         json!({"spec": {"hosts": ["early.example.com", "early.default.svc.cluster.local"]}});
     assert_eq!(plan["actions"][0]["patch"], hosts.to_string());
 
-    let paused = squatter(&json!({"metadata": {"annotations": {"flotilla.dev/paused": "true"}}}));
+    let paused =
+        import_with_alias(&json!({"metadata": {"annotations": {"flotilla.dev/paused": "true"}}}));
     let health = preview(egress()).with(paused).plan(&ledger).unwrap().health;
     assert!(
         health.problem().is_some() && health.message().contains("default/early is paused"),
