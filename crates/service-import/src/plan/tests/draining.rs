@@ -1,7 +1,7 @@
 //! What becomes of the objects that a route no longer needs.
 
-use super::gaps::{assert_no_gap, pods, reached, routing};
-use super::timeline::Timeline;
+use super::support::gaps::{assert_no_gap, pods, reached, routing};
+use super::support::timeline::Timeline;
 use super::*;
 
 #[test]

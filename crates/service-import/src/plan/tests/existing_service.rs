@@ -2,7 +2,7 @@
 
 use flotilla_e2e::istio::Outcome;
 
-use super::routed::{DNS_NAME, LOCAL, OURS, Routed, each_way};
+use super::support::routed::{DNS_NAME, LOCAL, OURS, Routed, each_way};
 use super::*;
 
 #[test]

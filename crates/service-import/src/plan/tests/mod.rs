@@ -3,7 +3,6 @@
 mod draining;
 mod endpoints;
 mod existing_service;
-mod gaps;
 mod gateway_rule;
 mod generated;
 mod hosts;
@@ -11,10 +10,9 @@ mod limits;
 mod odd_objects;
 mod ports;
 mod restores;
-mod routed;
 mod status;
+mod support;
 mod switching;
-mod timeline;
 mod traffic;
 
 use flotilla_core::shapes::json::{count, items};

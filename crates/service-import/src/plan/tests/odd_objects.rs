@@ -1,7 +1,7 @@
 //! Objects with fields that the planner does not know, or of a type that it does not expect.
 
-use super::gaps::pods;
-use super::timeline::Timeline;
+use super::support::gaps::pods;
+use super::support::timeline::Timeline;
 use super::*;
 
 const ROUTE: &str = "VirtualService default/ledger";

@@ -1,7 +1,7 @@
 //! A switch makes the new destinations, waits, and only then moves the route.
 
-use super::gaps::{assert_no_gap, pods, reached, routing};
-use super::timeline::Timeline;
+use super::support::gaps::{assert_no_gap, pods, reached, routing};
+use super::support::timeline::Timeline;
 use super::*;
 
 #[test]

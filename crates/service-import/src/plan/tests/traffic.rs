@@ -2,7 +2,7 @@
 
 use flotilla_e2e::istio::{self, Mesh, Outcome, Proxy, Request};
 
-use super::routed::{DNS_NAME, LOCAL, each_way};
+use super::support::routed::{DNS_NAME, LOCAL, each_way};
 use super::*;
 
 fn gateway_with(ports: &[u16]) -> Value {

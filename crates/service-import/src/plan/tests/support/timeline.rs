@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flotilla_core::shapes::json::text;
 use jiff::{SignedDuration, Timestamp};
 
-use super::*;
+use crate::plan::tests::*;
 
 pub const WAITS: Waits = Waits {
     switch: SignedDuration::from_secs(2),

@@ -2,7 +2,7 @@
 
 use flotilla_e2e::istio::{self, Mesh, Outcome, Proxy, Request};
 
-use super::*;
+use crate::plan::tests::*;
 
 pub const DNS_NAME: &str = "ledger.default.svc.slice.local";
 pub const LOCAL: &str = "ledger.default.svc.cluster.local";

@@ -3,7 +3,7 @@
 use flotilla_e2e::istio::{self, Mesh, Proxy};
 
 use super::timeline::{State, Timeline, WAITS};
-use super::*;
+use crate::plan::tests::*;
 
 pub fn pods(names: &[&str]) -> Value {
     let pod = |name: &&str| {
