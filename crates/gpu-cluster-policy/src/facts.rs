@@ -1,11 +1,10 @@
 //! What a node's labels say of it. Node Feature Discovery (NFD) and the operands write them.
 
-use flotilla_core::{Object, Watch, kind};
+use flotilla_core::Object;
 
 use crate::api::{Spec, given};
-use crate::views::NodeView;
+use crate::views::{NFD, NodeView};
 
-const NFD: &str = "feature.node.kubernetes.io/";
 pub const OS_ID: &str = "feature.node.kubernetes.io/system-os_release.ID";
 pub const OS_VERSION: &str = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
 pub const KERNEL: &str = "feature.node.kubernetes.io/kernel-version.full";
@@ -13,20 +12,10 @@ pub const GPU_PRESENT: &str = "nvidia.com/gpu.present";
 pub const DEPLOY: &str = "nvidia.com/gpu.deploy.";
 pub const DEPLOY_DRIVER: &str = "nvidia.com/gpu.deploy.driver";
 pub const DEPLOY_TOOLKIT: &str = "nvidia.com/gpu.deploy.container-toolkit";
-/// When the node was first seen without its PCI label. It is kept there so that the grace outlasts a restart.
+/// When the node was first seen without its PCI label. It is an annotation so that the grace period survives a restart.
 pub const LABEL_LOST_AT: &str = "flotilla.dev/gpu-label-lost-at";
 
-pub fn watch() -> Watch {
-    let fields = [
-        "spec.taints",
-        "spec.unschedulable",
-        "status.conditions[type=Ready].status",
-        "status.nodeInfo.containerRuntimeVersion",
-    ];
-    Watch::fields(kind::NODE, &fields).keys_starting(&[NFD, "nvidia.com/", "flotilla.dev/"])
-}
-
-/// Of a node without any, we know nothing: NFD has not been there yet, or is being reinstalled.
+/// A node without NFD's labels may still have a GPU: NFD has not run there yet, or is being reinstalled.
 pub fn has_nfd_labels(node: &Object) -> bool {
     node.labels().any(|(key, _)| key.starts_with(NFD))
 }
@@ -53,7 +42,7 @@ pub fn is_gpu_node(node: &Object) -> bool {
     node.label(GPU_PRESENT) == Some("true")
 }
 
-/// NFD finds no GPU on it, and it is not in its grace, or not yet.
+/// Whether NFD finds no GPU on the node, and no grace period is recorded for it.
 pub fn is_losing_gpu(node: &Object) -> bool {
     has_nfd_labels(node) && !has_gpu_hardware(node) && node.annotation(LABEL_LOST_AT).is_none()
 }
@@ -68,13 +57,11 @@ pub fn accepts(node: &Object, deploy_label: &str) -> bool {
     !declines_operands(node) && node.label(deploy_label).is_none_or(is_wanted)
 }
 
-/// The container runtime that our toolkit is to set up on a GPU node, if it is to.
-pub fn runtime_to_set_up(node: &Object, spec: &Spec) -> Option<Runtime> {
-    let has_toolkit = spec.toolkit.operand.enabled != Some(false)
-        && Workload::of(node, spec) == Workload::Container;
-    (has_toolkit && accepts(node, DEPLOY_TOOLKIT))
-        .then(|| Runtime::of(node))
-        .flatten()
+/// Whether our toolkit is to set up the container runtime of a GPU node.
+pub fn takes_toolkit(node: &Object, spec: &Spec) -> bool {
+    spec.toolkit.operand.enabled != Some(false)
+        && Workload::of(node, spec) == Workload::Container
+        && accepts(node, DEPLOY_TOOLKIT)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,7 +133,7 @@ pub fn os(node: &Object) -> Option<Os> {
 }
 
 /// In the order of preference for a fleet that has several.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Runtime {
     Containerd,
     Crio,
@@ -156,15 +143,8 @@ pub enum Runtime {
 impl Runtime {
     pub const ALL: [Self; 3] = [Self::Containerd, Self::Crio, Self::Docker];
 
-    pub fn of(node: &Object) -> Option<Self> {
-        match node
-            .view::<NodeView<'_>>()
-            .status
-            .node_info
-            .container_runtime_version
-            .split(':')
-            .next()?
-        {
+    pub fn of(node: &NodeView) -> Option<Self> {
+        match node.container_runtime() {
             "containerd" => Some(Self::Containerd),
             "cri-o" => Some(Self::Crio),
             "docker" => Some(Self::Docker),

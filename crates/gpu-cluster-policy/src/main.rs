@@ -5,6 +5,7 @@ mod driver;
 mod facts;
 mod image;
 mod node;
+mod plan;
 mod policy;
 mod release;
 mod runtime;
@@ -74,10 +75,11 @@ impl Controller for GpuController {
         let default_images: BTreeMap<String, String> = images.collect();
         Ok(vec![
             Registered::new(
-                policy::PolicyPlanner::new(namespace, default_images.clone())?
+                policy::PolicyPlanner::new(namespace.clone(), default_images.clone())?
                     .offline(flags.is_offline),
             ),
             Registered::new(node::NodePlanner {
+                namespace,
                 grace: self.gpu_label_grace,
                 default_images,
             }),

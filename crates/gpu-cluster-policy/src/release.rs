@@ -6,10 +6,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use flotilla_core::{Object, Plan, Problem};
+use flotilla_core::status::Field;
+use flotilla_core::{Object, Problem};
 
 use crate::api::Spec;
 use crate::image;
+use crate::plan::Plan;
 
 /// On a policy, it names the release. On a DaemonSet, it records the release that the pods were planned for.
 pub const ANNOTATION: &str = "flotilla.dev/gpu-operator-release";
@@ -69,7 +71,7 @@ pub struct Detection {
     pub release: Release,
     /// What told the release.
     pub signal: String,
-    doubt: Option<(&'static str, String)>,
+    warning: Option<(&'static str, String)>,
 }
 
 impl Detection {
@@ -97,7 +99,7 @@ impl Detection {
                 tag.and_then(Release::parse),
                 "the tag of the validator's image".to_owned(),
             ),
-            // It had this name up to 25.3. The older forms work with newer images, but not the other way round.
+            // The image had this name up to 25.3. The older pods work with newer images, but not the other way round.
             (
                 (name == "gpu-operator-validator").then_some(Release::OLDEST),
                 "the name of the validator's image".to_owned(),
@@ -115,18 +117,18 @@ impl Detection {
                 Self {
                     release: Release::OLDEST,
                     signal,
-                    doubt: Some(("ReleaseTooOld", message)),
+                    warning: Some(("ReleaseTooOld", message)),
                 }
             }
             Some((release, signal)) => Self {
                 release,
                 signal,
-                doubt: None,
+                warning: None,
             },
             None => Self {
                 release: Release::NEWEST,
                 signal: "default, as nothing in the policy names a release".to_owned(),
-                doubt: sign_of_age(spec).map(|sign| {
+                warning: sign_of_old_release(spec).map(|sign| {
                     let newest = Release::NEWEST;
                     let message = format!(
                         "{sign}, as in old releases of gpu-operator, but {newest} is assumed; \
@@ -139,9 +141,9 @@ impl Detection {
     }
 
     pub fn report(&self, plan: &mut Plan) {
-        plan.set_status("release", self.release.to_string());
-        plan.set_status("releaseSignal", self.signal.as_str());
-        self.doubt
+        plan.status.release = Field::Set(self.release.to_string());
+        plan.status.release_signal = Field::Set(self.signal.clone());
+        self.warning
             .iter()
             .for_each(|(reason, message)| plan.warn(reason, message));
     }
@@ -176,7 +178,7 @@ fn annotated(policy: &Object) -> Option<&str> {
         .filter(|text| !text.is_empty())
 }
 
-fn sign_of_age(spec: &Spec) -> Option<&'static str> {
+fn sign_of_old_release(spec: &Spec) -> Option<&'static str> {
     if image::name_and_tag(&spec.vfio_manager.operand.image).0 == "cuda" {
         return Some("spec.vfioManager.image is cuda");
     }

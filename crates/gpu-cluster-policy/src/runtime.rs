@@ -1,12 +1,11 @@
 //! Chooses the one container runtime that the operands are made for.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use flotilla_core::Object;
-use flotilla_core::shapes::json::{items, text};
+use flotilla_core::Cached;
 
 use crate::facts::Runtime;
+use crate::views::DaemonSetView;
 
 /// On each DaemonSet: the container runtime that it was made for.
 pub const RUNTIME: &str = "flotilla.dev/runtime";
@@ -15,8 +14,8 @@ pub const RUNTIME: &str = "flotilla.dev/runtime";
 pub const TOOLKIT: &str = "nvidia-container-toolkit-daemonset";
 pub const VALIDATOR: &str = "nvidia-operator-validator";
 
-/// A node that joins must not change the toolkit under those that work.
-pub fn choose_runtime(runtimes: &BTreeSet<Runtime>, daemon_sets: &[Arc<Object>]) -> Runtime {
+/// Prefers the runtime that is in force, so that a new node cannot change the toolkit on the nodes that already work.
+pub fn choose_runtime<T>(runtimes: &BTreeSet<Runtime>, daemon_sets: &[Cached<T>]) -> Runtime {
     let in_force = runtime_in_force(daemon_sets);
     let runtime = runtimes
         .iter()
@@ -25,7 +24,8 @@ pub fn choose_runtime(runtimes: &BTreeSet<Runtime>, daemon_sets: &[Arc<Object>])
     runtime.copied().unwrap_or(Runtime::Containerd)
 }
 
-fn runtime_in_force(daemon_sets: &[Arc<Object>]) -> Option<String> {
+/// Decodes at most one DaemonSet, because in a mixed fleet every node's plan asks.
+fn runtime_in_force<T>(daemon_sets: &[Cached<T>]) -> Option<String> {
     let named = |name: &str| {
         daemon_sets
             .iter()
@@ -34,8 +34,11 @@ fn runtime_in_force(daemon_sets: &[Arc<Object>]) -> Option<String> {
     if let Some(runtime) = named(VALIDATOR).and_then(|validator| validator.annotation(RUNTIME)) {
         return Some(runtime.to_owned());
     }
-    let toolkit = named(TOOLKIT)?.body();
-    let mut env = items(&toolkit["spec"]["template"]["spec"]["containers"][0]["env"]);
-    env.find(|variable| variable["name"] == "RUNTIME")
-        .map(|variable| text(&variable["value"]).to_owned())
+    let toolkit: DaemonSetView = named(TOOLKIT)?.meta.decode().ok()?;
+    toolkit
+        .spec
+        .template
+        .spec
+        .variable("RUNTIME")
+        .map(str::to_owned)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::{Context, Kind, Problem, Watch, reason};
+use flotilla_core::{Context, Kind, Problem, Source, reason};
 
 use crate::api::{Operand, Spec, active_policy};
 use crate::release::{self, Detection, Release};
@@ -17,8 +17,8 @@ pub const CLUSTER_VERSION: &Kind = &Kind::custom(
 pub const GPU_CLUSTER: &Kind =
     &Kind::custom("nvidia.com", "v1alpha1", "GPUCluster", "gpuclusters").cluster_scoped();
 
-pub fn watches() -> [Watch; 2] {
-    [CLUSTER_VERSION, GPU_CLUSTER].map(Watch::metadata)
+pub fn sources() -> [Source; 2] {
+    [CLUSTER_VERSION, GPU_CLUSTER].map(Source::new)
 }
 
 /// `spec` is that of the active policy.
@@ -36,7 +36,7 @@ pub fn check(
     });
     let list = |kind| {
         context
-            .optional(|| context.list(kind))
+            .optional(|| context.list(&<Source>::new(kind)))
             .last_known()
             .map(Option::unwrap_or_default)
     };

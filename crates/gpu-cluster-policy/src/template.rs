@@ -5,7 +5,7 @@ use flotilla_core::shapes::quantity;
 use serde_json::{Value, json};
 
 /// A template without its placement, and without what the API server fills in or respells.
-pub fn essence(template: &Value) -> Value {
+pub fn normalized(template: &Value) -> Value {
     let mut spec = template["spec"].clone();
     if let Some(fields) = spec.as_object_mut() {
         // The last is the server's copy of `serviceAccountName`.
@@ -22,17 +22,17 @@ pub fn essence(template: &Value) -> Value {
             .and_then(Value::as_object_mut)
             .map(|affinity| affinity.remove("nodeAffinity"));
     }
-    let mut essence = json!({"spec": spec});
-    simplify(&mut essence);
+    let mut normalized = json!({"spec": spec});
+    simplify(&mut normalized);
     for marks in ["labels", "annotations"] {
         let given = template["metadata"][marks].as_object();
-        essence[marks] = json!(given.filter(|given| !given.is_empty()));
+        normalized[marks] = json!(given.filter(|given| !given.is_empty()));
     }
-    essence
+    normalized
 }
 
 pub fn fingerprint(template: &Value) -> String {
-    names::fingerprint(&essence(template))
+    names::fingerprint(&normalized(template))
 }
 
 /// The init containers and the others.
@@ -126,7 +126,7 @@ mod tests {
         );
     }
 
-    /// Another value would have a new release restart the pods that it took over.
+    /// If this value changed, a new release would restart the pods that it took over.
     #[test]
     fn the_stored_fingerprint_never_changes() {
         assert_eq!(

@@ -1,7 +1,6 @@
 //! The `ClusterPolicy` resource. Doc comments in this module become the CRD's descriptions.
 //!
 //! Some fields are here only so that the CRD stores all that upstream's does.
-#![expect(dead_code)]
 
 mod common;
 mod driver;
@@ -11,7 +10,7 @@ mod sandbox;
 use std::sync::Arc;
 
 use flotilla_core::crd::{self, Column};
-use flotilla_core::{Context, Kind, Object, Problem, status};
+use flotilla_core::{Context, Kind, Object, Problem, Source, reason, status};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -35,11 +34,17 @@ pub fn crd() -> serde_json::Value {
     )
 }
 
+/// Reads metadata only, so that a policy which cannot be decoded does not stop the plans of the others.
+pub fn policies() -> Source {
+    Source::resources(CLUSTER_POLICY).ignoring_status()
+}
+
 /// The one policy that is acted on: the oldest, and of equally old ones the first by name.
 pub fn active_policy(context: &Context<'_>) -> Result<Option<Arc<Object>>, Problem> {
     Ok(context
-        .list_specs(CLUSTER_POLICY)?
+        .list(&policies())?
         .into_iter()
+        .map(|policy| policy.meta)
         .filter(|policy| !policy.deleting)
         .min_by_key(|policy| policy.created))
 }
@@ -150,6 +155,16 @@ pub struct StateStatus {
     pub ready_pods: i64,
     /// On how many of them that pod is as the policy says.
     pub updated_pods: i64,
+}
+
+impl ClusterPolicy {
+    /// Whether the last pass found the policy paused. A pause writes only the status, so nothing else records it.
+    pub fn was_paused(&self) -> bool {
+        let mut conditions = self.status.iter().flat_map(|status| &status.conditions);
+        conditions
+            .find(|condition| condition.r#type == "Error")
+            .is_some_and(|error| error.reason.as_deref() == Some(reason::PAUSED))
+    }
 }
 
 impl Spec {

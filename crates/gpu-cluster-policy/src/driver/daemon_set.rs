@@ -1,14 +1,11 @@
 //! A driver's DaemonSet as it is in the cluster.
 
-use std::sync::Arc;
-
 use flotilla_core::Object;
-use flotilla_core::shapes::json::{fields, items, text};
-use flotilla_core::shapes::selector::Selector;
 use serde_json::{Value, json};
 
 use super::{ASSIGNED, DriverKind, assignment, digest_of};
 use crate::facts::{self, Os};
+use crate::views::{DaemonSet, PodSpec, PodTemplate, SchedulingGate};
 
 /// On a DaemonSet whose image is built for one OS: that OS's tag.
 pub const OS: &str = "flotilla.dev/os";
@@ -18,32 +15,25 @@ pub const KERNEL: &str = "flotilla.dev/kernel";
 const RETIRED: &str = "flotilla.dev/retired";
 
 pub struct DriverSet {
-    pub object: Arc<Object>,
+    pub object: DaemonSet,
     pub kind: DriverKind,
     /// The value of [`ASSIGNED`] on its nodes.
     pub assignment: String,
-    pub template: Value,
     /// Its controller has acted on its latest spec.
     pub is_observed: bool,
-    pub is_on_delete: bool,
     /// `None` if no restart of its pods is known to keep the loaded driver.
     pub digest: Option<String>,
 }
 
 impl DriverSet {
-    /// `None` for any other operand's.
-    pub fn new(object: &Arc<Object>) -> Option<Self> {
-        let kind = DriverKind::of_daemon_set(object.name())?;
-        let mut body = object.body();
-        let template = body["spec"]["template"].take();
+    /// Returns `None` for the DaemonSet of an operand that is no driver.
+    pub fn new(object: &DaemonSet) -> Option<Self> {
         Some(Self {
-            kind,
+            kind: DriverKind::of_daemon_set(object.name())?,
             assignment: assignment(object.name()),
-            is_observed: object.is_observed_in(&body["status"]),
-            is_on_delete: body["spec"]["updateStrategy"]["type"] == "OnDelete",
-            digest: digest_of(&template["spec"]).map(str::to_owned),
+            is_observed: object.status.has_observed(object.meta.generation),
+            digest: digest_of(&object.spec.template.spec).map(str::to_owned),
             object: object.clone(),
-            template,
         })
     }
 
@@ -51,33 +41,43 @@ impl DriverSet {
         self.object.name()
     }
 
-    pub fn pod(&self) -> &Value {
-        &self.template["spec"]
+    pub fn template(&self) -> &PodTemplate {
+        &self.object.spec.template
     }
 
-    fn image(&self) -> &str {
-        text(&self.pod()["containers"][0]["image"])
+    pub fn pod(&self) -> &PodSpec {
+        &self.template().spec
+    }
+
+    pub fn is_on_delete(&self) -> bool {
+        self.object.spec.is_on_delete()
     }
 
     /// An image that is pinned by its digest is the same for every OS.
     pub fn is_pinned(&self) -> bool {
-        self.image().contains('@')
+        self.pod().image().contains('@')
     }
 
-    /// One that upstream or an earlier release made tells only by its selector.
+    /// The kernel of a precompiled driver. A DaemonSet from upstream or an earlier release has it only in its selector.
     pub fn kernel(&self) -> Option<&str> {
-        self.object
-            .annotation(KERNEL)
-            .or_else(|| self.pod()["nodeSelector"][facts::KERNEL].as_str())
+        self.object.annotation(KERNEL).or_else(|| {
+            self.pod()
+                .node_selector
+                .get(facts::KERNEL)
+                .map(String::as_str)
+        })
     }
 
-    /// One that upstream made tells only by its image.
+    /// A DaemonSet that upstream made names its OS only in its image's tag.
     pub fn is_built_for(&self, os: &Os) -> bool {
         let suffix = format!("-{}", os.tag);
         let has_suffix = || {
-            [self.image(), without_minor_version(self.image())]
-                .iter()
-                .any(|it| it.ends_with(&suffix))
+            [
+                self.pod().image(),
+                without_minor_version(self.pod().image()),
+            ]
+            .iter()
+            .any(|it| it.ends_with(&suffix))
         };
         self.object
             .annotation(OS)
@@ -97,27 +97,27 @@ impl DriverSet {
 
     /// Whether it selects only the nodes that are assigned to it.
     pub fn is_narrowed(&self) -> bool {
-        self.pod()["nodeSelector"][ASSIGNED].is_string()
+        self.pod().node_selector.contains_key(ASSIGNED)
     }
 
     /// Whether it selects the node once that has its deploy label.
     pub fn selects(&self, node: &Object) -> bool {
-        let required = &self.pod()["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-        let matches = |term| Selector::from_object(term).matches(|key| node.label(key));
-        fields(&self.pod()["nodeSelector"]).all(|(key, value)| {
-            key == self.kind.deploy_label() || node.label(key) == value.as_str()
-        }) && (required.is_null() || items(&required["nodeSelectorTerms"]).any(matches))
+        let matches = |(key, value): (&String, &String)| {
+            key == self.kind.deploy_label() || node.label(key) == Some(value)
+        };
+        self.pod().node_selector.iter().all(matches)
+            && self.pod().affinity_allows(|key| node.label(key))
     }
 
     /// Whether its deploy label would bring the node a driver that cannot work there.
     pub fn would_misplace(&self, node: &Object) -> bool {
-        // Until its controller has seen the narrowing, that may see the node's label first.
-        let may_be_wide = !self.is_observed && self.object.generation > 1;
+        // The DaemonSet controller may see the node's label before it sees the narrowed selector.
+        let may_be_wide = !self.is_observed && self.object.meta.generation > 1;
         !self.suits(node) && (may_be_wide || self.selects(node))
     }
 
     pub fn is_retired(&self) -> bool {
-        has_our_gate(&self.pod()["schedulingGates"])
+        has_our_gate(&self.pod().scheduling_gates)
     }
 }
 
@@ -129,8 +129,8 @@ pub fn without_minor_version(image: &str) -> &str {
         .map_or(image, |(rest, _)| rest)
 }
 
-pub fn has_our_gate(gates: &Value) -> bool {
-    items(gates).any(|gate| gate["name"] == RETIRED)
+pub fn has_our_gate(gates: &[SchedulingGate]) -> bool {
+    gates.iter().any(|gate| gate.name == RETIRED)
 }
 
 /// The scheduling gates of a DaemonSet's pods. A retired one keeps the pods that it has, and any that it makes is never

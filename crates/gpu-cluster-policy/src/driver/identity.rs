@@ -1,8 +1,8 @@
 //! What tells one driver from another: its DaemonSet's assignment, and its pod's digest.
 
 use flotilla_core::names;
-use flotilla_core::shapes::json::items;
-use serde_json::Value;
+
+use crate::views::PodSpec;
 
 /// On a node: the DaemonSet that its driver comes from, while there is more than one that it could come from.
 pub const ASSIGNED: &str = "flotilla.dev/driver";
@@ -15,6 +15,6 @@ pub fn assignment(daemon_set: &str) -> String {
 }
 
 /// The digest in a pod's spec. A driver stays loaded while one pod follows another with the same.
-pub fn digest_of(pod: &Value) -> Option<&str> {
-    items(&pod["containers"][0]["env"]).find(|variable| variable["name"] == DIGEST_VARIABLE)?["value"].as_str()
+pub fn digest_of(pod: &PodSpec) -> Option<&str> {
+    pod.variable(DIGEST_VARIABLE)
 }

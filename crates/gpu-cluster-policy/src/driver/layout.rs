@@ -36,7 +36,7 @@ pub enum Labelling {
 #[derive(Default)]
 pub struct Layout {
     pub templates: Templates,
-    /// By node. One that is not here is undecided.
+    /// The target of each node, by name. A node that is absent is undecided.
     pub targets: BTreeMap<String, Target>,
     /// The DaemonSets whose next pod is about to be another driver, or none, by their assignment. Each has the time
     /// until which that change can wait for a node.

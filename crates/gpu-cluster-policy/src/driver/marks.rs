@@ -9,16 +9,17 @@ use serde_json::{Value, json};
 
 use super::record::{Cordon, Failure, Fence, Record, Step};
 use crate::driver::{self, DriverKind};
-use crate::views::NodeView;
+use crate::views::{NodeView, Taint};
 
 pub const STATE: &str = "nvidia.com/gpu-driver-upgrade-state";
 pub const DONE: &str = "upgrade-done";
 pub const SKIP: &str = "nvidia.com/gpu-driver-upgrade.skip";
 const REQUESTED: &str = "nvidia.com/gpu-driver-upgrade-requested";
 const SAFE_LOAD: &str = "nvidia.com/gpu-driver-upgrade.driver-wait-for-safe-load";
-/// Upstream's way to say that the cordon is not the upgrade's.
+/// Upstream's annotation for a cordon that the upgrade did not set.
 const WAS_UNSCHEDULABLE: &str = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable";
-/// Ours to say that it is. Unlike the state, it survives a user's setting a failed node back to `upgrade-required`.
+/// Our annotation for a cordon that the upgrade set. It survives when a user resets a failed node to
+/// `upgrade-required`.
 const CORDONED: &str = "flotilla.dev/cordoned";
 const FAILURE: &str = "flotilla.dev/upgrade-failure";
 const LOADED: &str = "flotilla.dev/loaded-driver";
@@ -86,11 +87,11 @@ pub fn read(node: &Object, is_unschedulable: bool) -> Record {
 #[derive(Default)]
 pub struct Placement {
     pub labels: BTreeMap<&'static str, Option<String>>,
-    pub taints: Option<Vec<Value>>,
+    pub taints: Option<Vec<Taint>>,
 }
 
 /// A node's taints, with or without that of the fence.
-pub fn taints(present: &[Value], is_fenced: bool) -> Vec<Value> {
+pub fn taints(present: &[Taint], is_fenced: bool) -> Vec<Taint> {
     let others = present
         .iter()
         .filter(|taint| !driver::taints::is_fence(taint))
@@ -106,7 +107,7 @@ pub fn write(record: &Record, Placement { mut labels, taints }: Placement) -> Va
     let is_not_ours = match record.cordon {
         Cordon::Ours => false,
         Cordon::Theirs => step != Step::Done,
-        // Whoever cordons it from now on, it is not we.
+        // The upgrade did not cordon the node, so a cordon that appears later is someone else's.
         Cordon::None => step.is_under_way(),
     };
     let mut annotations = json!({
@@ -143,13 +144,12 @@ fn is_left_cordoned(node: &Object) -> bool {
 }
 
 /// Whether the node bears our cordon or our fence.
-pub fn is_left_in_turn(node: &Object) -> bool {
+pub fn is_cordoned_or_fenced(node: &Object) -> bool {
     is_left_cordoned(node) || DriverKind::fenced_on(node).is_some()
 }
 
 /// The merge patch that gives a node back and removes every trace of its upgrade. Someone else's cordon stays.
-pub fn release(node: &Object) -> Value {
-    let NodeView { spec, .. } = node.view();
+pub fn release(node: &Object, NodeView { spec, .. }: &NodeView) -> Value {
     let is_theirs = spec.unschedulable && !is_left_cordoned(node);
     let record = Record {
         cordon: if is_theirs {

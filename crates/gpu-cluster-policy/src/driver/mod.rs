@@ -1,7 +1,7 @@
 //! What the node labels, the policy and the upgrade all need to know of drivers.
 //!
-//! No DaemonSet of ours lets go of a node by itself. Either it is the only one of its kind, and selects every node that
-//! has the kind's deploy label, or each selects the nodes whose label [`ASSIGNED`] names it. That label says which
+//! No driver DaemonSet stops selecting a node by itself. Either it is the only one of its kind, and selects every node
+//! that has the kind's deploy label, or each selects the nodes whose label [`ASSIGNED`] names it. That label says which
 //! driver a node has, not which it should have, so no edit to the policy and no label of NFD's moves a node. Only
 //! `upgrade::machine::guard` does.
 
@@ -13,12 +13,15 @@ pub mod marks;
 mod nodes;
 mod pods;
 pub mod record;
+mod revisions;
+mod sources;
 pub mod taints;
-pub mod users;
 
 pub use self::daemon_set::{DriverSet, KERNEL, OS, retirement, without_minor_version};
 pub use self::identity::{ASSIGNED, DIGEST_VARIABLE, assignment, digest_of};
 pub use self::kind::{DriverKind, FENCED};
 pub use self::layout::{Labelling, Layout, Target, Templates};
 pub use self::nodes::DriverNode;
-pub use self::pods::{Drift, DriverPod, Drivers, PodState, watches};
+pub use self::pods::{DriverPod, Drivers, PodState};
+pub use self::revisions::Drift;
+pub use self::sources::{pods, revisions};

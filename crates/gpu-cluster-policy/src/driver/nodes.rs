@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use flotilla_core::Object;
-use serde_json::Value;
 
 use super::{ASSIGNED, DriverKind, DriverSet, Drivers, PodState, taints};
 use crate::api::Spec;
 use crate::facts;
-use crate::views::NodeView;
+use crate::views::{Node, Taint, Toleration};
 
 pub struct DriverNode {
     pub object: Arc<Object>,
-    /// The kind that it has. While its workload changes, that is the old one's.
+    /// The kind of driver that the node has. While its workload changes, that is the kind for the old workload.
     pub kind: DriverKind,
     /// It has that kind's label, and no person has switched its operands off.
     pub is_on: bool,
@@ -20,22 +19,19 @@ pub struct DriverNode {
     pub is_wanted: bool,
     /// The assignment of the DaemonSet that its driver comes from, whether or not that still exists.
     pub current: Option<String>,
-    pub taints: Vec<Value>,
+    pub taints: Vec<Taint>,
     pub is_unschedulable: bool,
     pub is_ready: bool,
 }
 
 impl DriverNode {
-    pub fn new(object: &Arc<Object>, spec: &Spec, drivers: &Drivers) -> Self {
-        let NodeView {
-            spec: node_spec,
-            status,
-        } = object.view();
+    pub fn new(cached: &Node, spec: &Spec, drivers: &Drivers) -> Self {
+        let object = &cached.meta;
         let has_gpu = facts::is_gpu_node(object)
             || facts::has_gpu_hardware(object)
             || !facts::has_nfd_labels(object);
         let wanted = DriverKind::for_node(object, spec);
-        // Beside the right label, one that has brought no pod is only a stray.
+        // If the node has the wanted kind's label, another kind's label counts only while that kind has a pod there.
         let is_outgoing = |kind: &DriverKind| {
             *kind != wanted
                 && kind.is_on(object)
@@ -50,12 +46,12 @@ impl DriverNode {
             is_on: kind.is_on(object) && !facts::declines_operands(object),
             is_wanted: has_gpu && kind == wanted && !facts::declines_operands(object),
             current: None,
-            is_ready: status.conditions.iter().any(|ready| ready.status == "True"),
-            is_unschedulable: node_spec.unschedulable,
-            taints: node_spec.taints,
+            is_ready: cached.is_ready(),
+            is_unschedulable: cached.spec.unschedulable,
+            taints: cached.spec.taints.clone(),
         };
         node.current = node.find_daemon_set(drivers);
-        // With neither a GPU nor a DaemonSet, it has nothing that a pod could be using.
+        // A node with neither a GPU nor a DaemonSet has nothing that a pod could be using.
         node.is_on &= has_gpu || node.current.is_some();
         node
     }
@@ -69,10 +65,10 @@ impl DriverNode {
     }
 
     /// Whether a pod with these tolerations would be taken off the node.
-    pub fn expels(&self, tolerations: &Value) -> bool {
+    pub fn evicts(&self, tolerations: &[Toleration]) -> bool {
         self.taints
             .iter()
-            .any(|taint| taints::expels(taint, tolerations))
+            .any(|taint| taints::evicts(taint, tolerations))
     }
 
     fn find_daemon_set(&self, drivers: &Drivers) -> Option<String> {
@@ -85,9 +81,7 @@ impl DriverNode {
         }
         // Such a DaemonSet may have made a pod that we have yet to see.
         let covers = |set: &&DriverSet| {
-            !set.is_narrowed()
-                && set.selects(&self.object)
-                && !self.expels(&set.pod()["tolerations"])
+            !set.is_narrowed() && set.selects(&self.object) && !self.evicts(&set.pod().tolerations)
         };
         let covering = || {
             drivers

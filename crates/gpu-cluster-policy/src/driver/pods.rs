@@ -1,62 +1,16 @@
-//! The drivers' and validators' pods, and whether each driver is what its DaemonSet would make now.
-//!
-//! Kubernetes calls a pod outdated after any change to the template, even one to where it may run. So we look up the
-//! template that the pod was made from, in its ControllerRevision, and compare the rest.
+//! The drivers' DaemonSets and pods, and the validators' pods, by node.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use flotilla_core::{Context, Object, Problem, Watch, kind};
+use flotilla_core::{Context, Object, Problem};
 
 use super::daemon_set::has_our_gate;
-use super::{DriverKind, DriverSet, assignment, digest_of};
-use crate::template::essence;
-use crate::views::{PodSpec, PodStatus, PodView};
-
-const REVISION: &str = "controller-revision-hash";
-const VALIDATOR: &str = "nvidia-operator-validator";
-const MAX_RESTARTS: i64 = 10;
-
-pub fn watches(namespace: &str) -> [Watch; 2] {
-    let (gpu, vgpu) = (DriverKind::Gpu.name(), DriverKind::Vgpu.name());
-    // One watch for both, so that we never see a new driver beside a validator that ended before it began.
-    watches_of(
-        namespace,
-        format!("app in ({gpu},{vgpu},{VALIDATOR})"),
-        format!("app in ({gpu},{vgpu})"),
-    )
-}
-
-/// Its pods have no label `app`.
-fn vfio_watches(namespace: &str) -> [Watch; 2] {
-    let selector = format!("name={}", DriverKind::Vfio.name());
-    watches_of(namespace, selector.clone(), selector)
-}
-
-fn watches_of(namespace: &str, pods: String, revisions: String) -> [Watch; 2] {
-    let fields = [
-        "spec.nodeName",
-        "spec.schedulingGates",
-        "status.phase",
-        "status.containerStatuses[].ready",
-        "status.containerStatuses[].restartCount",
-        "status.initContainerStatuses[].ready",
-        "status.initContainerStatuses[].restartCount",
-    ];
-    let pods = Watch::fields(kind::POD, &fields).label_selector(pods);
-    let revisions =
-        Watch::fields(kind::CONTROLLER_REVISION, &["data.spec.template"]).label_selector(revisions);
-    [pods, revisions].map(|watch| watch.only_in(namespace).keys_starting(&["app", REVISION]))
-}
-
-/// How a driver's pod differs from the one that would replace it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Drift {
-    None,
-    /// The same driver, which stays loaded while its pod restarts.
-    Pod,
-    Driver,
-}
+use super::revisions::{Drift, History};
+use super::sources::{self, PodView, REVISION};
+use super::{DriverKind, DriverSet, assignment};
+use crate::runtime::VALIDATOR;
+use crate::views::Node;
 
 #[derive(Clone, Debug)]
 pub struct DriverPod {
@@ -68,7 +22,7 @@ pub struct DriverPod {
 
 pub enum PodState {
     /// Its revision has not reached us yet.
-    Unjudged,
+    RevisionUnknown,
     Present(DriverPod),
     Terminating,
 }
@@ -76,10 +30,10 @@ pub enum PodState {
 /// A driver's pod that has a node.
 pub struct Placed {
     pub object: Arc<Object>,
-    /// That of its DaemonSet.
+    /// The assignment of its DaemonSet.
     pub assignment: String,
     pub state: PodState,
-    /// Kubernetes too takes it for up to date.
+    /// Kubernetes also considers the pod up to date.
     is_latest: bool,
 }
 
@@ -88,26 +42,27 @@ pub struct Drivers {
     sets: Vec<DriverSet>,
     by_node: BTreeMap<DriverKind, BTreeMap<String, Placed>>,
     validated: BTreeSet<String>,
-    /// Outdated pods that no node has yet. They run nothing, and must not be the next to.
+    /// Outdated pods that are not scheduled yet. They are deleted, so that they cannot start an old driver.
     pub unplaced: Vec<(DriverKind, Arc<Object>)>,
 }
 
 impl Drivers {
+    /// `nodes` are all nodes, ordered by name.
     pub fn read(
         sets: Vec<DriverSet>,
+        nodes: &[Node],
         namespace: &str,
         context: &Context<'_>,
     ) -> Result<Self, Problem> {
-        let nodes = context.list(kind::NODE)?;
-        let (mut pods, mut revisions) = (
-            context.list(kind::POD)?,
-            context.list(kind::CONTROLLER_REVISION)?,
-        );
+        let mut pods = context.list(&sources::pods(namespace))?;
+        let mut revisions = context.list(&sources::revisions(namespace))?;
         if sets.iter().any(|set| set.kind == DriverKind::Vfio)
-            || nodes.iter().any(|it| DriverKind::Vfio.is_on(it))
+            || nodes.iter().any(|node| DriverKind::Vfio.is_on(&node.meta))
         {
-            let [more_pods, more_revisions] =
-                vfio_watches(namespace).map(|watch| context.watch(watch));
+            // Both are read before either can fail, so that their watches start together.
+            let more_pods = context.list(&sources::of_vfio_manager(sources::pods(namespace)));
+            let more_revisions =
+                context.list(&sources::of_vfio_manager(sources::revisions(namespace)));
             pods.extend(more_pods?);
             revisions.extend(more_revisions?);
         }
@@ -116,19 +71,10 @@ impl Drivers {
             .map(|set| (set.name(), History::of(set, &revisions)))
             .collect();
         let mut drivers = Self::default();
-        for object in pods {
-            let PodView {
-                spec:
-                    PodSpec {
-                        node_name: node,
-                        scheduling_gates,
-                    },
-                status,
-            } = object.view();
-            let containers = &status.container_statuses;
-            let is_healthy = status.phase == "Running"
-                && !containers.is_empty()
-                && containers.iter().all(|it| it.ready);
+        for pod in pods {
+            let object = pod.meta.clone();
+            let PodView { spec, status } = pod.into_view();
+            let (node, is_healthy) = (spec.node_name, status.is_healthy());
             if object.label("app") == Some(VALIDATOR) && is_healthy && !object.deleting {
                 drivers.validated.insert(node);
                 continue;
@@ -142,7 +88,7 @@ impl Drivers {
             let history = histories.get(owner);
             let drift = history.and_then(|history| history.drift(&object));
             if node.is_empty() {
-                let is_outdated = has_our_gate(&scheduling_gates)
+                let is_outdated = has_our_gate(&spec.scheduling_gates)
                     || drift.is_some_and(|drift| drift != Drift::None);
                 let is_replaced = history.is_some_and(|history| !history.is_retired);
                 drivers
@@ -159,12 +105,12 @@ impl Drivers {
             }
             let state = match drift {
                 _ if object.deleting => PodState::Terminating,
-                None => PodState::Unjudged,
+                None => PodState::RevisionUnknown,
                 Some(drift) => PodState::Present(DriverPod {
                     name: object.name().to_owned(),
                     drift,
                     is_healthy,
-                    is_crashing: is_crashing(&status),
+                    is_crashing: status.is_crashing(),
                 }),
             };
             let latest = history.and_then(|history| history.latest.as_deref());
@@ -217,9 +163,9 @@ impl Drivers {
     /// Whether Kubernetes might replace one of its pods, if it were left to roll them.
     pub fn would_roll(&self, set: &DriverSet) -> bool {
         let is_old = |pod: &Placed| {
-            !pod.is_latest && (set.is_on_delete || matches!(pod.state, PodState::Present(_)))
+            !pod.is_latest && (set.is_on_delete() || matches!(pod.state, PodState::Present(_)))
         };
-        (set.is_on_delete && !set.is_observed) || self.pods_of(set).any(is_old)
+        (set.is_on_delete() && !set.is_observed) || self.pods_of(set).any(is_old)
     }
 
     fn pods_of(&self, set: &DriverSet) -> impl Iterator<Item = &Placed> {
@@ -230,67 +176,4 @@ impl Drivers {
             .flat_map(BTreeMap::values);
         of_kind.filter(|pod| pod.assignment == set.assignment)
     }
-}
-
-/// How each revision of a DaemonSet differs from its present template.
-struct History {
-    is_retired: bool,
-    /// The revision of the present template, once it is among them.
-    latest: Option<String>,
-    drifts: BTreeMap<String, Drift>,
-}
-
-impl History {
-    fn of(set: &DriverSet, revisions: &[Arc<Object>]) -> Self {
-        let wanted = essence(&set.template);
-        let own = revisions.iter().filter(|it| {
-            it.controller()
-                .is_some_and(|(_, owner)| owner == set.name())
-        });
-        let mut latest = None;
-        let drifts = own.filter_map(|revision| {
-            let (hash, past) = (
-                revision.label(REVISION)?,
-                revision.body()["data"]["spec"]["template"].take(),
-            );
-            if past["spec"] == set.template["spec"] && past["metadata"] == set.template["metadata"]
-            {
-                latest = Some(hash.to_owned());
-            }
-            let drift = match digest_of(&past["spec"]) {
-                _ if essence(&past) == wanted => Drift::None,
-                Some(digest) if Some(digest) == set.digest.as_deref() => Drift::Pod,
-                _ => Drift::Driver,
-            };
-            Some((hash.to_owned(), drift))
-        });
-        let drifts = drifts.collect();
-        Self {
-            is_retired: set.is_retired(),
-            latest,
-            drifts,
-        }
-    }
-
-    /// `None` while the pod may be of a revision that has not reached us yet.
-    fn drift(&self, pod: &Object) -> Option<Drift> {
-        if self.is_retired {
-            return Some(Drift::Driver);
-        }
-        pod.label(REVISION)
-            .and_then(|hash| self.drifts.get(hash))
-            .copied()
-            .or_else(|| {
-                // Every revision reaches us in order, so if the latest has, this pod's was deleted.
-                self.latest.is_some().then_some(Drift::Driver)
-            })
-    }
-}
-
-fn is_crashing(status: &PodStatus) -> bool {
-    let mut containers = status
-        .init_container_statuses
-        .iter()
-        .chain(&status.container_statuses);
-    containers.any(|container| !container.ready && container.restart_count > MAX_RESTARTS)
 }

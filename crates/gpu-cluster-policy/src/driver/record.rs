@@ -22,7 +22,7 @@ impl Step {
         self > Self::Required
     }
 
-    /// Whether it depends on other people's pods. Those are watched only then, when no new one can arrive.
+    /// Whether the step depends on the node's other pods. They are watched only in these steps, on a cordoned node.
     pub fn needs_workloads(self) -> bool {
         (Self::AwaitJobs..=Self::Restart).contains(&self)
     }
@@ -48,7 +48,7 @@ pub enum Failure {
     Driver(String),
 }
 
-/// While it stands, no driver's pod starts on the node, and no new workload.
+/// A paused deploy label and a taint, which keep drivers' pods and new workloads off the node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fence {
     /// The digest of the driver that the node's pods still use, if we know it.
@@ -75,7 +75,7 @@ impl Record {
         self.step.unwrap_or(Step::Done)
     }
 
-    /// A failed node goes on holding its own, also when it is told to try again.
+    /// Whether the node counts against the upgrade's limits. A failed node does, even after it is told to try again.
     pub fn holds_slot(&self) -> bool {
         self.step().is_under_way() || self.cordon == Cordon::Ours || self.failure.is_some()
     }

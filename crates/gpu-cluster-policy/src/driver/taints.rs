@@ -1,9 +1,8 @@
 //! What a node's taints mean for a DaemonSet's pod.
 
-use flotilla_core::shapes::json::{items, text};
-use serde_json::{Value, json};
+use crate::views::{Taint, Toleration};
 
-/// Ours, on a fenced node. Unlike the cordon, it does not go with `kubectl uncordon`.
+/// The key of our taint on a fenced node. Unlike the cordon, `kubectl uncordon` does not remove it.
 const FENCE: &str = "flotilla.dev/driver-upgrade";
 
 /// The taints of Kubernetes' own that it lets every DaemonSet tolerate.
@@ -16,38 +15,31 @@ const ALWAYS_TOLERATED: [&str; 6] = [
     "unschedulable",
 ];
 
-pub fn fence() -> Value {
-    json!({"key": FENCE, "effect": "NoSchedule"})
+pub fn fence() -> Taint {
+    Taint::no_schedule(FENCE)
 }
 
-pub fn is_fence(taint: &Value) -> bool {
-    taint["key"] == FENCE
+pub fn is_fence(taint: &Taint) -> bool {
+    taint.key == FENCE
 }
 
-/// The taint that Kubernetes takes a cordon for.
-pub fn cordon() -> Value {
-    json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
+/// The taint by which Kubernetes represents a cordon.
+pub fn cordon() -> Taint {
+    Taint::no_schedule("node.kubernetes.io/unschedulable")
 }
 
-pub fn tolerates(toleration: &Value, taint: &Value) -> bool {
-    let allows = |field: &str| ["", text(&taint[field])].contains(&text(&toleration[field]));
-    allows("key")
-        && allows("effect")
-        && (toleration["operator"] == "Exists"
-            || text(&toleration["value"]) == text(&taint["value"]))
-}
-
-/// A pod that was there before a taint may stay, but its DaemonSet would not replace it.
-pub fn repels(taint: &Value, tolerations: &Value) -> bool {
-    taint["effect"] != "PreferNoSchedule"
+/// Whether the taint keeps a DaemonSet from making a pod for the node. A pod that is already there may stay.
+pub fn prevents_scheduling(taint: &Taint, tolerations: &[Toleration]) -> bool {
+    let built_in = taint.key.strip_prefix("node.kubernetes.io/");
+    taint.effect != "PreferNoSchedule"
         && !is_fence(taint)
-        && !text(&taint["key"])
-            .strip_prefix("node.kubernetes.io/")
-            .is_some_and(|key| ALWAYS_TOLERATED.contains(&key))
-        && !items(tolerations).any(|toleration| tolerates(toleration, taint))
+        && !built_in.is_some_and(|key| ALWAYS_TOLERATED.contains(&key))
+        && !tolerations
+            .iter()
+            .any(|toleration| toleration.tolerates(taint))
 }
 
-/// Whether its DaemonSet would even delete a pod that is there.
-pub fn expels(taint: &Value, tolerations: &Value) -> bool {
-    taint["effect"] == "NoExecute" && repels(taint, tolerations)
+/// Whether the taint also makes the DaemonSet delete a pod that is already there.
+pub fn evicts(taint: &Taint, tolerations: &[Toleration]) -> bool {
+    taint.effect == "NoExecute" && prevents_scheduling(taint, tolerations)
 }

@@ -9,16 +9,16 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_core::status::timestamp;
-use flotilla_core::{Context, Declaration, Object, Plan, Planner, Problem, Watch, kind};
+use flotilla_core::{Cached, Context, Declaration, Object, Plan, Planner, Problem};
 use jiff::{SignedDuration, Timestamp};
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::api::{ALL_DISABLED, CLUSTER_POLICY, ClusterPolicy, Spec, active_policy};
+use crate::api::{ALL_DISABLED, ClusterPolicy, Spec, active_policy, policies};
 use crate::driver::{ASSIGNED, DriverKind, DriverSet, marks};
 use crate::facts::{self, DEPLOY, DEPLOY_TOOLKIT, GPU_PRESENT, LABEL_LOST_AT, Runtime, Workload};
 use crate::runtime::choose_runtime;
 use crate::support;
+use crate::views::{NodeView, daemon_sets, nodes};
 
 const MIG_CONFIG: &str = "nvidia.com/mig.config";
 /// Tells the driver's init container to leave evicting pods to the controller.
@@ -53,7 +53,7 @@ const VGPU: &[&str] = &[
 const KUBEVIRT_PLUGIN: &str = "sandbox-device-plugin";
 const KATA_PLUGIN: &str = "kata-sandbox-device-plugin";
 const MIG_MANAGER: &str = "mig-manager";
-/// Those of upstream's other APIs. We only remove them.
+/// The operands of upstream's other APIs. We only remove their labels.
 const OTHERS: &[&str] = &[
     "dcgm-dra",
     "dcgm-exporter-dra",
@@ -63,47 +63,40 @@ const OTHERS: &[&str] = &[
 
 #[derive(Default)]
 pub struct NodePlanner {
+    /// The namespace of the operands.
+    pub namespace: String,
     pub grace: SignedDuration,
     /// The variables that name an image, which may tell the release.
     pub default_images: BTreeMap<String, String>,
 }
 
 impl Planner for NodePlanner {
-    type Resource = IgnoredAny;
+    type Resource = NodeView;
+    type Status = ();
 
     fn declare(&self) -> Declaration {
-        let inputs = [
-            Watch::fields(CLUSTER_POLICY, &["spec"]),
-            Watch::fields(kind::DAEMON_SET, &["spec.template", "status"]),
-        ];
-        let declaration = Declaration::for_foreign(facts::watch()).index(kind::NODE, |node| {
-            let has_gpu = facts::is_gpu_node(node) || facts::has_gpu_hardware(node);
-            Vec::from_iter(
-                Runtime::of(node)
-                    .filter(|_| has_gpu)
-                    .map(|runtime| runtime.name().to_owned()),
-            )
-        });
-        inputs
+        let declaration = Declaration::for_foreign(nodes())
+            .watches(policies())
+            .watches(daemon_sets().only_in(&self.namespace));
+        support::sources()
             .into_iter()
-            .chain(support::watches())
             .fold(declaration, Declaration::watches)
     }
 
-    fn plan(&self, _: &IgnoredAny, context: &Context<'_>) -> Result<Plan, Problem> {
+    fn plan(&self, view: &NodeView, context: &Context<'_>) -> Result<Plan, Problem> {
         let node = context.resource();
         let mut plan = Plan::default();
         // Whatever is wrong with the policy is in its own status, and not worth an Event on every node.
         let spec = match active_policy(context) {
-            Ok(None) if marks::is_left_in_turn(node) || node.label(ASSIGNED).is_some() => {
+            Ok(None) if marks::is_cordoned_or_fenced(node) || node.label(ASSIGNED).is_some() => {
                 // Its policy was deleted in mid-upgrade. A driver that is still there was orphaned or restored, and the
                 // next policy goes on with the upgrade.
                 if context
-                    .list(kind::DAEMON_SET)?
+                    .list(&daemon_sets().metadata())?
                     .iter()
                     .all(|it| DriverKind::of_daemon_set(it.name()).is_none())
                 {
-                    plan.patch(node, &marks::release(node));
+                    plan.patch(node, &marks::release(node, view));
                 }
                 return Ok(plan);
             }
@@ -125,11 +118,11 @@ impl Planner for NodePlanner {
             json!({})
         };
         if facts::has_gpu_hardware(node) {
-            labels = gpu_labels(node, &spec, context)?;
+            labels = gpu_labels(node, view, &spec, context)?;
             metadata["annotations"][UPGRADE_ENABLED] =
                 json!(spec.upgrades_drivers().then_some("true"));
         } else if !facts::has_nfd_labels(node) {
-            // Unknown is not absent, however long it lasts.
+            // Without NFD's labels we cannot tell that the GPU has gone, so the node keeps its operands.
         } else if let Some((lost_at, until)) = self.grace_of(node, context.now()) {
             metadata["annotations"][LABEL_LOST_AT] = timestamp(lost_at).into();
             plan.requeue_at(until);
@@ -146,7 +139,7 @@ impl Planner for NodePlanner {
 }
 
 impl NodePlanner {
-    /// When a GPU node's grace began and when it ends, while it lasts. NFD can miss a device for a moment, and that
+    /// The start and end of a GPU node's grace period, while it lasts. NFD can miss a device for a moment, and that
     /// must not unload a driver.
     fn grace_of(&self, node: &Object, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
         let lost_at = node
@@ -185,7 +178,12 @@ fn without_operands(node: &Object) -> Value {
         .collect()
 }
 
-fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value, Problem> {
+fn gpu_labels(
+    node: &Object,
+    view: &NodeView,
+    spec: &Spec,
+    context: &Context<'_>,
+) -> Result<Value, Problem> {
     let driver = DriverKind::for_node(node, spec);
     // The operands of its former workload stay for as long as their driver does.
     let is_switching = !driver.is_on(node) && DriverKind::ALL.iter().any(|kind| kind.is_on(node));
@@ -210,7 +208,7 @@ fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value
     if facts::declines_operands(node) {
         return Ok(labels);
     }
-    if has_another_runtime(node, spec, context)? {
+    if has_another_runtime(node, view, spec, context)? {
         let toolkit = node.label(DEPLOY_TOOLKIT).filter(|value| *value != "true");
         return Ok(json!({GPU_PRESENT: "true", DEPLOY_TOOLKIT: toolkit}));
     }
@@ -247,7 +245,7 @@ fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value
         && spec.upgrades_drivers()
         && node.label(marks::STATE).is_none()
     {
-        // Here it costs no write of its own. If the node's driver is outdated, the upgrade sees that anyway.
+        // Setting the state in this patch saves a write. The upgrade still notices if the driver is outdated.
         labels[marks::STATE] = marks::DONE.into();
     }
     Ok(labels)
@@ -255,21 +253,31 @@ fn gpu_labels(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<Value
 
 /// Whether the toolkit is made for another container runtime than the node's. In a fleet with one runtime, this reads
 /// nothing that changes.
-fn has_another_runtime(node: &Object, spec: &Spec, context: &Context<'_>) -> Result<bool, Problem> {
-    let Some(own) = facts::runtime_to_set_up(node, spec) else {
+fn has_another_runtime(
+    node: &Object,
+    view: &NodeView,
+    spec: &Spec,
+    context: &Context<'_>,
+) -> Result<bool, Problem> {
+    let Some(own) = Runtime::of(view).filter(|_| facts::takes_toolkit(node, spec)) else {
         return Ok(false);
     };
     let mut runtimes = BTreeSet::from([own]);
     for other in Runtime::ALL.into_iter().filter(|runtime| *runtime != own) {
-        let nodes = context.find(kind::NODE, other.name())?;
-        runtimes.extend(
-            nodes
-                .iter()
-                .find_map(|node| facts::runtime_to_set_up(node, spec)),
-        );
+        let found = context.find(&nodes().metadata(), runtime_of_gpu_node, other)?;
+        if found.iter().any(|it| facts::takes_toolkit(&it.meta, spec)) {
+            runtimes.insert(other);
+        }
     }
-    Ok(runtimes.len() > 1
-        && choose_runtime(&runtimes, &context.list_specs(kind::DAEMON_SET)?) != own)
+    let daemon_sets = daemon_sets().metadata().ignoring_status();
+    Ok(runtimes.len() > 1 && choose_runtime(&runtimes, &context.list(&daemon_sets)?) != own)
+}
+
+/// Indexes GPU nodes by their runtime. It decodes the view itself, so that a lookup need not decode each node it finds.
+fn runtime_of_gpu_node(node: &Cached) -> Vec<Runtime> {
+    let has_gpu = facts::is_gpu_node(&node.meta) || facts::has_gpu_hardware(&node.meta);
+    let view = has_gpu.then(|| node.meta.decode().ok()).flatten();
+    Vec::from_iter(view.as_ref().and_then(Runtime::of))
 }
 
 /// Whether the driver's label would bring this node the driver for another OS. Only a node that lacks the label asks,
@@ -280,11 +288,21 @@ fn awaits_narrowing(
     spec: &Spec,
     context: &Context<'_>,
 ) -> Result<bool, Problem> {
-    let would_misplace = |set: DriverSet| set.kind == driver && set.would_misplace(node);
-    Ok(driver.is_enabled(spec)
-        && context
-            .list(kind::DAEMON_SET)?
-            .iter()
-            .filter_map(DriverSet::new)
-            .any(would_misplace))
+    if !driver.is_enabled(spec) {
+        return Ok(false);
+    }
+    for listed in context.list(&daemon_sets().metadata())? {
+        if DriverKind::of_daemon_set(listed.name()) != Some(driver) {
+            continue;
+        }
+        let found = context.get(&daemon_sets(), listed.namespace(), listed.name())?;
+        if found
+            .as_ref()
+            .and_then(DriverSet::new)
+            .is_some_and(|set| set.would_misplace(node))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -1,9 +1,9 @@
 //! The rules that hold for every operand's DaemonSet.
 
+use flotilla_core::Problem;
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::shapes::json::strings;
 use flotilla_core::shapes::json::text;
-use flotilla_core::{Object, Problem};
 use serde_json::{Value, json};
 
 use super::keeping;
@@ -14,7 +14,7 @@ use crate::driver::OS;
 use crate::facts::{DEPLOY, Os};
 use crate::release::{self, Release};
 use crate::runtime::RUNTIME;
-use crate::template;
+use crate::{template, views};
 
 const PART_OF: &str = "app.kubernetes.io/part-of";
 
@@ -22,7 +22,7 @@ const PART_OF: &str = "app.kubernetes.io/part-of";
 pub fn manifest<'a>(
     name: &str,
     setup: &Setup<'a>,
-    live: Option<&Object>,
+    live: Option<&views::DaemonSet>,
     build: impl Fn(&Setup<'a>) -> Result<DaemonSet<'a>, Problem>,
 ) -> Result<Value, Problem> {
     let daemon_set = build(setup)?;

@@ -3,23 +3,25 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::{Class, Context, Object, Plan, Problem, kind};
+use flotilla_core::{Class, Context, Object, Problem};
 use serde_json::Value;
 
 use super::daemonset;
 use super::operands::driver;
 use super::operands::sandbox::{vfio_manager, vgpu_manager};
 use super::pools::{self, Pools, Wanted};
-use super::rollout::{self, Pods, Rollout};
+use super::rollout::{self, Rollout};
 use super::setup::Setup;
 use super::transition::Transition;
-use crate::driver::users::NvidiaRuntime;
 use crate::driver::{
     ASSIGNED, DriverKind, DriverNode, DriverSet, Drivers, KERNEL, Layout, Target, assignment, marks,
 };
-use crate::{facts, upgrade};
+use crate::facts;
+use crate::plan::{Plan, Pods};
+use crate::upgrade::{self, NvidiaRuntime};
+use crate::views::{self, DaemonSet, Node, daemon_sets};
 
-/// What a driver's state is to do. The DaemonSets that it does not apply have been seen to.
+/// What a driver's state is to apply. Its other DaemonSets are already kept or deleted in the plan.
 pub struct Outcome {
     pub manifests: Vec<Value>,
     pub rollout: Result<Rollout, Problem>,
@@ -32,12 +34,13 @@ pub type Outcomes = BTreeMap<DriverKind, Outcome>;
 /// Under a policy that is not valid, no DaemonSet changes, no upgrade starts, and those under way end as soon as they can.
 pub fn plan(
     setup: &Setup<'_>,
+    nodes: &[Node],
     is_valid: bool,
     context: &Context<'_>,
     plan: &mut Plan,
 ) -> Result<Outcomes, Problem> {
-    let mut sets: Vec<DriverSet> = context
-        .children(kind::DAEMON_SET)?
+    let mut sets: Vec<DriverSet> = setup
+        .daemon_sets
         .iter()
         .filter_map(DriverSet::new)
         .collect();
@@ -45,9 +48,8 @@ pub fn plan(
         // A template that an earlier release of ours made has a digest, which these images ignore.
         sets.iter_mut().for_each(|set| set.digest = None);
     }
-    let drivers = Drivers::read(sets, setup.namespace, context)?;
-    let nodes = context.list(kind::NODE)?;
-    let nodes = nodes.iter().filter(|node| is_concerned(node));
+    let drivers = Drivers::read(sets, nodes, setup.namespace, context)?;
+    let nodes = nodes.iter().filter(|node| has_driver_marks(&node.meta));
     let nodes: Vec<DriverNode> = nodes
         .map(|node| DriverNode::new(node, setup.spec, &drivers))
         .collect();
@@ -74,8 +76,9 @@ pub fn plan(
     let input = upgrade::Input {
         spec: setup.spec,
         is_valid,
+        was_paused: setup.was_paused,
         namespace: setup.namespace,
-        tolerations: setup.tolerations(),
+        tolerations: views::of_manifest(&setup.tolerations()),
         runtime: NvidiaRuntime {
             class: setup.runtime_class(),
             is_default: setup.has_default_runtime(),
@@ -129,25 +132,26 @@ pub fn plan(
         .collect())
 }
 
-fn is_concerned(node: &Object) -> bool {
+fn has_driver_marks(node: &Object) -> bool {
     let has_label = |key| node.label(key).is_some();
     DriverKind::ALL
         .iter()
         .any(|kind| has_label(kind.deploy_label()))
         || has_label(marks::STATE)
         || has_label(ASSIGNED)
-        || marks::is_left_in_turn(node)
+        || marks::is_cordoned_or_fenced(node)
 }
 
-/// A driver's DaemonSet has its name from the fleet's past, so after a restore we could not derive it, and would start a
-/// second driver beside it. To ask for each by the name that it has is to adopt it.
+/// The name of a driver's DaemonSet depends on the fleet's history. After a restore we could not derive it, and would
+/// start a second driver beside it. Reading each orphan as a child makes the engine adopt it.
 pub fn adopt_orphans(context: &Context<'_>) -> Result<(), Problem> {
-    let daemon_sets = context.list(kind::DAEMON_SET)?;
-    let drivers = daemon_sets
+    let source = daemon_sets().metadata();
+    let listed = context.list(&source)?;
+    let drivers = listed
         .iter()
         .filter(|it| DriverKind::of_daemon_set(it.name()).is_some());
-    let mut orphans = drivers.filter(|it| !it.is_owned_by(context.resource()));
-    orphans.try_for_each(|orphan| context.child(kind::DAEMON_SET, orphan.name()).map(drop))
+    let mut orphans = drivers.filter(|it| !it.meta.is_owned_by(context.resource()));
+    orphans.try_for_each(|orphan| context.child(&source, orphan.name()).map(drop))
 }
 
 /// `None` while there is nothing to build from.
@@ -158,7 +162,7 @@ fn wanted(
     nodes: &[&DriverNode],
 ) -> Result<Option<Wanted>, Problem> {
     let mut wanted = Wanted {
-        tolerations: setup.tolerations(),
+        tolerations: views::of_manifest(&setup.tolerations()),
         ..Wanted::default()
     };
     if !kind.is_enabled(setup.spec) {
@@ -177,7 +181,7 @@ fn wanted(
     {
         return Ok(None);
     }
-    let live = |name: &str| drivers.set(&assignment(name)).map(|set| &*set.object);
+    let live = |name: &str| drivers.set(&assignment(name)).map(|set| &set.object);
     let mut serve = |manifest: Value, name: &str, members: &[&str]| {
         wanted.targets.extend(
             members
@@ -211,7 +215,7 @@ fn wanted(
     } else {
         vgpu_manager::daemon_set
     };
-    let mut misfit = None;
+    let mut first_error = None;
     for pool in &pools {
         match daemonset::manifest(&pool.name, setup, live(&pool.name), |setup| {
             build(setup, pool)
@@ -220,19 +224,19 @@ fn wanted(
                 manifest["metadata"]["annotations"][KERNEL] = pool.kernel.clone().into();
                 serve(manifest, &pool.name, &pool.nodes);
             }
-            // The others must still be narrowed, or its nodes would get their driver.
+            // The other pools go on, as their DaemonSets must be narrowed or they would select this pool's nodes.
             Err(problem) if live(&pool.name).is_none() && problem.class != Class::Stale => {
-                misfit = misfit.or(Some(problem));
+                first_error = first_error.or(Some(problem));
             }
             Err(problem) => return Err(problem),
         }
     }
-    if let Some(problem) = misfit.take_if(|_| wanted.manifests.is_empty()) {
+    if let Some(problem) = first_error.take_if(|_| wanted.manifests.is_empty()) {
         return Err(problem);
     }
     Ok(Some(Wanted {
         is_divided,
-        fault: misfit.or_else(|| pools::lack_of_labels(&unlabelled)),
+        fault: first_error.or_else(|| pools::lack_of_labels(&unlabelled)),
         ..wanted
     }))
 }
@@ -269,11 +273,9 @@ fn rollout_of(
 }
 
 /// The pods that run while a state is broken.
-pub fn running_pods(kind: DriverKind, context: &Context<'_>) -> Option<Pods> {
-    let children = context.children(kind::DAEMON_SET).ok()?;
-    let own = children
+pub fn running_pods(kind: DriverKind, daemon_sets: &[DaemonSet]) -> Option<Pods> {
+    let own = daemon_sets
         .iter()
         .filter(|it| DriverKind::of_daemon_set(it.name()) == Some(kind));
-    own.map(|daemon_set| Pods::of(daemon_set))
-        .reduce(std::ops::Add::add)
+    own.map(Pods::of).reduce(std::ops::Add::add)
 }

@@ -9,6 +9,7 @@ use crate::api::{Spec, given};
 use crate::driver::{DriverKind, DriverSet};
 use crate::facts::{self, KERNEL, Os, Runtime, Workload};
 use crate::runtime::choose_runtime;
+use crate::views::{DaemonSet, Node};
 
 /// More nodes would not fit in a condition's message.
 const MAX_NAMED: usize = 5;
@@ -39,23 +40,27 @@ impl GpuNode {
 }
 
 impl Fleet {
-    pub fn survey(all: &[Arc<Object>], spec: &Spec, daemon_sets: &[Arc<Object>]) -> Self {
-        let with_gpu = || {
-            all.iter()
-                .filter(|node| facts::is_gpu_node(node) || facts::has_gpu_hardware(node))
-        };
-        let mut runtimes: BTreeSet<Runtime> = with_gpu()
-            .filter_map(|it| facts::runtime_to_set_up(it, spec))
+    pub fn survey(all: &[Node], spec: &Spec, daemon_sets: &[DaemonSet]) -> Self {
+        let has_gpu =
+            |node: &&Node| facts::is_gpu_node(&node.meta) || facts::has_gpu_hardware(&node.meta);
+        let with_gpu: Vec<&Node> = all.iter().filter(has_gpu).collect();
+        let runtime_to_set_up =
+            |node: &Node| Runtime::of(node).filter(|_| facts::takes_toolkit(&node.meta, spec));
+        let mut runtimes: BTreeSet<Runtime> = with_gpu
+            .iter()
+            .copied()
+            .filter_map(runtime_to_set_up)
             .collect();
         let is_mixed = runtimes.len() > 1;
         if runtimes.is_empty() {
-            runtimes.extend(with_gpu().filter_map(|node| Runtime::of(node)));
+            runtimes.extend(with_gpu.iter().filter_map(|node| Runtime::of(node)));
         }
         let runtime = choose_runtime(&runtimes, daemon_sets);
 
-        let describe = |node: &Arc<Object>| {
+        let describe = |cached: &Node| {
+            let node = &cached.meta;
             let other_runtime = is_mixed
-                .then(|| facts::runtime_to_set_up(node, spec))
+                .then(|| runtime_to_set_up(cached))
                 .flatten()
                 .filter(|it| *it != runtime);
             let takes = |kind: &DriverKind| {
@@ -70,7 +75,7 @@ impl Fleet {
                 other_runtime,
             }
         };
-        let mut nodes: Vec<GpuNode> = with_gpu().map(describe).collect();
+        let mut nodes: Vec<GpuNode> = with_gpu.into_iter().map(describe).collect();
         nodes.sort_by_key(|node| node.object.created);
 
         let is_unlabelled = |GpuNode { object, driver, .. }: &GpuNode| {
@@ -79,7 +84,7 @@ impl Fleet {
                     && driver.is_some_and(|it| object.label(it.deploy_label()).is_none()))
         };
         Self {
-            has_nfd_labels: all.iter().any(|node| facts::has_nfd_labels(node)),
+            has_nfd_labels: all.iter().any(|node| facts::has_nfd_labels(&node.meta)),
             awaits_labels: nodes.iter().any(is_unlabelled),
             runtime,
             nodes,

@@ -1,6 +1,6 @@
 //! Keeps the pod template of a DaemonSet that we took over, and the ConfigMaps that it mounts, until an edit reaches it.
 //!
-//! Our template would do the same in other words, which is no reason to restart a pod. The DaemonSet carries the
+//! Our template differs but behaves the same, which is no reason to restart a pod. The DaemonSet carries the
 //! fingerprint of the template that we would have made, and the keeping ends when that changes. So a change to our own
 //! templates ends it too.
 
@@ -8,12 +8,15 @@ use std::collections::BTreeSet;
 
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::shapes::json::{drop_nulls, items, text};
-use flotilla_core::{Context, Object, Plan, Problem, kind};
-use serde_json::{Value, json};
+use flotilla_core::{Context, Problem, Source, kind};
+use serde_json::Value;
 
-use super::rollout::{self, Pods};
+use super::rollout;
+use super::setup::Setup;
 use crate::driver::{OS, without_minor_version};
+use crate::plan::{Plan, Pods};
 use crate::release;
+use crate::views::DaemonSet;
 
 /// The kept template without its placement, as JSON. It is stored so that an edit to the live one is still repaired.
 const KEPT: &str = "flotilla.dev/kept-template";
@@ -27,7 +30,7 @@ const PLACEMENT: [&str; 3] = ["nodeSelector", "tolerations", "schedulingGates"];
 /// `as_newest` builds the manifest for the newest release, which is what Flotilla 0.1 gave to every image.
 pub fn keep_template(
     manifest: &mut Value,
-    live: &Object,
+    live: &DaemonSet,
     cannot_run_newest: bool,
     as_newest: impl Fn() -> Option<Value>,
 ) {
@@ -69,8 +72,8 @@ pub fn keep_template(
     *planned = template;
 }
 
-fn copy_of(live: &Object) -> Value {
-    let mut template = live.body()["spec"]["template"].take();
+fn copy_of(live: &DaemonSet) -> Value {
+    let mut template = live.spec.template.json.clone();
     let placement = PLACEMENT.map(|field| format!("/spec/{field}"));
     // `kubectl rollout restart` owns its annotation, and to put the old value back would restart the pods again.
     let others = [
@@ -95,14 +98,14 @@ fn has_image(template: &Value, manifest: &Value) -> bool {
 #[derive(Default)]
 pub struct Kept {
     pub daemon_sets: BTreeSet<String>,
-    /// Those of the policy's own that exist. An old operand can read a file at any time, or need one that we lack.
+    /// The policy's ConfigMaps that kept templates mount. An old operand may read one at any time, or need a file we lack.
     pub config_maps: BTreeSet<String>,
 }
 
 impl Kept {
-    pub fn of(plan: &Plan, context: &Context<'_>) -> Result<Self, Problem> {
+    pub fn of(plan: &Plan, setup: &Setup<'_>) -> Result<Self, Problem> {
         let (manifests, mut kept) = (plan.manifests(kind::DAEMON_SET), Self::default());
-        for live in context.children(kind::DAEMON_SET)? {
+        for live in setup.daemon_sets {
             let is_kept = match manifests
                 .iter()
                 .find(|manifest| manifest["metadata"]["name"] == live.name())
@@ -116,27 +119,29 @@ impl Kept {
             };
             if is_kept {
                 kept.daemon_sets.insert(live.name().to_owned());
-                for name in mounted_config_maps(&live) {
+                for name in mounted_config_maps(live) {
                     kept.config_maps
-                        .extend(context.child(kind::CONFIG_MAP, &name)?.map(|_| name));
+                        .extend(setup.cluster.own_config_map(&name)?.map(|_| name));
                 }
             }
         }
         Ok(kept)
     }
 
-    pub fn report(&self, context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
-        let config_maps = context.children(kind::CONFIG_MAP)?;
+    pub fn report(
+        &self,
+        setup: &Setup<'_>,
+        context: &Context<'_>,
+        plan: &mut Plan,
+    ) -> Result<(), Problem> {
+        let config_maps = context.children(&<Source>::children(kind::CONFIG_MAP))?;
         config_maps
             .iter()
             .filter(|it| self.config_maps.contains(it.name()))
-            .for_each(|it| plan.keep(it));
-        keep_script_of_old_pods(context, plan)?;
-        let names = Vec::from_iter(self.daemon_sets.iter().map(String::as_str));
-        plan.set_status(
-            "keptDaemonSets",
-            json!((!names.is_empty()).then_some(&names)),
-        );
+            .for_each(|it| plan.keep(&it.meta));
+        keep_script_of_old_pods(setup, plan)?;
+        let names = Vec::from_iter(self.daemon_sets.iter().cloned());
+        plan.status.kept_daemon_sets = (!names.is_empty()).then(|| names.clone()).into();
         if !names.is_empty() {
             plan.note(format!(
                 "these DaemonSets keep their pod templates until an edit reaches them: {}",
@@ -149,24 +154,24 @@ impl Kept {
 
 /// A VFIO manager of 25.10 or earlier mounts a script that is named like its DaemonSet. Its pod outlasts the kept
 /// template for as long as a virtual machine runs, and could not start again without that.
-fn keep_script_of_old_pods(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
-    for live in context.children(kind::DAEMON_SET)? {
-        let Some(script) = context.child(kind::CONFIG_MAP, live.name())? else {
+fn keep_script_of_old_pods(setup: &Setup<'_>, plan: &mut Plan) -> Result<(), Problem> {
+    for live in setup.daemon_sets {
+        let Some(script) = setup.cluster.own_config_map(live.name())? else {
             continue;
         };
-        let pods = Pods::of(&live);
+        let pods = Pods::of(live);
         if live.annotation(KEPT).is_some()
-            || !rollout::is_observed(&live)
+            || !rollout::is_observed(live)
             || pods.updated < pods.desired
         {
-            plan.keep(&script);
+            plan.keep(&script.meta);
         }
     }
     Ok(())
 }
 
 /// The stored copy counts, as the live template may have been edited.
-fn mounted_config_maps(live: &Object) -> Vec<String> {
+fn mounted_config_maps(live: &DaemonSet) -> Vec<String> {
     let template = live
         .annotation(KEPT)
         .and_then(|copy| serde_json::from_str(copy).ok())

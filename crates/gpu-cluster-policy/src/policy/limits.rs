@@ -16,13 +16,13 @@ const MAX_SECTION_BYTES: usize = 64 << 10;
 const MAX_SECTION_VALUES: usize = 1024;
 
 pub fn check(policy: &Object) -> Result<(), Problem> {
-    #[derive(Default, Deserialize)]
-    struct Sections<'a> {
-        #[serde(borrow)]
-        spec: BTreeMap<String, &'a RawValue>,
+    #[derive(Deserialize)]
+    struct Sections {
+        #[serde(default)]
+        spec: BTreeMap<String, Box<RawValue>>,
     }
 
-    for (name, section) in policy.view::<Sections<'_>>().spec {
+    for (name, section) in policy.decode::<Sections>()?.spec {
         let (path, json) = (format!("spec.{name}"), section.get());
         // The size comes first, so that no tree is built of a large section.
         check_limit(&path, json.len(), MAX_SECTION_BYTES, "bytes of JSON")?;

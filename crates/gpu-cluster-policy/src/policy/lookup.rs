@@ -1,23 +1,15 @@
-//! The user's objects that a policy names. Each has a watch of its own, so that its arrival mends the state at once.
+//! The user's objects that a policy names. Each has its own watch, so the state recovers as soon as it is created.
 
-use std::sync::Arc;
-
-use flotilla_core::shapes::json::fields;
-use flotilla_core::{Kind, Object, Problem, Watch, kind, names};
+use flotilla_core::{Kind, Problem, kind, names};
 
 use super::setup::Setup;
 
 impl Setup<'_> {
     /// The sorted keys of the ConfigMap that `field` names.
     pub fn config_map(&self, field: &str, name: &str) -> Result<Vec<String>, Problem> {
-        let watch = Watch::fields(kind::CONFIG_MAP, &["data", "binaryData"]);
-        let body = self.named(field, kind::CONFIG_MAP, watch, name)?.body();
-        let mut keys: Vec<String> = fields(&body["data"])
-            .chain(fields(&body["binaryData"]))
-            .map(|(key, _)| key.clone())
-            .collect();
-        keys.sort();
-        Ok(keys)
+        self.require(field, kind::CONFIG_MAP, name, || {
+            self.cluster.config_map_keys(self.namespace, name)
+        })
     }
 
     /// A pod that mounts a key which is not there never starts.
@@ -35,26 +27,25 @@ impl Setup<'_> {
         }
     }
 
-    /// Only its name is read.
+    /// Checks that a Secret exists, without reading its data.
     pub fn require_secret(&self, field: &str, name: &str) -> Result<(), Problem> {
-        self.named(field, kind::SECRET, Watch::metadata(kind::SECRET), name)
-            .map(drop)
+        self.require(field, kind::SECRET, name, || {
+            self.cluster.secret(self.namespace, name)
+        })
+        .map(drop)
     }
 
-    fn named(
+    fn require<T>(
         &self,
         field: &str,
         kind: &Kind,
-        watch: Watch,
         name: &str,
-    ) -> Result<Arc<Object>, Problem> {
+        read: impl FnOnce() -> Result<Option<T>, Problem>,
+    ) -> Result<T, Problem> {
         if !names::is_subdomain(name) {
             return Err(invalid(field, format!("{name:?} cannot name a {kind}")));
         }
-        let found = self
-            .cluster
-            .find(watch.only_in(self.namespace).keys_starting(&[]), name)?;
-        found.ok_or_else(|| {
+        read()?.ok_or_else(|| {
             invalid(
                 field,
                 format!("{kind} {}/{name} does not exist", self.namespace),

@@ -20,12 +20,14 @@ pub mod tests;
 mod transition;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_core::status::Outcome;
 use flotilla_core::{
-    Availability, Class, Context, Declaration, Health, Key, Plan, Planner, Problem, Watch, kind,
+    Availability, Class, Context, Declaration, Health, Planner, Problem, Source, kind,
 };
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::fleet::Fleet;
@@ -33,19 +35,21 @@ use self::keeping::Kept;
 use self::operands::sandbox::vgpu_device_manager;
 use self::setup::Setup;
 use self::states::STATES;
-use self::status::Verdict;
+use self::status::StateReport;
 use self::status::metrics::Passes;
 use self::status::{causes, metrics};
 use crate::api::{CLUSTER_POLICY, ClusterPolicy, active_policy};
+use crate::driver;
+use crate::plan::{Plan, PlannedStatus};
 use crate::release::{Detection, Release};
 use crate::support;
-use crate::{driver, facts};
+use crate::views::{daemon_sets, nodes};
 
 pub struct PolicyPlanner {
     namespace: String,
     /// The variables that name an image for a section that gives none.
     default_images: BTreeMap<String, String>,
-    passes: Passes,
+    passes: Arc<Passes>,
     is_offline: bool,
 }
 
@@ -57,7 +61,7 @@ impl PolicyPlanner {
         Ok(Self {
             namespace,
             default_images,
-            passes: Passes::new()?,
+            passes: Arc::new(Passes::new()?),
             is_offline: false,
         })
     }
@@ -70,6 +74,7 @@ impl PolicyPlanner {
 
 impl Planner for PolicyPlanner {
     type Resource = ClusterPolicy;
+    type Status = PlannedStatus;
 
     fn declare(&self) -> Declaration {
         let plain = [
@@ -82,33 +87,28 @@ impl Planner for PolicyPlanner {
             kind::SERVICE,
             kind::SERVICE_MONITOR,
         ];
-        let children = plain.map(Watch::metadata).into_iter().chain([
-            Watch::fields(kind::CLUSTER_ROLE_BINDING, &["subjects"]),
-            Watch::fields(
-                kind::DAEMON_SET,
-                &["spec.template", "spec.updateStrategy.type", "status"],
-            ),
-        ]);
-        let inputs = [facts::watch()]
-            .into_iter()
-            .chain(support::watches())
-            .chain(driver::watches(&self.namespace));
+        let namespace = &self.namespace;
         let declaration = Declaration::for_resource(CLUSTER_POLICY)
             .reports_progress_every(Duration::from_secs(5))
-            .consults(kind::CONFIG_MAP)
-            .consults(kind::SECRET)
-            .metrics(self.passes.registry());
-        let declaration = children
-            .map(|watch| watch.only_in(&self.namespace))
-            .fold(declaration, Declaration::owns);
-        inputs.fold(declaration, Declaration::watches)
+            .watches_on_demand(kind::CONFIG_MAP)
+            .watches_on_demand(kind::SECRET)
+            .metrics(self.passes.clone());
+        let declaration = plain
+            .into_iter()
+            .map(|kind| <Source>::children(kind).only_in(namespace))
+            .fold(declaration, Declaration::owns)
+            .owns(cluster_role_bindings().only_in(namespace))
+            .owns(daemon_sets().only_in(namespace))
+            .watches(nodes());
+        support::sources()
+            .into_iter()
+            .fold(declaration, Declaration::watches)
+            .watches(driver::pods(namespace))
+            .watches(driver::revisions(namespace))
     }
 
-    fn plan(
-        &self,
-        ClusterPolicy { spec, .. }: &ClusterPolicy,
-        context: &Context<'_>,
-    ) -> Result<Plan, Problem> {
+    fn plan(&self, policy: &ClusterPolicy, context: &Context<'_>) -> Result<Plan, Problem> {
+        let spec = &policy.spec;
         if let Some(active) =
             active_policy(context)?.filter(|active| active.uid != context.resource().uid)
         {
@@ -118,23 +118,21 @@ impl Planner for PolicyPlanner {
             );
             return Ok(Plan::new(Problem::waiting(status::IGNORED, message)));
         }
-        // Of a cluster that we do not support, only the nodes that we cordoned ourselves are our business.
+        // In a cluster that we do not support, the plan goes on only to release nodes that we cordoned or fenced.
         let supported = support::check(spec, &self.default_images, context);
         if supported.is_err()
             && !context
-                .list(kind::NODE)?
+                .list(&nodes().metadata())?
                 .iter()
-                .any(|node| driver::marks::is_left_in_turn(node))
+                .any(|node| driver::marks::is_cordoned_or_fenced(&node.meta))
         {
             supported.clone()?;
         }
         drivers::adopt_orphans(context)?;
         check_namespace(&self.namespace, context)?;
-        let fleet = Fleet::survey(
-            &context.list(kind::NODE)?,
-            spec,
-            &context.children(kind::DAEMON_SET)?,
-        );
+        // A read decodes what it returns, so these two are read once for the whole pass.
+        let (nodes, daemon_sets) = (context.list(&nodes())?, context.children(&daemon_sets())?);
+        let fleet = Fleet::survey(&nodes, spec, &daemon_sets);
         let detection = Detection::of(context.resource(), spec, &self.default_images);
         let setup = Setup {
             spec,
@@ -143,9 +141,11 @@ impl Planner for PolicyPlanner {
             default_images: &self.default_images,
             fleet: &fleet,
             cluster: context,
+            daemon_sets: &daemon_sets,
+            was_paused: policy.was_paused(),
             // If we cannot tell, the monitors are planned, and the engine says why they cannot be made.
             has_prometheus: context
-                .optional(|| context.children(kind::SERVICE_MONITOR))
+                .optional(|| context.children(&<Source>::children(kind::SERVICE_MONITOR)))
                 .availability
                 != Availability::Missing,
         };
@@ -159,7 +159,7 @@ impl Planner for PolicyPlanner {
             Err(listing) if listing.class == Class::Stale => return Err(listing),
             checked => checked,
         };
-        let mut drivers = drivers::plan(&setup, checked.is_ok(), context, &mut plan)?;
+        let mut drivers = drivers::plan(&setup, &nodes, checked.is_ok(), context, &mut plan)?;
         if let Err(problem) = checked {
             plan.keep_all();
             plan.health = problem.into();
@@ -170,56 +170,62 @@ impl Planner for PolicyPlanner {
             plan.warn("VgpuTypesMissing", "a node is to have vGPUs, and no vGPU type is defined: set spec.vgpuDeviceManager.config.name to a ConfigMap that has them");
         }
         let namespace = if spec.psa.enabled {
-            allow_privileged_pods(&setup, &mut plan)
+            allow_privileged_pods(&self.namespace, context, &mut plan)
         } else {
             Ok(())
         };
-        let mut verdicts = STATES.map(|state| Verdict {
+        let mut reports = STATES.map(|state| StateReport {
             name: state.name,
             rollout: state.plan(&setup, &mut drivers, context, &mut plan),
         });
-        causes::explain(&mut verdicts, context)?;
-        let kept = Kept::of(&plan, context)?;
+        causes::explain(&mut reports, &daemon_sets, context);
+        let kept = Kept::of(&plan, &setup)?;
         // On a cluster that has nothing of an older release, `diff` has no reason to speak of one.
         if self.is_offline || detection.release < Release::NEWEST || !kept.daemon_sets.is_empty() {
             plan.note(detection.to_string());
         }
-        kept.report(context, &mut plan)?;
-        plan.health = namespace.map_or_else(Health::from, |()| status::health(&fleet, &verdicts));
+        kept.report(&setup, context, &mut plan)?;
+        plan.health = namespace.map_or_else(Health::from, |()| status::health(&fleet, &reports));
         if let Some(problem) = fleet.left_out() {
             plan.warn(problem.reason, &problem.message);
             if plan.health.problem().is_none() {
                 plan.health = problem.into();
             }
         }
-        plan.set_status(
-            status::STATES,
-            verdicts.iter().map(Verdict::entry).collect::<Value>(),
-        );
+        plan.status.states = Some(reports.iter().map(StateReport::entry).collect());
         Ok(plan)
     }
 
-    fn status(&self, outcome: &Outcome<'_>) -> Value {
-        status::status(outcome, &self.namespace)
-    }
-
-    fn record(&self, policy: &Key, health: Option<&Health>) {
-        self.passes.record(policy, health);
+    fn status(&self, planned: PlannedStatus, outcome: &Outcome<'_>) -> impl Serialize {
+        status::status(planned, outcome, &self.namespace)
     }
 }
 
-/// We see only our own namespace, so started in another we would load a second driver, and take the first one's rights.
+fn cluster_role_bindings() -> Source<BindingView> {
+    Source::children(kind::CLUSTER_ROLE_BINDING)
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BindingView {
+    subjects: Vec<Subject>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Subject {
+    namespace: Option<String>,
+}
+
+/// The controller sees only its own namespace. Started in another, it would load a second driver and rebind the roles.
 /// The bindings, which have no namespace, tell where the operands are.
 fn check_namespace(ours: &str, context: &Context<'_>) -> Result<(), Problem> {
-    let bindings = context.children(kind::CLUSTER_ROLE_BINDING)?;
-    let namespaces: Vec<Value> = bindings
+    let bindings = context.children(&cluster_role_bindings())?;
+    let mut namespaces = bindings
         .iter()
-        .map(|binding| binding.body()["subjects"][0]["namespace"].clone())
-        .collect();
-    match namespaces.first().and_then(Value::as_str) {
-        Some(theirs)
-            if theirs != ours && namespaces.iter().all(|namespace| namespace == theirs) =>
-        {
+        .map(|binding| binding.subjects.first()?.namespace.as_deref());
+    match namespaces.next().flatten() {
+        Some(theirs) if theirs != ours && namespaces.all(|namespace| namespace == Some(theirs)) => {
             Err(Problem::terminal(
                 status::WRONG_NAMESPACE,
                 format!(
@@ -231,16 +237,18 @@ fn check_namespace(ours: &str, context: &Context<'_>) -> Result<(), Problem> {
     }
 }
 
-fn allow_privileged_pods(setup: &Setup<'_>, plan: &mut Plan) -> Result<(), Problem> {
+fn allow_privileged_pods(
+    namespace: &str,
+    context: &Context<'_>,
+    plan: &mut Plan,
+) -> Result<(), Problem> {
     let modes = ["enforce", "audit", "warn"].iter();
     let labels: Value = modes
         .map(|mode| (format!("pod-security.kubernetes.io/{mode}"), "privileged"))
         .collect();
-    if let Some(namespace) = setup
-        .cluster
-        .find(Watch::metadata(kind::NAMESPACE), setup.namespace)?
+    if let Some(namespace) = cluster::watch_one(context, <Source>::new(kind::NAMESPACE), namespace)?
     {
-        plan.patch(&namespace, &json!({"metadata": {"labels": labels}}));
+        plan.patch(&namespace.meta, &json!({"metadata": {"labels": labels}}));
     }
     Ok(())
 }

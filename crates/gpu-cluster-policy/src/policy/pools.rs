@@ -12,25 +12,26 @@ use super::setup::Setup;
 use crate::driver::{DriverKind, DriverNode, DriverSet, Drivers, OS, Target, assignment};
 use crate::facts::{self, Os};
 use crate::image;
+use crate::views::Toleration;
 
 /// What the policy asks for, of one kind of driver.
 #[derive(Default)]
 pub struct Wanted {
-    /// Each selects every node that has the kind's deploy label.
+    /// The DaemonSets before any narrowing, when each selects every node that has the kind's deploy label.
     pub manifests: Vec<Value>,
-    /// By node.
+    /// The target of each node, by name.
     pub targets: BTreeMap<String, Target>,
-    /// Not every such node is for each of them.
+    /// The nodes are split between DaemonSets, so each must select only the nodes that are assigned to it.
     pub is_divided: bool,
-    pub tolerations: Value,
-    /// Why some node gets none.
+    pub tolerations: Vec<Toleration>,
+    /// Why some node gets no driver.
     pub fault: Option<Problem>,
 }
 
 pub struct Pool<'a> {
     pub name: String,
     pub os: Os,
-    /// With precompiled drivers.
+    /// Set only for precompiled drivers.
     pub kernel: Option<String>,
     pub nodes: Vec<&'a str>,
     kind: DriverKind,

@@ -2,8 +2,11 @@
 
 use std::ops::Add;
 
-use flotilla_core::shapes::json::{count, text};
-use flotilla_core::{Class, Context, Object, Problem, Watch, kind};
+use flotilla_core::{Class, Context, Problem, Source, kind};
+use serde::{Deserialize, Serialize};
+
+use crate::plan::Pods;
+use crate::views::DaemonSet;
 
 pub const PODS_NOT_READY: &str = "PodsNotReady";
 
@@ -15,26 +18,13 @@ pub struct Rollout {
     pub obstacle: Option<Problem>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Pods {
-    pub desired: i64,
-    pub ready: i64,
-    pub updated: i64,
-}
-
 impl Pods {
-    pub fn of(daemon_set: &Object) -> Self {
-        let status = daemon_set.body()["status"].take();
-        let [desired, ready, updated] = [
-            "desiredNumberScheduled",
-            "numberAvailable",
-            "updatedNumberScheduled",
-        ]
-        .map(|field| count(&status[field]));
+    pub fn of(daemon_set: &DaemonSet) -> Self {
+        let status = &daemon_set.status;
         Self {
-            desired,
-            ready,
-            updated,
+            desired: status.desired_number_scheduled,
+            ready: status.number_available,
+            updated: status.updated_number_scheduled,
         }
     }
 
@@ -64,8 +54,8 @@ impl Add for Pods {
     }
 }
 
-/// The counts cover an OnDelete DaemonSet too, so its pods need no watch.
-pub fn of(daemon_set: Option<&Object>, context: &Context<'_>) -> Rollout {
+/// Judges by the status counts, which also cover an OnDelete DaemonSet, so its pods need no watch.
+pub fn of(daemon_set: Option<&DaemonSet>, context: &Context<'_>) -> Rollout {
     let pods = daemon_set.map(Pods::of).unwrap_or_default();
     let is_complete =
         daemon_set.is_some_and(is_observed) && pods.ready.min(pods.updated) >= pods.desired;
@@ -77,32 +67,27 @@ pub fn of(daemon_set: Option<&Object>, context: &Context<'_>) -> Rollout {
 }
 
 /// Whether its controller has acted on its latest spec.
-pub fn is_observed(daemon_set: &Object) -> bool {
-    daemon_set.is_observed_in(&daemon_set.body()["status"])
+pub fn is_observed(daemon_set: &DaemonSet) -> bool {
+    daemon_set.status.has_observed(daemon_set.meta.generation)
 }
 
 /// A DaemonSet has no condition for pods that Pod Security or a quota refuses. Only its Events tell.
-pub fn check_admission(daemon_set: &Object, context: &Context<'_>) -> Result<(), Problem> {
-    let status = &daemon_set.body()["status"];
-    if count(&status["currentNumberScheduled"]) >= count(&status["desiredNumberScheduled"]) {
+pub fn check_admission(daemon_set: &DaemonSet, context: &Context<'_>) -> Result<(), Problem> {
+    let status = &daemon_set.status;
+    if status.current_number_scheduled >= status.desired_number_scheduled {
         return Ok(());
     }
-    let refusals = Watch::fields(kind::EVENT, &["involvedObject.uid", "message"])
-        .only_in(daemon_set.namespace())
-        .field_selector("reason=FailedCreate,involvedObject.kind=DaemonSet")
-        .optional();
-    let events = context.optional(|| context.watch(refusals)).value;
+    let events = context
+        .optional(|| context.list(&refusals(daemon_set.namespace())))
+        .value;
     let own = events
         .iter()
-        .filter(|event| event.body()["involvedObject"]["uid"] == *daemon_set.uid);
-    let Some(latest) = own
-        .max_by_key(|event| event.created)
-        .map(|event| event.body())
-    else {
+        .filter(|event| event.involved_object.uid == *daemon_set.meta.uid);
+    let Some(latest) = own.max_by_key(|event| event.meta.created) else {
         return Ok(());
     };
-    // What comes before names a pod, and so differs with every attempt.
-    let message = text(&latest["message"]);
+    // The start of the message names a pod, and so differs with every attempt.
+    let message = latest.message.as_str();
     let cause = message
         .split_once("is forbidden: ")
         .map_or(message, |(_, cause)| cause);
@@ -124,4 +109,26 @@ pub fn check_admission(daemon_set: &Object, context: &Context<'_>) -> Result<(),
             daemon_set.name()
         ),
     ))
+}
+
+/// The Events that tell of a pod which a DaemonSet could not create.
+fn refusals(namespace: &str) -> Source<EventView> {
+    Source::new(kind::EVENT)
+        .only_in(namespace)
+        .field_selector("reason=FailedCreate,involvedObject.kind=DaemonSet")
+        .optional()
+        .skipping_unreadable()
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EventView {
+    involved_object: InvolvedObject,
+    message: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct InvolvedObject {
+    uid: String,
 }

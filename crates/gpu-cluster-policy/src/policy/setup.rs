@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_core::shapes::quantity;
-use flotilla_core::{Problem, Watch, kind, names};
+use flotilla_core::{Problem, names};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
@@ -12,6 +12,7 @@ use crate::api::{Operand, Spec, given, or};
 use crate::facts::Runtime;
 use crate::image;
 use crate::release::Release;
+use crate::views::DaemonSet;
 
 pub const DRIVER_ROOT: &str = "/run/nvidia/driver";
 const USUAL_CLASS: &str = "nvidia";
@@ -24,7 +25,11 @@ pub struct Setup<'a> {
     pub default_images: &'a BTreeMap<String, String>,
     pub fleet: &'a Fleet,
     pub cluster: &'a dyn Cluster,
+    /// The policy's DaemonSets as they are now.
+    pub daemon_sets: &'a [DaemonSet],
     pub has_prometheus: bool,
+    /// The last pass found the policy paused.
+    pub was_paused: bool,
 }
 
 /// One section of the policy, with its image resolved.
@@ -83,10 +88,8 @@ impl<'a> Setup<'a> {
     }
 
     pub fn has_another_handler(&self, class: &str) -> Result<bool, Problem> {
-        let found = self
-            .cluster
-            .find(Watch::fields(kind::RUNTIME_CLASS, &["handler"]), class)?;
-        Ok(found.is_some_and(|found| found.body()["handler"] != class))
+        let handler = self.cluster.runtime_handler(class)?;
+        Ok(handler.is_some_and(|handler| handler != class))
     }
 
     /// `variable` is the controller's own, which names the image when the section at `field` does not.

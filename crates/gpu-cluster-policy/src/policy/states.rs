@@ -2,7 +2,7 @@
 //!
 //! No state waits for another. On a node, the operands order themselves by files in `/run/nvidia/validations`.
 
-use flotilla_core::{Child, Context, Plan, Problem, kind};
+use flotilla_core::{Child, Context, Problem, kind};
 use serde_json::Value;
 
 use super::daemonset::{self, DaemonSet};
@@ -16,9 +16,11 @@ use super::operands::{
     dcgm, dcgm_exporter, device_plugin, driver, feature_discovery, mig_manager, mps, node_status,
     operator, toolkit, validator,
 };
-use super::rollout::{self, Pods, Rollout};
+use super::rollout::{self, Rollout};
 use super::setup::Setup;
 use crate::driver::DriverKind;
+use crate::plan::{Plan, Pods};
+use crate::views::daemon_sets;
 
 pub struct State {
     pub name: &'static str,
@@ -223,18 +225,18 @@ impl State {
         Some(planned.unwrap_or_else(|problem| {
             plan.keep_part(self.name);
             Rollout {
-                pods: self.running_pods(context),
+                pods: self.running_pods(setup, context),
                 obstacle: Some(problem),
             }
         }))
     }
 
-    fn running_pods(&self, context: &Context<'_>) -> Option<Pods> {
+    fn running_pods(&self, setup: &Setup<'_>, context: &Context<'_>) -> Option<Pods> {
         match self.work {
             Work::None | Work::RuntimeClasses => None,
-            Work::Drivers(kind) => drivers::running_pods(kind, context),
+            Work::Drivers(kind) => drivers::running_pods(kind, setup.daemon_sets),
             Work::DaemonSet(name, _) => context
-                .child(kind::DAEMON_SET, name)
+                .child(&daemon_sets(), name)
                 .ok()?
                 .map(|live| Pods::of(&live)),
         }
@@ -260,26 +262,27 @@ impl State {
             Work::None | Work::Drivers(_) => {}
             Work::RuntimeClasses => objects.extend(operator::runtime_classes(setup)?),
             Work::DaemonSet(name, build) => {
-                let live = context.child(kind::DAEMON_SET, name)?;
+                let live = context.child(&daemon_sets(), name)?;
                 // The runtime and the OS are read from GPU nodes, so without one there is nothing to build from.
                 if setup.fleet.nodes.is_empty() {
-                    live.iter().for_each(|live| plan.keep(live));
+                    live.iter().for_each(|live| plan.keep(&live.meta));
                 } else {
                     plan.apply(daemon_set(
                         self.name,
-                        daemonset::manifest(name, setup, live.as_deref(), build)?,
+                        daemonset::manifest(name, setup, live.as_ref(), build)?,
                     ));
-                    rollout = rollout::of(live.as_deref(), context);
+                    rollout = rollout::of(live.as_ref(), context);
                 }
             }
         }
         for name in self.defaults {
-            context
-                .child(kind::CONFIG_MAP, name)?
+            setup
+                .cluster
+                .own_config_map(name)?
                 .iter()
-                .for_each(|live| plan.keep(live));
+                .for_each(|live| plan.keep(&live.meta));
         }
-        let kept = Kept::of(plan, context)?.config_maps;
+        let kept = Kept::of(plan, setup)?.config_maps;
         for child in objects
             .into_iter()
             .filter(|child| !kept.iter().any(|name| child.is(kind::CONFIG_MAP, name)))

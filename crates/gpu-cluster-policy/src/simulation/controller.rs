@@ -7,6 +7,7 @@ use flotilla_core::shapes::json::{count, items, text};
 use flotilla_core::{Plan, Preview};
 use flotilla_e2e::merged;
 use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, name, terminate};
@@ -143,7 +144,7 @@ impl Controller {
         &mut self,
         resource: &str,
         read: Vec<Value>,
-        plan: &Plan,
+        plan: &Plan<impl Serialize>,
         cluster: &mut Cluster,
     ) -> Option<Value> {
         let plan = plan.describe();

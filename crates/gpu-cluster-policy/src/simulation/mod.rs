@@ -7,6 +7,7 @@
 mod cluster;
 mod controller;
 mod events;
+mod scenario;
 
 use fastrand::Rng;
 use flotilla_core::shapes::json::text;
@@ -50,10 +51,10 @@ impl World {
             self.run(ticks)?;
         }
         history.push("all is mended, and the jobs end".into());
-        events::mend(&mut self.cluster);
+        scenario::mend(&mut self.cluster);
         let mut ticks_at_rest = 0;
         for _ in 0..FINAL_TICKS {
-            events::retry_failed_nodes(&mut self.cluster);
+            scenario::retry_failed_nodes(&mut self.cluster);
             self.run(1)?;
             ticks_at_rest = if self.check_fleet().is_ok() {
                 ticks_at_rest + 1
@@ -74,7 +75,7 @@ impl World {
             .try_for_each(|node| self.check_at_rest(node))
     }
 
-    /// A rule that is kept by doing nothing would be of no use.
+    /// Checks progress, since a controller that did nothing would also keep the safety rule.
     fn check_at_rest(&self, node: &Value) -> Result<(), String> {
         let (name, spec) = (
             text(&node["metadata"]["name"]),
@@ -86,7 +87,7 @@ impl World {
             return Err(format!("{name} is left out of service: {node}"));
         }
         let images: Vec<&str> = self.cluster.drivers_on(name).map(image).collect();
-        let wanted = events::wanted_image(spec, node);
+        let wanted = scenario::wanted_image(spec, node);
         let is_right = match (&images[..], &wanted) {
             ([], None) => true,
             ([image], Some(wanted)) => image.contains(wanted),
@@ -102,7 +103,7 @@ impl World {
     }
 }
 
-/// The last three once lost a driver: from a digest to a tag, to a pod label, and after a reverted switch to precompiled.
+/// The last three cover a change from a digest to a tag, a new pod label, and a reverted switch to precompiled drivers.
 fn seeds() -> Vec<u64> {
     let Ok(range) = std::env::var("SEEDS") else {
         return (0..12).chain([18, 322, 743]).collect();
@@ -118,7 +119,7 @@ fn no_driver_ends_or_changes_under_a_gpu_pod_and_every_node_gets_its_driver_in_t
     let mut failures = 0;
     for seed in seeds() {
         let mut rng = Rng::with_seed(seed);
-        let (cluster, start) = events::start(&mut rng);
+        let (cluster, start) = scenario::start(&mut rng);
         let mut history = vec![start];
         if let Err(violation) = (World {
             cluster,

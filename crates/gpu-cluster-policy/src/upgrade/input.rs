@@ -1,18 +1,19 @@
 //! What the policy's plan tells the upgrade.
 
-use serde_json::Value;
-
+use super::gpu_use::NvidiaRuntime;
 use crate::api::Spec;
-use crate::driver::users::NvidiaRuntime;
 use crate::driver::{DriverKind, DriverNode, Drivers, Layout};
+use crate::views::Toleration;
 
 pub struct Input<'a> {
     pub spec: &'a Spec,
     /// The policy as a whole is one that we act on.
     pub is_valid: bool,
+    /// The last pass found the policy paused.
+    pub was_paused: bool,
     pub namespace: &'a str,
     /// Those that the policy gives the drivers.
-    pub tolerations: Value,
+    pub tolerations: Vec<Toleration>,
     pub runtime: NvidiaRuntime<'a>,
     pub drivers: &'a Drivers,
     pub nodes: &'a [DriverNode],

@@ -3,6 +3,7 @@
 //!
 //! [`machine`] decides. This module reads its input from the caches, and turns its decisions into a plan.
 
+mod gpu_use;
 mod input;
 mod machine;
 mod model;
@@ -14,13 +15,14 @@ mod simulation;
 mod slots;
 #[cfg(test)]
 mod tests;
+mod views;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_core::shapes::json::condition;
-use flotilla_core::{Context, Notice, Object, Plan, Problem, reason};
+use flotilla_core::{Context, Notice, Object, Problem};
 
+pub use self::gpu_use::NvidiaRuntime;
 pub use self::input::Input;
 use self::machine::Mode;
 use self::model::{Decision, Node};
@@ -31,8 +33,9 @@ use self::workloads::Workloads;
 use crate::driver::marks;
 use crate::driver::record::{Failure, Step};
 use crate::driver::{ASSIGNED, DriverKind, DriverNode, FENCED, Labelling, Templates, taints};
+use crate::plan::Plan;
 
-/// Marking a whole fleet takes many plans, so that a node which is due for release never waits for it.
+/// Limits the node writes that only record state, so that labelling a large fleet never delays an urgent write.
 const BOOKKEEPING_PER_PLAN: usize = 20;
 
 pub struct Progress {
@@ -61,7 +64,7 @@ pub fn plan(
         .iter()
         .map(|node| input.observe(node, &mut workloads))
         .collect();
-    if was_paused(context.resource()) {
+    if input.was_paused {
         // Nothing was evicted during the pause, so each step gets its time anew.
         nodes.iter_mut().for_each(|node| node.record.since = None);
     }
@@ -72,17 +75,17 @@ pub fn plan(
     );
     let decisions = machine::decide(&nodes, mode, &mut slots, now);
 
-    let (mut held, mut chores) = (BTreeSet::new(), 0);
+    let (mut held, mut bookkeeping) = (BTreeSet::new(), 0);
     for ((driver_node, node), decision) in input.nodes.iter().zip(&nodes).zip(&decisions) {
         let (old, new, object) = (&node.record, &decision.record, &driver_node.object);
         let is_urgent = old.holds_slot()
             || new.holds_slot()
-            || marks::is_left_in_turn(object)
+            || marks::is_cordoned_or_fenced(object)
             || new.fence.is_some();
         let placement = placement(input, driver_node, decision);
-        let is_chore = !is_urgent && (old != new || placement.is_some());
-        chores += usize::from(is_chore);
-        if is_urgent || (is_chore && chores <= BOOKKEEPING_PER_PLAN) {
+        let is_bookkeeping = !is_urgent && (old != new || placement.is_some());
+        bookkeeping += usize::from(is_bookkeeping);
+        if is_urgent || (is_bookkeeping && bookkeeping <= BOOKKEEPING_PER_PLAN) {
             store(object, node, decision, placement, plan);
         }
         decision
@@ -135,12 +138,6 @@ pub fn plan(
             .map(|problem| (DriverKind::Gpu, problem)),
     );
     Ok(Progress { obstacles, held })
-}
-
-/// The status is the only thing that is written during a pause, and so the only trace of one.
-fn was_paused(policy: &Object) -> bool {
-    condition(&policy.body()["status"], "Error")
-        .is_some_and(|error| error["reason"] == reason::PAUSED)
 }
 
 /// The labels and taints that decide which driver the node runs, if they have to change.

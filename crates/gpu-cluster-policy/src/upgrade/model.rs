@@ -14,7 +14,7 @@ pub enum Driver {
     Unwanted,
     Absent,
     /// It has a pod that we cannot compare with its DaemonSet yet.
-    Unjudged,
+    RevisionUnknown,
     Terminating,
     Present(DriverPod),
 }
@@ -24,7 +24,7 @@ pub enum Driver {
 pub struct Next {
     /// The node is to leave its DaemonSet, for another or for none.
     pub is_move: bool,
-    /// It is for none.
+    /// The node is to have no driver after the move.
     pub is_removal: bool,
     /// The DaemonSets that it depends on are not about to change.
     pub is_settled: bool,
@@ -32,27 +32,27 @@ pub struct Next {
     pub is_cut_off: bool,
     /// Its DaemonSet is about to get another driver, and can wait for the node until then.
     pub changes_by: Option<Timestamp>,
-    /// That of the pod which its DaemonSet makes now.
+    /// The digest of the pod that its DaemonSet makes now.
     pub present_digest: Option<String>,
-    /// That of the pod which it is to get.
+    /// The digest of the pod that the node is to get.
     pub digest: Option<String>,
 }
 
 /// When an outdated driver is replaced or removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
+pub enum UpgradeStrategy {
     /// As the upgrade policy says, which may evict pods, or leave it to a person.
     Upgrade,
-    /// Virtual machines cannot be evicted as pods can.
+    /// A few idle nodes at a time, because virtual machines cannot be evicted as pods can.
     RollingWhenIdle,
-    /// The driver is to go, or cannot work there, so no capacity is lost.
+    /// All idle nodes at once. The driver is to go or cannot work there, so no capacity is lost.
     AtOnceWhenIdle,
 }
 
 /// Someone else's pod on the node.
 #[derive(Clone, Debug, Default)]
 pub struct Workload {
-    /// With its namespace.
+    /// In the form `namespace/name`.
     pub name: String,
     pub uses_gpu: bool,
     /// `waitForCompletion` selects it.
@@ -61,12 +61,12 @@ pub struct Workload {
     pub is_drained: bool,
     pub is_terminating: bool,
     /// Evicting it would achieve nothing, as for a DaemonSet's pod.
-    pub is_fixture: bool,
+    pub is_bound_to_node: bool,
     pub has_controller: bool,
     pub has_empty_dir: bool,
     pub tolerates_cordon: bool,
     /// It was made after the step began, although the node was cordoned.
-    pub is_newcomer: bool,
+    pub came_after_cordon: bool,
     /// The disruption budget that forbids its eviction for now.
     pub budget: Option<String>,
 }
@@ -79,13 +79,13 @@ pub struct Node {
     pub is_ready: bool,
     pub is_skipped: bool,
     /// What must change before a new driver pod could start there.
-    pub hindrance: Option<String>,
+    pub blocker: Option<String>,
     pub driver: Driver,
     pub next: Next,
-    pub pace: Pace,
+    pub strategy: UpgradeStrategy,
     /// Its validator is healthy, or it has opted out of one.
     pub is_validated: bool,
-    /// The error says what we wait for in order to know them.
+    /// The node's other pods or, while they are unknown, what we are waiting for.
     pub workloads: Result<Vec<Workload>, String>,
 }
 
@@ -119,7 +119,7 @@ impl Node {
         let is_vacant = matches!(self.driver, Driver::Absent | Driver::Terminating);
         self.record.step().needs_workloads()
             || self.record.fence.is_some()
-            || (self.pace != Pace::Upgrade && self.is_outdated())
+            || (self.strategy != UpgradeStrategy::Upgrade && self.is_outdated())
             || (is_vacant && (self.next.is_move || self.next.changes_by.is_some()))
     }
 
@@ -152,7 +152,7 @@ impl Node {
         format!("{pods} to stop using its GPUs")
     }
 
-    /// Whether the pod that its fence keeps out has the very driver that is loaded.
+    /// Whether the pod that a fenced node is to get has the driver that is already loaded.
     pub fn keeps_loaded_driver(&self) -> bool {
         self.record
             .fence
@@ -176,7 +176,7 @@ impl Node {
             || self.record.awaits_safe_load
     }
 
-    /// Without a pod to compare, we have to assume so.
+    /// Whether GPU pods must leave first. Without a driver pod to compare, they must unless the loaded driver stays.
     pub fn needs_eviction(&self) -> bool {
         self.drift()
             .map_or(!self.keeps_loaded_driver(), |drift| drift == Drift::Driver)

@@ -1,10 +1,9 @@
 //! From a node's objects to what the machine knows of it.
 
 use flotilla_core::Class;
-use flotilla_core::shapes::json::text;
 
 use super::Input;
-use super::model::{Driver, Next, Node, Pace};
+use super::model::{Driver, Next, Node, UpgradeStrategy};
 use super::workloads::Workloads;
 use crate::driver::record::Step;
 use crate::driver::{
@@ -54,7 +53,7 @@ impl Input<'_> {
                 ..pod.clone()
             }),
             Some(PodState::Present(pod)) => Driver::Present(pod.clone()),
-            Some(PodState::Unjudged) => Driver::Unjudged,
+            Some(PodState::RevisionUnknown) => Driver::RevisionUnknown,
             Some(PodState::Terminating) => Driver::Terminating,
             None if next.is_move || record.fence.is_some() => Driver::Absent,
             None if destination.is_none() && (is_decided || !node.kind.is_enabled(self.spec)) => {
@@ -64,32 +63,29 @@ impl Input<'_> {
         };
         let is_known = self.layout(node.kind).templates != Templates::Unknown;
         let is_removed = next.is_removal;
-        let hindrance = match node
+        let blocker = match node
             .taints
             .iter()
-            .find(|taint| taints::repels(taint, &self.tolerations))
+            .find(|taint| taints::prevents_scheduling(taint, &self.tolerations))
         {
             _ if is_removed => None,
             _ if is_known && !is_decided => Some("NFD's labels for its OS and kernel".to_owned()),
-            taint => taint.map(|taint| {
-                format!(
-                    "its taint {} to be removed or tolerated",
-                    text(&taint["key"])
-                )
-            }),
+            taint => {
+                taint.map(|taint| format!("its taint {} to be removed or tolerated", taint.key))
+            }
         };
         let is_skipped = object.label(marks::SKIP) == Some("true");
-        // Its OS or kernel has changed under the driver, which no upgrade policy is meant to leave it with.
+        // The node's OS or kernel has changed, so its driver is replaced whatever the upgrade policy says.
         let is_misplaced =
             next.is_move && !is_skipped && present.is_some_and(|set| !set.suits(object));
         let rolls =
             node.kind != DriverKind::Gpu && self.spec.daemonsets.update_strategy != "OnDelete";
-        let pace = if is_removed || is_misplaced {
-            Pace::AtOnceWhenIdle
+        let strategy = if is_removed || is_misplaced {
+            UpgradeStrategy::AtOnceWhenIdle
         } else if rolls && is_known && !is_skipped {
-            Pace::RollingWhenIdle
+            UpgradeStrategy::RollingWhenIdle
         } else {
-            Pace::Upgrade
+            UpgradeStrategy::Upgrade
         };
         let mut seen = Node {
             name: name.to_owned(),
@@ -99,11 +95,11 @@ impl Input<'_> {
                 || object.label("nvidia.com/gpu.deploy.operator-validator") == Some("false"),
             workloads: Err("its pods to be listed".to_owned()),
             is_skipped,
-            hindrance,
+            blocker,
             record,
             driver,
             next,
-            pace,
+            strategy,
         };
         if seen.needs_workloads() {
             match workloads.on(&seen) {
@@ -114,14 +110,14 @@ impl Input<'_> {
                 }
             }
         }
-        // A misplaced driver that is in use need not wait for ever, where upgrades may evict.
-        let is_in_turn = seen.record.step().is_under_way() && seen.record.step() != Step::Restart;
+        // If upgrades are on, a busy node with a misplaced driver is upgraded as usual and does not wait to be idle.
+        let is_upgrading = seen.record.step().is_under_way() && seen.record.step() != Step::Restart;
         if is_misplaced
             && !is_removed
             && self.spec.upgrades_drivers()
-            && (seen.is_in_use() || is_in_turn)
+            && (seen.is_in_use() || is_upgrading)
         {
-            seen.pace = Pace::Upgrade;
+            seen.strategy = UpgradeStrategy::Upgrade;
         }
         seen
     }

@@ -1,14 +1,15 @@
 //! What users are told of an upgrade: in the policy's status, in metrics, and by `diff`.
 
-use flotilla_core::{Class, Gauge, Plan, Problem, reason};
+use flotilla_core::{Class, Gauge, Problem, reason};
 use jiff::{SignedDuration, Timestamp};
 
-use super::model::{Decision, Node, Pace};
+use super::model::{Decision, Node, UpgradeStrategy};
 use crate::driver::record::{Failure, Step};
 use crate::driver::{Drift, DriverKind};
+use crate::plan::Plan;
 
 /// An upgrade of many nodes takes hours. It counts as stuck, for the alerts, once no node has moved for this long.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(30);
+const STALL_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 /// More would not fit in a condition's message.
 const MAX_NAMED: usize = 5;
 
@@ -148,7 +149,7 @@ impl<'a> Tally<'a> {
             .filter_map(|(node, _)| node.record.since)
             .max();
         let stuck_at = latest_move
-            .and_then(|since| since.checked_add(PATIENCE).ok())
+            .and_then(|since| since.checked_add(STALL_TIMEOUT).ok())
             .filter(|time| now < *time);
         stuck_at.into_iter().for_each(|time| plan.requeue_at(time));
         let (class, reason) = match stuck_at {
@@ -175,7 +176,9 @@ fn subject(nodes: &[&str]) -> String {
 pub fn forecast(nodes: &[Node], is_enabled: bool, may_start: bool) -> impl Iterator<Item = String> {
     let when_idle = |is_removal: bool, fate: &str| {
         let is_due = |node: &&Node| {
-            node.is_outdated() && node.pace != Pace::Upgrade && node.next.is_removal == is_removal
+            node.is_outdated()
+                && node.strategy != UpgradeStrategy::Upgrade
+                && node.next.is_removal == is_removal
         };
         let count = nodes.iter().filter(is_due).count();
         (count > 0).then(|| {
@@ -200,7 +203,8 @@ fn counted(count: usize) -> String {
 
 fn upgrades(nodes: &[Node], is_enabled: bool, may_start: bool) -> Option<String> {
     let is_passed_over = |node: &Node| {
-        node.pace != Pace::Upgrade || (is_enabled && (node.is_skipped || node.hindrance.is_some()))
+        node.strategy != UpgradeStrategy::Upgrade
+            || (is_enabled && (node.is_skipped || node.blocker.is_some()))
     };
     let outdated = || {
         nodes

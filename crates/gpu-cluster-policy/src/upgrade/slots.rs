@@ -1,6 +1,6 @@
 //! How many more nodes may be taken out of service.
 
-use super::model::{Node, Pace};
+use super::model::{Node, UpgradeStrategy};
 use super::settings::Settings;
 
 /// A slot is free only once its node's release is in the cache, so a write that is lost or late cannot overfill them.
@@ -18,7 +18,7 @@ impl Slots {
         let rolled = || {
             nodes
                 .iter()
-                .filter(|node| node.pace == Pace::RollingWhenIdle)
+                .filter(|node| node.strategy == UpgradeStrategy::RollingWhenIdle)
         };
         let limit = match rolling.strip_suffix('%') {
             Some(percent) => percent
@@ -64,7 +64,7 @@ impl Slots {
         self.parallel.min(self.unavailable)
     }
 
-    /// A node that is out of service already needs only its turn. The error says what the node has to wait for.
+    /// A node that is already unavailable does not count against `maxUnavailable` again. The error says what it waits for.
     pub fn take(&mut self, node: &Node) -> Result<(), &'static str> {
         if node.record.holds_slot() {
             return Ok(());

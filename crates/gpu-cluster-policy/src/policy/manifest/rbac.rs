@@ -18,7 +18,7 @@ pub fn privileged() -> Value {
     rule
 }
 
-/// Likewise of use only on OpenShift.
+/// The right to read the cluster's version, which only OpenShift has.
 pub fn cluster_versions() -> Value {
     rule("config.openshift.io", "clusterversions", "get list")
 }

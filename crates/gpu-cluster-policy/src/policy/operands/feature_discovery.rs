@@ -44,7 +44,7 @@ pub fn daemon_set<'a>(setup: &Setup<'a>) -> Result<DaemonSet<'a>, Problem> {
                 .node_name()
                 .field("POD_NAME", "metadata.name")
                 .user(&gfd.operand.env)
-                // After the user's, as the labels must agree with what the device plugin offers.
+                // This overrides the user's variables, as the labels must agree with what the device plugin offers.
                 .set_some("CONFIG_FILE", plugin_config::file(setup))
                 .mig(setup),
             "volumeMounts": [mount("output-dir", FEATURES), mount("host-sys", "/sys").read_only()],

@@ -2,17 +2,18 @@
 
 use flotilla_core::diagnosis::{self, Pod};
 use flotilla_core::marks::PART;
-use flotilla_core::{Class, Context, Object, Problem, kind};
+use flotilla_core::{Class, Context, Problem};
 
-use super::Verdict;
-use crate::policy::rollout::{PODS_NOT_READY, Pods};
+use super::StateReport;
+use crate::plan::Pods;
+use crate::policy::rollout::PODS_NOT_READY;
+use crate::views::DaemonSet;
 
 /// How many pods are looked up in the Events, which alone tell of a failed mount.
 const SAMPLE: usize = 50;
 
-pub fn explain(verdicts: &mut [Verdict], context: &Context<'_>) -> Result<(), Problem> {
-    let daemon_sets = context.children(kind::DAEMON_SET)?;
-    for Verdict { name, rollout } in verdicts {
+pub fn explain(reports: &mut [StateReport], daemon_sets: &[DaemonSet], context: &Context<'_>) {
+    for StateReport { name, rollout } in reports {
         let obstacle = rollout
             .as_mut()
             .and_then(|rollout| rollout.obstacle.as_mut());
@@ -30,13 +31,11 @@ pub fn explain(verdicts: &mut [Verdict], context: &Context<'_>) -> Result<(), Pr
             Some(node) => format!("on node {node}, {message}"),
             None => message.to_owned(),
         };
-        let mut troubles =
-            pods.iter()
-                .filter_map(|pod| match diagnosis::trouble([pod].into_iter(), context) {
-                    Ok(trouble) => trouble.map(|it| Ok((it.reason, on_node(&it.message, pod)))),
-                    Err(unknown) => Some(Err(unknown)),
-                });
-        match troubles.next().transpose()? {
+        let trouble = pods.iter().find_map(|pod| {
+            let trouble = diagnosis::trouble([pod].into_iter(), context)?;
+            Some((trouble.reason, on_node(&trouble.message, pod)))
+        });
+        match trouble {
             Some((reason, cause)) if obstacle.reason == PODS_NOT_READY => {
                 *obstacle = Problem::new(Class::Progressing, reason, cause);
             }
@@ -54,7 +53,6 @@ pub fn explain(verdicts: &mut [Verdict], context: &Context<'_>) -> Result<(), Pr
             None => {}
         }
     }
-    Ok(())
 }
 
 fn with_cause(obstacle: &Problem, cause: &str) -> Problem {
@@ -66,25 +64,26 @@ fn with_cause(obstacle: &Problem, cause: &str) -> Problem {
 }
 
 /// The first pod whose status shows a fault, or else a sample of those that are not ready.
-fn unready_pods(daemon_set: &Object, context: &Context<'_>) -> Vec<Pod> {
+fn unready_pods(daemon_set: &DaemonSet, context: &Context<'_>) -> Vec<Pod> {
     let counts = Pods::of(daemon_set);
     if counts.ready >= counts.desired {
         return Vec::new();
     }
-    let labels = daemon_set.body()["spec"]["template"]["metadata"]["labels"].take();
+    let labels = &daemon_set.spec.template.labels;
     let Some(selector) = ["app", "name"]
         .iter()
-        .find_map(|key| Some(format!("{key}={}", labels[key].as_str()?)))
+        .find_map(|key| Some(format!("{key}={}", labels.get(*key)?)))
     else {
         return Vec::new();
     };
-    let watch = diagnosis::pods()
+    let source = diagnosis::pods()
         .only_in(daemon_set.namespace())
         .label_selector(selector);
-    let all = context.optional(|| context.watch(watch)).value.into_iter();
+    let all = context.optional(|| context.list(&source)).value.into_iter();
     let own = all.filter(|pod| {
-        !pod.deleting
+        !pod.meta.deleting
             && pod
+                .meta
                 .controller()
                 .is_some_and(|(_, owner)| owner == daemon_set.name())
     });

@@ -1,10 +1,11 @@
 //! Upstream's series, under upstream's names. Those of the driver upgrade are in its own module.
 
-use flotilla_core::{Gauge, Health, Key, Plan};
+use flotilla_core::{Gauge, Health, Key, Metrics};
 use parking_lot::Mutex;
 use prometheus::{IntCounter, IntGauge, Registry};
 
 use super::{IGNORED, NFD_LABELS_MISSING, is_refusal};
+use crate::plan::Plan;
 use crate::policy::fleet::Fleet;
 
 const GPU_NODES: &Gauge = &Gauge {
@@ -81,12 +82,14 @@ impl Passes {
             registry,
         })
     }
+}
 
-    pub fn registry(&self) -> Registry {
-        self.registry.clone()
+impl Metrics for Passes {
+    fn registry(&self) -> &Registry {
+        &self.registry
     }
 
-    pub fn record(&self, policy: &Key, health: Option<&Health>) {
+    fn reconciled(&self, policy: &Key, health: Option<&Health>) {
         let mut active = self.active.lock();
         let Some(health) = health.filter(|health| health.reason() != IGNORED) else {
             if active.take_if(|active| active == policy).is_some() {

@@ -3,15 +3,14 @@
 pub mod causes;
 pub mod metrics;
 
-use flotilla_core::shapes::json::{drop_nulls, items};
 use flotilla_core::status::Outcome;
 use flotilla_core::{Class, Health, Problem, reason};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::fleet::Fleet;
 use super::rollout::{PODS_NOT_READY, Rollout};
+use crate::plan::{Phase, PlannedStatus, StateEntry};
 
-pub const STATES: &str = "states";
 pub const IGNORED: &str = "Ignored";
 pub const WRONG_NAMESPACE: &str = "WrongNamespace";
 pub const NFD_LABELS_MISSING: &str = "NFDLabelsMissing";
@@ -23,34 +22,21 @@ const MAX_CAUSES: usize = 3;
 const STATE_FAILED: &str = "Failed to reconcile";
 
 /// How one state is doing.
-pub struct Verdict {
+pub struct StateReport {
     pub name: &'static str,
     /// `None` if it is disabled.
     pub rollout: Option<Rollout>,
 }
 
-impl Verdict {
-    pub fn entry(&self) -> Value {
-        let (obstacle, pods) = (
-            self.obstacle(),
-            self.rollout.as_ref().and_then(|rollout| rollout.pods),
-        );
-        let state = match obstacle {
-            Some(problem) if problem.is_warning() => "failed",
-            Some(_) => "notReady",
-            None if self.rollout.is_some() => "ready",
-            None => "disabled",
+impl StateReport {
+    pub fn entry(&self) -> StateEntry {
+        let Some(Rollout { pods, obstacle }) = &self.rollout else {
+            return StateEntry::new(self.name, Phase::Disabled, None);
         };
-        let mut entry = json!({
-            "name": self.name,
-            "state": state,
-            "reason": obstacle.map(|problem| problem.reason),
-            "message": obstacle.map(|problem| &problem.message),
-            "desiredPods": pods.map(|pods| pods.desired),
-            "readyPods": pods.map(|pods| pods.ready),
-            "updatedPods": pods.map(|pods| pods.updated),
-        });
-        drop_nulls(&mut entry);
+        let mut entry = StateEntry::new(self.name, Phase::Ready, *pods);
+        if let Some(problem) = obstacle {
+            entry.set_problem(problem);
+        }
         entry
     }
 
@@ -59,11 +45,11 @@ impl Verdict {
     }
 }
 
-pub fn health(fleet: &Fleet, verdicts: &[Verdict]) -> Health {
+pub fn health(fleet: &Fleet, reports: &[StateReport]) -> Health {
     let obstacles = || {
-        verdicts
+        reports
             .iter()
-            .filter_map(|verdict| Some((verdict.name, verdict.obstacle()?)))
+            .filter_map(|report| Some((report.name, report.obstacle()?)))
     };
     if let Some((_, listing)) = obstacles().find(|(_, problem)| problem.class == Class::Stale) {
         return listing.clone().into();
@@ -112,7 +98,7 @@ pub fn health(fleet: &Fleet, verdicts: &[Verdict]) -> Health {
     }
 }
 
-/// Each message once, with the states that have it. Three operands read the device plugin's ConfigMap, for one.
+/// Each message once, with the states that have it. For example, three operands read the device plugin's ConfigMap.
 fn by_message<'a>(
     obstacles: impl Iterator<Item = (&'a str, &'a Problem)>,
 ) -> impl Iterator<Item = (Vec<&'a str>, &'a str)> {
@@ -139,7 +125,20 @@ fn state_failed(state: &str, cause: &str) -> String {
     format!("{STATE_FAILED} {state}: {cause}")
 }
 
-pub fn status(outcome: &Outcome<'_>, namespace: &str) -> Value {
+/// The status beside `observedGeneration` and `conditions`.
+#[derive(Serialize)]
+struct Fields<'a> {
+    state: &'static str,
+    namespace: &'a str,
+    #[serde(flatten)]
+    planned: PlannedStatus,
+}
+
+pub fn status(
+    mut planned: PlannedStatus,
+    outcome: &Outcome<'_>,
+    namespace: &str,
+) -> impl Serialize {
     let (state, conditions) = match outcome.health {
         Health::Ready { reason, message } => {
             // `kubectl get` shows this message, and a policy that serves no node must not look well there.
@@ -173,30 +172,15 @@ pub fn status(outcome: &Outcome<'_>, namespace: &str) -> Value {
             )
         }
     };
-    let mut status = outcome.with_conditions(conditions.into());
-    status["state"] = state.into();
-    status["namespace"] = namespace.into();
-    let states: Vec<Value> = items(&status[STATES])
-        .map(|entry| with_refused_write(entry.clone(), outcome))
-        .collect();
-    status[STATES] = json!((!states.is_empty()).then_some(states));
-    status
-}
-
-fn with_refused_write(mut entry: Value, outcome: &Outcome<'_>) -> Value {
-    if let Some(failure) = outcome
-        .failures
-        .iter()
-        .find(|failure| entry["name"] == failure.part)
-    {
-        entry["state"] = if failure.problem.is_warning() {
-            "failed"
-        } else {
-            "notReady"
+    for entry in planned.states.iter_mut().flatten() {
+        if let Some(failure) = outcome.failures.iter().find(|it| it.part == entry.name) {
+            entry.set_problem(&failure.problem);
         }
-        .into();
-        entry["reason"] = failure.problem.reason.into();
-        entry["message"] = failure.problem.message.as_str().into();
     }
-    entry
+    let fields = Fields {
+        state,
+        namespace,
+        planned,
+    };
+    outcome.with_conditions(fields, conditions.into())
 }

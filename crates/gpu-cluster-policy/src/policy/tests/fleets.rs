@@ -274,7 +274,7 @@ fn a_node_of_another_os_waits_until_the_driver_is_narrowed_and_that_is_seen() {
             merged(daemon_set(plan, DRIVER_APP).unwrap(), &patch),
         );
         let planner = crate::node::NodePlanner::default();
-        let plan = Preview::new(planner)
+        let plan = flotilla_core::Preview::new(planner)
             .with([policy(json!({})), driver])
             .plan(&newcomer)
             .unwrap();

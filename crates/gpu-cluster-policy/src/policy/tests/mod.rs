@@ -4,11 +4,13 @@ mod keeping;
 mod options;
 mod releases;
 
-use flotilla_core::Preview;
 use flotilla_core::shapes::json::{items, text};
 use flotilla_e2e::{Kubelet, merged, yaml};
 
 use super::*;
+use crate::facts;
+
+type Preview = flotilla_core::Preview<PolicyPlanner>;
 
 pub const NAMESPACE: &str = "gpu-operator";
 pub const DRIVER_APP: &str = operands::driver::NAME;

@@ -191,13 +191,15 @@ fn the_drivers_probes_take_their_timings_and_leave_the_digest_alone() {
         container["livenessProbe"]["exec"],
         container["startupProbe"]["exec"]
     );
-    assert_eq!(
-        crate::driver::digest_of(&probed),
-        crate::driver::digest_of(&driver(json!({})))
-    );
+    let digest = |pod: &Value| {
+        crate::driver::digest_of(&crate::views::of_manifest(pod))
+            .unwrap()
+            .to_owned()
+    };
+    assert_eq!(digest(&probed), digest(&driver(json!({}))));
     assert_ne!(
-        crate::driver::digest_of(&probed),
-        crate::driver::digest_of(&driver(json!({"driver": {"args": ["init", "-v"]}})))
+        digest(&probed),
+        digest(&driver(json!({"driver": {"args": ["init", "-v"]}})))
     );
 }
 

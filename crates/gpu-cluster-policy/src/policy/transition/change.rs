@@ -1,24 +1,25 @@
 //! The next step for one DaemonSet that exists.
 
 use flotilla_core::marks::TEMPLATE;
-use flotilla_core::shapes::json::{items, text};
-use flotilla_core::{Plan, names};
+use flotilla_core::names;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::placement;
 use crate::driver::{DriverNode, DriverSet, Drivers, Layout, Target, digest_of, retirement};
-use crate::template::essence;
+use crate::plan::Plan;
+use crate::template::normalized;
+use crate::views::{self, PodSpec};
 
 /// A hash of the change that waits, and since when it has, in Unix seconds.
 const PENDING: &str = "flotilla.dev/pending-change";
 
 /// The DaemonSet controller has a cache of its own, which must have the nodes' labels before it has the selector.
 const LABEL_SETTLING: SignedDuration = SignedDuration::from_secs(3);
-/// A ConfigMap that is made again is often empty for a moment, and other keys mean another driver.
+/// A recreated ConfigMap is often empty for a moment, and a change to its keys would reinstall the driver.
 const INPUT_SETTLING: SignedDuration = SignedDuration::from_secs(15);
-/// How long another driver waits for a node to get its pod back. After that, the node is fenced instead.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+/// How long a change of driver is held while a node waits for its pod to come back. After that, the node is fenced.
+const MAX_HOLD: SignedDuration = SignedDuration::from_secs(60);
 
 pub struct Change<'a> {
     pub set: &'a DriverSet,
@@ -30,7 +31,7 @@ pub struct Change<'a> {
     /// What no manifest holds: its scheduling gate, and the selector of one that is not wanted.
     patch: Value,
     pending: String,
-    /// The change is announced, and must stand for a while.
+    /// The change is recorded in the annotation, and is made only after a settling time.
     is_announced: bool,
     requeue_at: Option<Timestamp>,
 }
@@ -69,17 +70,17 @@ impl<'a> Change<'a> {
         let is_placed =
             !needs_narrowing || nodes.is_empty() || (is_labelled && now >= after(LABEL_SETTLING));
         // Nodes of which we cannot tell what they should have keep their DaemonSet as it is.
-        let is_spared = nodes
+        let has_undecided_nodes = nodes
             .iter()
             .any(|it| it.is_wanted && *layout.target(it.name()) == Target::Undecided);
-        let is_retired = manifest.is_none() && (!is_spared || set.is_retired());
+        let is_retired = manifest.is_none() && (!has_undecided_nodes || set.is_retired());
         let mut change = Self {
             set,
             is_made: is_applied
                 && set.is_observed
                 && is_divided == set.is_narrowed()
                 && is_retired == set.is_retired(),
-            changes_by: (is_retired != set.is_retired()).then(|| after(PATIENCE)),
+            changes_by: (is_retired != set.is_retired()).then(|| after(MAX_HOLD)),
             step: Step::Keep,
             patch: if manifest.is_none() && is_placed {
                 placement::narrowing(set)
@@ -94,14 +95,15 @@ impl<'a> Change<'a> {
             change.patch["spec"]["template"]["spec"]["schedulingGates"] = retirement(is_retired);
         }
         let Some(mut manifest) = manifest else {
-            if !is_spared && is_labelled && !drivers.has_pods(set) {
+            if !has_undecided_nodes && is_labelled && !drivers.has_pods(set) {
                 change.step = Step::Delete;
             }
             return change;
         };
 
         let template = &manifest["spec"]["template"];
-        if !is_applied && let Some(config_map) = with_other_keys(&template["spec"], set.pod()) {
+        let planned: PodSpec = views::of_manifest(&template["spec"]);
+        if !is_applied && let Some(config_map) = planned.config_map_with_other_keys(set.pod()) {
             change.is_announced = true;
             if now < after(INPUT_SETTLING) {
                 let (step, requeue_at) = (
@@ -117,10 +119,10 @@ impl<'a> Change<'a> {
                 };
             }
         }
-        let keeps_driver =
-            set.digest.is_some() && set.digest.as_deref() == digest_of(&template["spec"]);
-        if !is_applied && !keeps_driver && essence(template) != essence(&set.template) {
-            change.changes_by = Some(after(PATIENCE));
+        let keeps_driver = set.digest.is_some() && set.digest.as_deref() == digest_of(&planned);
+        if !is_applied && !keeps_driver && normalized(template) != normalized(&set.template().json)
+        {
+            change.changes_by = Some(after(MAX_HOLD));
         }
         match (is_placed, is_divided) {
             (false, _) => placement::keep_selection(&mut manifest, set),
@@ -151,7 +153,7 @@ impl<'a> Change<'a> {
 
     /// Returns the manifest to apply, if any.
     pub fn carry_out(self, is_held: bool, plan: &mut Plan) -> Option<Value> {
-        let object = &self.set.object;
+        let object = &self.set.object.meta;
         self.awaited()
             .into_iter()
             .for_each(|awaited| plan.diff_note(awaited));
@@ -195,22 +197,4 @@ fn pending_since(set: &DriverSet, token: &str) -> Option<Timestamp> {
         .parse()
         .ok()?;
     Timestamp::from_second(seconds).ok()
-}
-
-/// A ConfigMap that both pods mount, with different keys.
-fn with_other_keys<'p>(planned: &'p Value, live: &Value) -> Option<&'p str> {
-    let keys = |volume: &Value| {
-        Vec::from_iter(items(&volume["configMap"]["items"]).map(|item| item["key"].clone()))
-    };
-    let differs = |new: &&Value| {
-        let is_same = |old: &&Value| {
-            old["name"] == new["name"] && old["configMap"]["name"] == new["configMap"]["name"]
-        };
-        items(&live["volumes"])
-            .find(is_same)
-            .is_some_and(|old| keys(old) != keys(new))
-    };
-    items(&planned["volumes"])
-        .find(differs)
-        .map(|volume| text(&volume["configMap"]["name"]))
 }

@@ -11,7 +11,7 @@ mod placement;
 use std::collections::BTreeSet;
 
 use flotilla_core::shapes::json::text;
-use flotilla_core::{Class, Context, Plan, Problem, kind};
+use flotilla_core::{Class, Context, Problem, kind};
 use serde_json::Value;
 
 use self::change::Change;
@@ -20,6 +20,7 @@ use crate::driver::{
     DriverKind, DriverNode, DriverSet, Drivers, Labelling, Layout, Target, Templates, assignment,
     taints,
 };
+use crate::plan::Plan;
 
 pub struct Transition<'a> {
     pub layout: Layout,
@@ -46,13 +47,13 @@ impl<'a> Transition<'a> {
         nodes: &[&DriverNode],
         context: &Context<'_>,
     ) -> Self {
-        for node in nodes.iter().filter(|node| node.expels(&tolerations)) {
-            // A pod that a new taint expels is not ours to protect, but one that an edit to the tolerations would is.
+        for node in nodes.iter().filter(|node| node.evicts(&tolerations)) {
+            // If only the policy's new tolerations would evict the pod, the upgrade removes it when the node is idle.
             let present = node
                 .current
                 .as_deref()
                 .and_then(|current| drivers.set(current));
-            if present.is_none_or(|set| !node.expels(&set.pod()["tolerations"])) {
+            if present.is_none_or(|set| !node.evicts(&set.pod().tolerations)) {
                 targets.insert(node.name().to_owned(), Target::Nowhere);
             }
         }
@@ -65,14 +66,15 @@ impl<'a> Transition<'a> {
             ..Layout::default()
         };
         let name = |manifest: &Value| text(&manifest["metadata"]["name"]).to_owned();
-        let is_astray = |node: &&DriverNode| match (layout.target(node.name()), &node.current) {
-            _ if !node.is_on => false,
-            _ if !node.is_wanted => node.label().is_some(),
-            (_, None) | (Target::Undecided, _) => false,
-            (target, Some(current)) => *target != Target::DaemonSet(current.clone()),
-        };
+        let needs_assignment =
+            |node: &&DriverNode| match (layout.target(node.name()), &node.current) {
+                _ if !node.is_on => false,
+                _ if !node.is_wanted => node.label().is_some(),
+                (_, None) | (Target::Undecided, _) => false,
+                (target, Some(current)) => *target != Target::DaemonSet(current.clone()),
+            };
         let is_divided = is_divided
-            || nodes.iter().any(is_astray)
+            || nodes.iter().any(needs_assignment)
             || drivers.sets(kind).any(|set| {
                 manifests
                     .iter()
@@ -142,7 +144,7 @@ impl<'a> Transition<'a> {
                 && node
                     .taints
                     .iter()
-                    .all(|taint| !taints::repels(taint, &tolerations))
+                    .all(|taint| !taints::prevents_scheduling(taint, &tolerations))
         };
         let assigned = nodes
             .iter()
@@ -187,7 +189,7 @@ impl<'a> Transition<'a> {
 
     /// For a DaemonSet of which the policy says nothing for now.
     pub fn leave(set: &DriverSet, plan: &mut Plan) {
-        plan.patch(&set.object, &change::nothing_pending());
-        plan.keep(&set.object);
+        plan.patch(&set.object.meta, &change::nothing_pending());
+        plan.keep(&set.object.meta);
     }
 }

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use crate::driver::{ASSIGNED, DriverNode, DriverSet, KERNEL, assignment, taints};
 use crate::facts;
-use crate::template::essence;
+use crate::template::normalized;
+use crate::views::{self, Taint, Toleration};
 
-/// On a DaemonSet that Kubernetes may roll: a hash of its template to the letter. Kubernetes also rolls for what
+/// On a DaemonSet that Kubernetes may roll: a hash of its exact template. Kubernetes also rolls for what
 /// changes nothing in a pod, such as another spelling of a quantity.
 const SPELLING: &str = "flotilla.dev/template-spelling";
 
@@ -21,44 +22,42 @@ pub fn narrow(manifest: &mut Value) {
     pod_of(manifest)["nodeSelector"][ASSIGNED] = assignment.into();
 }
 
-/// The same as a merge patch, for a DaemonSet that we no longer have a manifest for.
+/// What [`narrow`] does, as a merge patch for a DaemonSet that we no longer have a manifest for.
 pub fn narrowing(set: &DriverSet) -> Value {
     let mut patch = json!({
         "metadata": {"annotations": {KERNEL: set.kernel()}},
         "spec": {"updateStrategy": {"type": "OnDelete"}},
     });
     pod_of(&mut patch)["nodeSelector"] = json!({ASSIGNED: set.assignment, facts::KERNEL: null});
-    if set.pod()["affinity"]["nodeAffinity"].is_object() {
+    if set.pod().has_node_affinity() {
         pod_of(&mut patch)["affinity"] = json!({"nodeAffinity": null});
     }
     patch
 }
 
 pub fn keep_selection(manifest: &mut Value, set: &DriverSet) {
-    let pod = pod_of(manifest);
-    pod["nodeSelector"] = set.pod()["nodeSelector"].clone();
-    if set.pod()["affinity"]["nodeAffinity"].is_object() {
-        pod["affinity"]["nodeAffinity"] = set.pod()["affinity"]["nodeAffinity"].clone();
+    let (pod, live) = (pod_of(manifest), &set.template().json["spec"]);
+    pod["nodeSelector"] = live["nodeSelector"].clone();
+    if set.pod().has_node_affinity() {
+        pod["affinity"]["nodeAffinity"] = live["affinity"]["nodeAffinity"].clone();
     }
 }
 
 /// A toleration stays for as long as one of the DaemonSet's `nodes` would lose its pod without it.
 pub fn keep_tolerations(manifest: &mut Value, set: &DriverSet, nodes: &[&DriverNode]) {
     let planned = pod_of(manifest)["tolerations"].take();
-    let expelling: Vec<&Value> = nodes
+    let tolerations: Vec<Toleration> = views::of_manifest(&planned);
+    let evicting: Vec<&Taint> = nodes
         .iter()
         .flat_map(|node| &node.taints)
-        .filter(|taint| taints::expels(taint, &planned))
+        .filter(|taint| taints::evicts(taint, &tolerations))
         .collect();
-    let is_needed = |toleration: &&Value| {
-        expelling
-            .iter()
-            .any(|taint| taints::tolerates(toleration, taint))
-    };
-    pod_of(manifest)["tolerations"] = items(&planned)
-        .chain(items(&set.pod()["tolerations"]).filter(is_needed))
-        .cloned()
-        .collect();
+    // A toleration is copied as it is stored, with the fields that its view leaves out.
+    let live = items(&set.template().json["spec"]["tolerations"]).zip(&set.pod().tolerations);
+    let needed = live
+        .filter(|(_, toleration)| evicting.iter().any(|taint| toleration.tolerates(taint)))
+        .map(|(stored, _)| stored);
+    pod_of(manifest)["tolerations"] = items(&planned).chain(needed).cloned().collect();
 }
 
 pub fn note_spelling(manifest: &mut Value) {
@@ -66,7 +65,7 @@ pub fn note_spelling(manifest: &mut Value) {
         names::fingerprint(&manifest["spec"]["template"]).into();
 }
 
-/// Upstream lets Kubernetes roll the VFIO and vGPU managers. Ours say so only while there is nothing to roll.
+/// Upstream lets Kubernetes roll the VFIO and vGPU managers. Ours are `OnDelete` whenever there is a pod to roll.
 pub fn prevent_rolling(manifest: &mut Value, set: &DriverSet, has_old_pods: bool) {
     let whole = |template: &Value| {
         let pod = &template["spec"];
@@ -76,7 +75,7 @@ pub fn prevent_rolling(manifest: &mut Value, set: &DriverSet, has_old_pods: bool
             &pod["tolerations"],
             &pod["schedulingGates"],
         ];
-        let mut whole = json!([essence(template), placement]);
+        let mut whole = json!([normalized(template), placement]);
         drop_nulls(&mut whole);
         whole
     };
@@ -87,7 +86,7 @@ pub fn prevent_rolling(manifest: &mut Value, set: &DriverSet, has_old_pods: bool
         .is_some_and(|old| Some(old) != spelling);
     let spec = &mut manifest["spec"];
     if spec["updateStrategy"]["type"] != "OnDelete"
-        && (has_old_pods || is_respelled || whole(&spec["template"]) != whole(&set.template))
+        && (has_old_pods || is_respelled || whole(&spec["template"]) != whole(&set.template().json))
     {
         spec["updateStrategy"] = json!({"type": "OnDelete"});
     }

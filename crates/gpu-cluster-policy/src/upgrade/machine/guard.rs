@@ -1,22 +1,22 @@
-//! The rule, in its one place: while a pod uses a node's GPU, nothing that we write ends that node's driver or gives it
+//! Enforces the safety rule: while a pod uses a node's GPU, nothing that we write ends that node's driver or gives it
 //! another, unless the restart keeps the loaded driver.
 //!
 //! The steps only ask for a driver's pod to go. This module alone deletes one, moves a node to another DaemonSet, or
 //! lets a change to a DaemonSet reach a node that has no pod.
 //!
-//! Its tool is the fence, which takes the node from every driver's DaemonSet and taints it. To raise the fence ends the
-//! old pod, in a write that fails if the node has been uncordoned. No new pod can start until we have seen the node empty
+//! It works by fencing, which takes the node from every driver's DaemonSet and taints it. Fencing a node ends the old
+//! pod, in a write that fails if the node has been uncordoned. No new pod can start until we have seen the node empty
 //! once more and lifted it, whatever else happens to the node, the policy or the controller meanwhile.
 
-use super::turn::Turn;
+use super::transitions::Machine;
 use crate::driver::Drift;
 use crate::driver::record::{Cordon, Fence, Record, Step};
 use crate::upgrade::model::{Decision, Driver};
 
-impl Turn<'_> {
+impl Machine<'_> {
     pub fn guard(&self, mut decision: Decision) -> Decision {
         let node = self.node;
-        // Each of these rests on a record that the API server has accepted.
+        // A pod is deleted or a node moved only under a record that the API server has accepted.
         let is_stored = decision.record == node.record;
         match (&node.driver, &node.record.fence) {
             (Driver::Unwanted, _) => decision.record.fence = None,
@@ -38,7 +38,7 @@ impl Turn<'_> {
             {
                 decision.waits_for = Some(node.awaited_users());
             }
-            (Driver::Absent | Driver::Terminating, None) => self.guard_vacancy(&mut decision),
+            (Driver::Absent | Driver::Terminating, None) => self.guard_without_pod(&mut decision),
             _ => {}
         }
         if decision.moves && node.next.is_removal {
@@ -51,7 +51,7 @@ impl Turn<'_> {
     }
 
     /// The node has no pod that will stay, so it gets whatever its DaemonSet makes next.
-    fn guard_vacancy(&self, decision: &mut Decision) {
+    fn guard_without_pod(&self, decision: &mut Decision) {
         let (node, next) = (self.node, &self.node.next);
         let is_moving = next.is_move && next.is_settled;
         if node.is_idle() {
@@ -59,21 +59,21 @@ impl Turn<'_> {
             return;
         }
         // A node that is up soon has its pod back, with the driver that it had.
-        let patience = next
+        let hold_until = next
             .changes_by
             .filter(|until| node.is_ready && self.now < *until);
-        let is_endangered =
-            (next.changes_by.is_some() && patience.is_none()) || (is_moving && next.is_cut_off);
-        if is_endangered && node.workloads.is_ok() {
+        let needs_fence =
+            (next.changes_by.is_some() && hold_until.is_none()) || (is_moving && next.is_cut_off);
+        if needs_fence && node.workloads.is_ok() {
             let loaded = next
                 .present_digest
                 .clone()
                 .filter(|_| node.record.step() == Step::Restart);
             decision.record.fence = Some(Fence { loaded });
         }
-        // Also beside a new fence, as that write may fail.
+        // The template is held even if the node is being fenced, as that write may fail.
         decision.holds_template = next.changes_by.is_some();
-        decision.requeue_at = decision.requeue_at.into_iter().chain(patience).min();
+        decision.requeue_at = decision.requeue_at.into_iter().chain(hold_until).min();
         if is_moving {
             decision.waits_for = Some(node.awaited_users());
         }

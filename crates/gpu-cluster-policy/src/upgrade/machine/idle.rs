@@ -1,21 +1,21 @@
-//! The turn of a node from which nothing is evicted. It stays in service until it happens to be idle.
+//! The upgrade of a node from which nothing is evicted. The node stays in service until it is idle.
 
 use jiff::SignedDuration;
 
-use super::turn::Turn;
+use super::transitions::Machine;
 use crate::driver::record::{Cordon, Step};
-use crate::upgrade::model::{Decision, Pace};
+use crate::upgrade::model::{Decision, UpgradeStrategy};
 use crate::upgrade::slots::Slots;
 
 /// A pod that the scheduler placed just before the cordon must have time to reach us.
 const CORDON_SETTLING: SignedDuration = SignedDuration::from_secs(2);
 
-impl Turn<'_> {
-    /// `rest` is its state between turns.
+impl Machine<'_> {
+    /// `rest` is the node's step while no upgrade is under way.
     pub fn when_idle(&self, rest: Option<Step>, slots: &mut Slots) -> Decision {
         let (node, record) = (self.node, &self.node.record);
         if !node.is_outdated() || record.fence.is_some() {
-            return self.give_back(rest);
+            return self.abort(rest);
         }
         if node.is_in_use() {
             return Decision {
@@ -23,9 +23,9 @@ impl Turn<'_> {
                 ..self.release(rest)
             };
         }
-        if let Some(hindrance) = &node.hindrance {
+        if let Some(blocker) = &node.blocker {
             return Decision {
-                waits_for: Some(hindrance.clone()),
+                waits_for: Some(blocker.clone()),
                 ..self.release(rest)
             };
         }
@@ -39,7 +39,9 @@ impl Turn<'_> {
                     ..self.restart()
                 }
             }
-            _ if node.pace == Pace::AtOnceWhenIdle => self.go_cordoned(Step::Restart),
+            _ if node.strategy == UpgradeStrategy::AtOnceWhenIdle => {
+                self.go_cordoned(Step::Restart)
+            }
             _ if !node.is_ready => self.wait("its kubelet to be ready"),
             _ if slots.take_rolling(node) => self.go_cordoned(Step::Restart),
             _ => self.wait("room under daemonsets.rollingUpdate.maxUnavailable"),

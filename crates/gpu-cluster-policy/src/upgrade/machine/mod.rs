@@ -3,15 +3,15 @@
 //! A decision either changes the node's record or acts on pods, never both, so every action rests on a record that
 //! the API server has accepted.
 
-mod emptying;
+mod eviction;
 mod guard;
 mod idle;
-mod turn;
+mod transitions;
 
 use jiff::{SignedDuration, Timestamp};
 
-use self::turn::Turn;
-use super::model::{Decision, Driver, Node, Pace};
+use self::transitions::Machine;
+use super::model::{Decision, Driver, Node, UpgradeStrategy};
 use super::settings::Settings;
 use super::slots::Slots;
 use crate::driver::Drift;
@@ -24,7 +24,7 @@ pub enum Mode<'a> {
     On(&'a Settings),
     /// The DaemonSets are changing, so what is outdated now may be current in a moment.
     Waiting,
-    /// The policy has a fault. Nodes whose driver has not been touched are given back.
+    /// The policy has a fault. Nodes whose driver has not been touched are released.
     Halted,
     Off,
 }
@@ -41,13 +41,13 @@ impl<'a> Mode<'a> {
 
 /// One decision for each node.
 pub fn decide(nodes: &[Node], mode: Mode<'_>, slots: &mut Slots, now: Timestamp) -> Vec<Decision> {
-    let turns = nodes.iter().map(|node| Turn { node, now });
-    turns
-        .map(|turn| turn.guard(turn.decide(mode, slots)))
+    let machines = nodes.iter().map(|node| Machine { node, now });
+    machines
+        .map(|machine| machine.guard(machine.decide(mode, slots)))
         .collect()
 }
 
-impl Turn<'_> {
+impl Machine<'_> {
     fn decide(&self, mode: Mode<'_>, slots: &mut Slots) -> Decision {
         let Node { record, .. } = self.node;
         let step = record.step();
@@ -57,16 +57,16 @@ impl Turn<'_> {
             .filter(|_| !matches!(mode, Mode::Off))
             .map(|_| Step::Done);
         match mode {
-            _ if !self.node.is_covered() => self.give_back(rest),
-            _ if self.node.pace != Pace::Upgrade => self.when_idle(rest, slots),
-            Mode::Off => self.give_back(None),
+            _ if !self.node.is_covered() => self.abort(rest),
+            _ if self.node.strategy != UpgradeStrategy::Upgrade => self.when_idle(rest, slots),
+            Mode::Off => self.abort(None),
             _ if step.is_under_way() && step != Step::Failed && record.since.is_none() => {
                 self.go(step)
             }
             Mode::On(settings) => self.advance(settings, slots),
             Mode::Halted | Mode::Waiting if has_new_driver => self.conclude(),
             Mode::Halted if record.holds_slot() && step != Step::Failed => {
-                self.give_back(Some(Step::Required))
+                self.abort(Some(Step::Required))
             }
             Mode::Halted | Mode::Waiting => self.stay(),
         }
@@ -74,8 +74,8 @@ impl Turn<'_> {
 
     fn advance(&self, settings: &Settings, slots: &mut Slots) -> Decision {
         let node = self.node;
-        if let Some(hindrance) = node.hindrance.as_ref().filter(|_| node.is_outdated()) {
-            return self.postpone(hindrance);
+        if let Some(blocker) = node.blocker.as_ref().filter(|_| node.is_outdated()) {
+            return self.postpone(blocker);
         }
         let is_reopened = node.record.cordon == Cordon::None
             && (node.needs_upgrade() || node.record.fence.is_some());
@@ -113,7 +113,7 @@ impl Turn<'_> {
             {
                 self.go_cordoned(Step::Cordon)
             }
-            Step::Failed if self.has_another_chance() => self.go_cordoned(Step::Cordon),
+            Step::Failed if self.should_retry() => self.go_cordoned(Step::Cordon),
             Step::Restart | Step::Validate | Step::Uncordon | Step::Failed => self.conclude(),
         }
     }
@@ -139,7 +139,7 @@ impl Turn<'_> {
     fn postpone(&self, awaited: &str) -> Decision {
         Decision {
             waits_for: Some(awaited.to_owned()),
-            ..self.give_back(Some(Step::Required))
+            ..self.abort(Some(Step::Required))
         }
     }
 
@@ -189,8 +189,8 @@ impl Turn<'_> {
         }
     }
 
-    /// Whether the policy or the driver's pod has changed so that what made the node fail is beside the point.
-    fn has_another_chance(&self) -> bool {
+    /// Whether the policy or the driver's pod has changed so that the cause of the failure no longer applies.
+    fn should_retry(&self) -> bool {
         let node = self.node;
         match node.record.failure {
             Some(Failure::Driver(_)) => node.needs_upgrade(),
@@ -200,7 +200,7 @@ impl Turn<'_> {
     }
 
     /// Ends an upgrade early, as soon as the node has a driver that works or needs none.
-    fn give_back(&self, step: Option<Step>) -> Decision {
+    fn abort(&self, step: Option<Step>) -> Decision {
         let node = self.node;
         if !node.record.holds_slot() || !node.is_covered() || node.is_healthy() {
             self.release(step)
@@ -218,12 +218,7 @@ impl Turn<'_> {
             }
             Driver::Present(pod) => self.wait(&format!("pod {} to be ready", pod.name)),
             Driver::Terminating => self.wait("its old driver pod to end"),
-            _ => self.wait(
-                self.node
-                    .hindrance
-                    .as_deref()
-                    .unwrap_or("its new driver pod"),
-            ),
+            _ => self.wait(self.node.blocker.as_deref().unwrap_or("its new driver pod")),
         }
     }
 }

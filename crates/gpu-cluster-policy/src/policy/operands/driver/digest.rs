@@ -27,7 +27,7 @@ pub fn seal(pod: &mut Value) {
     }
 }
 
-/// For images that ignore the digest, and under which it would make a restart look harmless.
+/// Used for images that ignore the digest, where having one would make a restart look harmless.
 pub fn omit(pod: &mut Value) {
     for container in containers_mut(pod) {
         if let Some(env) = container.get_mut("env").and_then(Value::as_array_mut) {

@@ -11,9 +11,9 @@ use crate::policy::pools::Pool;
 pub struct Files {
     pub volumes: Vec<Value>,
     pub mounts: Vec<Mount>,
-    /// Those of the mounts that hold the kernel modules' parameters.
+    /// The mounts that hold the kernel modules' parameters.
     pub parameters: Vec<Mount>,
-    /// Those that a container needs in order to install packages.
+    /// The mounts that a container needs in order to install packages.
     pub package_sources: Vec<Mount>,
     pub env_from: Value,
 }

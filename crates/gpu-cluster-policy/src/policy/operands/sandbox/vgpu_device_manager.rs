@@ -1,6 +1,5 @@
 //! The vGPU device manager, which creates the vGPUs that a node's label `nvidia.com/vgpu.config` asks for.
 
-use flotilla_core::{Watch, kind};
 use serde_json::Value;
 
 use crate::api::{given, or};
@@ -26,8 +25,7 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
     }
     .objects(setup.namespace);
     // We do not ship NVIDIA's list of types, so what upstream or the user has put there is never written over.
-    if own_catalogue(setup).is_none()
-        && matches!(setup.cluster.child(kind::CONFIG_MAP, CATALOGUE), Ok(None))
+    if own_catalogue(setup).is_none() && matches!(setup.cluster.own_config_map(CATALOGUE), Ok(None))
     {
         objects.push(
             config_map(CATALOGUE, Value::Null, FILE, NO_TYPES)
@@ -94,11 +92,10 @@ pub fn lacks_types(setup: &Setup<'_>) -> bool {
             .iter()
             .any(|node| node.workload == Workload::Vgpu)
         && own_catalogue(setup).is_none()
-        && (setup.cluster.find(
-            Watch::fields(kind::CONFIG_MAP, &["data"]).only_in(setup.namespace),
-            CATALOGUE,
-        ))
-        .is_ok_and(|found| found.is_none_or(|found| found.body()["data"][FILE] == NO_TYPES))
+        && setup
+            .cluster
+            .config_yaml(setup.namespace, CATALOGUE)
+            .is_ok_and(|types| types.is_none_or(|types| types == NO_TYPES))
 }
 
 fn own_catalogue<'a>(setup: &Setup<'a>) -> Option<&'a str> {

@@ -1,4 +1,4 @@
-//! The moves that a decision can make.
+//! The state machine of one node, and the transitions that it can make.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -6,12 +6,12 @@ use crate::driver::record::{Cordon, Failure, Record, Step};
 use crate::upgrade::model::{Decision, Node, Workload};
 
 /// One node at one moment.
-pub struct Turn<'a> {
+pub struct Machine<'a> {
     pub node: &'a Node,
     pub now: Timestamp,
 }
 
-impl Turn<'_> {
+impl Machine<'_> {
     pub fn with_workloads(&self, decide: impl FnOnce(&[Workload]) -> Decision) -> Decision {
         self.node
             .workloads

@@ -1,11 +1,11 @@
 //! The steps that take a node's workloads off it.
 
-use super::turn::Turn;
+use super::transitions::Machine;
 use crate::driver::record::{Failure, Step};
 use crate::upgrade::model::{Decision, Workload};
 use crate::upgrade::settings::{Removal, Settings};
 
-impl Turn<'_> {
+impl Machine<'_> {
     pub fn await_jobs(&self, pods: &[Workload], settings: &Settings) -> Decision {
         let Some(job) = pods.iter().find(|pod| pod.is_awaited) else {
             return self.go(Step::Evict);
@@ -37,7 +37,7 @@ impl Turn<'_> {
             return self.go(Step::Evict);
         };
         let give_up = |cause| self.fail(Failure::Eviction(cause));
-        let is_drained = |pod: &Workload| pod.is_drained && !pod.is_fixture;
+        let is_drained = |pod: &Workload| pod.is_drained && !pod.is_bound_to_node;
         match pods
             .iter()
             .find(|pod| pod.uses_gpu && !pod.is_terminating && !is_drained(pod))
@@ -47,8 +47,9 @@ impl Turn<'_> {
                 pod.name
             )),
             None => {
-                // What comes back to a cordoned node would be drained without end.
-                let goes = |pod: &&Workload| pod.uses_gpu || (is_drained(pod) && !pod.is_newcomer);
+                // A pod that came after the cordon is left, or draining it would never end.
+                let goes =
+                    |pod: &&Workload| pod.uses_gpu || (is_drained(pod) && !pod.came_after_cordon);
                 self.remove(pods.iter().filter(goes).collect(), drain, give_up)
             }
         }
@@ -62,7 +63,7 @@ impl Turn<'_> {
         give_up: impl Fn(String) -> Decision,
     ) -> Decision {
         let staying = || pods.iter().filter(|pod| !pod.is_terminating);
-        if let Some(cause) = staying().find_map(|pod| objection(pod, terms)) {
+        if let Some(cause) = staying().find_map(|pod| reason_not_to_evict(pod, terms)) {
             return give_up(cause);
         }
         let blocked = staying().find_map(|pod| Some((&pod.name, pod.budget.as_ref()?)));
@@ -84,7 +85,7 @@ impl Turn<'_> {
     }
 }
 
-fn objection(
+fn reason_not_to_evict(
     pod: &Workload,
     Removal {
         field,
@@ -93,11 +94,11 @@ fn objection(
         ..
     }: Removal,
 ) -> Option<String> {
-    let cause = if pod.is_fixture {
+    let cause = if pod.is_bound_to_node {
         "belongs to a DaemonSet or to the node itself".to_owned()
     } else if pod.uses_gpu && pod.has_controller && pod.tolerates_cordon {
         "tolerates the cordon (node.kubernetes.io/unschedulable), so its controller would bring it back".to_owned()
-    } else if pod.has_controller && pod.is_newcomer {
+    } else if pod.has_controller && pod.came_after_cordon {
         "came to the node in spite of the cordon, and would come again".to_owned()
     } else if !pod.has_controller && !force {
         format!("has no controller, and {field}.force is not set")

@@ -1,0 +1,78 @@
+//! Whether a driver's pod is what its DaemonSet would make now.
+//!
+//! Kubernetes calls a pod outdated after any change to the template, even one to where it may run. So we look up the
+//! template that the pod was made from, in its ControllerRevision, and compare the rest.
+
+use std::collections::BTreeMap;
+
+use flotilla_core::{Cached, Object};
+
+use super::sources::{REVISION, RevisionView};
+use super::{DriverSet, digest_of};
+use crate::template::normalized;
+
+/// How a driver's pod differs from the one that would replace it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Drift {
+    None,
+    /// The same driver, which stays loaded while its pod restarts.
+    Pod,
+    Driver,
+}
+
+/// How each revision of a DaemonSet differs from its present template.
+pub struct History {
+    pub is_retired: bool,
+    /// The revision of the present template, once it is among them.
+    pub latest: Option<String>,
+    drifts: BTreeMap<String, Drift>,
+}
+
+impl History {
+    pub fn of(set: &DriverSet, revisions: &[Cached<RevisionView>]) -> Self {
+        let present = &set.template().json;
+        let wanted = normalized(present);
+        let own = revisions.iter().filter(|it| {
+            it.meta
+                .controller()
+                .is_some_and(|(_, owner)| owner == set.name())
+        });
+        let mut latest = None;
+        let drifts = own.filter_map(|revision| {
+            let (hash, past) = (revision.label(REVISION)?, revision.template());
+            // A revision's template also has a patch directive, so the two are never equal as a whole.
+            if ["spec", "metadata"]
+                .iter()
+                .all(|part| past.json[part] == present[part])
+            {
+                latest = Some(hash.to_owned());
+            }
+            let drift = match digest_of(&past.spec) {
+                _ if normalized(&past.json) == wanted => Drift::None,
+                Some(digest) if Some(digest) == set.digest.as_deref() => Drift::Pod,
+                _ => Drift::Driver,
+            };
+            Some((hash.to_owned(), drift))
+        });
+        let drifts = drifts.collect();
+        Self {
+            is_retired: set.is_retired(),
+            latest,
+            drifts,
+        }
+    }
+
+    /// `None` while the pod may be of a revision that has not reached us yet.
+    pub fn drift(&self, pod: &Object) -> Option<Drift> {
+        if self.is_retired {
+            return Some(Drift::Driver);
+        }
+        pod.label(REVISION)
+            .and_then(|hash| self.drifts.get(hash))
+            .copied()
+            .or_else(|| {
+                // Every revision reaches us in order, so if the latest has, this pod's was deleted.
+                self.latest.is_some().then_some(Drift::Driver)
+            })
+    }
+}

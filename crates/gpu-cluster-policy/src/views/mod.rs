@@ -1,0 +1,35 @@
+//! The views that several modules read. A view that one module reads is defined there.
+
+mod daemon_set;
+mod node;
+mod pod_template;
+mod taint;
+
+use flotilla_core::shapes::json::drop_nulls;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::daemon_set::{DaemonSet, DaemonSetView, daemon_sets};
+pub use self::node::{NFD, Node, NodeView, nodes};
+pub use self::pod_template::{PodSpec, PodTemplate, SchedulingGate};
+pub use self::taint::{Taint, Toleration};
+
+/// A value of which only the presence matters. The cache keeps `{}` in its place.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(from = "IgnoredAny")]
+pub struct Present {}
+
+impl From<IgnoredAny> for Present {
+    fn from(_: IgnoredAny) -> Self {
+        Self {}
+    }
+}
+
+/// Reads a part of a manifest as it will read once it is stored. A part that does not fit reads as the default, since
+/// the API server will refuse it.
+pub fn of_manifest<T: DeserializeOwned + Default>(part: &Value) -> T {
+    let mut part = part.clone();
+    drop_nulls(&mut part);
+    serde_json::from_value(part).unwrap_or_default()
+}
