@@ -126,7 +126,7 @@ pub struct DaemonSets {
     pub pod_security_context: Option<Untyped<PodSecurityContext>>,
     /// RollingUpdate (the default) or OnDelete. The driver is always OnDelete.
     pub update_strategy: String,
-    /// The strategy of a rolling update.
+    /// The pace of a rolling update.
     pub rolling_update: RollingUpdate,
 }
 
