@@ -21,8 +21,8 @@ e2e: ## Test the images and the chart on a real node; needs root
 upgrade: ## Test the upgrade from the last release, which it builds from git history
 	@hack/upgrade
 
-faults: ## Run the fault campaign: crashes, restores, a sick API server, noisy neighbours
-	@hack/faults
+faults: ## Run the fault campaign: crashes, restores, a failing API server, noisy neighbours; JOBS=N runs N trials at once
+	@hack/faults $(if $(JOBS),--jobs $(JOBS))
 
 images: ## Write an image of each controller to target/images
 	@hack/images
@@ -36,6 +36,5 @@ lint: ## Run rustfmt, clippy and shellcheck
 generate: ## Write the files that are generated from the code
 	@hack/generate
 
-bench: ## Measure the release binaries
-	@hack/bench
-	@hack/bench race
+bench: ## Measure the release binaries, and fail if they miss a goal
+	@status=0; hack/bench || status=$$?; hack/bench race && exit $$status

@@ -1,6 +1,10 @@
-//! The API server's audit log, which is the honest way to count a controller's requests.
+//! Reads the API server's audit log, which counts a controller's requests without relying on the controller.
 
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use flotilla_core::shapes::json::{count, text};
@@ -9,7 +13,7 @@ use serde_json::Value;
 
 use crate::{eventually, sandbox};
 
-/// Longer than a controller puts off the news of a rollout.
+/// Longer than a controller may delay a status write that only reports a rollout's progress.
 pub const PACED: Duration = Duration::from_secs(6);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,9 +39,29 @@ pub fn file() -> PathBuf {
     sandbox::scratch_dir().join("audit.log")
 }
 
-/// All that `user` has asked, in the order of the answers, but for watches and leases.
+/// Returns the requests of `user` in the order of their answers, without watches and leases.
 pub fn requests(user: &str) -> Vec<Request> {
-    let log = std::fs::read_to_string(file()).expect("the audit log");
+    // Tests poll this function, so it reads each line only once for each user.
+    static READ: Mutex<BTreeMap<String, (u64, Vec<Request>)>> = Mutex::new(BTreeMap::new());
+    let mut read = READ.lock().expect("no panic");
+    let (offset, requests) = read.entry(user.to_owned()).or_default();
+    let lines = whole_lines_from(*offset).expect("the audit log");
+    *offset += lines.len() as u64;
+    requests.extend(parse(&String::from_utf8_lossy(&lines), user));
+    requests.clone()
+}
+
+/// Leaves out a last line that the API server is still writing.
+fn whole_lines_from(offset: u64) -> std::io::Result<Vec<u8>> {
+    let (mut log, mut bytes) = (File::open(file())?, Vec::new());
+    log.seek(SeekFrom::Start(offset))?;
+    log.read_to_end(&mut bytes)?;
+    let last_newline = bytes.iter().rposition(|byte| *byte == b'\n');
+    bytes.truncate(last_newline.map_or(0, |index| index + 1));
+    Ok(bytes)
+}
+
+fn parse(log: &str, user: &str) -> Vec<Request> {
     let user = format!(r#""username":"{user}""#);
     let entries = log
         .lines()

@@ -11,7 +11,7 @@ pub const LABELS: [&str; 2] = ["velero.io/backup-name", "velero.io/restore-name"
 
 #[derive(Clone)]
 pub struct Backup {
-    /// As they were read, and in the order in which they are restored.
+    /// The objects as they were read, in the order in which they are restored.
     pub objects: Vec<Value>,
 }
 
@@ -68,7 +68,7 @@ fn as_restored(object: &Value) -> Value {
     match (text(&object["apiVersion"]), text(&object["kind"])) {
         ("v1", "Service") => without_allocations(restored),
         ("batch/v1", "Job") => {
-            // The API server derives these from the UID, and refuses those of another.
+            // The API server derives a Job's selector and labels from its UID, and refuses those of the old Job.
             let labels =
                 json!({"controller-uid": null, "batch.kubernetes.io/controller-uid": null});
             let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});

@@ -42,8 +42,17 @@ pub const CLUSTER_POLICY: &Kind =
 pub struct Fleet<'a>(pub &'a Path);
 
 impl Fleet<'_> {
-    /// With our CRDs, and stand-ins for those of KubeSlice, Istio, the Gateway API, Knative and Prometheus.
+    /// Starts a cluster with our CRDs, and stand-ins for those of KubeSlice, Istio, the Gateway API, Knative and Prometheus.
     pub fn cluster(&self) -> Cluster {
+        self.cluster_from(Cluster::start)
+    }
+
+    /// As [`Self::cluster`], with [`Cluster::start_untuned`].
+    pub fn untuned_cluster(&self) -> Cluster {
+        self.cluster_from(Cluster::start_untuned)
+    }
+
+    fn cluster_from(&self, start: fn(&[Value]) -> Cluster) -> Cluster {
         let others = [
             SLICE,
             kind::DESTINATION_RULE,
@@ -54,7 +63,7 @@ impl Fleet<'_> {
             kind::SERVICE_MONITOR,
         ]
         .map(crds::stand_in);
-        let cluster = Cluster::start(
+        let cluster = start(
             &NAMES
                 .iter()
                 .flat_map(|name| crds::ours(self.binary(name)))

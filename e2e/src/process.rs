@@ -38,7 +38,7 @@ pub fn output_of(command: &mut Command) -> String {
     stdout
 }
 
-/// A command with none of the user's variables, so none of their kubeconfig or proxies.
+/// Returns a command with an empty environment, so that it cannot use the user's kubeconfig or proxies.
 pub(crate) fn isolated(program: PathBuf) -> Command {
     let mut command = Command::new(program);
     command

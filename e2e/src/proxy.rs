@@ -18,10 +18,10 @@ use crate::Api;
 use crate::cluster::api::RUNTIME;
 use crate::cluster::kubeconfig::write_kubeconfig;
 
-/// What a 429 asks for.
+/// The `Retry-After` of the proxy's 429 responses.
 pub const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// A request, as far as its fate depends on it.
+/// The parts of a request by which a rule decides what happens to it.
 #[derive(Debug)]
 pub struct Call {
     pub path: String,
@@ -48,7 +48,7 @@ impl Call {
         }
     }
 
-    /// With the path, they tell one watch from another.
+    /// Returns the label and field selectors, which together with the path identify a watch.
     pub fn selectors(&self) -> String {
         self.query
             .split('&')
@@ -67,9 +67,9 @@ pub enum Fate {
     /// The server carries it out, and the answer is a 500.
     LosesReply,
     /// The server carries it out, and there is no answer.
-    Vanishes,
+    DropsReply,
     /// The server carries it out, and the answer waits for [`Proxy::heal`].
-    Lingers,
+    DelaysReply,
     /// A watch is told that its version is too old.
     Expires,
 }
@@ -86,24 +86,24 @@ struct Shared {
     upstream: kube::Client,
     rule: Mutex<(Rule, usize)>,
     struck: AtomicUsize,
-    harm: Arc<AtomicUsize>,
+    injected: Arc<AtomicUsize>,
     /// The end of the paths whose watch events are held back.
     held: watch::Sender<Option<String>>,
     cuts: watch::Sender<()>,
     silences: watch::Sender<()>,
-    /// By the plural of each kind that was ever watched. Each watch holds a clone for as long as it is passed on.
+    /// Has an entry for the plural of each kind that was ever watched. Each open watch holds a clone of its `Arc`.
     watches: Mutex<BTreeMap<String, Arc<()>>>,
 }
 
 impl Proxy {
     pub fn start() -> Self {
         let shared = Arc::new(Shared {
-            // It has no token of its own, so each request keeps its sender's.
+            // The proxy has no token of its own, so each request keeps its sender's.
             upstream: Api::connect(&write_kubeconfig("proxy", &json!({}), "default", None))
                 .client(),
             rule: Mutex::new((Box::new(|_| Fate::Passes), 0)),
             struck: AtomicUsize::new(0),
-            harm: Arc::default(),
+            injected: Arc::default(),
             held: watch::Sender::new(None),
             cuts: watch::Sender::new(()),
             silences: watch::Sender::new(()),
@@ -138,7 +138,7 @@ impl Proxy {
     /// controller then is to have it crash just there.
     pub fn stall_at_write(&self, nth: usize) {
         self.set_rule(move |call| match call.write {
-            Some(write) if write == nth => Fate::Vanishes,
+            Some(write) if write == nth => Fate::DropsReply,
             Some(write) if write > nth => Fate::Hangs,
             _ => Fate::Passes,
         });
@@ -147,7 +147,7 @@ impl Proxy {
     pub fn delay_write(&self, nth: usize) {
         self.set_rule(move |call| {
             if call.write == Some(nth) {
-                Fate::Lingers
+                Fate::DelaysReply
             } else {
                 Fate::Passes
             }
@@ -160,9 +160,9 @@ impl Proxy {
         self.shared.struck.load(Ordering::SeqCst)
     }
 
-    /// How many requests have gone wrong, and how many events were held back, since it started.
-    pub fn harm(&self) -> usize {
-        self.shared.harm.load(Ordering::SeqCst)
+    /// Counts the faults injected since the proxy started: requests that were made to go wrong, and events held back.
+    pub fn injected(&self) -> usize {
+        self.shared.injected.load(Ordering::SeqCst)
     }
 
     /// How many writes have come since the rule was set.
@@ -217,11 +217,11 @@ impl Drop for Proxy {
 }
 
 async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let (call, fate) = shared.judge(&request);
+    let (call, fate) = shared.decide(&request);
     match fate {
         Fate::Passes => return shared.forward(request, call).await,
-        Fate::LosesReply | Fate::Vanishes => drop(shared.forward(request, call).await),
-        Fate::Lingers => {
+        Fate::LosesReply | Fate::DropsReply => drop(shared.forward(request, call).await),
+        Fate::DelaysReply => {
             let mut healed = shared.held.subscribe();
             let response = shared.forward(request, call).await;
             shared.struck.fetch_add(1, Ordering::SeqCst);
@@ -243,7 +243,7 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response 
 }
 
 impl Shared {
-    fn judge(&self, request: &Request) -> (Call, Fate) {
+    fn decide(&self, request: &Request) -> (Call, Fate) {
         let (rule, writes) = &mut *self.rule.lock().expect("no panic");
         let (path, query) = (
             request.uri().path().to_owned(),
@@ -257,7 +257,7 @@ impl Shared {
             write: is_write.then_some(*writes),
         };
         let fate = rule(&call);
-        self.harm
+        self.injected
             .fetch_add(usize::from(fate != Fate::Passes), Ordering::SeqCst);
         (call, fate)
     }
@@ -279,8 +279,8 @@ impl Shared {
         if !call.is_watch() || !response.status().is_success() {
             return response.map(Body::new);
         }
-        let (held, harm) = (self.held.subscribe(), self.harm.clone());
-        let (silenced, silent_harm) = (silences.clone(), harm.clone());
+        let (held, injected) = (self.held.subscribe(), self.injected.clone());
+        let (silenced, injected_by_silence) = (silences.clone(), injected.clone());
         let open = self
             .watches
             .lock()
@@ -297,7 +297,7 @@ impl Shared {
         };
         let silence = async move {
             if silenced.has_changed().unwrap_or(false) {
-                silent_harm.fetch_add(1, Ordering::SeqCst);
+                injected_by_silence.fetch_add(1, Ordering::SeqCst);
                 std::future::pending::<()>().await;
             }
             stream::empty()
@@ -308,7 +308,7 @@ impl Shared {
                 let is_held = move |held: &Option<String>| {
                     held.as_ref().is_some_and(|end| path.ends_with(end))
                 };
-                harm.fetch_add(usize::from(is_held(&held.borrow())), Ordering::SeqCst);
+                injected.fetch_add(usize::from(is_held(&held.borrow())), Ordering::SeqCst);
                 async move {
                     held.wait_for(|held| !is_held(held)).await.ok();
                     chunk

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{Api, documents, eventually};
 
 const VARIABLE: &str = "FLOTILLA_REFERENCE_DIR";
-/// Stands for a script, which is ours to word.
+/// In a recorded object, this matches any script, as our scripts need not have the recorded text.
 const WILDCARD: &str = "<described in the contract>";
 
 pub struct Case {

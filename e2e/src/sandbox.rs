@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs, io, thread};
@@ -107,7 +107,7 @@ pub fn test(body: impl FnOnce()) {
         .expect("the sandbox's output");
     let status = sandbox.wait().expect("the sandbox's status");
     let output = String::from_utf8_lossy(&output);
-    // The inner run's own summary would be counted twice by whatever reads ours.
+    // The inner run's summary is left out, so that a reader of the output does not count the test twice.
     output
         .lines()
         .filter(|line| !line.starts_with("test result:"))
@@ -152,21 +152,27 @@ pub fn command(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Comman
 pub fn run_each<'a>(parts: impl IntoIterator<Item = &'a str>) -> io::Result<ExitCode> {
     let mut outcome = ExitCode::SUCCESS;
     for part in parts {
-        let mut inner = command(env::args_os().skip(1)).env(PART, part).spawn()?;
-        let _lifeline = inner.stdin.take();
-        if !inner.wait()?.success() {
+        if !run_part(part)?.success() {
             outcome = ExitCode::FAILURE;
         }
     }
     Ok(outcome)
 }
 
-/// From inside: what [`run_each`] started this sandbox for.
+/// Runs this program again with the same arguments in a new sandbox, where [`part`] returns `part`.
+pub fn run_part(part: impl AsRef<OsStr>) -> io::Result<ExitStatus> {
+    let mut inner = command(env::args_os().skip(1)).env(PART, part).spawn()?;
+    // `wait` would close the standard input, which ends the sandbox.
+    let _stdin = inner.stdin.take();
+    inner.wait()
+}
+
+/// From inside: what [`run_part`] started this sandbox for.
 pub fn part() -> String {
     env::var(PART).unwrap_or_default()
 }
 
-/// The first thing to call inside.
+/// From inside: sets up the network and the scratch directory. Call it before anything else.
 pub fn enter() {
     assert_eq!(std::process::id(), 1, "{TOOLS} is set outside a sandbox");
     thread::spawn(|| {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// Far more than anything should take, as tests share a slow machine. Only a failing test waits this long.
+/// This timeout is generous because tests share a slow machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 const POLL: Duration = Duration::from_millis(25);
 
@@ -14,7 +14,7 @@ pub fn eventually<T, E: Display>(what: &str, check: impl FnMut() -> Result<T, E>
     within(PATIENCE, what, check)
 }
 
-/// As [`eventually`], for what rightly takes minutes.
+/// As [`eventually`], with the caller's own timeout.
 #[track_caller]
 pub fn within<T, E: Display>(
     patience: Duration,

@@ -1,4 +1,4 @@
-//! The harness's own promises: where it gets its programs, and that it leaves nothing behind.
+//! Tests of the harness: where it gets its programs, and that it leaves nothing behind.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -144,7 +144,7 @@ fn programs_come_from_the_assets_then_the_path_then_one_download() {
     machine.program("assets/kube-apiserver", "from assets");
     machine.program("bin/kube-apiserver", "from PATH");
     machine.program("bin/kubectl", "from PATH");
-    // A conda that fails must not be the end of it.
+    // If conda fails, the script must fall back to downloading.
     symlink("/bin/false", machine.path("bin/mamba")).unwrap();
     let expected = [
         "released etcd",

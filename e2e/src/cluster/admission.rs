@@ -35,7 +35,7 @@ pub(crate) fn server_flags() -> &'static str {
     }
 }
 
-/// They are stable from Kubernetes 1.30, and later servers refuse to start with their gate.
+/// Admission policies are stable from Kubernetes 1.30, and later servers refuse to start with their feature gate.
 fn is_beta() -> bool {
     sandbox::predates(30)
 }

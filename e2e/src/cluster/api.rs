@@ -19,7 +19,7 @@ pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         .expect("a runtime")
 });
 
-/// For the few callers that need several requests in flight.
+/// Runs a future on the harness's runtime, for callers that need a watch or several requests in flight.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     RUNTIME.block_on(work)
 }
@@ -113,12 +113,12 @@ impl Api {
         }
     }
 
-    /// Everywhere, if `namespace` is empty.
+    /// Lists the objects in `namespace`, or in all namespaces if that is empty.
     pub fn list(&self, kind: &Kind, namespace: &str) -> Vec<Value> {
         self.list_at(kind, &kind.collection_path(namespace))
     }
 
-    /// Those in any namespace whose labels match `selector`.
+    /// Lists the objects in any namespace whose labels match `selector`.
     pub fn list_selected(&self, kind: &Kind, selector: &str) -> Vec<Value> {
         self.list_at(
             kind,
@@ -138,7 +138,7 @@ impl Api {
             .collect()
     }
 
-    /// The place of the object that `manifest` describes.
+    /// Returns a handle to the object that `manifest` describes, which need not exist.
     pub fn place_of(&self, manifest: &Value) -> Handle {
         let version = text(&manifest["apiVersion"]);
         let group = format!(
@@ -219,7 +219,7 @@ impl Api {
     }
 }
 
-/// A place in the API, whichever object is there.
+/// Refers to an object by its path in the API. The object may not exist, or may have been replaced.
 #[derive(Clone)]
 pub struct Handle {
     api: Api,
@@ -274,7 +274,7 @@ impl Handle {
         );
     }
 
-    /// For an object that the garbage collector may get to first.
+    /// Deletes the object, unless the garbage collector has already done so.
     pub fn delete_if_there(&self) {
         if self.api.request("DELETE", &self.path, None).is_err() {
             self.wait_to_go();

@@ -1,4 +1,4 @@
-//! Every state that some kinds pass through, for promises about "no moment at which".
+//! Records every state of some kinds, so that a test can assert that a bad state never occurred.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,4 @@
-//! The promises that hold for every resource, written once. A crate describes its resource as a [`Subject`], and
+//! The tests that apply to every resource, written once. A crate describes its resource as a [`Subject`], and
 //! [`conformance_tests!`](crate::conformance_tests) makes the tests.
 
 mod render_diff;
@@ -20,7 +20,7 @@ pub struct Subject {
     pub env: &'static [(&'static str, &'static str)],
     /// Other projects' kinds that it needs.
     pub needs: &'static [&'static Kind],
-    /// Makes whatever else it needs. What it returns lives as long as the test.
+    /// Creates the other objects and servers that the resource needs. The result is kept until the test ends.
     pub prepare: fn(&Cluster) -> Box<dyn std::any::Any>,
     /// A resource that becomes ready. The tests give it its name.
     pub resource: Value,
@@ -70,7 +70,7 @@ pub struct Stage {
 }
 
 impl Subject {
-    /// A cluster under our CRDs.
+    /// Starts a cluster with our CRDs.
     pub fn stage(&self) -> Stage {
         self.stage_under(crds::ours(self.binary))
     }
@@ -97,7 +97,7 @@ impl Subject {
         ))
     }
 
-    /// Goes by the metrics, which unlike the status are the same for every kind and under every CRD.
+    /// Reads readiness from the metrics, which unlike the status are the same for every kind and under every CRD.
     #[track_caller]
     pub fn wait_until_ready(&self, controller: &Controller, count: f64) {
         controller.wait_for_metric(
@@ -158,7 +158,7 @@ impl Subject {
             &["reason=\"NameConflict\"", "name=\"good\""],
             |series| series == 1.0,
         );
-        // The other children roll out regardless, and their news reaches the status, some of it seconds later.
+        // The other children roll out regardless, and their progress may reach the status seconds later.
         for kind in [DEPLOYMENT, DAEMON_SET] {
             let is_ours =
                 |it: &Value| it["metadata"]["labels"]["flotilla.dev/controller"].is_string();
@@ -286,7 +286,7 @@ fn has_rolled_out(workload: &Value) -> bool {
         && status["numberUnavailable"].is_null()
 }
 
-/// An object without what changes by itself.
+/// Returns the object without the fields that Kubernetes changes by itself.
 fn content(mut object: Value) -> Value {
     let mut metadata = object["metadata"].take();
     let kept = json!({"uid": metadata["uid"], "labels": metadata["labels"], "annotations": metadata["annotations"].take()});

@@ -35,7 +35,7 @@ impl Account {
         account
     }
 
-    /// One that exists, with whatever rights it has.
+    /// Uses a ServiceAccount that exists, with whatever rights it has.
     pub(crate) fn existing(api: &Api, manifest: Value) -> Self {
         let account = Self {
             api: api.clone(),
@@ -111,7 +111,7 @@ impl Account {
         .expect("a writable sandbox");
     }
 
-    /// It learns of a binding a moment after that is written.
+    /// The API server's authoriser learns of a binding only a moment after the binding is written.
     fn await_authoriser(&self, is_allowed: bool) {
         for role in self
             .rights

@@ -28,27 +28,44 @@ impl Controller {
         http_get(&self.address, path)
     }
 
-    /// The sum of the series of this name that have all these labels, each written as `name="value"`.
+    /// Returns the sum of the series of this name that have all these labels, each written as `name="value"`.
+    /// Panics if there is no such series, so that a misspelt or removed metric cannot pass for 0.
+    #[track_caller]
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
-        let (_, metrics) = self.http("/metrics").expect("/metrics answers");
-        let series = metrics
-            .lines()
-            .filter(|line| line.split(['{', ' ']).next() == Some(name));
-        series
-            .filter(|line| labels.iter().all(|label| line.contains(label)))
-            .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
-            .sum()
+        match self.find_metric(name, labels) {
+            Some(value) => value,
+            None => panic!("/metrics has no series {name} {labels:?}"),
+        }
     }
 
+    /// As [`Self::metric`], for a series that may be absent, such as a counter that has not counted yet.
+    #[track_caller]
+    pub fn find_metric(&self, name: &str, labels: &[&str]) -> Option<f64> {
+        let (status, page) = self.http("/metrics").expect("/metrics answers");
+        assert_eq!(status, 200, "/metrics failed: {page}");
+        sum_of_series(&page, name, labels)
+    }
+
+    /// Waits until the metric exists and satisfies `wanted`.
     #[track_caller]
     pub fn wait_for_metric(&self, name: &str, labels: &[&str], wanted: impl Fn(f64) -> bool) {
         eventually(&format!("{name} {labels:?}"), || {
-            let value = self.metric(name, labels);
-            if wanted(value) { Ok(()) } else { Err(value) }
+            match self.find_metric(name, labels) {
+                Some(value) if wanted(value) => Ok(()),
+                Some(value) => Err(value.to_string()),
+                None => Err("no such series".to_owned()),
+            }
         });
     }
 
-    /// All that it has asked of the API server, but for its watches and its lease.
+    #[track_caller]
+    pub fn wait_for_metric_to_go(&self, name: &str, labels: &[&str]) {
+        eventually(&format!("{name} {labels:?} to go"), || {
+            self.find_metric(name, labels).map_or(Ok(()), Err)
+        });
+    }
+
+    /// Returns the controller's requests to the API server, without its watches and those for its lease.
     pub fn requests(&self) -> Vec<Request> {
         audit::requests(&self.account.user())
     }
@@ -86,7 +103,7 @@ impl Controller {
         );
     }
 
-    /// `meanwhile` runs while no process does.
+    /// Kills the controller, calls `meanwhile`, and starts the controller again.
     pub fn crash_and_restart(&mut self, meanwhile: impl FnOnce()) {
         self.kill();
         meanwhile();
@@ -141,10 +158,37 @@ impl Controller {
     }
 }
 
-/// Dropping it is a crash.
+/// Dropping a controller kills it, as a crash would.
 impl Drop for Controller {
     fn drop(&mut self) {
         self.process.kill().ok();
         self.process.wait().ok();
+    }
+}
+
+fn sum_of_series(page: &str, name: &str, labels: &[&str]) -> Option<f64> {
+    let value = |line: &str| {
+        let value = line.rsplit(' ').next().unwrap_or_default();
+        value.parse::<f64>().expect("a series ends with its value")
+    };
+    page.lines()
+        .filter(|line| line.split(['{', ' ']).next() == Some(name))
+        .filter(|line| labels.iter().all(|label| line.contains(label)))
+        .map(value)
+        .reduce(|sum, value| sum + value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::sum_of_series;
+
+    #[test]
+    fn a_missing_series_is_not_zero() {
+        let page = "# TYPE writes counter\nwrites{verb=\"a\"} 2\nwrites{verb=\"b\"} 3\nleader 0\n";
+        assert_eq!(sum_of_series(page, "writes", &[]), Some(5.0));
+        assert_eq!(sum_of_series(page, "writes", &["verb=\"b\""]), Some(3.0));
+        assert_eq!(sum_of_series(page, "leader", &[]), Some(0.0));
+        assert_eq!(sum_of_series(page, "writes", &["verb=\"c\""]), None);
+        assert_eq!(sum_of_series(page, "write", &[]), None);
     }
 }

@@ -40,7 +40,7 @@ impl<'a> Proxy<'a> {
 
 /// Services, ServiceEntries and VirtualServices. Other kinds are ignored.
 pub struct Mesh {
-    /// The oldest first.
+    /// These are sorted by age, the oldest first.
     objects: Vec<Value>,
     /// The Gateway behind each Service that has one, by the Service's host.
     gateways: BTreeMap<String, String>,

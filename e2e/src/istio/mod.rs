@@ -1,4 +1,4 @@
-//! A restatement of Istio, as no istiod runs in the tests: what its webhook refuses, and where its proxies send traffic.
+//! A model of Istio, as no istiod runs in the tests. It says what Istio's webhook refuses, and where its proxies send traffic.
 //! It shares no code with the planners, or it would share their mistakes.
 
 mod hosts;

@@ -7,7 +7,7 @@ use serde_json::Value;
 pub enum Protocol {
     Http,
     Tcp,
-    /// The proxy waits for the client's first bytes to tell.
+    /// The proxy detects the protocol from the client's first bytes.
     Sniffed,
     /// TLS and UDP, to which neither `http` nor `tcp` rules apply.
     Other,

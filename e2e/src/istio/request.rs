@@ -1,4 +1,4 @@
-//! The question that a test puts to the mesh, and the answer.
+//! A request that a test sends into the mesh, and its outcome.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The restatement gives the answers that a live Istio 1.30 gave.
+//! Our model of Istio gives the answers that a live Istio 1.30 gave.
 
 use serde_json::{Value, json};
 

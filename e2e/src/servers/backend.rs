@@ -51,7 +51,7 @@ impl Backend {
         Self::start(address, None)
     }
 
-    /// With a self-signed certificate for another name.
+    /// Serves HTTPS with a self-signed certificate for another name.
     pub fn https(address: &str) -> Self {
         let identity = rcgen::generate_simple_self_signed(["elsewhere.test".to_owned()])
             .expect("a certificate");
@@ -155,7 +155,7 @@ impl Shared {
             .unwrap_or(0);
         reader.take(length).read_to_string(&mut request.body).ok();
         self.requests.lock().unwrap().push(request.clone());
-        // The lock is given up first, as an answer may take its time.
+        // The lock is released first, because the function that makes the answer may block.
         let answer = self.answer.lock().unwrap().clone();
         let answer = answer.and_then(|answer| answer(&request));
         // The client may hang up at any time.

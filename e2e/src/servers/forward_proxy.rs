@@ -29,7 +29,7 @@ impl ForwardProxy {
         Self::start(address, None)
     }
 
-    /// With the API server's certificate, so `address` must be on 10.77.0.1.
+    /// Starts a proxy that serves TLS with the API server's certificate, so `address` must be on 10.77.0.1.
     #[expect(deprecated, reason = "ring is the one provider in the build")]
     pub fn https(address: &str) -> Self {
         let certificate = CertificateDer::from_pem_file(sandbox::scratch_dir().join("api.crt"))
@@ -125,7 +125,7 @@ async fn serve(client: impl AsyncRead + AsyncWrite + Unpin, log: &Log) -> io::Re
     copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
-/// It asks for no credentials, and takes the server only by name.
+/// Answers a SOCKS5 handshake. It asks for no credentials, and accepts a host name but not an address.
 async fn socks_request(client: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<String> {
     let methods = client.read_u16().await? & 0xff;
     client.read_exact(&mut vec![0; methods.into()]).await?;

@@ -1,19 +1,14 @@
 //! Plays a Gateway's controller: answers each generation of each HTTPRoute in its status. No request is routed.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
-
 use flotilla_core::kind;
 use flotilla_core::shapes::json::items;
 use serde_json::{Value, json};
 
-use crate::Api;
+use super::sync_loop::SyncLoop;
+use crate::{Api, path_of};
 
 pub struct Gateway {
-    stop: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
+    _routes: SyncLoop,
 }
 
 impl Gateway {
@@ -24,31 +19,17 @@ impl Gateway {
 
     /// As [`Self::start`], but says nothing of a route for as long as `accepts` is false for it.
     pub fn accepting(api: &Api, accepts: impl Fn(&Value) -> bool + Send + 'static) -> Self {
-        let (api, stop) = (api.named("gateway"), Arc::new(AtomicBool::new(false)));
-        let stopped = stop.clone();
-        let thread = thread::spawn(move || {
-            while !stopped.load(Ordering::SeqCst) {
-                // A test may restart the API server, and a route may go at any moment, so a failed request is no error.
-                let routes = api
-                    .request("GET", &kind::HTTP_ROUTE.collection_path(""), None)
-                    .unwrap_or_default();
-                for route in
-                    items(&routes["items"]).filter(|route| !is_answered(route) && accepts(route))
-                {
-                    let path = format!("{}/status", crate::path_of(kind::HTTP_ROUTE, route));
-                    api.request(
-                        "PATCH",
-                        &path,
-                        Some(&json!({"status": Self::answer(route, true)})),
-                    )
-                    .ok();
-                }
-                thread::sleep(Duration::from_millis(150));
+        let sync = move |api: &Api, route: &Value| {
+            if !is_answered(route) && accepts(route) {
+                let path = format!("{}/status", path_of(kind::HTTP_ROUTE, route));
+                let version = json!({"resourceVersion": route["metadata"]["resourceVersion"]});
+                let patch = json!({"metadata": version, "status": Self::answer(route, true)});
+                // The route may have changed or gone, so a request that fails is no error.
+                api.request("PATCH", &path, Some(&patch)).ok();
             }
-        });
+        };
         Self {
-            stop,
-            thread: Some(thread),
+            _routes: SyncLoop::start(api.named("gateway"), kind::HTTP_ROUTE, sync),
         }
     }
 
@@ -69,13 +50,6 @@ impl Gateway {
         });
         let answer = |parent| json!({"parentRef": parent, "controllerName": "example.com/gateway", "conditions": [condition]});
         json!({"parents": items(&route["spec"]["parentRefs"]).map(answer).collect::<Value>()})
-    }
-}
-
-impl Drop for Gateway {
-    fn drop(&mut self) {
-        self.stop.store(true, Ordering::SeqCst);
-        self.thread.take().map(JoinHandle::join);
     }
 }
 

@@ -1,23 +1,18 @@
 //! Plays the kubelet: reports pods as running and ready, and finishes their deletion. No container runs.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
-
 use flotilla_core::kind;
 use flotilla_core::shapes::json::items;
 use serde_json::{Value, json};
 
-use crate::Api;
+use super::sync_loop::SyncLoop;
+use crate::{Api, merged, path_of};
 
 pub struct Kubelet {
-    stop: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
+    _pods: SyncLoop,
 }
 
 impl Kubelet {
-    /// Tends the pods that the scheduler has placed, until it is dropped.
+    /// Starts and ends the pods that the scheduler has placed, until it is dropped.
     pub fn start(api: &Api) -> Self {
         Self::admitting(api, |_| true)
     }
@@ -31,23 +26,13 @@ impl Kubelet {
 
     /// As [`Self::start`], but a pod neither starts nor ends for as long as `admit` refuses it.
     pub fn tending(api: &Api, admit: impl Fn(&Value) -> bool + Send + 'static) -> Self {
-        let (api, stop) = (api.named("kubelet"), Arc::new(AtomicBool::new(false)));
-        let stopped = stop.clone();
-        let thread = thread::spawn(move || {
-            while !stopped.load(Ordering::SeqCst) {
-                // A test may restart the API server.
-                let pods = api
-                    .request("GET", &kind::POD.collection_path(""), None)
-                    .unwrap_or_default();
-                items(&pods["items"])
-                    .filter(|pod| pod["spec"]["nodeName"].is_string())
-                    .for_each(|pod| tend(&api, pod, &admit));
-                thread::sleep(Duration::from_millis(150));
+        let sync = move |api: &Api, pod: &Value| {
+            if pod["spec"]["nodeName"].is_string() {
+                sync_pod(api, pod, &admit);
             }
-        });
+        };
         Self {
-            stop,
-            thread: Some(thread),
+            _pods: SyncLoop::start(api.named("kubelet"), kind::POD, sync),
         }
     }
 
@@ -84,31 +69,23 @@ impl Kubelet {
             "feature.node.kubernetes.io/system-os_release.ID": "ubuntu",
             "feature.node.kubernetes.io/system-os_release.VERSION_ID": "24.04",
         });
-        crate::merged(Self::node(name), &json!({"metadata": {"labels": labels}}))
+        merged(Self::node(name), &json!({"metadata": {"labels": labels}}))
     }
 }
 
-impl Drop for Kubelet {
-    fn drop(&mut self) {
-        self.stop.store(true, Ordering::SeqCst);
-        self.thread.take().map(JoinHandle::join);
-    }
-}
-
-/// The pod may go at any moment, so a failed request is no error.
-fn tend(api: &Api, pod: &Value, admit: impl Fn(&Value) -> bool) {
-    let path = crate::path_of(kind::POD, pod);
-    if pod["metadata"]["deletionTimestamp"].is_string() {
+/// `pod` may be out of date, so each request has a precondition, and a request that fails is no error.
+fn sync_pod(api: &Api, pod: &Value, admit: impl Fn(&Value) -> bool) {
+    let (path, metadata) = (path_of(kind::POD, pod), &pod["metadata"]);
+    if metadata["deletionTimestamp"].is_string() {
         if admit(pod) {
-            api.request("DELETE", &format!("{path}?gracePeriodSeconds=0"), None)
-                .ok();
+            let options =
+                json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}});
+            api.request("DELETE", &path, Some(&options)).ok();
         }
     } else if pod["status"]["phase"] == "Pending" && admit(pod) {
-        api.request(
-            "PATCH",
-            &format!("{path}/status"),
-            Some(&Kubelet::running(pod)),
-        )
-        .ok();
+        let version = json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}});
+        let patch = merged(Kubelet::running(pod), &version);
+        api.request("PATCH", &format!("{path}/status"), Some(&patch))
+            .ok();
     }
 }

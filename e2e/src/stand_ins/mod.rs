@@ -2,3 +2,4 @@
 
 pub mod gateway;
 pub mod kubelet;
+mod sync_loop;

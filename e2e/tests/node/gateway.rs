@@ -27,7 +27,7 @@ fn requests_through_traefik_go_where_routes_and_canaries_say() {
         );
         let _traefik = traefik::start_as_gateway(cluster);
         gateway(cluster, "public", http_listener());
-        // They mostly wait, and side by side each keeps Traefik busy with changes for the others.
+        // The scenarios mostly wait, so they run side by side. Each then also sees Traefik reload for the others' changes.
         thread::scope(|scope| {
             scope.spawn(|| {
                 a_good_canary_splits_by_its_weights_and_the_way_back_takes_no_steps(cluster)

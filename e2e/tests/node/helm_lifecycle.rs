@@ -138,7 +138,7 @@ fn taking_over_restarting_and_uninstalling_touch_nothing_of_the_users() {
         resources[4].wait("to be routed", |now| {
             now["status"]["importStatus"] == "READY"
         });
-        // Pod Security keeps the operands from running, which on this node is as well.
+        // Pod Security keeps the GPU operands from running, and they could not work on this node anyway.
         cluster
             .object(kind::DAEMON_SET, NAMESPACE, "nvidia-driver-daemonset")
             .wait_to_exist();

@@ -53,7 +53,7 @@ pub fn assert_that_prometheus_sees_everything(cluster: &Cluster) {
             "up{{job=\"{RELEASE}-{name}\"}} == 1 and on (job) flotilla_leader == 1"
         ));
     }
-    // It is the resource's namespace that has to survive the scrape.
+    // The label must still name the resource's namespace after the scrape, and not the controller's.
     wait_for_result(r#"flotilla_resource_unready{namespace="default", name="ledger"}"#);
 
     let dashboard = cluster

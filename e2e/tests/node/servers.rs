@@ -9,7 +9,7 @@ pub fn container(script: &str) -> Value {
     json!({"name": "main", "image": "localhost/busybox:1", "command": ["sh", "-c", script]})
 }
 
-/// It answers with its version, and drops everything when it is told to stop.
+/// Returns a pod that answers with its version, and drops its connections on SIGTERM.
 pub fn server(version: &str) -> Value {
     let script =
         format!("trap 'exit 0' TERM; echo -n {version} >/index.html; httpd -f -p 8080 -h / & wait");

@@ -15,11 +15,11 @@ pub const HTTP: &str = "127.0.0.1:80";
 pub const HTTPS: &str = "127.0.0.1:443";
 const SAMPLE: usize = 100;
 const GROUP: &str = "gateway.networking.k8s.io";
-/// With `PAUSE` between them, enough for more than five minutes.
+/// With `PAUSE` between them, this many requests last for more than five minutes.
 const MAX_REQUESTS: usize = 15_000;
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// Its timing is left as it ships, so it takes up to 2 s to follow a change.
+/// Traefik keeps its default timing, so it takes up to 2 s to follow a change.
 pub fn start(providers: &[&str]) -> Daemon {
     let entry_points = [
         format!("--entrypoints.web.address={HTTP}"),

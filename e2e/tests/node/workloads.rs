@@ -1,4 +1,4 @@
-//! Servings and Operations with real containers, a real kubelet's words for their faults, and real traffic.
+//! Servings and Operations with real containers, a real kubelet's messages for their faults, and real traffic.
 
 use std::collections::BTreeMap;
 use std::net::TcpStream;

@@ -1,4 +1,4 @@
-//! Resources and nodes come, change and go under ever new names. Whatever is kept of a name shows as growth.
+//! Resources and nodes are created, changed and deleted under ever new names, so that a leak shows as growth.
 
 use std::process::ExitCode;
 use std::thread::sleep;
@@ -13,9 +13,9 @@ use crate::usage;
 
 const TICK: Duration = Duration::from_secs(2);
 const TICKS_A_MINUTE: u32 = 30;
-/// In ticks.
+/// How many ticks a resource exists for.
 const LIFETIME: u32 = 9;
-/// Each figure, and by how much it wavers with what happens to be in flight.
+/// Each figure, and by how much it may vary with the work that happens to be in flight.
 const FIGURES: [(&str, f64); 3] = [("RSS, MiB", 0.5), ("sockets", 4.0), ("series", 8.0)];
 
 pub fn run(fleet: &Fleet<'_>, cluster: &Cluster, minutes: u32) -> ExitCode {

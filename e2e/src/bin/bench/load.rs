@@ -4,6 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use flotilla_core::kind;
+use flotilla_e2e::fleet::EXTERNAL_SERVICE;
 use flotilla_e2e::{Controller, path_of};
 use serde_json::json;
 
@@ -17,7 +18,7 @@ const PROBES: &str = "flotilla_external_service_probes_total";
 
 pub fn measure(loaded: &LoadedCluster<'_>) {
     let idle = started(loaded);
-    loaded.judge("RSS, idle, MiB", usage::resident_mib(&idle), 12.0);
+    loaded.check_goal("RSS, idle, MiB", usage::resident_mib(&idle), 12.0);
     idle.stop();
 
     let controller = loaded.cluster.undisturbed(|| {
@@ -32,7 +33,7 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
     } else {
         40.0
     };
-    loaded.judge("RSS, loaded, MiB", usage::resident_mib(&controller), goal);
+    loaded.check_goal("RSS, loaded, MiB", usage::resident_mib(&controller), goal);
     loaded.report("RSS at its peak, MiB", usage::peak_mib(&controller));
     loaded.report("Pods", loaded.cluster.list(kind::POD, "").len() as f64);
     controller.stop();
@@ -41,23 +42,23 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
     let alone = usage::resident_mib(&restarted);
     // The first probes are spread over their period.
     sleep(REST);
-    loaded.judge(
+    loaded.check_goal(
         "Writes after a restart",
         restarted.writes().len() as f64,
         0.0,
     );
     repair::measure(loaded);
-    if restarted.metric(PROBES, &[]) > 0.0 {
+    if loaded.fixture.kind == EXTERNAL_SERVICE {
         rest_without_probes(loaded, &restarted);
     }
     restarted.stop();
 
     loaded.cluster.undisturbed(|| {
         add_unrelated_services(loaded);
-        let crowded = started(loaded);
-        loaded.judge(
+        let beside_services = started(loaded);
+        loaded.check_goal(
             "RSS added by 5,000 unrelated Services, MiB",
-            usage::resident_mib(&crowded) - alone,
+            usage::resident_mib(&beside_services) - alone,
             1.0,
         );
     });
@@ -71,14 +72,14 @@ fn started(loaded: &LoadedCluster<'_>) -> Controller {
     controller
 }
 
-/// From nothing until the pods are ready.
+/// Counts the writes from the controller's start until the pods are ready.
 fn count_writes(loaded: &LoadedCluster<'_>, controller: &Controller) {
     let (to_nodes, others): (Vec<_>, Vec<_>) = controller
         .writes()
         .into_iter()
         .partition(|it| it.uri.contains("/nodes/"));
     let extra = (others.len() as f64 - loaded.children().len() as f64) / loaded.resources() as f64;
-    loaded.judge("Writes for each resource beyond its children", extra, 2.0);
+    loaded.check_goal("Writes for each resource beyond its children", extra, 2.0);
     let statuses = others
         .iter()
         .filter(|it| it.uri.contains("/status"))
@@ -88,7 +89,7 @@ fn count_writes(loaded: &LoadedCluster<'_>, controller: &Controller) {
         statuses as f64 / loaded.resources() as f64,
     );
     if !to_nodes.is_empty() {
-        loaded.judge(
+        loaded.check_goal(
             "Writes for each node",
             to_nodes.len() as f64 / loaded.count as f64,
             1.0,
@@ -97,30 +98,31 @@ fn count_writes(loaded: &LoadedCluster<'_>, controller: &Controller) {
 }
 
 fn rest(loaded: &LoadedCluster<'_>, controller: &Controller) {
+    let count_probes = || match loaded.fixture.kind == EXTERNAL_SERVICE {
+        true => controller.metric(PROBES, &[]),
+        false => 0.0,
+    };
     let (requests, probes, cpu) = (
         controller.requests().len(),
-        controller.metric(PROBES, &[]),
+        count_probes(),
         usage::cpu(controller),
     );
     sleep(REST);
-    let (cpu, probes) = (
-        usage::cpu(controller) - cpu,
-        controller.metric(PROBES, &[]) - probes,
-    );
-    loaded.judge(
+    let (cpu, probes) = (usage::cpu(controller) - cpu, count_probes() - probes);
+    loaded.check_goal(
         "Requests at rest",
         (controller.requests().len() - requests) as f64,
         0.0,
     );
     if probes > 0.0 {
         loaded.report("Probes, each second", probes / REST.as_secs_f64());
-        loaded.judge(
+        loaded.check_goal(
             "CPU for one HTTP probe, ms",
             cpu.as_secs_f64() * 1000.0 / probes,
             0.2,
         );
     } else {
-        loaded.judge(
+        loaded.check_goal(
             "CPU at rest, s a minute",
             cpu.div_duration_f64(REST) * 60.0,
             0.1,

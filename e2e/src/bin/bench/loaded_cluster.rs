@@ -1,5 +1,6 @@
 //! A cluster that is loaded with one kind.
 
+use std::cell::Cell;
 use std::process::Stdio;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use serde_json::{Value, json};
 use crate::plain::{Write, send};
 
 const PATIENCE: Duration = Duration::from_mins(20);
-/// They have room for 2,500 pods.
+/// This many nodes have room for 2,500 pods.
 const NODES: usize = 10;
 const SILENCE: Duration = Duration::from_secs(3);
 /// What the renewals of a few leases add to the audit log in that time.
@@ -30,6 +31,7 @@ pub struct LoadedCluster<'a> {
     pub cluster: &'a Cluster,
     pub fixture: &'a Fixture,
     pub count: usize,
+    pub missed_goals: Cell<usize>,
 }
 
 impl LoadedCluster<'_> {
@@ -49,7 +51,7 @@ impl LoadedCluster<'_> {
         }
     }
 
-    /// The label `shard` deals the resources out to `shards`.
+    /// Creates the nodes and the resources. The label `shard` divides the resources into `shards` groups.
     pub fn populate(&self, shards: usize) {
         let node = |index| match self.fixture.kind.namespaced {
             true => (index < NODES).then(|| Kubelet::node(&format!("node-{index}"))),
@@ -117,7 +119,7 @@ impl LoadedCluster<'_> {
                 Err(served)
             }
         });
-        // A pass that fails is quick, and would flatter every figure.
+        // A pass that fails is quick, and would make every figure look better than it is.
         for controller in &controllers {
             let (_, page) = controller.http("/metrics").expect("/metrics answers");
             let mut unready = page
@@ -137,14 +139,14 @@ impl LoadedCluster<'_> {
         controllers
     }
 
-    /// From their start to their last write.
+    /// Returns the time from the controllers' start to their last write.
     pub fn time_taken(&self, controllers: &[Controller]) -> Duration {
         let requests: Vec<_> = controllers.iter().flat_map(Controller::requests).collect();
         let first = controllers
             .iter()
             .map(|controller| controller.started)
             .min();
-        // A ClusterPolicy puts later news of its rollout off for some seconds, on purpose.
+        // The GPU controller delays status writes about a rollout's progress on purpose, so they are not timed.
         let is_put_off =
             |request: &Request| !self.fixture.kind.namespaced && request.uri.contains("/status");
         let last = requests
@@ -221,8 +223,12 @@ impl LoadedCluster<'_> {
         println!("{:<16} {figure:<52} {value:>9.2}", self.fixture.kind.name);
     }
 
-    pub fn judge(&self, figure: &str, value: f64, goal: f64) {
-        let verdict = if value <= goal { "meets" } else { "MISSES" };
+    /// Prints a figure beside its goal, and counts the goal as missed if the figure is higher.
+    pub fn check_goal(&self, figure: &str, value: f64, goal: f64) {
+        let is_met = value <= goal;
+        self.missed_goals
+            .update(|missed| missed + usize::from(!is_met));
+        let verdict = if is_met { "meets" } else { "MISSES" };
         println!(
             "{:<16} {figure:<52} {value:>9.2}  {verdict} {goal:.2}",
             self.fixture.kind.name

@@ -9,6 +9,7 @@ mod repair;
 mod scale;
 mod usage;
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
@@ -19,7 +20,7 @@ use flotilla_e2e::sandbox;
 
 use self::loaded_cluster::LoadedCluster;
 
-/// Without a command, measures memory, requests, CPU and repairs under load
+/// Without a command, measures memory, requests, CPU and repairs under load. Exits with 1 if a goal is missed
 #[derive(Parser)]
 struct Options {
     #[command(subcommand)]
@@ -63,26 +64,33 @@ fn main() -> std::io::Result<ExitCode> {
     sandbox::enter();
     let binaries = sandbox::target_dir().join("release");
     let fleet = Fleet(&binaries);
-    let cluster = fleet.cluster();
+    let cluster = fleet.untuned_cluster();
     flotilla_e2e::fixtures::create_slices(&cluster);
     loaded_cluster::start_backends();
-    let loaded = || {
-        let fixture = fixtures
-            .iter()
-            .find(|fixture| fixture.kind.name == sandbox::part())
-            .expect("a kind");
-        LoadedCluster {
-            fleet: &fleet,
-            cluster: &cluster,
-            fixture,
-            count: count.get(),
-        }
+    if let Some(Run::Churn { minutes }) = run {
+        return Ok(churn::run(&fleet, &cluster, minutes));
+    }
+    let fixture = fixtures
+        .iter()
+        .find(|fixture| fixture.kind.name == sandbox::part())
+        .expect("a kind");
+    let loaded = LoadedCluster {
+        fleet: &fleet,
+        cluster: &cluster,
+        fixture,
+        count: count.get(),
+        missed_goals: Cell::new(0),
     };
     match run {
-        None => load::measure(&loaded()),
-        Some(Run::Race) => race::measure(&loaded()),
-        Some(Run::Scale { instances }) => scale::measure(&loaded(), instances.get()),
-        Some(Run::Churn { minutes }) => return Ok(churn::run(&fleet, &cluster, minutes)),
+        Some(Run::Race) => race::measure(&loaded),
+        Some(Run::Scale { instances }) => scale::measure(&loaded, instances.get()),
+        _ => load::measure(&loaded),
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(match loaded.missed_goals.get() {
+        0 => ExitCode::SUCCESS,
+        missed => {
+            eprintln!("{} missed {missed} of its goals", fixture.kind.name);
+            ExitCode::FAILURE
+        }
+    })
 }

@@ -62,8 +62,8 @@ pub fn send(api: &Api, writes: impl IntoIterator<Item = Write>) -> Duration {
     started.elapsed()
 }
 
-/// Without what the server gave it.
-pub fn unborn(mut child: Value) -> Value {
+/// Removes the fields that the API server set, so that the object can be created again.
+pub fn without_server_fields(mut child: Value) -> Value {
     if child["spec"]["clusterIP"]
         .as_str()
         .is_some_and(|address| address != "None")

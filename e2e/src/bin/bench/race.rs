@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::loaded_cluster::LoadedCluster;
 use crate::plain::{self, Write, send};
 
-/// The runners take turns, as the machine's speed drifts by more than they differ.
+/// The controller and the plain clients take turns, as the machine's speed drifts by more than their times differ.
 const ROUNDS: usize = 3;
 
 pub fn measure(loaded: &LoadedCluster<'_>) {
@@ -22,7 +22,7 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
         figures[ROUNDS / 2]
     };
     loaded.report("Time to converge, s", median(|it| it.ours.as_secs_f64()));
-    loaded.judge(
+    loaded.check_goal(
         "The same, times the plain client's",
         median(|it| it.ours.div_duration_f64(it.creating)),
         1.5,
@@ -39,7 +39,7 @@ struct Round {
     applying: Duration,
 }
 
-/// Each runner starts from the same cluster, as a Service costs more the more there are.
+/// The controller and each plain client start from the same cluster, as a Service costs more the more there are.
 fn round(loaded: &LoadedCluster<'_>) -> Round {
     let start_over = || {
         loaded.clear();
@@ -47,14 +47,14 @@ fn round(loaded: &LoadedCluster<'_>) -> Round {
     };
     start_over();
     let mut controllers = loaded.converge(vec![loaded.launch()]);
-    let (ours, course) = (
+    let (ours, replay) = (
         loaded.time_taken(&controllers),
-        Course::of(loaded, controllers[0].account.client()),
+        Replay::of(loaded, controllers[0].account.client()),
     );
     controllers.remove(0).stop();
     let [creating, applying] = [Write::create, Write::apply].map(|make| {
         start_over();
-        course.run(loaded.fixture.kind, make)
+        replay.run(loaded.fixture.kind, make)
     });
     Round {
         ours,
@@ -63,15 +63,15 @@ fn round(loaded: &LoadedCluster<'_>) -> Round {
     }
 }
 
-/// What a controller has written, and with whose rights.
-struct Course {
+/// What a controller has written, for a plain client to write again with the same account.
+struct Replay {
     account: Api,
     children: Vec<(&'static Kind, Value)>,
     resources: Vec<Value>,
     nodes: Vec<Value>,
 }
 
-impl Course {
+impl Replay {
     fn of(loaded: &LoadedCluster<'_>, account: Api) -> Self {
         let own = loaded.fixture.kind;
         let nodes = if own.namespaced {
@@ -88,7 +88,9 @@ impl Course {
     }
 
     fn run(&self, own: &Kind, make: fn(&Kind, Value) -> Write) -> Duration {
-        let make = |(kind, child): &(&Kind, Value)| make(kind, plain::unborn(child.clone()));
+        let make = |(kind, child): &(&Kind, Value)| {
+            make(kind, plain::without_server_fields(child.clone()))
+        };
         // A binding is refused until its role exists.
         let (bindings, others): (Vec<_>, Vec<_>) = self
             .children

@@ -12,11 +12,11 @@ use crate::loaded_cluster::LoadedCluster;
 use crate::plain::{self, Write, send};
 
 const SAMPLES: usize = 200;
-/// More repairs of one child would count as a fight.
-const MOST_FOR_EACH: usize = 10;
+/// After more repairs of one child, the controller would assume a conflict with another writer and back off.
+const MAX_REPAIRS_PER_CHILD: usize = 10;
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// From the event of its deletion to that of its creation, as one watch sees them.
+/// Times each repair from the event of the child's deletion to that of its creation, as one watch sees them.
 pub fn measure(loaded: &LoadedCluster<'_>) {
     // A ClusterPolicy has too few Services.
     let kind = if loaded.fixture.kind.namespaced {
@@ -30,10 +30,10 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
         .filter(|(of, _)| *of == kind)
         .map(|(_, child)| child)
         .collect();
-    let victims = children
+    let to_delete = children
         .iter()
         .cycle()
-        .take(SAMPLES.min(MOST_FOR_EACH * children.len()));
+        .take(SAMPLES.min(MAX_REPAIRS_PER_CHILD * children.len()));
 
     let listed = loaded
         .cluster
@@ -65,7 +65,7 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
     };
     // A repair and a plain create take turns, as the machine's speed drifts.
     let (mut repairs, mut creations) = (Vec::new(), Vec::new());
-    for (index, child) in victims.enumerate() {
+    for (index, child) in to_delete.enumerate() {
         let deletion = client.request_text(loaded.cluster.prepare(
             "DELETE",
             &path_of(kind, child),
@@ -76,11 +76,14 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
             next("ADDED").await - went
         }));
         repairs.push(deleted.map(|_| gap).expect("a deletion"));
-        // So that nothing that is timed waits behind the passes that follow this repair.
+        // This pause keeps the next timed request from waiting behind the passes that follow this repair.
         std::thread::sleep(10 * gap);
 
         let others = json!({"name": format!("once-{index}"), "labels": {"flotilla.dev/controller": "plain"}});
-        let copy = merged(plain::unborn(child.clone()), &json!({"metadata": others}));
+        let copy = merged(
+            plain::without_server_fields(child.clone()),
+            &json!({"metadata": others}),
+        );
         creations.push(send(loaded.cluster, [Write::create(kind, copy.clone())]));
         loaded
             .cluster
@@ -96,10 +99,10 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
         repairs[repairs.len() * 99 / 100],
     );
     loaded.report("Repair, median, ms", median.as_secs_f64() * 1000.0);
-    loaded.judge(
+    loaded.check_goal(
         "Repair, times one create",
         median.div_duration_f64(creations[creations.len() / 2]),
         10.0,
     );
-    loaded.judge("Repair, p99, ms", p99.as_secs_f64() * 1000.0, 100.0);
+    loaded.check_goal("Repair, p99, ms", p99.as_secs_f64() * 1000.0, 100.0);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use flotilla_e2e::Controller;
 
-/// After a scrape, so that the code and the memory which answer one are counted.
+/// Scrapes `/metrics` first, so that the code and the memory which answer a scrape are counted.
 pub fn resident_mib(controller: &Controller) -> f64 {
     controller.http("/metrics").expect("/metrics answers");
     mib(controller, "VmRSS:")
@@ -27,7 +27,7 @@ fn mib(controller: &Controller, field: &str) -> f64 {
     kib.expect("a size") / 1024.0
 }
 
-/// Of all its threads.
+/// Returns the CPU time of all the controller's threads.
 pub fn cpu(controller: &Controller) -> Duration {
     let nanoseconds = |thread: &str| {
         read(controller, &format!("task/{thread}/schedstat"))

@@ -20,10 +20,13 @@ use crate::oracle::{NEIGHBOUR, NODE, State};
 
 /// Without a write for this long, a controller that has reached the right state counts as done.
 pub const QUIET: Duration = Duration::from_millis(300);
-/// How long the controller is given to act on a wrong view.
-pub const EXPOSURE: Duration = Duration::from_millis(600);
-/// A calm run has no right state to wait for, so it must be still for longer than a probe needs to change its mind.
-const CALM: Duration = Duration::from_secs(3);
+/// Reading the state is costly, so it waits for a gap this long between writes.
+pub const PAUSE: Duration = Duration::from_millis(100);
+/// How long the controller is given to act while a fault is in force.
+pub const FAULT_WINDOW: Duration = Duration::from_millis(600);
+/// The calm run has no expected state to wait for, so it waits for a pause that is longer than a probe takes to
+/// change a backend's state.
+const CALM_QUIET: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
@@ -41,7 +44,7 @@ pub const PHASES: [Phase; 4] = [
 ];
 
 /// How a phase of the calm run ended.
-pub struct Stop {
+pub struct Checkpoint {
     pub state: State,
     pub writes: usize,
     /// The plurals of the kinds that were watched.
@@ -56,12 +59,12 @@ pub struct Lifecycle<'a> {
     pub proxy: Proxy,
     pub controller: Controller,
     pub resource: Handle,
-    /// By phase.
-    pub calm: Vec<Stop>,
-    /// The objects that the present fault has deleted, which therefore cannot last.
+    /// How each phase ended in the calm run, which has no faults.
+    pub calm: Vec<Checkpoint>,
+    /// The objects that the present fault has deleted, which are therefore allowed a new UID.
     pub destroyed: Vec<String>,
     /// How often a write that was to fail never came.
-    pub misses: usize,
+    pub missed_writes: usize,
     pub log: PathBuf,
     patience: Duration,
 }
@@ -90,8 +93,8 @@ impl<'a> Lifecycle<'a> {
             )
             .start();
         let resource = cluster.place_of(&fixture.resource);
-        let (calm, destroyed, misses) = Default::default();
-        let mut life = Self {
+        let (calm, destroyed, missed_writes) = Default::default();
+        let mut lifecycle = Self {
             fixture,
             fleet,
             cluster,
@@ -101,42 +104,46 @@ impl<'a> Lifecycle<'a> {
             resource,
             calm,
             destroyed,
-            misses,
+            missed_writes,
             log,
             patience,
         };
         for phase in PHASES {
-            life.proxy.heal();
-            life.begin(phase);
+            lifecycle.proxy.heal();
+            lifecycle.begin(phase);
             eventually("the calm run to settle", || {
                 // On a busy machine a slow write, or a slow garbage collector, would pass for silence.
-                life.controller.wait_until_idle();
-                let before = life.state();
-                life.wait_for_quiet(CALM);
-                life.state().compare(&before)?;
-                let ready = life
+                lifecycle.controller.wait_until_idle();
+                let before = lifecycle.state();
+                lifecycle.wait_for_quiet(CALM_QUIET);
+                lifecycle.state().compare(&before)?;
+                let ready = lifecycle
                     .controller
                     .metric("flotilla_resources", &[r#"ready="true""#]);
                 ((ready > 0.0) == (phase != Phase::Deletion))
                     .then_some(())
-                    .ok_or_else(|| life.log())
+                    .ok_or_else(|| lifecycle.log())
             });
-            life.calm.push(Stop {
-                state: life.state(),
-                writes: life.proxy.writes(),
-                watched: life.proxy.watched(),
+            lifecycle.calm.push(Checkpoint {
+                state: lifecycle.state(),
+                writes: lifecycle.proxy.writes(),
+                watched: lifecycle.proxy.watched(),
             });
         }
-        life
+        lifecycle
     }
 
     /// Lets `fault` begin each phase, and panics unless that phase then ends as in the calm run.
-    pub fn endure(&mut self, fault: impl Fn(&mut Self, Phase)) {
-        self.endure_and_rest(Some(Phase::ChangeOfMode), fault);
+    pub fn run_phases(&mut self, fault: impl Fn(&mut Self, Phase)) {
+        self.run_phases_and_rest(Some(Phase::ChangeOfMode), fault);
     }
 
-    /// As [`Self::endure`]. After `rest_after` it watches for long enough to notice a slow loop of writes.
-    pub fn endure_and_rest(&mut self, rest_after: Option<Phase>, fault: impl Fn(&mut Self, Phase)) {
+    /// As [`Self::run_phases`]. After `rest_after` it watches for long enough to notice a slow loop of writes.
+    pub fn run_phases_and_rest(
+        &mut self,
+        rest_after: Option<Phase>,
+        fault: impl Fn(&mut Self, Phase),
+    ) {
         let mut before = self.state();
         for (phase, previous) in PHASES.into_iter().zip([3, 0, 1, 2]) {
             fault(self, phase);
@@ -157,13 +164,13 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// As [`Self::endure`], for a fault that takes too long to strike more than once.
-    pub fn endure_in(&mut self, only: Phase, fault: impl Fn(&mut Self)) {
-        self.endure_and_rest(Some(only), |life, phase| {
+    /// As [`Self::run_phases`], for a fault that takes too long to strike more than once.
+    pub fn run_with_fault_in(&mut self, only: Phase, fault: impl Fn(&mut Self)) {
+        self.run_phases_and_rest(Some(only), |lifecycle, phase| {
             if phase == only {
-                fault(life)
+                fault(lifecycle)
             } else {
-                life.begin(phase)
+                lifecycle.begin(phase)
             }
         });
     }
@@ -172,6 +179,7 @@ impl<'a> Lifecycle<'a> {
     pub fn expect_as_after(&self, phase: Phase) -> State {
         let expected = &self.calm[phase as usize].state;
         self.wait_for(&format!("the {phase:?} to end as without faults"), || {
+            self.wait_for_quiet(PAUSE);
             self.state().compare(expected)?;
             self.wait_for_quiet(QUIET);
             let state = self.state();
@@ -200,7 +208,7 @@ impl<'a> Lifecycle<'a> {
     pub fn begin(&self, phase: Phase) {
         match phase {
             Phase::Creation => {
-                // A node keeps its labels when a policy goes, and would never be labelled under a fault.
+                // A node keeps its labels when a policy goes. They are reset, so that the controller labels it under the fault.
                 let labels = Kubelet::gpu_node(NODE)["metadata"]["labels"].take();
                 self.cluster
                     .object(kind::NODE, "", NODE)
@@ -214,22 +222,26 @@ impl<'a> Lifecycle<'a> {
     }
 
     /// Begins a phase, and returns once the controller has done what it can under the fault.
-    pub fn expose(&self, phase: Phase) {
+    pub fn begin_under_fault(&self, phase: Phase) {
         self.begin(phase);
-        self.wait_for_quiet(EXPOSURE);
+        self.wait_for_quiet(FAULT_WINDOW);
     }
 
-    /// As [`Self::expose`], for a fault of one write. A status that is put off may come seconds after the others.
-    pub fn expose_until_struck(&mut self, phase: Phase) {
+    /// As [`Self::begin_under_fault`], for a fault of one write. That write may be a status that is delayed by seconds.
+    pub fn begin_until_injected(&mut self, phase: Phase) {
         self.begin(phase);
         self.wait_for_quiet_or(PACED, || self.proxy.struck() > 0);
-        self.misses += usize::from(self.proxy.struck() == 0);
+        self.missed_writes += usize::from(self.proxy.struck() == 0);
     }
 
     /// Makes a change, and waits until the controller has planned after it.
     pub fn await_pass<T>(&self, change: impl FnOnce() -> T) -> T {
         let kind = format!(r#"kind="{}""#, self.fixture.kind.name);
-        let passes = self.controller.metric("flotilla_reconcile_total", &[&kind]);
+        // A controller that has just restarted has not counted a pass yet.
+        let passes = self
+            .controller
+            .find_metric("flotilla_reconcile_total", &[&kind])
+            .unwrap_or(0.0);
         let changed = change();
         self.controller
             .wait_for_metric("flotilla_reconcile_total", &[&kind], |now| now > passes);
@@ -304,39 +316,41 @@ impl<'a> Lifecycle<'a> {
     }
 }
 
-pub fn remove_neighbours(life: &Lifecycle<'_>) {
+pub fn remove_neighbours(lifecycle: &Lifecycle<'_>) {
     let places = [
         (
-            life.fixture.kind,
-            if life.fixture.kind.namespaced {
+            lifecycle.fixture.kind,
+            if lifecycle.fixture.kind.namespaced {
                 NEIGHBOUR
             } else {
                 ""
             },
         ),
         (kind::NODE, ""),
-        (kind::SERVICE, home(life)),
+        (kind::SERVICE, child_namespace(lifecycle)),
     ];
     for (kind, namespace) in places {
         let path = format!(
             "{}?labelSelector={NEIGHBOUR}",
             kind.collection_path(namespace)
         );
-        life.cluster
+        lifecycle
+            .cluster
             .request("DELETE", &path, None)
             .expect("the neighbours can be deleted");
     }
     eventually("the neighbours' pods to go", || {
-        life.cluster
+        lifecycle
+            .cluster
             .list(kind::POD, NEIGHBOUR)
             .pop()
             .map_or(Ok(()), Err)
     });
 }
 
-/// Where the resource's children are.
-pub fn home(life: &Lifecycle<'_>) -> &'static str {
-    if life.fixture.kind.namespaced {
+/// Returns the namespace of the resource's children.
+pub fn child_namespace(lifecycle: &Lifecycle<'_>) -> &'static str {
+    if lifecycle.fixture.kind.namespaced {
         "default"
     } else {
         GPU_NAMESPACE

@@ -41,7 +41,7 @@ impl State {
             let place = place(&object);
             state.uids.insert(place.clone(), metadata["uid"].clone());
             if object["kind"] == fixture.kind.name {
-                state.content.insert(place, standing(&object));
+                state.content.insert(place, finalizers_and_status(&object));
                 let node = cluster.object(kind::NODE, "", NODE).get();
                 state.content.insert(
                     "the node".into(),
@@ -52,7 +52,7 @@ impl State {
             } else if metadata["annotations"]["flotilla.dev/hash"].is_string() {
                 state
                     .content
-                    .insert(place, essence(object, owner.as_deref()));
+                    .insert(place, normalized_child(object, owner.as_deref()));
             }
         }
         state
@@ -72,7 +72,7 @@ impl State {
             })
     }
 
-    /// Without the resource itself, whose status rightly tells of its past.
+    /// Leaves out the resource itself, whose status may depend on its history.
     pub fn children(mut self) -> Self {
         self.content.retain(|_, object| object["kind"].is_string());
         self
@@ -92,8 +92,8 @@ impl State {
         self
     }
 
-    /// The place and the manifest of a Service of ours that `later` has too. Every kind has one.
-    pub fn a_lasting_child(&self, later: &Self) -> (String, Value) {
+    /// Returns the key and the manifest of a child Service that is in `later` too. Every kind has one.
+    pub fn service_kept_in(&self, later: &Self) -> (String, Value) {
         let mut lasting = self
             .content
             .iter()
@@ -104,12 +104,12 @@ impl State {
         (place.clone(), child.clone())
     }
 
-    /// Whether this very object is there.
+    /// Whether the state has this object with the same UID.
     pub fn has(&self, object: &Value) -> bool {
         self.uids.get(&place(object)) == Some(&object["metadata"]["uid"])
     }
 
-    /// The objects that are still the very ones that `earlier` had.
+    /// Returns the objects that have the same UID as in `earlier`.
     pub fn survivors(&self, earlier: &Self) -> BTreeSet<String> {
         self.content
             .keys()
@@ -160,7 +160,7 @@ fn difference(path: &str, found: &Value, wanted: &Value) -> String {
 }
 
 /// `owner` is the UID of the resource as it is now.
-fn essence(object: Value, owner: Option<&str>) -> Value {
+fn normalized_child(object: Value, owner: Option<&str>) -> Value {
     // The first two hold the owner's UID, and the others count changes.
     let annotations = json!({
         "flotilla.dev/hash": null,
@@ -206,8 +206,8 @@ fn drop_veleros_labels(value: &mut Value) {
     }
 }
 
-/// Its finalizers, and what its status says of the present. An Operation's history rightly shows the faults.
-fn standing(resource: &Value) -> Value {
+/// Leaves out the times in the status, and an Operation's earlier conditions, which may record the faults.
+fn finalizers_and_status(resource: &Value) -> Value {
     let status = &resource["status"];
     let past = if resource["kind"] == "Operation" {
         items(&status["conditions"]).len().saturating_sub(1)
@@ -215,7 +215,7 @@ fn standing(resource: &Value) -> Value {
         0
     };
     let conditions = items(&status["conditions"]).skip(past).map(|it| {
-        // A verdict's reason tells of the moment at which it was given, and an edit may have been rolling out then.
+        // The reason of `Succeeded` dates from when it was set, and an edit may have been rolling out then.
         json!([
             it["type"],
             it["status"],

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// One that has no named fields of its own.
+/// A leaf of the schema: a field that has no named fields of its own.
 pub struct Field {
     /// As in `spec.service.type`.
     pub path: String,

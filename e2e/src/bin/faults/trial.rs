@@ -2,12 +2,12 @@
 
 use crate::lifecycle::Lifecycle;
 
-/// It starts without the resource and ends without it, and panics if the controller does wrong.
+/// A trial starts and ends without the resource, and panics if the controller misbehaves.
 pub struct Trial {
     pub name: String,
-    /// It has to wait for a timeout, a lease or a token.
+    /// The trial has to wait for a timeout, a lease or a token.
     pub is_slow: bool,
-    /// Its fault is the proxy's, and so proves nothing unless the proxy got to do harm.
+    /// The proxy injects the fault, so the trial is void if no request or event met it.
     pub is_by_proxy: bool,
     pub run: Box<dyn Fn(&mut Lifecycle<'_>)>,
 }

@@ -58,7 +58,7 @@ pub fn series(installation: &Installation) -> BTreeSet<Series> {
         .map(|it| it.http("/metrics").expect("/metrics answers").1);
     let parse = |line: &str| {
         let (name, labels) = line.split_once(['{', ' '])?;
-        // Between quotes are the values, which may hold anything.
+        // Label values are between quotes, and may hold any character.
         let labels = labels
             .split('"')
             .step_by(2)

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::workloads::{PYTORCH_JOB, UPGRADE_STATE};
 
-/// A new one of these means that a pod template has changed, if only for a moment.
+/// A new object of these kinds means that a pod template has changed, if only for a moment.
 const TRACES: [&Kind; 3] = [kind::POD, REPLICA_SET, kind::CONTROLLER_REVISION];
 
 pub struct Inventory(BTreeMap<String, Value>);
@@ -113,7 +113,7 @@ fn identity(object: &Value) -> Value {
     })
 }
 
-/// What users see of how far things are, and where their traffic goes.
+/// Returns what users see of an object's progress, and of where their traffic goes.
 fn progress(object: &Value) -> Value {
     let (spec, status) = (&object["spec"], &object["status"]);
     let watched = ["Ready", "Available", "Running", "Succeeded", "Failed"];

@@ -20,11 +20,11 @@ use crate::installation::Version;
 
 pub const PYTORCH_JOB: &Kind = &Kind::custom("kubeflow.org", "v1", "PyTorchJob", "pytorchjobs");
 pub const UPGRADE_STATE: &str = "nvidia.com/gpu-driver-upgrade-state";
-/// At the takeover the first has its new driver, the second waits for its own to start, and the third has not begun.
+/// At the takeover the first node has its new driver, the second waits for its driver to start, and the third has not begun.
 const GPU_NODES: [&str; 3] = ["gpu-a", "gpu-b", "gpu-c"];
 /// The one node that no driver upgrade empties.
 pub const PLAIN_NODE: &str = "plain";
-/// The stand-in kubelet never starts it.
+/// The stand-in kubelet never starts a pod of this image.
 pub const BROKEN_IMAGE: &str = "broken";
 const NEW_DRIVER: &str = "600.1.1";
 /// The example, which at the takeover waits to be promoted, and a copy, which is then in the middle of a timed step.
@@ -100,7 +100,7 @@ impl<'a> Workloads<'a> {
             workloads.resource(SERVING, name).patch(image);
         }
 
-        // These come late, so that the example that uses a GPU is not on a node that is to be emptied.
+        // The GPU nodes are created late, so that the example that uses a GPU is not on a node that is to be drained.
         GPU_NODES
             .iter()
             .for_each(|name| drop(cluster.create(&Kubelet::gpu_node(name))));

@@ -1,4 +1,4 @@
-//! A 403 that passes, as from an API server that has not yet read its roles.
+//! Temporary 403s, as from an API server that has not yet read its roles.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,13 +11,13 @@ use flotilla_e2e::proxy::{Call, Fate};
 use flotilla_e2e::{eventually, holds_for, merged};
 use serde_json::json;
 
-use crate::lifecycle::{EXPOSURE, Lifecycle, Phase, remove_neighbours};
-use crate::neighbours;
+use super::neighbours;
+use crate::lifecycle::{FAULT_WINDOW, Lifecycle, Phase, remove_neighbours};
 use crate::oracle::NODE;
 use crate::trial::Trial;
 
-/// Far from the 30 s after which a right counts as never granted.
-const SPELL: Duration = Duration::from_secs(2);
+/// Well below the 30 s after which the controller treats a 403 as permanent.
+const REFUSAL_PERIOD: Duration = Duration::from_secs(2);
 const ALL: &str = "all";
 
 #[derive(Clone, Copy)]
@@ -26,63 +26,63 @@ enum Moment {
     Later,
 }
 
-pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
+pub fn trials(lifecycle: &Lifecycle<'_>) -> Vec<Trial> {
     let trial = |plural: String| {
-        Trial::new(format!("forbidden-{plural}"), move |life| {
-            life.endure_and_rest(None, |life, phase| match phase {
-                Phase::Creation => drop(refuse(life, &plural, Moment::AtStart, |life| {
-                    life.begin(phase)
+        Trial::new(format!("forbidden-{plural}"), move |lifecycle| {
+            lifecycle.run_phases_and_rest(None, |lifecycle, phase| match phase {
+                Phase::Creation => drop(refuse(lifecycle, &plural, Moment::AtStart, |lifecycle| {
+                    lifecycle.begin(phase)
                 })),
-                Phase::Update => drop(refuse(life, &plural, Moment::Later, |life| {
-                    life.begin(phase)
+                Phase::Update => drop(refuse(lifecycle, &plural, Moment::Later, |lifecycle| {
+                    lifecycle.begin(phase)
                 })),
-                Phase::ChangeOfMode => refuse_at_rest(life, &plural, phase),
-                Phase::Deletion => life.begin(phase),
+                Phase::ChangeOfMode => refuse_at_rest(lifecycle, &plural, phase),
+                Phase::Deletion => lifecycle.begin(phase),
             });
         })
     };
     [ALL.to_owned()]
         .into_iter()
-        .chain(life.proxy.ever_watched())
+        .chain(lifecycle.proxy.ever_watched())
         .map(trial)
         .map(Trial::by_proxy)
         .collect()
 }
 
 /// With nothing to do, any write but a status or an Event is a wrong one, and each watch has to come back by itself.
-fn refuse_at_rest(life: &mut Lifecycle<'_>, plural: &str, phase: Phase) {
-    life.begin(phase);
-    if life.fixture.kind == EXTERNAL_SERVICE {
-        create_refused_neighbour(life);
+fn refuse_at_rest(lifecycle: &mut Lifecycle<'_>, plural: &str, phase: Phase) {
+    lifecycle.begin(phase);
+    if lifecycle.fixture.kind == EXTERNAL_SERVICE {
+        create_refused_neighbour(lifecycle);
     }
-    life.expect_as_after(phase);
+    lifecycle.expect_as_after(phase);
     for moment in [Moment::Later, Moment::AtStart] {
-        // Those that a rollout opens may end at any time.
-        let watched = &life.proxy.watched() & &life.calm[phase as usize].watched;
-        let writes = refuse(life, plural, moment, |_| ());
-        life.wait_for("the watches to come back", || {
-            let missing = &watched - &life.proxy.watched();
+        // The watches that a rollout opens may end at any time, so only those of the calm run must come back.
+        let watched = &lifecycle.proxy.watched() & &lifecycle.calm[phase as usize].watched;
+        let writes = refuse(lifecycle, plural, moment, |_| ());
+        lifecycle.wait_for("the watches to come back", || {
+            let missing = &watched - &lifecycle.proxy.watched();
             if missing.is_empty() {
                 Ok(())
             } else {
                 Err(format!("none of {missing:?}"))
             }
         });
-        life.wait_for_quiet(EXPOSURE);
-        life.expect_as_after(phase);
+        lifecycle.wait_for_quiet(FAULT_WINDOW);
+        lifecycle.expect_as_after(phase);
         assert_eq!(
             *writes.lock().expect("no panic"),
             BTreeSet::new(),
             "there was nothing to write"
         );
     }
-    remove_neighbours(life);
+    remove_neighbours(lifecycle);
 }
 
 /// Refuses every request for one kind while `change` is made. What it returns gathers the paths of the writes to children
 /// and nodes, until the proxy gets another rule.
 fn refuse(
-    life: &mut Lifecycle<'_>,
+    lifecycle: &mut Lifecycle<'_>,
     plural: &str,
     moment: Moment,
     change: impl Fn(&Lifecycle<'_>),
@@ -107,22 +107,26 @@ fn refuse(
     };
     match moment {
         Moment::AtStart => {
-            life.controller
-                .crash_and_restart(|| life.proxy.set_rule(rule));
+            lifecycle
+                .controller
+                .crash_and_restart(|| lifecycle.proxy.set_rule(rule));
             eventually("the controller to start", || {
-                life.controller.http("/healthz")
+                lifecycle.controller.http("/healthz")
             });
         }
         Moment::Later => {
-            life.proxy.set_rule(rule);
+            lifecycle.proxy.set_rule(rule);
             // A watch is authorised only when it starts.
-            life.proxy.cut_watches();
+            lifecycle.proxy.cut_watches();
         }
     }
-    change(life);
-    holds_for(SPELL, || {
+    change(lifecycle);
+    holds_for(REFUSAL_PERIOD, || {
         assert_eq!(
-            life.controller.http("/healthz").map(|(status, _)| status),
+            lifecycle
+                .controller
+                .http("/healthz")
+                .map(|(status, _)| status),
             Ok(200)
         )
     });
@@ -130,17 +134,19 @@ fn refuse(
     writes
 }
 
-/// Its addresses are the cluster's own, which only the optional watches of Nodes and ServiceCIDRs can tell. It has no probe.
-fn create_refused_neighbour(life: &Lifecycle<'_>) {
-    life.cluster
+/// Creates an ExternalService, without a probe, whose addresses are in the cluster's own ranges. The controller knows
+/// those ranges only from its optional watches of Nodes and ServiceCIDRs.
+fn create_refused_neighbour(lifecycle: &Lifecycle<'_>) {
+    lifecycle
+        .cluster
         .object(kind::NODE, "", NODE)
         .patch(json!({"spec": {"podCIDRs": ["10.77.200.0/24"]}}));
     let spec = json!({"ips": ["10.96.0.77", "10.77.200.1"], "readinessProbe": null, "hosts": null});
-    let neighbour = life.cluster.create(&merged(
-        neighbours::resource(life, 0),
+    let neighbour = lifecycle.cluster.create(&merged(
+        neighbours::resource(lifecycle, 0),
         &json!({"spec": spec}),
     ));
-    life.wait_for("the cluster's own addresses to be refused", || {
+    lifecycle.wait_for("the cluster's own addresses to be refused", || {
         let backends = neighbour.get()["status"]["backends"].take();
         if [0, 1].map(|index| &backends[index]["state"]) == ["Refused"; 2] {
             Ok(())

@@ -32,7 +32,7 @@ values:
     ports: [[{name: a, port: 1}], [{name: b, port: 2, targetPort: 3}, {name: c, port: 4, protocol: UDP}]]
     parentRefs: [[{name: first}], [{name: second}]]
     ingress.tls: [[{secretName: first}], [{secretName: second, hosts: [shop.example.com]}]]
-    # A walk cannot tell a probe that is still making up its mind from one that is done, so these must agree.
+    # A walk cannot tell whether a probe has reached its final result, so these must agree.
     httpGet.port: &same [8080, 8080]
     tcpSocket.port: *same
     host: [10.77.1.10, 10.77.1.11]

@@ -90,26 +90,26 @@ fn address(n: usize) -> String {
     format!("10.77.{}.{}", 10 + n / 250, 1 + n % 250)
 }
 
-pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
+pub fn trials(lifecycle: &Lifecycle<'_>) -> Vec<Trial> {
     let limits = LIMITS
         .iter()
-        .filter(|limit| limit.kind == life.fixture.kind.name);
+        .filter(|limit| limit.kind == lifecycle.fixture.kind.name);
     let limits = limits.map(|limit| {
-        Trial::new(format!("limit-{}", limit.name), move |life| {
-            exceed(life, limit)
+        Trial::new(format!("limit-{}", limit.name), move |lifecycle| {
+            exceed(lifecycle, limit)
         })
         .slow()
     });
     let batch = |batch| {
-        Trial::new(format!("generated-{batch}"), move |life| {
-            generate(life, batch)
+        Trial::new(format!("generated-{batch}"), move |lifecycle| {
+            generate(lifecycle, batch)
         })
     };
     limits.chain((1..=BATCHES).map(batch)).collect()
 }
 
-/// At the limit it is served. One past it, the API server or the controller refuses, and no child changes.
-fn exceed(life: &Lifecycle<'_>, limit: &Limit) {
+/// A resource at the limit is served. With one more item the API server or the controller refuses it, and no child changes.
+fn exceed(lifecycle: &Lifecycle<'_>, limit: &Limit) {
     let with = |count: usize, mut resource: Value| {
         schema::set(
             &mut resource,
@@ -119,23 +119,24 @@ fn exceed(life: &Lifecycle<'_>, limit: &Limit) {
         resource
     };
     let await_ready = |wanted: f64| {
-        life.controller
+        lifecycle
+            .controller
             .wait_for_metric("flotilla_resources", &[r#"ready="true""#], |ready| {
                 ready == wanted
             });
-        life.wait_for_quiet(3 * QUIET);
+        lifecycle.wait_for_quiet(3 * QUIET);
     };
-    let created = life
+    let created = lifecycle
         .cluster
         .create(&with(
             limit.most,
-            merged(life.fixture.resource.clone(), &(limit.context)()),
+            merged(lifecycle.fixture.resource.clone(), &(limit.context)()),
         ))
         .get();
     await_ready(1.0);
-    let served = life.state().children();
+    let served = lifecycle.state().children();
 
-    let path = life
+    let path = lifecycle
         .fixture
         .kind
         .path("default", text(&created["metadata"]["name"]));
@@ -144,13 +145,13 @@ fn exceed(life: &Lifecycle<'_>, limit: &Limit) {
     } else {
         path
     };
-    match life
+    match lifecycle
         .cluster
         .request("PATCH", &path, Some(&with(limit.most + 1, json!({}))))
     {
         Ok(_) => {
             await_ready(0.0);
-            life.resource.wait_for_event(&[
+            lifecycle.resource.wait_for_event(&[
                 "Warning",
                 limit.field.rsplit('.').next().unwrap_or_default(),
             ]);
@@ -160,64 +161,66 @@ fn exceed(life: &Lifecycle<'_>, limit: &Limit) {
             "{error}"
         ),
     }
-    assert_eq!(life.state().children().compare(&served), Ok(()));
-    life.end();
+    assert_eq!(lifecycle.state().children().compare(&served), Ok(()));
+    lifecycle.end();
 }
 
-/// None may make the controller panic, or leave anything behind.
-fn generate(life: &Lifecycle<'_>, batch: u64) {
-    let schema = life.schema();
+/// No generated resource may make the controller panic, or leave anything behind.
+fn generate(lifecycle: &Lifecycle<'_>, batch: u64) {
+    let schema = lifecycle.schema();
     let (fields, mut rng) = (
         schema::fields(&schema),
-        Rng::with_seed(life.seed * BATCHES + batch),
+        Rng::with_seed(lifecycle.seed * BATCHES + batch),
     );
-    // The count of replicas is generated too.
+    // The count of replicas is generated too, so a quota limits the pods.
     let spec = json!({"hard": {"pods": "5"}});
-    let quota = life
+    let quota = lifecycle
         .cluster
         .create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "pods"}, "spec": spec}));
     let (collection, logged) = (
-        life.fixture.kind.collection_path("default"),
-        life.whole_log().len(),
+        lifecycle.fixture.kind.collection_path("default"),
+        lifecycle.whole_log().len(),
     );
     for _ in 0..BATCH {
         let resource = eventually("a resource that the schema accepts", || {
-            let mut resource = life.fixture.resource.clone();
+            let mut resource = lifecycle.fixture.resource.clone();
             for _ in 0..rng.usize(1..=2 + fields.len() / 8) {
                 let field = &fields[rng.usize(..fields.len())];
                 schema::set(&mut resource, &field.path, any(&field.schema, &mut rng));
             }
-            life.cluster
+            lifecycle
+                .cluster
                 .request("POST", &format!("{collection}?dryRun=All"), Some(&resource))
                 .map(|_| resource)
         });
-        life.await_pass(|| life.cluster.create(&resource));
-        let status = write_any_status(life, &schema, &mut rng);
-        life.wait_for_quiet(QUIET / 3);
-        let has_panicked = life.whole_log()[logged..].contains("panicked");
+        lifecycle.await_pass(|| lifecycle.cluster.create(&resource));
+        let status = write_any_status(lifecycle, &schema, &mut rng);
+        lifecycle.wait_for_quiet(QUIET / 3);
+        let has_panicked = lifecycle.whole_log()[logged..].contains("panicked");
         assert!(
             !has_panicked,
             "the controller panicked on {resource} with {status}"
         );
-        life.resource.delete_if_there();
-        life.resource.wait_to_go();
+        lifecycle.resource.delete_if_there();
+        lifecycle.resource.wait_to_go();
     }
     quota.delete();
-    life.expect_as_after(Phase::Deletion);
+    lifecycle.expect_as_after(Phase::Deletion);
 }
 
 /// Where the fixture comes with a status, another program writes those fields, and they are input too.
-fn write_any_status(life: &Lifecycle<'_>, schema: &Value, rng: &mut Rng) -> Value {
+fn write_any_status(lifecycle: &Lifecycle<'_>, schema: &Value, rng: &mut Rng) -> Value {
     let (fixture, schemas) = (
-        &life.fixture.resource,
+        &lifecycle.fixture.resource,
         &schema["properties"]["status"]["properties"],
     );
-    let path = path_of(life.fixture.kind, fixture) + "/status";
+    let path = path_of(lifecycle.fixture.kind, fixture) + "/status";
     eventually("a status that the schema accepts", || {
         let status = json::fields(&fixture["status"])
             .map(|(name, _)| (name.clone(), any(&schemas[name], rng)));
         let patch = json!({"status": status.collect::<serde_json::Map<_, _>>()});
-        life.cluster
+        lifecycle
+            .cluster
             .request("PATCH", &path, Some(&patch))
             .map(|_| patch)
     })

@@ -10,23 +10,26 @@ use flotilla_core::shapes::json::{self, items, text};
 use flotilla_e2e::{Api, eventually, merged, path_of, yaml};
 use serde_json::{Value, json};
 
-use crate::lifecycle::{Lifecycle, QUIET};
+use crate::lifecycle::{Lifecycle, PAUSE, QUIET};
 use crate::oracle::State;
 use crate::schema::{self, Field};
 use crate::trial::Trial;
 
 static TABLES: LazyLock<Value> = LazyLock::new(|| yaml(include_str!("field_mutations.yaml")));
 /// With more fields than this, those of one section are walked together, but for its switch.
-const MANY: usize = 100;
+const MAX_SEPARATE_FIELDS: usize = 100;
 
 /// Makes the objects that the values name.
 pub fn prepare(api: &Api) {
     items(&TABLES["objects"]).for_each(|object| drop(api.create(object)));
 }
 
-pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
-    let fields = schema::fields(&life.schema());
-    let (has_many, mut groups) = (fields.len() > MANY, BTreeMap::<String, Vec<Field>>::new());
+pub fn trials(lifecycle: &Lifecycle<'_>) -> Vec<Trial> {
+    let fields = schema::fields(&lifecycle.schema());
+    let (has_many, mut groups) = (
+        fields.len() > MAX_SEPARATE_FIELDS,
+        BTreeMap::<String, Vec<Field>>::new(),
+    );
     for field in fields {
         let steps = if has_many && !field.path.ends_with(".enabled") {
             2
@@ -45,21 +48,21 @@ pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
             .or_default()
             .push(field);
     }
-    let kind = life.fixture.kind.name;
+    let kind = lifecycle.fixture.kind.name;
     groups.retain(|name, _| under("unwalked", kind, name).next().is_none());
     groups
         .into_iter()
         .map(|(name, fields)| {
-            Trial::new(format!("walk-{name}"), move |life| {
-                walk(life, &name, &fields)
+            Trial::new(format!("walk-{name}"), move |lifecycle| {
+                walk(lifecycle, &name, &fields)
             })
         })
         .collect()
 }
 
-fn walk(life: &Lifecycle<'_>, name: &str, fields: &[Field]) {
-    let kind = life.fixture.kind.name;
-    let base = under("contexts", kind, name).fold(life.fixture.resource.clone(), merged);
+fn walk(lifecycle: &Lifecycle<'_>, name: &str, fields: &[Field]) {
+    let kind = lifecycle.fixture.kind.name;
+    let base = under("contexts", kind, name).fold(lifecycle.fixture.resource.clone(), merged);
     let [first, second] = [0, 1].map(|index| {
         let mut resource = base.clone();
         fields.iter().for_each(|field| {
@@ -71,21 +74,27 @@ fn walk(life: &Lifecycle<'_>, name: &str, fields: &[Field]) {
         });
         resource
     });
-    let children = || under("kept", kind, name).fold(life.state().children(), State::without);
+    let children = || under("kept", kind, name).fold(lifecycle.state().children(), State::without);
     let expect = |what: &str, wanted: &State| {
-        eventually(what, || children().compare(wanted));
+        eventually(what, || {
+            lifecycle.wait_for_quiet(PAUSE);
+            children().compare(wanted)
+        });
     };
 
-    life.await_pass(|| life.cluster.create(&base));
-    assert!(settle(life), "the context of this walk is refused");
+    lifecycle.await_pass(|| lifecycle.cluster.create(&base));
+    assert!(
+        wait_for_rollout(lifecycle),
+        "the context of this walk is refused"
+    );
     let at_first = children();
     let [after_first, after_second] = [&first, &second].map(|edited| {
-        replace(life, edited);
-        settle(life).then(children)
+        replace(lifecycle, edited);
+        wait_for_rollout(lifecycle).then(children)
     });
-    replace(life, &base);
+    replace(lifecycle, &base);
     expect("the children to be as before the field was set", &at_first);
-    life.end();
+    lifecycle.end();
 
     assert_eq!(
         after_second.is_none(),
@@ -98,44 +107,50 @@ fn walk(life: &Lifecycle<'_>, name: &str, fields: &[Field]) {
         (first, after_first.filter(|_| is_switch)),
         (second, after_second),
     ] {
-        // What runs is kept through a bad edit, so there is nothing to compare with.
+        // The controller keeps the old children after a refused edit, so there is nothing to compare with.
         let Some(walked) = walked else { continue };
-        life.cluster.create(&resource);
+        lifecycle.cluster.create(&resource);
         expect(
             "a fresh resource to get the children of the edited one",
             &walked,
         );
-        life.end();
+        lifecycle.end();
     }
 }
 
 /// Makes the fields beside `metadata` and `status` those of `wanted`.
-fn replace(life: &Lifecycle<'_>, wanted: &Value) {
+fn replace(lifecycle: &Lifecycle<'_>, wanted: &Value) {
     let changed = eventually("an edit without a conflict", || {
-        let live = life.resource.get();
+        let live = lifecycle.resource.get();
         let mut edited = wanted.clone();
         (edited["metadata"], edited["status"]) = (live["metadata"].clone(), live["status"].clone());
-        life.cluster
-            .request("PUT", &path_of(life.fixture.kind, &live), Some(&edited))
+        lifecycle.cluster.request(
+            "PUT",
+            &path_of(lifecycle.fixture.kind, &live),
+            Some(&edited),
+        )
     });
-    // Even an edit that changes nothing gets a pass.
+    // The annotation causes a pass even if the edit changed nothing.
     let touch = json!({"metadata": {"annotations": {"flotilla.dev/touched": changed["metadata"]["resourceVersion"]}}});
-    life.await_pass(|| life.resource.patch(touch));
+    lifecycle.await_pass(|| lifecycle.resource.patch(touch));
 }
 
 /// Waits for the rollout, and returns whether the spec was accepted.
-fn settle(life: &Lifecycle<'_>) -> bool {
+fn wait_for_rollout(lifecycle: &Lifecycle<'_>) -> bool {
     let has = |reason: &str| {
-        life.controller.metric(
-            "flotilla_resource_unready",
-            &[&format!(r#"reason="{reason}""#)],
-        ) > 0.0
+        lifecycle
+            .controller
+            .find_metric(
+                "flotilla_resource_unready",
+                &[&format!(r#"reason="{reason}""#)],
+            )
+            .is_some()
     };
     eventually("the rollout to end", || {
-        life.controller.wait_until_idle();
-        life.wait_for_quiet(QUIET);
+        lifecycle.controller.wait_until_idle();
+        lifecycle.wait_for_quiet(QUIET);
         if has(reason::PROGRESSING) || has("OperandNotReady") {
-            Err(life.resource.get()["status"].take())
+            Err(lifecycle.resource.get()["status"].take())
         } else {
             Ok(())
         }

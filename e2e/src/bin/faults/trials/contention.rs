@@ -11,26 +11,26 @@ use serde_json::json;
 use crate::lifecycle::{Lifecycle, Phase};
 use crate::trial::Trial;
 
-const FIGHT: Duration = Duration::from_secs(5);
-/// Ten that are free, and those that a backoff from 100 ms fits into the fight.
+const CONFLICT: Duration = Duration::from_secs(5);
+/// The controller repairs ten times without delay. A backoff that starts at 100 ms fits the others into [`CONFLICT`].
 const MAX_REPAIRS: f64 = 19.0;
 
-pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
+pub fn trials(lifecycle: &Lifecycle<'_>) -> Vec<Trial> {
     let mut trials = vec![
-        Trial::new("rival-writer", |life| {
-            life.endure_in(Phase::Update, keep_undoing)
+        Trial::new("rival-writer", |lifecycle| {
+            lifecycle.run_with_fault_in(Phase::Update, keep_undoing)
         })
         .slow(),
-        Trial::new("rival-leader", |life| {
-            life.endure_in(Phase::Update, freeze_leader)
+        Trial::new("rival-leader", |lifecycle| {
+            lifecycle.run_with_fault_in(Phase::Update, freeze_leader)
         })
         .slow(),
     ];
     // The namespace of a cluster-wide resource's children is its controller's own, which would not outlive it.
-    if life.fixture.kind.namespaced {
+    if lifecycle.fixture.kind.namespaced {
         trials.push(
-            Trial::new("rival-namespace", |life| {
-                life.endure_in(Phase::Creation, delete_namespace)
+            Trial::new("rival-namespace", |lifecycle| {
+                lifecycle.run_with_fault_in(Phase::Creation, delete_namespace)
             })
             .slow(),
         );
@@ -38,26 +38,31 @@ pub fn trials(life: &Lifecycle<'_>) -> Vec<Trial> {
     trials
 }
 
-fn keep_undoing(life: &mut Lifecycle<'_>) {
-    let (_, child) = life
+fn keep_undoing(lifecycle: &mut Lifecycle<'_>) {
+    let (_, child) = lifecycle
         .state()
-        .a_lasting_child(&life.calm[Phase::Update as usize].state);
-    let child = life.cluster.named("rival").place_of(&child);
-    let repairs = || life.controller.metric("flotilla_drift_repairs_total", &[]);
+        .service_kept_in(&lifecycle.calm[Phase::Update as usize].state);
+    let child = lifecycle.cluster.named("rival").place_of(&child);
+    let repairs = || {
+        lifecycle
+            .controller
+            .find_metric("flotilla_drift_repairs_total", &[])
+            .unwrap_or(0.0)
+    };
     let before = repairs();
-    life.expose(Phase::Update);
-    holds_for(FIGHT, || {
+    lifecycle.begin_under_fault(Phase::Update);
+    holds_for(CONFLICT, || {
         drop(child.patch(json!({"metadata": {"annotations": {marks::HASH: "mine"}}})))
     });
     let made = repairs() - before;
     assert!(
         (1.0..=MAX_REPAIRS).contains(&made),
-        "{made} repairs in {FIGHT:?}"
+        "{made} repairs in {CONFLICT:?}"
     );
 }
 
 /// The leader is frozen in mid-pass, and wakes with the answer to its write after another has taken over.
-fn freeze_leader(life: &mut Lifecycle<'_>) {
+fn freeze_leader(lifecycle: &mut Lifecycle<'_>) {
     let (
         proxy,
         Lifecycle {
@@ -68,7 +73,7 @@ fn freeze_leader(life: &mut Lifecycle<'_>) {
             controller,
             ..
         },
-    ) = (Proxy::start(), life);
+    ) = (Proxy::start(), lifecycle);
     let replica = || {
         let arguments = ["--leader-elect", "--leader-lease-renew-deadline", "3s"];
         fleet
@@ -107,18 +112,23 @@ fn freeze_leader(life: &mut Lifecycle<'_>) {
     });
 }
 
-/// A twin has its namespace deleted under it. The oracle sees whatever it leaves in another.
-fn delete_namespace(life: &mut Lifecycle<'_>) {
-    life.begin(Phase::Creation);
-    life.cluster.namespace("doomed");
-    let twin = merged(life.fixture.named("twin"), &life.fixture.change_of_mode);
-    life.cluster
+/// Deletes the namespace of a second resource. The oracle notices any child that it leaves in another namespace.
+fn delete_namespace(lifecycle: &mut Lifecycle<'_>) {
+    lifecycle.begin(Phase::Creation);
+    lifecycle.cluster.namespace("doomed");
+    let twin = merged(
+        lifecycle.fixture.named("twin"),
+        &lifecycle.fixture.change_of_mode,
+    );
+    lifecycle
+        .cluster
         .create(&merged(twin, &json!({"metadata": {"namespace": "doomed"}})));
-    life.controller
+    lifecycle
+        .controller
         .wait_for_metric("flotilla_resources", &[r#"ready="true""#], |ready| {
             ready == 2.0
         });
-    let namespace = life.cluster.object(kind::NAMESPACE, "", "doomed");
+    let namespace = lifecycle.cluster.object(kind::NAMESPACE, "", "doomed");
     namespace.delete();
     namespace.wait_to_go();
 }
