@@ -1,18 +1,39 @@
 //! The CRDs that a test cluster can have: ours, those of the operators that we replace, and third parties'.
 
+use std::fs;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
 
 use flotilla_core::Kind;
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
-use crate::{documents, output_of, recorded};
+use crate::{documents, output_of, recorded, sandbox};
 
-/// What a binary's `crds` command prints.
+/// Returns what a binary's `crds` command prints. That can take a debug build seconds, so the output is cached on disk
+/// until the binary changes.
 pub fn ours(binary: impl AsRef<Path>) -> Vec<Value> {
-    documents(&output_of(
-        Command::new(binary.as_ref()).arg("crds").env_clear(),
-    ))
+    documents(&cached_output(binary.as_ref()).expect("the binary is built, and target is writable"))
+}
+
+fn cached_output(binary: &Path) -> io::Result<String> {
+    let folder = sandbox::target_dir().join("crd-cache");
+    let file = folder.join(binary.file_name().unwrap_or_default());
+    let header = format!("# {binary:?} {:?}\n", fs::metadata(binary)?.modified()?);
+    if let Some(output) = fs::read_to_string(&file)
+        .unwrap_or_default()
+        .strip_prefix(&header)
+    {
+        return Ok(output.to_owned());
+    }
+    let output = output_of(Command::new(binary).arg("crds").env_clear());
+    // Other tests read the file at the same time, so it is replaced in one step.
+    fs::create_dir_all(&folder)?;
+    let mut fresh = NamedTempFile::new_in(&folder)?;
+    write!(fresh, "{header}{output}")?;
+    fresh.persist(file)?;
+    Ok(output)
 }
 
 /// The real CRD of another project, from the reference folder.

@@ -27,8 +27,9 @@ impl SyncLoop {
     /// Calls `sync` for every object of `kind` in each period, even if the object has not changed, because the test may have
     /// changed what the stand-in is to do with it. The object may be out of date.
     pub fn start(api: Api, kind: &Kind, sync: impl Fn(&Api, &Value) + Send + 'static) -> Self {
-        // Without a resourceVersion, a watch begins with the objects that exist.
-        let path = format!("{}?watch=true", kind.collection_path(""));
+        // From version 0, a watch begins with the objects in the API server's cache. Without a version it would wait for
+        // that cache to reach etcd's revision, which with etcd 3.4 may not happen until an object changes.
+        let path = format!("{}?watch=true&resourceVersion=0", kind.collection_path(""));
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = stop.clone();
         let thread = thread::spawn(move || {
