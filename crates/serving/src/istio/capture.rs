@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use flotilla_core::shapes::json::text;
-use flotilla_core::{Context, Plan, Problem, Watch, kind};
+use flotilla_core::{Context, Metadata, Plan, Problem, Source, kind};
 
 use super::claim::{Claim, DEFAULT_CLUSTER_DOMAIN, MESH};
+use super::view::virtual_services;
 use crate::workload::{children, limits};
 
 const FIELD: &str = "spec.route.hosts";
-/// Each of these costs a watch.
+/// Each host that may be a Service of another namespace costs a watch.
 const MAX_AMBIGUOUS_HOSTS: usize = 32;
 
 pub fn check(claim: &Claim, context: &Context<'_>) -> Result<(), Problem> {
@@ -36,14 +37,14 @@ pub fn check(claim: &Claim, context: &Context<'_>) -> Result<(), Problem> {
 }
 
 /// Deletes each live route that captures a Service, unless the plan rewrites it. An invalid spec otherwise changes nothing.
-pub fn remove_captors(context: &Context<'_>, plan: &mut Plan) {
-    for route in children::all(kind::VIRTUAL_SERVICE, context) {
+pub fn delete_capturing_routes<S>(context: &Context<'_>, plan: &mut Plan<S>) {
+    for route in children::all(&virtual_services(), context) {
         let is_rewritten = plan
             .manifests(kind::VIRTUAL_SERVICE)
             .iter()
             .any(|it| text(&it["metadata"]["name"]) == route.name());
         if !is_rewritten && captured_host(&Claim::of(&route), context).is_some() {
-            plan.delete(&route);
+            plan.delete(&route.meta);
         }
     }
 }
@@ -95,11 +96,11 @@ fn as_service<'a>(host: &'a str, own_namespace: &str) -> Option<(&'a str, &'a st
 }
 
 fn exists((name, namespace): (&str, &str), context: &Context<'_>) -> bool {
-    let service = Watch::metadata(kind::SERVICE)
+    let service = Source::<Metadata>::new(kind::SERVICE)
         .only_in(namespace)
         .field_selector(format!("metadata.name={name}"));
     !context
-        .optional(|| context.watch(service.keys_starting(&[]).optional()))
+        .optional(|| context.list(&service.keys_starting(&[]).optional()))
         .value
         .is_empty()
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_core::shapes::istio::service_host;
-use flotilla_core::{Context, Object, Problem, kind};
-use serde::Deserialize;
+use flotilla_core::{Context, Object, Problem};
 
+use super::view::{VirtualService, virtual_services};
 use crate::kinds::SERVING;
 
 /// The gateway that stands for all sidecars.
@@ -19,6 +19,33 @@ const INDEXED_SEGMENTS: usize = 8;
 
 /// A gateway, and a host on it.
 pub type Place<'a> = (&'a str, &'a str);
+
+/// A value in the index of claims.
+#[derive(Hash)]
+pub enum Term {
+    /// The claim is for exactly this prefix.
+    At { host: String, path: String },
+    /// The claim is for a prefix below this path.
+    Under { host: String, path: String },
+    /// The claim is for this host in the sidecars of a namespace.
+    Mesh { namespace: String, host: String },
+}
+
+impl Term {
+    fn at(host: &str, path: &str) -> Self {
+        Self::At {
+            host: host.to_owned(),
+            path: path.to_owned(),
+        }
+    }
+
+    fn under(host: &str, path: &str) -> Self {
+        Self::Under {
+            host: host.to_owned(),
+            path: path.to_owned(),
+        }
+    }
+}
 
 #[derive(Debug)]
 pub struct Claim {
@@ -48,18 +75,13 @@ impl Claim {
         }
     }
 
-    pub fn of(route: &Object) -> Self {
-        let spec = route.view::<View>().spec;
-        let prefix = spec
-            .http
-            .iter()
-            .flat_map(|rule| &rule.r#match)
-            .find_map(|it| it.uri.prefix.as_deref());
+    pub fn of(route: &VirtualService) -> Self {
+        let spec = &route.spec;
         Self::new(
             route.namespace(),
             &spec.gateways,
             &spec.hosts,
-            prefix.unwrap_or_default(),
+            spec.prefix().unwrap_or_default(),
         )
     }
 
@@ -85,28 +107,30 @@ impl Claim {
         let terms = self.search_terms().into_iter();
         let found = terms.flat_map(|term| {
             context
-                .optional(|| context.find(kind::VIRTUAL_SERVICE, &term))
+                .optional(|| context.find(&virtual_services(), by_claim, term))
                 .value
         });
-        let others =
-            found.filter(|route| !route.deleting && !route.is_owned_by(context.resource()));
-        let distinct: BTreeMap<_, _> = others.map(|route| (route.key.clone(), route)).collect();
+        let others = found
+            .filter(|route| !route.meta.deleting && !route.meta.is_owned_by(context.resource()));
+        let distinct: BTreeMap<_, _> = others
+            .map(|route| (route.meta.key.clone(), route))
+            .collect();
         let mut neighbours: Vec<_> = distinct.into_values().map(Published::new).collect();
         neighbours.sort_by(|a, b| a.age().cmp(&b.age()));
         neighbours
     }
 
     /// The terms that a claim is indexed under.
-    pub fn index_terms(&self) -> Vec<String> {
+    pub fn index_terms(&self) -> Vec<Term> {
         let paths = self.indexed_paths();
         let mut terms = Vec::new();
         if let Some((own, outer)) = paths.split_last() {
             for host in &self.hosts {
-                terms.push(format!("at/{host}{own}"));
+                terms.push(Term::at(host, own));
                 terms.extend(
                     outer
                         .iter()
-                        .map(|path| format!("under/{host}{path}"))
+                        .map(|path| Term::under(host, path))
                         .chain(self.mesh_term(host)),
                 );
             }
@@ -115,12 +139,12 @@ impl Claim {
     }
 
     /// The terms that find the claims which may overlap with this one.
-    pub fn search_terms(&self) -> Vec<String> {
+    pub fn search_terms(&self) -> Vec<Term> {
         let paths = self.indexed_paths();
         let terms = self.hosts.iter().flat_map(|host| {
-            let outer = paths.iter().map(move |path| format!("at/{host}{path}"));
+            let outer = paths.iter().map(move |path| Term::at(host, path));
             outer
-                .chain(paths.last().map(|path| format!("under/{host}{path}")))
+                .chain(paths.last().map(|path| Term::under(host, path)))
                 .chain(self.mesh_term(host))
         });
         terms.collect()
@@ -139,10 +163,11 @@ impl Claim {
             .collect()
     }
 
-    fn mesh_term(&self, host: &str) -> Option<String> {
-        self.gateways
-            .contains(MESH)
-            .then(|| format!("mesh/{}/{host}", self.namespace))
+    fn mesh_term(&self, host: &str) -> Option<Term> {
+        self.gateways.contains(MESH).then(|| Term::Mesh {
+            namespace: self.namespace.clone(),
+            host: host.to_owned(),
+        })
     }
 }
 
@@ -154,15 +179,15 @@ pub struct Published {
 }
 
 impl Published {
-    pub fn new(object: Arc<Object>) -> Self {
-        let yields = object
+    pub fn new(route: VirtualService) -> Self {
+        let yields = route
             .annotation(YIELDS)
             .and_then(|list| serde_json::from_str(list).ok())
             .unwrap_or_default();
         Self {
-            claim: Claim::of(&object),
+            claim: Claim::of(&route),
             yields,
-            object,
+            object: route.meta,
         }
     }
 
@@ -176,7 +201,7 @@ impl Published {
             .any(|(gateway, host, prefix)| place == (gateway, host) && encloses(prefix, path))
     }
 
-    /// Istio's order.
+    /// The order in which Istio tries VirtualServices.
     fn age(&self) -> impl Ord {
         (
             self.object.created,
@@ -200,12 +225,9 @@ pub fn belongs_to_serving(route: &Object) -> bool {
 
 /// The hosts, but for `*`, that Servings name on a gateway.
 pub fn named_hosts(gateway: &str, context: &Context<'_>) -> Result<BTreeSet<String>, Problem> {
-    let term = format!(
-        "named/{}",
-        qualified(gateway, context.resource().namespace())
-    );
+    let gateway = qualified(gateway, context.resource().namespace());
     let routes = context
-        .optional(|| context.find(kind::VIRTUAL_SERVICE, &term))
+        .optional(|| context.find(&virtual_services(), by_gateway_with_named_hosts, gateway))
         .last_known()?;
     Ok(routes
         .iter()
@@ -214,14 +236,21 @@ pub fn named_hosts(gateway: &str, context: &Context<'_>) -> Result<BTreeSet<Stri
         .collect())
 }
 
-pub fn terms(route: &Object) -> Vec<String> {
+fn by_claim(route: &VirtualService) -> Vec<Term> {
+    Claim::of(route).index_terms()
+}
+
+/// The gateways on which a Serving's route names its hosts.
+fn by_gateway_with_named_hosts(route: &VirtualService) -> Vec<String> {
     let claim = Claim::of(route);
-    let mut terms = claim.index_terms();
-    if belongs_to_serving(route) && !claim.hosts.contains("*") {
-        let gateways = claim.gateways.iter().filter(|gateway| *gateway != MESH);
-        terms.extend(gateways.map(|gateway| format!("named/{gateway}")));
+    if !belongs_to_serving(&route.meta) || claim.hosts.contains("*") {
+        return Vec::new();
     }
-    terms
+    claim
+        .gateways
+        .into_iter()
+        .filter(|gateway| gateway != MESH)
+        .collect()
 }
 
 /// Istio also takes a bare name, which is in the route's namespace, and the older form `NAME.NAMESPACE`.
@@ -237,36 +266,4 @@ fn qualified(gateway: &str, namespace: &str) -> String {
         Some((".", name)) => format!("{namespace}/{name}"),
         Some(_) => gateway.to_owned(),
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct View {
-    spec: Spec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    gateways: Vec<String>,
-    hosts: Vec<String>,
-    http: Vec<Rule>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Rule {
-    r#match: Vec<Match>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Match {
-    uri: Uri,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Uri {
-    prefix: Option<String>,
 }

@@ -6,21 +6,10 @@
 pub mod capture;
 mod claim;
 mod matches;
-mod newcomer;
 mod overlap;
-
-use flotilla_core::{Declaration, Watch, kind};
+mod pending;
+mod view;
 
 pub use self::claim::{Claim, MESH, YIELDS, named_hosts};
-pub use self::newcomer::terms as newcomer_terms;
 pub use self::overlap::Overlaps;
-
-/// Declares VirtualServices as children. Both planners share the one watch and its index.
-pub fn declare(declaration: Declaration) -> Declaration {
-    declaration
-        .owns(Watch::fields(
-            kind::VIRTUAL_SERVICE,
-            &["spec.gateways", "spec.hosts", "spec.http"],
-        ))
-        .index(kind::VIRTUAL_SERVICE, claim::terms)
-}
+pub use self::view::{VirtualServiceView, virtual_services};

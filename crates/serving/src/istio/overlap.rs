@@ -3,12 +3,13 @@
 //! Within a namespace the longer prefix wins. Across namespaces, and between equal prefixes, the route that had the
 //! paths first keeps them. An inner route cannot win by itself, so the outer one has to leave its paths out.
 
-use flotilla_core::{Class, Context, Object, Plan, Problem, kind};
+use flotilla_core::{Class, Context, Object, Plan, Problem};
 use serde_json::Value;
 
 use super::claim::{Claim, MESH, Place, Published, belongs_to_serving, encloses};
 use super::matches::Exclusions;
-use super::newcomer;
+use super::pending;
+use super::view::virtual_services;
 use crate::workload::children;
 
 const ROUTE_CONFLICT: &str = "RouteConflict";
@@ -29,7 +30,7 @@ pub struct Overlaps {
 
 impl Overlaps {
     pub fn resolve(wanted: Claim, context: &Context<'_>) -> Self {
-        let own = children::all(kind::VIRTUAL_SERVICE, context)
+        let own = children::all(&virtual_services(), context)
             .into_iter()
             .map(Published::new);
         let own = own
@@ -46,15 +47,17 @@ impl Overlaps {
         };
         for neighbour in &neighbours {
             if encloses(&neighbour.claim.prefix, &overlaps.wanted.prefix) {
-                overlaps.meet_outer(neighbour);
+                overlaps.resolve_outer(neighbour);
             } else if encloses(&overlaps.wanted.prefix, &neighbour.claim.prefix) {
-                overlaps.meet_inner(neighbour);
+                overlaps.resolve_inner(neighbour);
             }
-            overlaps.meet_in_mesh(neighbour);
+            overlaps.resolve_in_mesh(neighbour);
         }
         if overlaps.own.is_empty() && !overlaps.is_barred {
-            for (serving, claim) in newcomer::ahead_of(&overlaps.wanted, &neighbours, context) {
-                overlaps.meet_newcomer(&serving, &claim);
+            for (serving, claim) in
+                pending::older_than_resource(&overlaps.wanted, &neighbours, context)
+            {
+                overlaps.resolve_pending(&serving, &claim);
             }
         }
         overlaps
@@ -69,14 +72,14 @@ impl Overlaps {
         self.exclusions.annotation()
     }
 
-    pub fn warn(&self, plan: &mut Plan) {
+    pub fn warn<S>(&self, plan: &mut Plan<S>) {
         self.warnings
             .iter()
             .for_each(|(reason, message)| plan.warn(reason, message));
     }
 
     /// The neighbour's prefix is the same as ours, or shorter.
-    fn meet_outer(&mut self, outer: &Published) {
+    fn resolve_outer(&mut self, outer: &Published) {
         let lost: Vec<Place<'_>> = (self.wanted.shared_places(&outer.claim))
             .filter(|place| {
                 !outer.yields(*place, &self.wanted.prefix) && !self.came_first(*place, outer)
@@ -101,7 +104,7 @@ impl Overlaps {
     }
 
     /// The neighbour's prefix is longer than ours.
-    fn meet_inner(&mut self, inner: &Published) {
+    fn resolve_inner(&mut self, inner: &Published) {
         let (prefix, is_foreign) = (
             &inner.claim.prefix,
             inner.claim.namespace != self.wanted.namespace,
@@ -144,7 +147,7 @@ impl Overlaps {
     }
 
     /// Sidecars follow only the oldest VirtualService of a host, whatever its paths.
-    fn meet_in_mesh(&mut self, other: &Published) {
+    fn resolve_in_mesh(&mut self, other: &Published) {
         let is_rival =
             other.claim.namespace == self.wanted.namespace && self.wanted.gateways.contains(MESH);
         let mut places = self.wanted.hosts.iter().map(|host| (MESH, &**host));
@@ -166,7 +169,7 @@ impl Overlaps {
     }
 
     /// An older Serving is about to get its route, and has to come first wherever age decides.
-    fn meet_newcomer(&mut self, serving: &Object, theirs: &Claim) {
+    fn resolve_pending(&mut self, serving: &Object, theirs: &Claim) {
         let ours = &self.wanted;
         let is_foreign = theirs.namespace != ours.namespace;
         let is_nested =

@@ -1,10 +1,11 @@
 //! A copy of the canary's state in an annotation. A backup drops the status, and without that state a restored Serving
 //! would take the template on trial, or one that has failed, for the stable one.
 
-use flotilla_core::{Context, Kind, Object, Plan};
+use flotilla_core::{Context, Kind, Object};
 use serde::{Deserialize, Serialize};
 
 use super::api::{Rejection, Rollout, Serving, Status};
+use super::planned::Plan;
 use crate::workload::children;
 
 pub const CHECKPOINT: &str = "flotilla.dev/canary";
@@ -30,7 +31,7 @@ impl Checkpoint {
     pub fn value(stable: Option<&str>, status: &Status) -> Option<String> {
         let checkpoint = Self {
             stable: stable.map(Into::into),
-            // The time between a backup and its restore has tried nothing out, so the phase's clock starts again.
+            // The canary is not tested between a backup and its restore, so the phase's clock starts again.
             rollout: status.canary.clone().map(|rollout| Rollout {
                 since: None,
                 elapsed_seconds: 0,

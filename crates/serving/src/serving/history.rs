@@ -6,14 +6,15 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use flotilla_core::marks::TEMPLATE;
-use flotilla_core::{Child, Context, Kind, Object, Plan, Problem, Watch, kind, names};
+use flotilla_core::{Cached, Child, Context, Kind, Object, Problem, Source, kind, names};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::Spec;
-use super::canary::{Orders, Scene};
-use crate::workload::children;
+use super::canary::{Desired, Observed};
+use super::planned::Plan;
 use crate::workload::claim::SERVING_LABEL;
+use crate::workload::{children, view_or_default};
 
 const KIND: &Kind = kind::CONTROLLER_REVISION;
 /// Annotation that holds a revision's [`Data`] as JSON, unless that is too long for one. The field `data` is immutable
@@ -21,21 +22,14 @@ const KIND: &Kind = kind::CONTROLLER_REVISION;
 const DATA: &str = "flotilla.dev/stored-template";
 const MAX_ANNOTATION_BYTES: usize = 200 << 10;
 
-pub fn watch() -> Watch {
-    Watch::fields(KIND, &["revision", "data"]).optional()
+pub fn revisions() -> Source<RevisionView> {
+    Source::children(KIND).optional()
 }
 
-/// The index term of the Serving that a revision was made for. A restored Serving cannot know their names.
-pub fn made_for(revision: &Object) -> Vec<String> {
-    revision
-        .label(SERVING_LABEL)
-        .map(|serving| term(revision, serving))
-        .into_iter()
-        .collect()
-}
-
-fn term(object: &Object, serving: &str) -> String {
-    format!("{}/{serving}", object.namespace())
+/// The namespace and the Serving that a revision was made for. A restored Serving cannot know its revisions' names.
+fn by_serving(revision: &Cached) -> Vec<(String, String)> {
+    let serving = revision.label(SERVING_LABEL);
+    Vec::from_iter(serving.map(|serving| (revision.namespace().to_owned(), serving.to_owned())))
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -49,9 +43,9 @@ pub struct Data {
     pub is_copy: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct View {
+pub struct RevisionView {
     revision: i64,
     data: Data,
 }
@@ -91,12 +85,13 @@ impl History {
         if spec.canary.is_none() {
             return Ok(history);
         }
-        let term = term(
-            context.resource(),
-            &names::label_value(context.resource().name()),
+        let (resource, revisions) = (context.resource(), revisions().metadata());
+        let serving = (
+            resource.namespace().to_owned(),
+            names::label_value(resource.name()),
         );
         let Some(found) = context
-            .optional(|| context.find(KIND, &term))
+            .optional(|| context.find(&revisions, by_serving, serving))
             .last_known()?
         else {
             let message = "the controller may not list controllerrevisions, so a return to the previous template takes \
@@ -106,9 +101,10 @@ impl History {
         };
         for object in found
             .iter()
-            .filter_map(|found| children::adopt(KIND, found.name(), |_| true, context))
+            .filter_map(|found| children::adopt(&revisions, found.name(), |_| true, context))
+            .map(|found| found.meta)
         {
-            let View { revision, data } = object.view();
+            let RevisionView { revision, data } = view_or_default(&object);
             let data = object
                 .annotation(DATA)
                 .and_then(|json| serde_json::from_str(json).ok())
@@ -140,26 +136,27 @@ impl History {
             .find(|revision| revision.fingerprint() == fingerprint)
     }
 
-    /// The template that was stable before `stable`. One that was left by going back is newer, and so does not count.
+    /// The template that was stable before `stable`. A template that was reverted has a higher number, and is skipped.
     pub fn previous(&self, stable: &str) -> Option<&str> {
         self.revisions
             .get(self.position(stable).map_or(0, |position| position + 1))
             .map(Revision::fingerprint)
     }
 
-    /// Keeps the stable template and the one before it, and stores the stable one once it has run or has a rival.
-    /// A copy gives way to the spec's own template once the spec holds that again.
+    /// Keeps the stable template and the one before it, and stores the stable one once it has run or a canary is
+    /// tried against it. A copy is replaced by the original once the spec holds that again.
+    ///
     /// `wanted` is the template in the spec, and `copy` reads the stable one from its workload: null if the workload
     /// no longer has it, and `None` if it cannot be read for now.
     pub fn record(
         &self,
-        (scene, orders): (&Scene<'_>, &Orders),
+        (observed, desired): (&Observed<'_>, &Desired),
         wanted: &Value,
         copy: impl FnOnce(&str) -> Option<Value>,
         context: &Context<'_>,
         plan: &mut Plan,
     ) {
-        let position = scene
+        let position = observed
             .stable
             .as_ref()
             .and_then(|stable| self.position(&stable.template));
@@ -168,17 +165,17 @@ impl History {
             .skip(position.unwrap_or(0))
             .take(2)
             .for_each(|revision| plan.keep(&revision.object));
-        let Some(stable) = scene.stable.as_ref().filter(|_| self.is_recorded) else {
+        let Some(stable) = observed.stable.as_ref().filter(|_| self.is_recorded) else {
             return;
         };
         let stored = self.get(&stable.template);
-        // One pod is enough for the first, as from then on the next template is tried against it.
+        // The first template is stored once one pod serves, because from then on a new template starts a canary.
         let has_run = stable.ready.is_some() || (stable.is_available && self.revisions.is_empty());
-        let (template, is_copy) = match (stored, stable.template == scene.wanted) {
+        let (template, is_copy) = match (stored, stable.template == observed.wanted) {
             (Some(stored), true) if stored.data.is_copy => (wanted.clone(), false),
             (None, true) if has_run => (wanted.clone(), false),
             (None, false)
-                if !orders.updates_stable
+                if !desired.updates_stable
                     && let Some(copied) = copy(&stable.template) =>
             {
                 (copied, true)

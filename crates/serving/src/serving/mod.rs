@@ -7,120 +7,90 @@ mod checkpoint;
 mod history;
 mod knative;
 mod plain;
+mod planned;
 mod status;
 #[cfg(test)]
 mod tests;
 
-use flotilla_core::status::{Outcome, timestamp};
-use flotilla_core::{Context, Declaration, Object, Plan, Planner, Problem, Watch, kind, names};
-use serde::Deserialize;
+use flotilla_core::status::{Field, Outcome, timestamp};
+use flotilla_core::{Context, Declaration, Planner, Problem, kind, names};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::api::Serving;
 pub use self::api::crd;
-use crate::istio;
+use self::planned::{Plan, PlannedStatus};
 use crate::kinds::SERVING;
-use crate::workload::{PodSpec, children, claim, deployment, limits};
+use crate::workload::deployment::{Deployment, deployments};
+use crate::workload::service::services;
+use crate::workload::{PodSpec, children, claim, limits};
+use crate::{istio, operation};
 
 pub struct ServingPlanner;
 
+/// A Serving before it is decoded, so that its size can be checked first.
+#[derive(Deserialize)]
+pub struct Unchecked {
+    #[serde(default)]
+    spec: Value,
+}
+
 impl Planner for ServingPlanner {
-    /// Its size is checked before it is decoded.
-    type Resource = Value;
+    type Resource = Unchecked;
+    type Status = PlannedStatus;
 
     fn declare(&self) -> Declaration {
-        let declaration = Declaration::for_resource(SERVING)
-            .index(SERVING, claims)
-            .index(kind::CONTROLLER_REVISION, history::made_for)
-            .owns(history::watch())
-            // The only pod that a Serving owns is the bare one that Overseer made.
-            .owns(Watch::fields(
-                kind::POD,
-                &["status.conditions[type=Ready].status"],
-            ))
-            .owns(deployment::watch())
-            .owns(Watch::metadata(kind::AUTOSCALER).optional())
-            .owns(Watch::fields(kind::DISRUPTION_BUDGET, &["spec.selector"]).optional())
-            .owns(Watch::fields(
-                kind::SERVICE,
-                &[
-                    "spec.ports[].port",
-                    "spec.ports[].targetPort",
-                    "spec.selector",
-                ],
-            ))
-            .owns(knative::watch())
-            .owns(Watch::fields(
-                kind::HTTP_ROUTE,
-                &["spec.rules", "status.parents"],
-            ));
-        istio::declare(declaration)
+        Declaration::for_resource(SERVING)
+            .owns(history::revisions())
+            .owns(plain::bare_pods())
+            .owns(deployments())
+            .owns(children::of(kind::AUTOSCALER).optional())
+            .owns(plain::budgets())
+            .owns(services())
+            .owns(knative::services())
+            .owns(plain::http_routes())
+            .owns(istio::virtual_services())
     }
 
-    fn plan(&self, body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
+    fn plan(&self, serving: &Unchecked, context: &Context<'_>) -> Result<Plan, Problem> {
         // What runs is reported even while the spec is refused.
-        let planned = plan_children(body, context);
+        let planned = plan_children(serving, context);
         let is_refused = planned.is_err();
         let mut plan = planned.unwrap_or_else(Plan::unchanged);
         plain::bypass_dead_side(is_refused, context, &mut plan)?;
-        istio::capture::remove_captors(context, &mut plan);
+        istio::capture::delete_capturing_routes(context, &mut plan);
         status::observe(context, &mut plan)?;
         Ok(plan)
     }
 
-    fn status(&self, outcome: &Outcome<'_>) -> Value {
-        status::write(outcome)
+    fn status(&self, planned: PlannedStatus, outcome: &Outcome<'_>) -> impl Serialize {
+        status::complete(planned, outcome)
     }
 }
 
-/// The index term of the name that a Serving wants for its children.
-fn claims(serving: &Object) -> Vec<String> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct View {
-        spec: Named,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Named {
-        name: String,
-    }
-    let given = serving.view::<View>().spec.name;
-    let name = if given.is_empty() {
-        serving.name()
-    } else {
-        &given
-    };
-    (!serving.deleting)
-        .then(|| claim::term(serving, name))
-        .into_iter()
-        .chain(istio::newcomer_terms(serving))
-        .collect()
-}
-
-/// Settles who has the name, and adopts what a restore has left under it. Returns the plan of a Serving that has lost.
+/// Claims the name, and adopts the orphans that have it. Returns the plan of a Serving whose name belongs to another.
 fn take_name(name: &str, context: &Context<'_>) -> Option<Plan> {
     let label = names::label_value(context.resource().name());
     let selects_our_pods =
-        |deployment: &Object| claim::selected_serving(deployment).as_ref() == Some(&label);
-    if let Some(conflict) = claim::conflict(name, selects_our_pods, context) {
+        |deployment: &Deployment| claim::selected_serving(deployment).as_ref() == Some(&label);
+    if let Some(conflict) = claim::conflict(name, selects_our_pods, operation::claimants, context) {
         let mut plan = Plan::unchanged(conflict);
         claim::release(name, context, &mut plan);
         return Some(plan);
     }
-    children::adopt(kind::DEPLOYMENT, name, selects_our_pods, context);
+    children::adopt(&deployments(), name, selects_our_pods, context);
     // Those that the spec no longer asks for are adopted too, or a route would stay open for good.
     for kind in [kind::KNATIVE_SERVICE]
         .into_iter()
         .chain(claim::ACCESSORIES)
     {
-        children::adopt(kind, name, |_| true, context);
+        children::adopt(&children::of(kind), name, |_| true, context);
     }
     None
 }
 
-fn plan_children(body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
-    limits::check("spec", &body["spec"])?;
+fn plan_children(unchecked: &Unchecked, context: &Context<'_>) -> Result<Plan, Problem> {
+    limits::check("spec", &unchecked.spec)?;
     let mut serving: Serving = context.resource().decode()?;
     serving.status.restore(context.resource());
     let serving @ Serving { spec, .. } = &serving;
@@ -161,10 +131,10 @@ fn plan_children(body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
             "spec.replicas has no effect while spec.autoscaling is set",
         );
     }
-    status::time_refusal(name, serving, context, &mut plan);
-    plan.set_status("ref", name);
+    status::check_refusal_deadline(name, serving, context, &mut plan);
+    plan.status.r#ref = Field::Set(name.to_owned());
     if serving.status.is_blank() && plan.health.reason() != children::AWAITING_RESTORE {
-        plan.set_status("startTime", timestamp(context.now()));
+        plan.status.start_time = Field::Set(timestamp(context.now()));
     }
     Ok(plan)
 }

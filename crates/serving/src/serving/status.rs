@@ -1,67 +1,79 @@
-//! A Serving's status has three answers. `Available` says whether anything serves, and `Ready` whether the latest spec
-//! does. `status.status` is the verdict on which Overseer's pipeline ends a step, or fails for good, so it waits through
-//! anything that can heal and is never taken back.
+//! A Serving's status answers three questions. `Available` says whether anything serves, and `Ready` whether the latest
+//! spec does. `status.status` is the verdict on which Overseer's pipeline ends a step or fails permanently, so it stays
+//! `Unknown` through any fault that can heal, and never changes once it is given.
 
 use flotilla_core::reason::{CHILD_INVALID, INVALID_SPEC};
-use flotilla_core::shapes::json::{condition, count, text};
-use flotilla_core::status::{Finding, Outcome};
-use flotilla_core::{Context, Health, Plan, Problem, kind};
-use serde_json::Value;
+use flotilla_core::status::{Field, Outcome};
+use flotilla_core::{Context, Health, Problem, kind};
+use serde::{Deserialize, Serialize};
 
 use super::api::Serving;
+use super::planned::{Available, Plan, PlannedStatus};
 use super::{knative, plain};
-use crate::workload::after;
-use crate::workload::deployment::{DEADLINE_EXCEEDED, SCALED_TO_ZERO};
+use crate::workload::deployment::{DEADLINE_EXCEEDED, Deployment, SCALED_TO_ZERO, deployments};
+use crate::workload::{after, children};
 
-const AVAILABLE: &str = "Available";
-const POD_READY: &str = "PodReady";
-const NOT_SERVING: &str = "NotServing";
-/// A finding: the workload has been refused until the deadline.
-const REFUSED_FOR_GOOD: &str = "RefusedForGood";
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+enum Verdict {
+    True,
+    False,
+    #[default]
+    Unknown,
+}
 
+impl Verdict {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::True => "True",
+            Self::False => "False",
+            Self::Unknown => "Unknown",
+        }
+    }
+}
+
+/// The verdict alone, so that it is kept even if another field of the stored status is unreadable.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored {
+    status: Verdict,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Completed {
+    #[serde(flatten)]
+    planned: PlannedStatus,
+    status: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    completion_time: Option<String>,
+}
+
+/// Reports how many pods there are, and whether anything takes requests.
 pub fn observe(context: &Context<'_>, plan: &mut Plan) -> Result<(), Problem> {
-    let deployments: Vec<Value> = context
-        .children(kind::DEPLOYMENT)?
-        .iter()
-        .map(|child| child.body())
-        .collect();
-    let total = |field: &str| {
-        deployments
-            .iter()
-            .map(|child| count(&child["status"][field]))
-            .sum::<i64>()
-    };
-    let has_pods = !deployments.is_empty();
-    plan.set_status("replicas", has_pods.then(|| total("replicas")));
-    plan.set_status("readyReplicas", has_pods.then(|| total("readyReplicas")));
-    if !has_pods {
-        plan.set_status("selector", Value::Null);
+    let deployments = context.children(&deployments())?;
+    let total = |count: fn(&Deployment) -> i64| deployments.iter().map(count).reduce(|a, b| a + b);
+    plan.status.replicas = total(|it| it.status.replicas).into();
+    plan.status.ready_replicas = total(|it| it.status.ready_replicas).into();
+    if deployments.is_empty() {
+        plan.status.selector = Field::Removed;
     }
 
-    let has_bare_pod = context
-        .children(kind::POD)?
-        .iter()
-        .any(|pod| pod.body()["status"]["conditions"][0]["status"] == "True");
-    let has_pod = plain::reaches_ready_pods(has_bare_pod, context)?;
-    let (reason, message) = if is_idle(&plan.health) {
-        (NOT_SERVING, "no pod is wanted")
+    let has_pod = plain::reaches_ready_pods(context)?;
+    plan.status.available = Some(if is_idle(&plan.health) {
+        Available::NoPodWanted
     } else if knative::serves(context) {
-        ("RevisionReady", "a revision takes requests")
-    } else if has_pod && !context.children(kind::SERVICE)?.is_empty() {
-        (POD_READY, "at least one pod takes requests")
+        Available::RevisionReady
+    } else if has_pod && !context.children(&children::of(kind::SERVICE))?.is_empty() {
+        Available::PodReady
     } else {
-        (NOT_SERVING, "the requests go where no pod is ready")
-    };
-    plan.findings.push(Finding {
-        kind: AVAILABLE,
-        reason: reason.into(),
-        message: message.into(),
+        Available::NoPodReady
     });
     Ok(())
 }
 
-/// Admission may relent, so a refusal is no verdict. But a workload that is never made has no deadline of its own.
-pub fn time_refusal(
+/// Applies the progress deadline to a workload that the API server refuses, and that so has no deadline of its own. A
+/// refusal gives no verdict before then, as admission may yet accept the workload.
+pub fn check_refusal_deadline(
     name: &str,
     Serving { spec, status }: &Serving,
     context: &Context<'_>,
@@ -90,78 +102,57 @@ pub fn time_refusal(
     });
     match after(started.max(unready), spec.deadline()) {
         end if context.now() < end => plan.requeue_at(end),
-        _ => plan.findings.push(Finding {
-            kind: REFUSED_FOR_GOOD,
-            reason: String::new(),
-            message: String::new(),
-        }),
+        _ => plan.status.is_refused_past_deadline = true,
     }
 }
 
-/// It is ready, as it is what its spec asks for, and has no pod.
+/// Whether the Serving has no pod because its spec asks for none.
 fn is_idle(health: &Health) -> bool {
     [plain::SUSPENDED, SCALED_TO_ZERO].contains(&health.reason())
 }
 
-pub fn write(outcome: &Outcome<'_>) -> Value {
-    let available = outcome
-        .findings
-        .iter()
-        .find(|finding| finding.kind == AVAILABLE);
-    let has_pod =
-        available.is_some_and(|finding| finding.reason == POD_READY) && outcome.failures.is_empty();
-    let given = Some(text(&outcome.previous["status"]))
-        .filter(|verdict| ["True", "False"].contains(verdict));
-    let verdict = given.unwrap_or(match outcome.health.problem() {
-        None if is_idle(outcome.health) => "Unknown",
-        None => "True",
-        Some(problem) if [INVALID_SPEC, CHILD_INVALID].contains(&problem.reason) => "False",
-        Some(_) if has_pod => "True",
-        Some(problem) if problem.reason == DEADLINE_EXCEEDED => "False",
-        Some(_)
-            if outcome
-                .findings
-                .iter()
-                .any(|finding| finding.kind == REFUSED_FOR_GOOD) =>
-        {
-            "False"
-        }
-        Some(_) => "Unknown",
-    });
-
+/// Adds the conditions and the verdict to the planned status.
+pub fn complete(planned: PlannedStatus, outcome: &Outcome<'_>) -> impl Serialize + use<> {
     let mut conditions = outcome.standard_conditions();
-    conditions.extend(available.map(
-        |Finding {
-             kind,
-             reason,
-             message,
-         }| {
-            outcome.condition(
-                kind,
-                if reason == NOT_SERVING {
-                    "False"
-                } else {
-                    "True"
-                },
-                reason,
-                message,
-            )
-        },
-    ));
-    let (reason, message) = match available.filter(|_| verdict == "True") {
-        Some(finding) if outcome.health.problem().is_some() => {
-            (&*finding.reason, &*finding.message)
-        }
-        _ => (outcome.health.reason(), outcome.health.message()),
-    };
-    conditions.extend(match given {
-        Some(_) => condition(outcome.previous, "Succeeded").cloned(),
-        None => Some(outcome.condition("Succeeded", verdict, reason, message)),
-    });
-    let mut status = outcome.with_conditions(conditions);
-    status["status"] = verdict.into();
-    if given.is_none() && verdict != "Unknown" {
-        status["completionTime"] = outcome.time().into();
+    conditions.extend(
+        planned
+            .available
+            .map(|it| outcome.condition("Available", it.status(), it.reason(), it.message())),
+    );
+
+    let mut status = outcome.previous::<Stored>().unwrap_or_default().status;
+    let mut completion_time = None;
+    // Once there is a verdict, the stored condition `Succeeded` stays as it is.
+    if status == Verdict::Unknown {
+        status = verdict(&planned, outcome);
+        completion_time = (status != Verdict::Unknown).then(|| outcome.time());
+        let (reason, message) = match planned.available {
+            Some(available) if status == Verdict::True && outcome.health.problem().is_some() => {
+                (available.reason(), available.message())
+            }
+            _ => (outcome.health.reason(), outcome.health.message()),
+        };
+        conditions.push(outcome.condition("Succeeded", status.as_str(), reason, message));
     }
-    status
+    outcome.with_conditions(
+        Completed {
+            planned,
+            status,
+            completion_time,
+        },
+        conditions,
+    )
+}
+
+fn verdict(planned: &PlannedStatus, outcome: &Outcome<'_>) -> Verdict {
+    let has_pod = planned.available == Some(Available::PodReady) && outcome.failures.is_empty();
+    match outcome.health.problem() {
+        None if is_idle(outcome.health) => Verdict::Unknown,
+        None => Verdict::True,
+        Some(problem) if [INVALID_SPEC, CHILD_INVALID].contains(&problem.reason) => Verdict::False,
+        Some(_) if has_pod => Verdict::True,
+        Some(problem) if problem.reason == DEADLINE_EXCEEDED => Verdict::False,
+        Some(_) if planned.is_refused_past_deadline => Verdict::False,
+        Some(_) => Verdict::Unknown,
+    }
 }

@@ -4,10 +4,12 @@
 
 use std::sync::Arc;
 
-use flotilla_core::{Class, Context, Kind, Object, Plan, Problem, kind, reason};
+use flotilla_core::{Cached, Class, Context, Kind, Object, Plan, Problem, Source, kind, reason};
+use serde::Deserialize;
 
-use super::children;
-use crate::kinds::{OPERATION, SERVING};
+use super::deployment::{Deployment, DeploymentView, deployments};
+use super::{children, view_or_default};
+use crate::kinds::SERVING;
 
 /// Overseer's one label on a pod, by which a Serving's Deployment selects them.
 pub const SERVING_LABEL: &str = "overseer.serving/name";
@@ -17,7 +19,7 @@ pub const TRACK_LABEL: &str = "flotilla.dev/track";
 pub const CANARY_OF_LABEL: &str = "flotilla.dev/canary-of";
 
 const WORKLOADS: [&Kind; 2] = [kind::DEPLOYMENT, kind::KNATIVE_SERVICE];
-/// What leads to a workload or belongs with it. What refers to another comes first.
+/// The kinds of child that accompany a workload. Each comes before the kinds that it refers to.
 pub const ACCESSORIES: [&Kind; 5] = [
     kind::HTTP_ROUTE,
     kind::VIRTUAL_SERVICE,
@@ -26,15 +28,63 @@ pub const ACCESSORIES: [&Kind; 5] = [
     kind::DISRUPTION_BUDGET,
 ];
 
-/// The index term of the resources that want `name`.
-pub fn term(resource: &Object, name: &str) -> String {
-    format!("name/{}/{name}", resource.namespace())
+/// Finds the Operations that want a name in the resource's namespace. Only their own module can tell which those are.
+pub type FindOperations = fn(&str, &Context<'_>) -> Vec<Arc<Object>>;
+
+/// The index value of a resource that wants a name for its children.
+#[derive(Hash)]
+pub struct WantedName {
+    namespace: String,
+    name: String,
+}
+
+impl WantedName {
+    pub fn new(resource: &Object, name: &str) -> Self {
+        Self {
+            namespace: resource.namespace().to_owned(),
+            name: name.to_owned(),
+        }
+    }
+}
+
+/// The resources of `kind` that want `name`, according to `indexer`. A kind that is not served has none.
+pub fn claimants(
+    kind: &'static Kind,
+    indexer: impl Fn(&Cached) -> Vec<WantedName> + Send + 'static,
+    name: &str,
+    context: &Context<'_>,
+) -> Vec<Arc<Object>> {
+    let wanted = WantedName::new(context.resource(), name);
+    let found = context.optional(|| context.find(&Source::resources(kind), indexer, wanted));
+    found.value.into_iter().map(|found| found.meta).collect()
+}
+
+/// A Serving wants a name even while the rest of its spec is invalid.
+fn wanted_by_serving(serving: &Cached) -> Vec<WantedName> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct ServingView {
+        spec: Spec,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Spec {
+        name: String,
+    }
+    let given = view_or_default::<ServingView>(&serving.meta).spec.name;
+    let name = if given.is_empty() {
+        serving.name()
+    } else {
+        &given
+    };
+    Vec::from_iter((!serving.meta.deleting).then(|| WantedName::new(&serving.meta, name)))
 }
 
 /// The Serving whose pods a Deployment selects, as a label's value, or else the [`canary_label`] of that Serving.
-pub fn selected_serving(deployment: &Object) -> Option<String> {
-    selects(deployment, SERVING_LABEL)
-        .or_else(|| selects(deployment, CANARY_OF_LABEL).map(|it| canary_label(&it)))
+pub fn selected_serving(deployment: &DeploymentView) -> Option<String> {
+    let selector = &deployment.spec.selector;
+    let stable = selector.get(SERVING_LABEL).map(str::to_owned);
+    stable.or_else(|| selector.get(CANARY_OF_LABEL).map(canary_label))
 }
 
 /// No Serving has an underscore in its name, so none is taken for another's canary.
@@ -42,42 +92,39 @@ pub fn canary_label(serving: &str) -> String {
     format!("{serving}_canary")
 }
 
-/// The value of a label in the selector of a Deployment or a budget.
-pub fn selects(object: &Object, label: &str) -> Option<String> {
-    object.body()["spec"]["selector"]["matchLabels"][label]
-        .as_str()
-        .map(Into::into)
-}
-
 /// Why the resource cannot have `name`, if another has it. `was_made_for_resource` judges a Deployment without an owner.
 pub fn conflict(
     name: &str,
-    was_made_for_resource: impl Fn(&Object) -> bool,
+    was_made_for_resource: impl Fn(&Deployment) -> bool,
+    find_operations: FindOperations,
     context: &Context<'_>,
 ) -> Option<Problem> {
     let resource = context.resource();
     if WORKLOADS
         .into_iter()
-        .any(|kind| children::owned(kind, name, context).is_some())
+        .any(|kind| children::owned(&children::of(kind), name, context).is_some())
     {
         return None;
     }
-    for workload in WORKLOADS
-        .into_iter()
-        .filter_map(|kind| children::labelled(kind, name, context))
-    {
-        let has_stranger =
-            workload.controller().is_some() && !is_controlled_by(&workload, resource);
-        if has_stranger || (workload.kind == kind::DEPLOYMENT && !was_made_for_resource(&workload))
-        {
-            return Some(taken(&workload, resource));
-        }
-        if workload.kind == kind::DEPLOYMENT {
-            return None;
-        }
+    let has_other_owner = |workload: &Object| {
+        workload.controller().is_some() && !is_controlled_by(workload, resource)
+    };
+    if let Some(deployment) = children::labelled(&deployments(), name, context) {
+        let is_taken = has_other_owner(&deployment.meta) || !was_made_for_resource(&deployment);
+        return is_taken.then(|| taken(&deployment.meta, resource));
     }
-    let rivals = Some(rivals(name, context)).filter(|rivals| !rivals.is_empty())?;
-    if let Some(problem) = unseen_workloads(context) {
+    if let Some(service) = children::labelled(&children::of(kind::KNATIVE_SERVICE), name, context)
+        && has_other_owner(&service.meta)
+    {
+        return Some(taken(&service.meta, resource));
+    }
+    let mut rivals = claimants(SERVING, wanted_by_serving, name, context);
+    rivals.extend(find_operations(name, context));
+    rivals.retain(|rival| (rival.kind, &rival.key) != (resource.kind, &resource.key));
+    if rivals.is_empty() {
+        return None;
+    }
+    if let Some(problem) = workload_list_error(context) {
         return Some(problem);
     }
     let first = first_claimant(rivals, name, context)?;
@@ -111,39 +158,30 @@ pub fn taken(object: &Object, resource: &Object) -> Problem {
 }
 
 /// Deletes the resource's children of a name that it has lost, so that the holder can make them.
-pub fn release(name: &str, context: &Context<'_>, plan: &mut Plan) {
-    if unseen_workloads(context).is_some() {
+pub fn release<S>(name: &str, context: &Context<'_>, plan: &mut Plan<S>) {
+    if workload_list_error(context).is_some() {
         return;
     }
     for child in ACCESSORIES
         .into_iter()
-        .filter_map(|kind| children::owned(kind, name, context))
+        .filter_map(|kind| children::owned(&children::of(kind), name, context))
     {
-        plan.delete(&child);
+        plan.delete(&child.meta);
     }
 }
 
-/// Why we cannot tell who owns the workload, if so. That must not pass for nobody owning it.
-fn unseen_workloads(context: &Context<'_>) -> Option<Problem> {
+/// The error, if workloads cannot be listed. An unknown owner must not be mistaken for no owner.
+fn workload_list_error(context: &Context<'_>) -> Option<Problem> {
     let knative = || {
         context
-            .optional(|| context.children(kind::KNATIVE_SERVICE))
+            .optional(|| context.children(&children::of(kind::KNATIVE_SERVICE)))
             .last_known()
             .err()
     };
-    context.children(kind::DEPLOYMENT).err().or_else(knative)
-}
-
-/// The other resources that want `name`.
-fn rivals(name: &str, context: &Context<'_>) -> Vec<Arc<Object>> {
-    let (resource, term) = (context.resource(), term(context.resource(), name));
-    // Either kind may be switched off, or lack its CRD.
-    let mut rivals: Vec<_> = [SERVING, OPERATION]
-        .into_iter()
-        .flat_map(|kind| context.optional(|| context.find(kind, &term)).value)
-        .collect();
-    rivals.retain(|rival| (rival.kind, &rival.key) != (resource.kind, &resource.key));
-    rivals
+    context
+        .children(&children::of(kind::DEPLOYMENT))
+        .err()
+        .or_else(knative)
 }
 
 /// The rival that comes first, unless the resource itself does.
@@ -154,14 +192,16 @@ fn first_claimant(
 ) -> Option<Arc<Object>> {
     let resource = context.resource();
     // Overseer gave each Serving a bare pod as its workload, and the Service to only one of them.
-    let pods = context.optional(|| context.list(kind::POD)).value;
-    let service = children::labelled(kind::SERVICE, name, context);
+    let pods = context
+        .optional(|| context.list(&children::of(kind::POD)))
+        .value;
+    let service = children::labelled(&children::of(kind::SERVICE), name, context);
     let rank = |claimant: &Object| {
-        let has_pod = pods.iter().any(|pod| pod.is_owned_by(claimant));
+        let has_pod = pods.iter().any(|pod| pod.meta.is_owned_by(claimant));
         let serves = has_pod
             && service
                 .as_ref()
-                .is_some_and(|service| service.is_owned_by(claimant));
+                .is_some_and(|service| service.meta.is_owned_by(claimant));
         (
             !serves,
             !has_pod,

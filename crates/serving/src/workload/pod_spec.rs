@@ -101,8 +101,8 @@ impl PodSpec {
         trim(&mut self.value, "", "", allowed, &mut self.dropped);
     }
 
-    /// Says what was dropped, and hands over the rest.
-    pub fn finish(self, plan: &mut Plan, child: &str) -> Value {
+    /// Warns of the fields that were dropped, and returns the rest.
+    pub fn finish<S>(self, plan: &mut Plan<S>, child: &str) -> Value {
         if !self.dropped.is_empty() {
             plan.warn(
                 "FieldsDropped",
@@ -132,8 +132,8 @@ fn normalise(container: &mut Value) -> bool {
     }) || repeats_ports
 }
 
-/// A variable that is set again is about to be dropped, so what refers to it until then gets its value. Returns `None`
-/// if that takes more bytes than there is `room` for.
+/// Only the last of a repeated variable is kept, so references to an earlier one are replaced by its value. Returns
+/// `None` if that takes more bytes than there is `room` for.
 fn expand_overridden_variables(container: &mut Value, room: &mut usize) -> Option<()> {
     let Some(env) = container.get_mut("env").and_then(Value::as_array_mut) else {
         return Some(());
@@ -215,7 +215,7 @@ fn trim(
                     allowed,
                     dropped,
                 );
-            } else if says_anything(field) {
+            } else if has_value(field) {
                 dropped.push(below(shown, name));
             }
             is_allowed
@@ -224,16 +224,12 @@ fn trim(
     }
 }
 
-/// Returns the names of those that said anything.
+/// Removes these fields, and returns the names of those that had a value.
 fn remove(object: &mut Value, names: &[&str]) -> Vec<String> {
     let Some(fields) = object.as_object_mut() else {
         return Vec::new();
     };
-    let was_set = |name: &&&str| {
-        fields
-            .remove(**name)
-            .is_some_and(|value| says_anything(&value))
-    };
+    let was_set = |name: &&&str| fields.remove(**name).is_some_and(|value| has_value(&value));
     names
         .iter()
         .filter(was_set)
@@ -241,6 +237,6 @@ fn remove(object: &mut Value, names: &[&str]) -> Vec<String> {
         .collect()
 }
 
-fn says_anything(value: &Value) -> bool {
+fn has_value(value: &Value) -> bool {
     !value.is_null() && value != "" && value != false
 }

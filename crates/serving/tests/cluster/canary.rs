@@ -218,7 +218,7 @@ fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
             ]
         );
 
-        // After the revert it gets another chance, and a reboot of its node is no crash.
+        // After the revert the template is tried again, and a reboot of its node is no crash.
         set_image(&serving, "manual-crashes");
         let pod = ward.pod("manual-crashes");
         pods::run(&pod);
@@ -246,7 +246,7 @@ fn a_further_edit_starts_afresh_and_a_revert_ends_it_in_any_phase() {
             wait_until_only(ward, "1");
         };
 
-        // Left over from before, it must not skip the pause.
+        // An annotation that is left from an earlier canary must not skip the pause.
         promote(&serving);
         serving.wait("to lose the annotation", |now| {
             now["metadata"]["annotations"]["flotilla.dev/promote"].is_null()

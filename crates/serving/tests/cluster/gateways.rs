@@ -42,7 +42,7 @@ fn a_canary_waits_until_the_gateway_accepts_the_route_as_it_is() {
         serving.wait_for_event(&["Warning RouteNotAccepted", "NotAllowedByListeners"]);
         assert_held(50);
 
-        // What was said of one generation does not hold for the next.
+        // A Gateway's answer to one generation does not hold for the next.
         route.set_status(Gateway::answer(&route.get(), true));
         assert_held(100);
         assert_eq!(serving.get()["status"]["canary"]["since"], Value::Null);

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 
-/// Its pods become ready by themselves, but for those whose image starts with `manual`. So are its HTTPRoutes
-/// accepted, but for those whose first parent is called `manual`.
+/// A cluster in which a pod becomes ready unless its image starts with `manual`, and an HTTPRoute is accepted unless
+/// its first parent is called `manual`.
 pub struct Ward {
     cluster: Cluster,
     _kubelet: Kubelet,
@@ -90,7 +90,7 @@ pub fn exit(pod: &Handle, code: u8, reason: &str) {
     );
 }
 
-/// It has been killed for its memory this often.
+/// Reports that the pod has run out of memory `restarts` times.
 pub fn crash_loop(pod: &Handle, restarts: u8) {
     let last = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
     report(
@@ -100,7 +100,7 @@ pub fn crash_loop(pod: &Handle, restarts: u8) {
     );
 }
 
-/// Its node has been restarted, and it runs again or is about to.
+/// Reports that the pod's node has restarted, and that the pod runs again or is about to.
 pub fn reboot(pod: &Handle, is_back: bool) {
     let ended = json!({"terminated": {"exitCode": 255, "reason": "Unknown"}});
     let back = json!({"restartCount": 1, "state": {"running": {}}, "lastState": ended});

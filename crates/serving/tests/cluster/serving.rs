@@ -51,7 +51,7 @@ fn as_rendered(mut subject: Subject) -> Subject {
     subject
 }
 
-// These show that what it makes is repaired, that one bad Serving harms no other, and that nothing is polled.
+// The conformance tests show that children are repaired, that one bad Serving harms no other, and that nothing is polled.
 conformance_tests!(as_rendered(subject()));
 
 #[track_caller]

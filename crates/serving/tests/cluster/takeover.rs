@@ -192,7 +192,7 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
             polyaxon.wait_for(name, &["Running"]);
         }
         controller.wait_until_quiet();
-        // The watches that this role forbids go on being tried, as no 403 is final.
+        // The watches that this role forbids are retried, as the right may be granted later.
         let writes = controller.writes();
         holds_for(Duration::from_secs(3), || {
             assert_eq!(

@@ -1,4 +1,4 @@
-//! Helm, kubectl and Polyaxon's lax manifests.
+//! Resources as Helm, kubectl and Polyaxon write them.
 
 use flotilla_core::kind;
 use flotilla_core::shapes::json::{condition, items, text};

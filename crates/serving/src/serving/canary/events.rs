@@ -4,7 +4,8 @@ use flotilla_core::Notice;
 
 use crate::serving::api::{Phase, Rollout};
 
-/// What there is to say of `rollout`, when `announced` is what the last Event was about and `stable` the stable template.
+/// The Event for `rollout`, if it has changed since `announced`, which the last Event reported. `stable` is the stable
+/// template.
 pub fn notice(
     announced: Option<&Rollout>,
     rollout: &Rollout,

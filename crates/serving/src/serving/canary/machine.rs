@@ -1,15 +1,16 @@
 //! The phases of a canary, and the moves between them.
 
-use flotilla_core::{Class, Plan, Problem};
+use flotilla_core::{Class, Problem};
 use jiff::Timestamp;
 
-use super::scene::{Canary, Orders, Scene, Side};
+use super::state::{Canary, Desired, Observed, Side};
 use crate::serving::api::{Phase, Rejection, Rollout, Spec, Step};
+use crate::serving::planned::Plan;
 use crate::workload::after;
 
 /// Annotation by which a user ends a step that has no time.
 pub const PROMOTE: &str = "flotilla.dev/promote";
-/// Its seconds let the proxies follow the gateway, before the stable pods are replaced.
+/// The step that moves all traffic. It gives the proxies time to follow the gateway before the stable pods are replaced.
 const FINAL_STEP: Step = Step {
     weight: 100,
     seconds: Some(3),
@@ -18,11 +19,11 @@ const MAX_REJECTIONS: usize = 10;
 
 pub struct Machine<'a> {
     pub spec: &'a Spec,
-    pub scene: &'a Scene<'a>,
+    pub observed: &'a Observed<'a>,
     pub now: Timestamp,
     pub is_promoted: bool,
     pub rejections: Vec<Rejection>,
-    pub orders: Orders,
+    pub desired: Desired,
     pub plan: &'a mut Plan,
 }
 
@@ -36,29 +37,29 @@ impl<'a> Machine<'a> {
             // As the stable side's load falls its autoscaler would shrink it, and the canary must not follow.
             Some(autoscaling) => rollout
                 .replicas
-                .max(self.scene.replicas)
+                .max(self.observed.replicas)
                 .min(autoscaling.max_replicas.into()),
-            None => self.scene.replicas,
+            None => self.observed.replicas,
         };
-        self.orders.canary = Canary::Kept;
+        self.desired.canary = Canary::Kept;
         let weight = if self.is_canary_available(&rollout) {
             rollout.weight
         } else {
             0
         };
-        let is_wanted = rollout.template == self.scene.wanted;
+        let is_wanted = rollout.template == self.observed.wanted;
         let mut next = match rollout.phase {
             Phase::Withdrawing => self.withdraw(rollout)?,
             Phase::Promoting => self.promote(rollout, weight),
             // The old template went with its workload, so there is nothing to go back to.
-            _ if is_wanted && self.scene.stable.is_none() => {
+            _ if is_wanted && self.observed.stable.is_none() => {
                 self.promote(rollout.enter(Phase::Promoting), weight)
             }
-            _ if !is_wanted || self.orders.updates_stable => self.leave(rollout),
+            _ if !is_wanted || self.desired.updates_stable => self.leave(rollout),
             _ => self.try_out(Rollout { weight, ..rollout }),
         };
         if self.is_only_side(&next) {
-            (next.failed_over, next.weight, self.orders.weight) = (next.weight != 100, 100, 100);
+            (next.failed_over, next.weight, self.desired.weight) = (next.weight != 100, 100, 100);
         }
         Some(next)
     }
@@ -66,7 +67,7 @@ impl<'a> Machine<'a> {
     pub fn rejection(&self) -> Option<&Rejection> {
         self.rejections
             .iter()
-            .find(|rejection| rejection.template == self.scene.wanted)
+            .find(|rejection| rejection.template == self.observed.wanted)
     }
 
     fn try_out(&mut self, rollout: Rollout) -> Rollout {
@@ -88,7 +89,7 @@ impl<'a> Machine<'a> {
             .saturating_add(99)
             / 100)
             .max(1);
-        (self.orders.canary, self.orders.weight) = (Canary::Running(size), rollout.weight);
+        (self.desired.canary, self.desired.weight) = (Canary::Running(size), rollout.weight);
 
         match rollout.phase {
             Phase::Holding
@@ -102,7 +103,7 @@ impl<'a> Machine<'a> {
     }
 
     fn prepare(&mut self, mut rollout: Rollout, step: Step, size: i64) -> Rollout {
-        self.say(
+        self.report_progress(
             &rollout,
             &format!(
                 "waiting for the canary to be ready for {}% of the traffic",
@@ -136,7 +137,7 @@ impl<'a> Machine<'a> {
             reason, message, ..
         }) = trouble
         {
-            self.orders.health = Some(Problem::waiting(
+            self.desired.health = Some(Problem::waiting(
                 reason,
                 format!("the canary is not ready: {message}"),
             ));
@@ -150,15 +151,15 @@ impl<'a> Machine<'a> {
         } else {
             step.weight
         };
-        if self.scene.routed != Some(weight) {
-            self.say(
+        if self.observed.routed != Some(weight) {
+            self.report_progress(
                 &rollout,
                 &format!("waiting for {weight}% of the traffic to be routed to the canary"),
             );
             return rollout.stop_clock(self.now, step);
         }
         let share = format!("the canary has {weight}% of the traffic");
-        self.say(&rollout, &share);
+        self.report_progress(&rollout, &share);
         let is_over = match step.seconds {
             Some(seconds) => self.has_lasted(&mut rollout, seconds.into()),
             None => {
@@ -166,7 +167,7 @@ impl<'a> Machine<'a> {
                     "step {}: {share}; annotate the Serving with {PROMOTE}=true to go on",
                     rollout.step
                 );
-                self.orders.health = Some(Problem::new(
+                self.desired.health = Some(Problem::new(
                     Class::Progressing,
                     "AwaitingPromotion",
                     message,
@@ -189,27 +190,27 @@ impl<'a> Machine<'a> {
 
     /// The canary carries the traffic while the stable side changes over.
     fn promote(&mut self, rollout: Rollout, weight: i32) -> Rollout {
-        let (wanted, stable) = (self.scene.wanted, self.scene.stable.as_ref());
+        let (wanted, stable) = (self.observed.wanted, self.observed.stable.as_ref());
         let trouble = stable.and_then(|stable| stable.trouble.clone());
         let crash = self
-            .scene
+            .observed
             .canary
             .as_ref()
             .and_then(|canary| canary.crash.clone());
-        // A third template has to wait for a canary of its own, unless it is the only way out.
+        // A third template has to wait for a canary of its own, unless the stable side has failed permanently.
         let is_stuck = stable.is_some_and(|stable| !stable.is_available)
             && trouble
                 .as_ref()
                 .is_some_and(|trouble| trouble.class == Class::Terminal);
-        self.orders.updates_stable |=
+        self.desired.updates_stable |=
             wanted == rollout.template || wanted == rollout.previous || is_stuck;
-        (self.orders.canary, self.orders.weight) = (Canary::Resized(rollout.replicas), weight);
-        self.say(
+        (self.desired.canary, self.desired.weight) = (Canary::Resized(rollout.replicas), weight);
+        self.report_progress(
             &rollout,
             "the canary has the traffic while the stable pods are replaced",
         );
-        self.orders.health = trouble.or(crash).or(self.orders.health.take());
-        let is_done = stable.is_some_and(|stable| match self.orders.updates_stable {
+        self.desired.health = trouble.or(crash).or(self.desired.health.take());
+        let is_done = stable.is_some_and(|stable| match self.desired.updates_stable {
             true => stable.template == wanted && stable.ready.is_some(),
             false => stable.is_available,
         });
@@ -233,36 +234,36 @@ impl<'a> Machine<'a> {
     }
 
     fn leave(&mut self, rollout: Rollout) -> Rollout {
-        (self.orders.canary, self.orders.weight) = (Canary::Kept, 0);
-        self.say(&rollout, "the traffic is returning to the stable pods");
+        (self.desired.canary, self.desired.weight) = (Canary::Kept, 0);
+        self.report_progress(&rollout, "the traffic is returning to the stable pods");
         Rollout {
             weight: 0,
             ..rollout.enter(Phase::Withdrawing)
         }
     }
 
-    /// The canary outlasts its traffic, so that no request finds it gone.
+    /// The canary's pods are removed only after its traffic has drained, so that no request fails.
     fn withdraw(&mut self, mut rollout: Rollout) -> Option<Rollout> {
         if self.is_only_side(&rollout) {
             // Another canary would end the only pods that serve, and the stable side has nothing to lose.
-            self.orders.updates_stable |= self.rejection().is_none();
-            self.orders.canary = Canary::Resized(rollout.replicas);
-            self.say(
+            self.desired.updates_stable |= self.rejection().is_none();
+            self.desired.canary = Canary::Resized(rollout.replicas);
+            self.report_progress(
                 &rollout,
                 "the canary keeps the traffic until a stable pod is ready",
             );
             return Some(rollout.enter(Phase::Withdrawing));
         }
-        self.say(&rollout, "the traffic is returning to the stable pods");
-        if !(self.scene.is_withdrawn && self.has_lasted(&mut rollout, self.spec.drain())) {
+        self.report_progress(&rollout, "the traffic is returning to the stable pods");
+        if !(self.observed.is_withdrawn && self.has_lasted(&mut rollout, self.spec.drain())) {
             return Some(rollout);
         }
-        self.orders.canary = Canary::Absent;
-        self.scene.has_leftovers.then_some(rollout)
+        self.desired.canary = Canary::Absent;
+        self.observed.has_leftovers.then_some(rollout)
     }
 
     fn canary(&self, rollout: &Rollout) -> Option<&'a Side> {
-        self.scene
+        self.observed
             .canary
             .as_ref()
             .filter(|canary| canary.template == rollout.template)
@@ -275,7 +276,7 @@ impl<'a> Machine<'a> {
 
     /// Whether the canary alone can answer. It then gets all the traffic, in any phase.
     fn is_only_side(&self, rollout: &Rollout) -> bool {
-        self.scene.is_stable_down && self.is_canary_available(rollout)
+        self.observed.is_stable_down && self.is_canary_available(rollout)
     }
 
     /// The weight that the canary would have if the stable side had never been down.
@@ -311,8 +312,8 @@ impl<'a> Machine<'a> {
         self.now >= end
     }
 
-    fn say(&mut self, rollout: &Rollout, what: &str) {
-        self.orders.health = Some(Problem::new(
+    fn report_progress(&mut self, rollout: &Rollout, what: &str) {
+        self.desired.health = Some(Problem::new(
             Class::Progressing,
             "CanaryProgressing",
             format!("step {}: {what}", rollout.step),

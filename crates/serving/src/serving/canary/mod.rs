@@ -1,29 +1,30 @@
-//! The canary, which both backends share. A backend describes what it sees in a [`Scene`], and gets [`Orders`].
+//! The canary, which both backends share. A backend passes in the [`Observed`] state, and gets the [`Desired`] one.
 //!
 //! Its state is in the status, which is written after the children. So a step that gives the canary more is only
 //! recorded here, and taken by the next plan: whenever the controller stops, no step has run ahead of the record.
 
 mod events;
 mod machine;
-mod scene;
+mod state;
 #[cfg(test)]
 mod tests;
 
-use flotilla_core::{Context, Plan, Problem};
+use flotilla_core::{Context, Problem};
 use serde_json::{Value, json};
 
 use self::machine::{Machine, PROMOTE};
-pub use self::scene::{Canary, Orders, Scene, Side};
+pub use self::state::{Canary, Desired, Observed, Side};
 use super::api::{Phase, Rejection, Rollout, Serving};
 use super::checkpoint::{CHECKPOINT, Checkpoint};
+use crate::serving::planned::Plan;
 
 /// Takes one step, and records it in `plan`.
 pub fn advance(
     serving: &Serving,
-    scene: &Scene<'_>,
+    observed: &Observed<'_>,
     context: &Context<'_>,
     plan: &mut Plan,
-) -> Orders {
+) -> Desired {
     let Serving { spec, status } = serving;
     let (resource, steps) = (context.resource(), spec.steps());
     let checkpoint = Checkpoint::of(resource);
@@ -33,46 +34,50 @@ pub fn advance(
         || !status.rejected_templates.is_empty()
         || checkpoint.is_some()
         // A restored workload has no status for a moment, and may well have served.
-        || scene.stable.as_ref().is_some_and(|stable| stable.is_available || status.is_blank());
-    let is_proven = scene.previous == Some(scene.wanted)
-        || scene
+        || observed.stable.as_ref().is_some_and(|stable| stable.is_available || status.is_blank());
+    let is_proven = observed.previous == Some(observed.wanted)
+        || observed
             .stable
             .as_ref()
-            .is_some_and(|it| it.template == scene.wanted);
+            .is_some_and(|it| it.template == observed.wanted);
     let is_guarded = !steps.is_empty() && !is_proven;
-    let rival = scene.stable.as_ref().filter(|_| is_guarded && has_served);
+    // The stable side that the template in the spec has to be tried against, if any.
+    let baseline = observed
+        .stable
+        .as_ref()
+        .filter(|_| is_guarded && has_served);
     let mut machine = Machine {
         spec,
-        scene,
+        observed,
         now: context.now(),
         is_promoted: resource
             .annotation(PROMOTE)
             .is_some_and(|value| value != "false"),
-        // A revert forgives them, so that a template which failed by chance can be released again.
+        // A revert clears the rejections, so that a template which failed by chance can be released again.
         rejections: if is_guarded {
             status.rejected_templates.clone()
         } else {
             Vec::new()
         },
-        orders: Orders {
-            updates_stable: rival.is_none(),
+        desired: Desired {
+            updates_stable: baseline.is_none(),
             canary: Canary::Absent,
             weight: 0,
             health: None,
         },
         plan,
     };
-    let begun = rival
+    let begun = baseline
         .filter(|_| machine.rejection().is_none())
         .map(|stable| {
-            let (step, weight) = scene
+            let (step, weight) = observed
                 .resumed_step(steps)
                 .filter(|_| status.is_blank())
                 .unwrap_or((1, 0));
             Rollout {
                 step,
                 weight,
-                template: scene.wanted.to_owned(),
+                template: observed.wanted.to_owned(),
                 previous: stable.template.clone(),
                 since: Some(context.now()),
                 ..Rollout::default()
@@ -82,19 +87,19 @@ pub fn advance(
         .canary
         .clone()
         .or(begun)
-        .filter(|_| scene.replicas > 0);
+        .filter(|_| observed.replicas > 0);
 
     let mut annotations =
-        json!({CHECKPOINT: Checkpoint::value(rival.map(|stable| &*stable.template), status)});
-    // The annotation counts once, and one that is left over must not hurry a later canary.
+        json!({CHECKPOINT: Checkpoint::value(baseline.map(|stable| &*stable.template), status)});
+    // The annotation counts once, and one that is left over must not promote a later canary.
     let is_spent = |rollout: &Rollout| rollout.promoted || rollout.phase == Phase::Withdrawing;
     if machine.is_promoted && !steps.is_empty() && stored.as_ref().is_none_or(is_spent) {
         annotations[PROMOTE] = Value::Null;
     }
-    // The checkpoint follows the status once for each change, whatever restarts there are, and so does its Event.
+    // The checkpoint is patched once for each change of the status, even across restarts, so the Event is sent with it.
     let patch = json!({"metadata": {"annotations": annotations}});
     let announced = checkpoint.and_then(|checkpoint| checkpoint.rollout);
-    let stable = scene.stable.as_ref().map(|stable| &*stable.template);
+    let stable = observed.stable.as_ref().map(|stable| &*stable.template);
     match status
         .canary
         .as_ref()
@@ -105,19 +110,18 @@ pub fn advance(
     }
 
     let next = stored.and_then(|rollout| machine.next(rollout));
-    if let Some(Rejection { cause, .. }) = machine.rejection().filter(|_| rival.is_some()) {
+    if let Some(Rejection { cause, .. }) = machine.rejection().filter(|_| baseline.is_some()) {
         let message = format!(
             "the canary was rolled back, and spec.template is not tried again until it is changed or reverted: {cause}"
         );
-        machine.orders.health = Some(Problem::terminal("CanaryRolledBack", message));
+        machine.desired.health = Some(Problem::terminal("CanaryRolledBack", message));
     }
     let Machine {
-        rejections, orders, ..
+        rejections,
+        desired,
+        ..
     } = machine;
-    plan.set_status("canary", json!(next));
-    plan.set_status(
-        "rejectedTemplates",
-        json!((!rejections.is_empty()).then_some(rejections)),
-    );
-    orders
+    plan.status.canary = next.into();
+    plan.status.rejected_templates = (!rejections.is_empty()).then_some(rejections).into();
+    desired
 }

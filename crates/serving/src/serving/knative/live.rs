@@ -4,66 +4,20 @@ use std::sync::Arc;
 
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::status::Condition;
-use flotilla_core::{Context, Health, Object, Plan, Problem, Watch, kind};
+use flotilla_core::{Cached, Context, Health, Object, Problem};
 use jiff::Timestamp;
-use serde::Deserialize;
 
+use super::view::{KnativeServiceView, Spec, Status, Target};
 use crate::serving::canary::Side;
+use crate::serving::planned::Plan;
 use crate::workload::deployment::DEADLINE_EXCEEDED;
-use crate::workload::{after, diagnosis};
+use crate::workload::{after, diagnosis, view_or_default};
 
 /// Annotation: the fingerprint of the latest revision's template, while an earlier one is pinned.
 pub const LATEST: &str = "flotilla.dev/latest-template";
 /// Knative's label on the pods of a revision.
 const REVISION_LABEL: &str = "serving.knative.dev/revision";
 const NOT_READY: &str = "KnativeNotReady";
-
-pub fn watch() -> Watch {
-    let kept = [
-        "spec.traffic",
-        "status.observedGeneration",
-        "status.conditions",
-        "status.url",
-        "status.traffic[].percent",
-        "status.traffic[].revisionName",
-        "status.traffic[].latestRevision",
-        "status.latestCreatedRevisionName",
-        "status.latestReadyRevisionName",
-    ];
-    Watch::fields(kind::KNATIVE_SERVICE, &kept)
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct View {
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    traffic: Vec<Target>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    observed_generation: i64,
-    conditions: Vec<Condition>,
-    url: Option<String>,
-    traffic: Vec<Target>,
-    latest_created_revision_name: Option<String>,
-    latest_ready_revision_name: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Target {
-    revision_name: Option<String>,
-    latest_revision: bool,
-    percent: i32,
-}
 
 /// How far a change from the plain backend has come.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,6 +28,7 @@ pub enum Handover {
     NameReleased,
 }
 
+/// A Knative Service as the cluster has it.
 pub struct Live {
     pub object: Arc<Object>,
     spec: Spec,
@@ -81,8 +36,9 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(object: Arc<Object>) -> Self {
-        let View { spec, status } = object.view();
+    pub fn new(service: Cached) -> Self {
+        let object = service.meta;
+        let KnativeServiceView { spec, status } = view_or_default(&object);
         Self {
             object,
             spec,
@@ -97,12 +53,12 @@ impl Live {
     /// An older revision can serve while the service is not ready.
     pub fn serves(&self) -> bool {
         let has_traffic = self.status.traffic.iter().any(|target| target.percent > 0);
-        self.has_ready_route() || (has_traffic && !self.last_said("RoutesReady", "False"))
+        self.has_ready_route() || (has_traffic && !self.has_condition("RoutesReady", "False"))
     }
 
     /// Knative lists a first revision in `status.traffic` before its ingress leads there.
     pub fn has_ready_route(&self) -> bool {
-        self.last_said("Ready", "True") || self.last_said("RoutesReady", "True")
+        self.has_condition("Ready", "True") || self.has_condition("RoutesReady", "True")
     }
 
     /// Knative reports a failure at once, and may well recover from it.
@@ -123,7 +79,7 @@ impl Live {
         let progressing = |what: &str| {
             Problem::progressing(format!("waiting for Knative Service {name}: {what}"))
         };
-        // Ready ends up with the route's complaint, and only the configuration has the container's own error.
+        // Ready carries the route's error, and only ConfigurationsReady has the container's own.
         let configuration = self.configuration()?;
         let cause = if configuration.status == "False" {
             configuration
@@ -190,12 +146,12 @@ impl Live {
         let routes = self
             .condition("RoutesReady")
             .filter(|routes| routes.status == "False");
-        let complaint = routes
+        let message = routes
             .filter(|it| reason(it).starts_with("Revision"))
             .and_then(|it| it.message.as_ref());
-        complaint
+        message
             .zip(self.pinned())
-            .is_some_and(|(complaint, pinned)| complaint.contains(pinned))
+            .is_some_and(|(message, pinned)| message.contains(pinned))
     }
 
     pub fn stable(&self, health: &Health) -> Option<Side> {
@@ -262,14 +218,19 @@ impl Live {
         let Some(revision) = &self.status.latest_created_revision_name else {
             return false;
         };
-        let mut pods = diagnosis::read(diagnosis::pods_with(REVISION_LABEL), revision, context)
-            .unwrap_or_default();
+        let source = diagnosis::pods().label_selector(REVISION_LABEL);
+        let mut pods = diagnosis::read(
+            &source,
+            self.object.namespace(),
+            (REVISION_LABEL, revision),
+            context,
+        );
         pods.retain(|pod| !pod.has_ended());
         !pods.is_empty() && pods.iter().all(|pod| pod.crash().is_none())
     }
 
-    /// Whether it has this condition, about whichever spec.
-    fn last_said(&self, kind: &str, status: &str) -> bool {
+    /// Whether it has this condition, even if that is about an earlier generation.
+    fn has_condition(&self, kind: &str, status: &str) -> bool {
         self.status
             .conditions
             .iter()
@@ -280,7 +241,7 @@ impl Live {
         self.status.observed_generation >= self.object.generation
     }
 
-    /// Nothing, if it is about an earlier spec.
+    /// Returns `None` while the status is about an earlier generation.
     fn condition(&self, kind: &str) -> Option<&Condition> {
         self.status
             .conditions

@@ -4,24 +4,27 @@ mod live;
 mod schema;
 mod settings;
 mod template;
+mod view;
 
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::names::fingerprint;
-use flotilla_core::{Child, Context, Plan, Problem, kind};
+use flotilla_core::status::Field;
+use flotilla_core::{Child, Context, Problem, kind};
 use serde_json::{Value, json};
 
-pub use self::live::watch;
 use self::live::{Handover, LATEST, Live};
+pub use self::view::services;
 use super::api::Serving;
-use super::canary::{self, Canary, Scene, Side};
+use super::canary::{self, Canary, Observed, Side};
 use super::checkpoint;
 use super::history::History;
+use crate::serving::planned::Plan;
 use crate::workload::{PodSpec, children, claim};
 
 /// Whether a Knative Service of the resource takes requests.
 pub fn serves(context: &Context<'_>) -> bool {
-    let has_predecessor = !children::all(kind::DEPLOYMENT, context).is_empty();
-    let mut services = children::all(kind::KNATIVE_SERVICE, context)
+    let has_predecessor = !children::all(&children::of(kind::DEPLOYMENT), context).is_empty();
+    let mut services = children::all(&services().metadata(), context)
         .into_iter()
         .map(Live::new);
     services.any(|live| {
@@ -47,7 +50,7 @@ pub fn plan(
     let template = template::build(pod, spec, is_known, &mut plan)?;
     let wanted = fingerprint(&template);
 
-    let live = context.child(kind::KNATIVE_SERVICE, name)?.map(Live::new);
+    let live = context.child(&services().metadata(), name)?.map(Live::new);
     let live = live.as_ref();
     if live.is_none()
         && let Some(waiting) = checkpoint::await_stable(
@@ -68,7 +71,7 @@ pub fn plan(
     });
 
     // The revisions go with their Knative Service, so one that is made again starts with the stored stable template.
-    // If that no longer runs, a template that has not failed itself is the only way out.
+    // If that template no longer runs, the one in the spec replaces it, unless that has been rejected.
     let is_rejected = status
         .rejected_templates
         .iter()
@@ -83,15 +86,15 @@ pub fn plan(
                 && (is_rejected || live.is_configured() != Some(false))
         })
     });
-    // Knative refuses a route that names a failed revision, even for 0%, and once unpinned a revision is out of our
-    // sight. So a canary that is the only side left does not stand in for the stable one, but is promoted.
+    // Knative refuses a route that names a failed revision, even for 0%, and reports nothing of a revision that
+    // is not pinned. So a canary that is the only side left is promoted, where the plain backend would fail over to it.
     let is_only_side =
         |live: &&Live| live.has_lost_pinned_revision() && live.has_ready_revision_of(&wanted);
     let stable = live
         .filter(|live| !is_only_side(live))
         .and_then(|live| live.stable(&health));
     let stable = stable.or(rebuilt.map(|(stored, _)| Side::missing(stored)));
-    let scene = Scene {
+    let observed = Observed {
         wanted: &wanted,
         previous: stable
             .as_ref()
@@ -104,24 +107,24 @@ pub fn plan(
         has_leftovers: false,
         replicas: 1,
     };
-    let orders = canary::advance(serving, &scene, context, &mut plan);
+    let desired = canary::advance(serving, &observed, context, &mut plan);
     history.record(
-        (&scene, &orders),
+        (&observed, &desired),
         &template,
         |_| Some(Value::Null),
         context,
         &mut plan,
     );
-    plan.health = orders.health_or(health);
-    plan.set_status("route", Value::Null);
+    plan.health = desired.health_or(health);
+    plan.status.route = Field::Removed;
     if handover != Handover::NameHeld {
-        plan.set_status("url", live.and_then(Live::url));
+        plan.status.url = live.and_then(Live::url).map(str::to_owned).into();
     }
 
     let service = |template: &Value, stable: &str, pinned: Option<&str>, weight| {
         let traffic = pinned.map(|revision| split(revision, weight));
         let marks = json!({TEMPLATE: stable, LATEST: pinned.map(|_| &wanted)});
-        // Once we have split the traffic we go on saying where it goes. Otherwise that is left to Knative and its users.
+        // Once we have set `spec.traffic` we keep setting it. Until then the field is left to Knative and its users.
         let all_to_latest =
             live.filter(|live| live.pinned().is_some() || live.object.has_applied("spec.traffic"));
         let traffic =
@@ -132,22 +135,22 @@ pub fn plan(
             json!({"metadata": {"name": name, "annotations": marks}, "spec": spec}),
         )
     };
-    match (live, &scene.stable, orders.canary) {
-        _ if let Some((stable, template)) = rebuilt.filter(|_| !orders.updates_stable) => {
+    match (live, &observed.stable, desired.canary) {
+        _ if let Some((stable, template)) = rebuilt.filter(|_| !desired.updates_stable) => {
             plan.apply(service(template, stable, None, 0))
         }
         (Some(live), Some(stable), Canary::Running(_)) => plan.apply(service(
             &template,
             &stable.template,
             live.stable_revision(),
-            orders.weight,
+            desired.weight,
         )),
-        (Some(live), ..) if !orders.updates_stable => {
+        (Some(live), ..) if !desired.updates_stable => {
             plan.keep(&live.object);
             if let Some(revision) = live.pinned() {
                 plan.patch(
                     &live.object,
-                    &json!({"spec": {"traffic": split(revision, orders.weight)}}),
+                    &json!({"spec": {"traffic": split(revision, desired.weight)}}),
                 );
             }
         }
@@ -173,7 +176,7 @@ pub fn plan(
 
 /// Whether a Knative Service of the resource has this template, as its stable or its latest one.
 fn is_live(template: &str, context: &Context<'_>) -> bool {
-    let services = children::all(kind::KNATIVE_SERVICE, context);
+    let services = children::all(&services().metadata(), context);
     services.iter().any(|service| {
         [TEMPLATE, LATEST]
             .iter()
@@ -182,21 +185,17 @@ fn is_live(template: &str, context: &Context<'_>) -> bool {
 }
 
 fn handover(name: &str, context: &Context<'_>) -> Result<Handover, Problem> {
-    Ok(
-        if context
-            .children(kind::SERVICE)?
-            .iter()
-            .any(|service| service.name() == name)
-        {
-            Handover::NameHeld
-        } else if context.children(kind::DEPLOYMENT)?.is_empty()
-            && context.children(kind::POD)?.is_empty()
-        {
-            Handover::None
-        } else {
-            Handover::NameReleased
-        },
-    )
+    let owned = |kind| context.children(&children::of(kind));
+    if owned(kind::SERVICE)?
+        .iter()
+        .any(|service| service.name() == name)
+    {
+        Ok(Handover::NameHeld)
+    } else if owned(kind::DEPLOYMENT)?.is_empty() && owned(kind::POD)?.is_empty() {
+        Ok(Handover::None)
+    } else {
+        Ok(Handover::NameReleased)
+    }
 }
 
 /// Whatever served before stays until Knative serves. Knative cannot do so without our Service's name, so that Service
@@ -206,14 +205,14 @@ fn keep_predecessors(name: &str, has_ready_revision: bool, context: &Context<'_>
     let kinds = [kind::DEPLOYMENT, kind::POD, kind::KNATIVE_SERVICE]
         .into_iter()
         .chain(claim::ACCESSORIES);
-    for old in kinds.flat_map(|kind| children::all(kind, context)) {
-        if !(has_ready_revision && old.name() == name && in_the_way.contains(&old.kind)) {
-            plan.keep(&old);
+    for old in kinds.flat_map(|kind| children::all(&children::of(kind), context)) {
+        if !(has_ready_revision && old.name() == name && in_the_way.contains(&old.meta.kind)) {
+            plan.keep(&old.meta);
         }
     }
 }
 
-/// With the fields that Knative's webhook would add, so that what is stored is what we sent.
+/// The traffic targets of a canary. They have the fields that Knative's webhook would add, so they are stored unchanged.
 fn split(stable_revision: &str, weight: i32) -> Value {
     json!([
         {"revisionName": stable_revision, "latestRevision": false, "percent": 100 - weight},

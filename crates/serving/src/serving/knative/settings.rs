@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_core::Problem;
 use flotilla_core::shapes::quantity;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::serving::api::Spec;
@@ -51,7 +52,11 @@ pub fn annotations(spec: &Spec) -> Result<BTreeMap<String, String>, Problem> {
     ];
     match scaling.map_or(&[][..], |scaling| &scaling.metrics) {
         [] => {}
-        [only] if let Some((metric, target)) = metric(&json!(only)) => {
+        [only]
+            if let Some((metric, target)) = Metric::deserialize(json!(only))
+                .ok()
+                .and_then(Metric::for_knative) =>
+        {
             let class = if ["cpu", "memory"].contains(&metric) {
                 "hpa"
             } else {
@@ -88,23 +93,56 @@ pub fn annotations(spec: &Spec) -> Result<BTreeMap<String, String>, Problem> {
         .collect())
 }
 
-/// Its name and its target, as Knative has them.
-fn metric(metric: &Value) -> Option<(&'static str, f64)> {
-    let amount = |value: &Value| quantity::value_of(value).filter(|it| *it > 0.0);
-    let (resource, pods) = (&metric["resource"], &metric["pods"]);
-    match (
-        metric["type"].as_str()?,
-        resource["name"]
-            .as_str()
-            .or(pods["metric"]["name"].as_str())?,
-    ) {
-        ("Resource", "cpu") => Some(("cpu", amount(&resource["target"]["averageUtilization"])?)),
-        ("Resource", "memory") => Some((
-            "memory",
-            (amount(&resource["target"]["averageValue"])? / MEBIBYTE).ceil(),
-        )),
-        ("Pods", "concurrency") => Some(("concurrency", amount(&pods["target"]["averageValue"])?)),
-        ("Pods", "rps") => Some(("rps", amount(&pods["target"]["averageValue"])?)),
-        _ => None,
+/// The fields of a HorizontalPodAutoscaler's metric that Knative has a setting for.
+#[derive(Deserialize)]
+struct Metric {
+    r#type: String,
+    resource: Option<ResourceMetric>,
+    pods: Option<PodsMetric>,
+}
+
+#[derive(Deserialize)]
+struct ResourceMetric {
+    name: String,
+    target: Target,
+}
+
+#[derive(Deserialize)]
+struct PodsMetric {
+    metric: Identifier,
+    target: Target,
+}
+
+#[derive(Deserialize)]
+struct Identifier {
+    name: String,
+}
+
+/// Each is a quantity, so either a number or a string.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Target {
+    average_utilization: Value,
+    average_value: Value,
+}
+
+impl Metric {
+    /// Its name and its target, as Knative has them.
+    fn for_knative(self) -> Option<(&'static str, f64)> {
+        let amount = |value: &Value| quantity::value_of(value).filter(|it| *it > 0.0);
+        match (self.r#type.as_str(), self.resource, self.pods) {
+            ("Resource", Some(ResourceMetric { name, target }), _) => match name.as_str() {
+                "cpu" => Some(("cpu", amount(&target.average_utilization)?)),
+                "memory" => Some(("memory", (amount(&target.average_value)? / MEBIBYTE).ceil())),
+                _ => None,
+            },
+            ("Pods", _, Some(PodsMetric { metric, target })) => {
+                let name = ["concurrency", "rps"]
+                    .into_iter()
+                    .find(|name| *name == metric.name)?;
+                Some((name, amount(&target.average_value)?))
+            }
+            _ => None,
+        }
     }
 }

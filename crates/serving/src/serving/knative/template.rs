@@ -1,12 +1,13 @@
 //! The template of a Knative revision, or why Knative's webhook would refuse it.
 
+use flotilla_core::Problem;
 use flotilla_core::names::fingerprint;
 use flotilla_core::shapes::json::{items, text};
-use flotilla_core::{Plan, Problem};
 use serde_json::{Value, json};
 
 use super::{schema, settings};
 use crate::serving::api::Spec;
+use crate::serving::planned::Plan;
 use crate::workload::PodSpec;
 
 const MIN_SCALE: &str = "autoscaling.knative.dev/min-scale";

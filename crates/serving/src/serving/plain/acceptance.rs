@@ -1,19 +1,21 @@
-//! Whether the gateway follows the route as it is now. Until it does, the route carries nothing and tries nothing out.
+//! Whether the gateway follows the route as it is now. Until it does, a canary's weight is not confirmed.
 
 use flotilla_core::status::Condition;
-use flotilla_core::{Class, Context, Object, Plan, Problem, kind};
+use flotilla_core::{Class, Context, Object, Problem, kind};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::views::{HttpRouteView, ParentName, ParentStatus};
 use crate::serving::api::{RouteChange, Serving};
-use crate::workload::after;
+use crate::serving::planned::Plan;
+use crate::workload::{after, view_or_default};
 
 const NOT_ACCEPTED: &str = "RouteNotAccepted";
 /// Istio reports nothing, so a VirtualService counts as accepted this long after its write.
 const ISTIO_SECONDS: i64 = 2;
 /// How long a Gateway may be silent on a new generation before that deserves a warning.
-const PATIENCE_SECONDS: i64 = 15;
+const GATEWAY_TIMEOUT_SECONDS: i64 = 15;
 
 #[derive(Default)]
 pub struct Acceptance {
@@ -34,7 +36,7 @@ impl Acceptance {
         plan: &mut Plan,
     ) -> Self {
         let change = route.map(|route| last_change(route, serving.status.route, context.now()));
-        plan.set_status("route", json!(change));
+        plan.status.route = change.into();
         let Some((route, change)) = route.zip(change) else {
             return Self {
                 problem: Some(Problem::progressing("waiting for the route to be created")),
@@ -79,10 +81,10 @@ impl Acceptance {
                 .route
                 .iter()
                 .flat_map(|route| &route.parent_refs);
-            let mut names = parents.filter_map(|parent| parent.0.get("name")?.as_str());
-            if let Some(silent) =
-                names.find(|name| !answers.parents.iter().any(|parent| parent == name))
-                && !is_within(PATIENCE_SECONDS)
+            let mut names =
+                parents.filter_map(|parent| ParentName::deserialize(json!(parent)).ok()?.name);
+            if let Some(silent) = names.find(|name| !answers.has_parent(name))
+                && !is_within(GATEWAY_TIMEOUT_SECONDS)
             {
                 plan.warn(
                     "GatewaySilent",
@@ -95,7 +97,7 @@ impl Acceptance {
             };
         }
         let lags = answers.was_accepted() && is_within(serving.spec.deadline());
-        let class = if is_within(PATIENCE_SECONDS) {
+        let class = if is_within(GATEWAY_TIMEOUT_SECONDS) {
             Class::Progressing
         } else {
             Class::Waiting
@@ -154,51 +156,30 @@ fn last_change(route: &Object, noted: Option<RouteChange>, now: Timestamp) -> Ro
 /// What the Gateways have written into an HTTPRoute's status.
 struct Answers {
     generation: i64,
-    /// The names of those that have answered any generation.
-    parents: Vec<String>,
-    conditions: Vec<Condition>,
+    parents: Vec<ParentStatus>,
 }
 
 impl Answers {
     fn of(route: &Object) -> Self {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct View {
-            status: Status,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Status {
-            parents: Vec<Parent>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Parent {
-            parent_ref: Reference,
-            conditions: Vec<Condition>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Reference {
-            name: String,
-        }
-        let answers = route
-            .view::<View>()
-            .status
-            .parents
-            .into_iter()
-            .map(|it| (it.parent_ref.name, it.conditions));
-        let (parents, conditions): (_, Vec<_>) = answers.unzip();
         Self {
             generation: route.generation,
-            parents,
-            conditions: conditions.into_iter().flatten().collect(),
+            parents: view_or_default::<HttpRouteView>(route).status.parents,
         }
     }
 
-    fn current(&self) -> impl Iterator<Item = &Condition> {
-        self.conditions
+    /// Whether the Gateway of this name has answered any generation.
+    fn has_parent(&self, name: &str) -> bool {
+        self.parents
             .iter()
+            .any(|parent| parent.parent_ref.name.as_deref() == Some(name))
+    }
+
+    fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.parents.iter().flat_map(|parent| &parent.conditions)
+    }
+
+    fn current(&self) -> impl Iterator<Item = &Condition> {
+        self.conditions()
             .filter(|condition| condition.observed_generation == Some(self.generation))
     }
 
@@ -212,7 +193,7 @@ impl Answers {
     }
 
     fn was_accepted(&self) -> bool {
-        self.conditions.iter().any(accepts)
+        self.conditions().any(accepts)
     }
 }
 

@@ -5,14 +5,16 @@
 
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::shapes::json::{Strings, strings};
-use flotilla_core::{Context, Object, Plan, Problem, kind};
-use serde::Deserialize;
+use flotilla_core::{Context, Problem, kind};
 
 use super::pair::{CANARY, Pair};
 use super::relabel::{self, STABLE};
+use super::views::budgets;
 use crate::serving::api::Serving;
+use crate::serving::planned::Plan;
 use crate::workload::children;
-use crate::workload::claim::{self, CANARY_OF_LABEL, SERVING_LABEL, TRACK_LABEL};
+use crate::workload::claim::{CANARY_OF_LABEL, SERVING_LABEL, TRACK_LABEL};
+use crate::workload::deployment::deployments;
 
 pub struct Labels {
     /// The Deployment's selector, which can never change.
@@ -40,8 +42,8 @@ pub fn choose(
     plan: &mut Plan,
 ) -> Result<(Labels, Option<Labels>), Problem> {
     let has_track = has_track(stable, context)?;
-    let is_narrow = stable.deployment.as_deref().map_or(has_track, |live| {
-        claim::selects(live, TRACK_LABEL).is_some()
+    let is_narrow = stable.deployment.as_ref().map_or(has_track, |live| {
+        live.spec.selector.get(TRACK_LABEL).is_some()
     });
     let of_stable = |has_track: bool| {
         strings(
@@ -56,12 +58,12 @@ pub fn choose(
     };
 
     let mut can_share = true;
-    if let Some(live) = stable.deployment.as_deref() {
+    if let Some(live) = stable.deployment.as_ref() {
         if relabel::has_begun(live) || (!has_track && serving.spec.canary.is_some()) {
             can_share = relabel::advance(live, &stable.serving, context, plan) || has_track;
         }
         if !is_narrow && canary.deployment.is_some() && !canary.is_separate() {
-            relabel::shield_canary(&stable.serving, context, plan);
+            relabel::unlabel_canary_sets(&stable.serving, context, plan);
         }
     }
 
@@ -77,10 +79,13 @@ pub fn choose(
             }),
         ));
     }
-    let budget = children::owned(kind::DISRUPTION_BUDGET, &stable.name, context);
+    let budget = children::owned(&budgets(), &stable.name, context);
     let is_narrowed = has_track
-        && stable.service.as_deref().is_none_or(selects_track)
-        && budget.is_none_or(|budget| claim::selects(&budget, TRACK_LABEL).is_some())
+        && stable
+            .service
+            .as_ref()
+            .is_none_or(|service| service.selects_by(TRACK_LABEL))
+        && budget.is_none_or(|budget| budget.selects_by(TRACK_LABEL))
         && serving.status.selector == labels.as_selector();
     let canary_of = (CANARY_OF_LABEL, &*canary.serving);
     let pods = strings([
@@ -100,37 +105,17 @@ pub fn choose(
 
 /// Whether all the stable pods have the track. A Service that selects it is never widened again.
 fn has_track(stable: &Pair, context: &Context<'_>) -> Result<bool, Problem> {
-    Ok(
-        match (stable.deployment.as_deref(), stable.service.as_deref()) {
-            (_, Some(service)) if selects_track(service) => true,
-            (Some(deployment), _) => relabel::is_in_template(deployment),
-            (None, Some(_)) => false,
-            // A new Service must select the pods that serve until the new Deployment does.
-            (None, None) => {
-                context.children(kind::POD)?.is_empty()
-                    && context
-                        .children(kind::DEPLOYMENT)?
-                        .iter()
-                        .all(|old| relabel::is_in_template(old))
-            }
-        },
-    )
-}
-
-fn selects_track(service: &Object) -> bool {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct View {
-        spec: Spec,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Spec {
-        selector: Strings,
-    }
-    service
-        .view::<View>()
-        .spec
-        .selector
-        .contains_key(TRACK_LABEL)
+    Ok(match (&stable.deployment, &stable.service) {
+        (_, Some(service)) if service.selects_by(TRACK_LABEL) => true,
+        (Some(deployment), _) => relabel::is_in_template(deployment),
+        (None, Some(_)) => false,
+        // A new Service must select the pods that serve until the new Deployment does.
+        (None, None) => {
+            context.children(&children::of(kind::POD))?.is_empty()
+                && context
+                    .children(&deployments())?
+                    .iter()
+                    .all(relabel::is_in_template)
+        }
+    })
 }

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::labels::Labels;
 use super::pair::Pair;
 use super::template::Template;
-use crate::serving::api::{DisruptionBudget, Service, ServicePort, Spec, Strategy};
+use crate::serving::api::{DisruptionBudget, Service, Spec, Strategy};
+use crate::workload::service::{Port, ServiceView};
 
 pub struct Workload<'a> {
     service: &'a Service,
@@ -17,7 +18,7 @@ pub struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    /// No pod is started beside a Service or a budget that cannot exist.
+    /// Checks the Service and the budget first, so that no pod starts if either would be refused.
     pub fn new(service: &'a Service, spec: &'a Spec) -> Result<Self, Problem> {
         check_ports(service)?;
         if let Some(DisruptionBudget {
@@ -40,7 +41,11 @@ impl<'a> Workload<'a> {
     }
 
     pub fn stops_old_pods_first(&self) -> bool {
-        self.strategy["type"] == "Recreate"
+        self.spec
+            .strategy
+            .as_ref()
+            .and_then(|it| it.r#type.as_deref())
+            == Some("Recreate")
     }
 
     pub fn deployment(
@@ -80,22 +85,18 @@ impl<'a> Workload<'a> {
     }
 
     /// The first port of `live`, if it has other ports than the spec. They are the ones that its pods listen on.
-    pub fn outdated_port(&self, live: &Object) -> Option<u16> {
-        let target = |port: &ServicePort| {
-            port.target_port
-                .as_ref()
-                .map_or(json!(port.port), |target| json!(target))
-        };
-        let wanted: Value = self
-            .service
-            .ports
-            .iter()
-            .map(|port| json!({"port": port.port, "targetPort": target(port)}))
-            .collect();
-        let stored = &live.body()["spec"]["ports"];
-        u16::try_from(stored[0]["port"].as_i64()?)
+    pub fn outdated_port(&self, live: &ServiceView) -> Option<u16> {
+        let wanted = self.service.ports.iter().map(|given| Port {
+            port: given.port,
+            target_port: given
+                .target_port
+                .clone()
+                .or(Some(IntOrString::Int(given.port.into()))),
+        });
+        let stored = &live.spec.ports;
+        u16::try_from(stored.first()?.port)
             .ok()
-            .filter(|_| *stored != wanted)
+            .filter(|_| !stored.iter().cloned().eq(wanted))
     }
 
     pub fn disruption_budget(&self, pair: &Pair, labels: &Labels) -> Option<Child> {

@@ -9,9 +9,11 @@ mod route;
 mod scale;
 mod template;
 mod traffic;
+mod views;
 
 use flotilla_core::marks::TEMPLATE;
-use flotilla_core::{Context, Health, Plan, Problem, kind, reason};
+use flotilla_core::status::Field;
+use flotilla_core::{Context, Health, Problem, kind, reason};
 use serde_json::json;
 
 use self::labels::Labels;
@@ -21,11 +23,14 @@ use self::route::Route;
 use self::template::Template;
 use self::traffic::Traffic;
 pub use self::traffic::{bypass_dead_side, reaches_ready_pods};
+pub use self::views::{bare_pods, budgets, http_routes};
 use super::api::{Service, Serving};
-use super::canary::{self, Canary, Scene, Side};
+use super::canary::{self, Canary, Observed, Side};
 use super::checkpoint;
 use super::history::{History, Revision};
-use crate::workload::deployment::{self, SCALED_TO_ZERO};
+use crate::operation;
+use crate::serving::planned::Plan;
+use crate::workload::deployment::{SCALED_TO_ZERO, deployments};
 use crate::workload::{PodSpec, children, claim};
 
 pub const SUSPENDED: &str = "Suspended";
@@ -47,10 +52,10 @@ pub fn plan(
     let history = History::read(kind::DEPLOYMENT, spec, context, &mut plan)?;
 
     // After a change of name, the Deployment under the old one still has the stable template.
-    let running = stable
-        .deployment
-        .clone()
-        .or_else(|| children::owned(kind::DEPLOYMENT, &status.r#ref, context));
+    let deployments = context.children(&deployments().metadata())?;
+    let running = [name, &status.r#ref]
+        .into_iter()
+        .find_map(|name| deployments.iter().find(|it| it.name() == name));
     let stable_template = match &running {
         Some(live) => live
             .annotation(TEMPLATE)
@@ -60,7 +65,6 @@ pub fn plan(
             .filter(|latest| latest.data.template.is_some())
             .map(Revision::fingerprint),
     };
-    let deployments = context.children(kind::DEPLOYMENT)?;
     let is_known = |template: &str| {
         deployments
             .iter()
@@ -97,10 +101,10 @@ pub fn plan(
         }
     }
 
-    let replicas = scale::Replicas::new(serving, stable.deployment.as_deref())?;
-    let (health, stable_side) = stable.assess(context)?;
+    let replicas = scale::Replicas::new(serving, stable.deployment.as_ref())?;
+    let (health, stable_side) = stable.assess(context);
     let stable_side = match stable_side {
-        // A Deployment that has lost its mark is repaired, and starts no canary.
+        // A Deployment that has lost its template annotation is repaired, and starts no canary.
         Some(side) => Some(Side {
             template: stable_template.unwrap_or(&wanted.fingerprint).to_owned(),
             ..side
@@ -113,36 +117,37 @@ pub fn plan(
         Traffic::observe(name, serving, context, &mut plan),
         route.as_ref().and_then(Route::conflict),
     );
-    let scene = Scene {
+    let observed = Observed {
         wanted: &wanted.fingerprint,
         previous: stable_side
             .as_ref()
             .and_then(|stable| history.previous(&stable.template)),
         is_stable_down: !stable
             .deployment
-            .as_deref()
-            .is_some_and(deployment::has_available_pod),
+            .as_ref()
+            .is_some_and(|live| live.has_available_pod()),
         stable: stable_side,
-        canary: canary.assess(context)?.1,
+        canary: canary.assess(context).1,
         routed: traffic.routed().filter(|_| conflict.is_none()),
         is_withdrawn: traffic.is_withdrawn(),
         has_leftovers: status
             .canary
             .as_ref()
-            .map_or(Ok(false), |it| canary.has_leftovers(&it.template, context))?,
+            .is_some_and(|it| canary.has_leftovers(&it.template, context)),
         replicas: replicas.wanted,
     };
-    let orders = canary::advance(serving, &scene, context, &mut plan);
+    let desired = canary::advance(serving, &observed, context, &mut plan);
     plan.health = match spec.suspend {
         true => Health::ready(SUSPENDED, "spec.suspend is true, so no pod runs"),
         false => overall_health(
-            orders.health_or(health.clone()),
+            desired.health_or(health.clone()),
             health,
             conflict.or(traffic.acceptance.problem.clone()),
         ),
     };
-    let copy = |template: &str| template::copy(stable.deployment.as_deref()?, template, context);
-    history.record((&scene, &orders), &wanted.pod, copy, context, &mut plan);
+    let copy =
+        |template: &str| template::copy(&stable.deployment.as_ref()?.meta, template, context);
+    history.record((&observed, &desired), &wanted.pod, copy, context, &mut plan);
 
     let (labels, canary_labels) = labels::choose(
         [stable, canary],
@@ -151,11 +156,11 @@ pub fn plan(
         context,
         &mut plan,
     )?;
-    plan.set_status("selector", labels.as_selector());
+    plan.status.selector = Field::Set(labels.as_selector());
     let stored = stable_template
-        .filter(|_| !orders.updates_stable)
+        .filter(|_| !desired.updates_stable)
         .and_then(|it| repair_from(history.get(it)?, stable));
-    let template = if orders.updates_stable {
+    let template = if desired.updates_stable {
         Some(&wanted)
     } else {
         stored.as_ref()
@@ -165,7 +170,10 @@ pub fn plan(
         Some(template) => {
             plan.apply(workload.deployment(stable, &labels, template, replicas.applied))
         }
-        None => stable.deployment.iter().for_each(|live| plan.keep(live)),
+        None => stable
+            .deployment
+            .iter()
+            .for_each(|live| plan.keep(&live.meta)),
     }
     if let Some(autoscaling) = &spec.autoscaling {
         plan.apply(scale::autoscaler(
@@ -179,7 +187,7 @@ pub fn plan(
         .into_iter()
         .for_each(|budget| plan.apply(budget));
     plan_canary(
-        orders.canary,
+        desired.canary,
         (canary, canary_labels),
         (&workload, &wanted),
         context,
@@ -187,24 +195,22 @@ pub fn plan(
     );
 
     // Whatever served before goes on until the Deployment can: a bare pod, a Knative Service, children of another name.
-    let has_taken_over = stable.deployment.as_deref().is_some_and(|live| {
-        deployment::has_available_pod(live)
-            || replicas.wanted == 0
-            || workload.stops_old_pods_first()
+    let has_taken_over = stable.deployment.as_ref().is_some_and(|live| {
+        live.has_available_pod() || replicas.wanted == 0 || workload.stops_old_pods_first()
     });
     // Knative has a Service of its own under this name, which has to go before ours can come.
-    let knative = children::owned(kind::KNATIVE_SERVICE, name, context);
+    let knative = children::owned(&children::of(kind::KNATIVE_SERVICE), name, context);
     match &knative {
         _ if !has_taken_over => keep_predecessors([stable, canary], context, &mut plan),
-        Some(old) => plan.delete(old),
+        Some(old) => plan.delete(&old.meta),
         None => {}
     }
-    let kept_service = stable.service.as_deref().filter(|_| !orders.updates_stable);
+    let kept_service = stable.service.as_ref().filter(|_| !desired.updates_stable);
     let kept_port = kept_service.and_then(|live| workload.outdated_port(live));
     match kept_service.filter(|_| kept_port.is_some()) {
         Some(live) => {
-            plan.keep(live);
-            plan.patch(live, &json!({"spec": {"selector": labels.pods}}));
+            plan.keep(&live.meta);
+            plan.patch(&live.meta, &json!({"spec": {"selector": labels.pods}}));
         }
         None if knative.is_none() || has_taken_over => {
             plan.apply(workload.service(stable, &labels))
@@ -216,11 +222,11 @@ pub fn plan(
         .as_ref()
         .and_then(|route| route.url(context))
         .unwrap_or_else(|| workload.url(name, resource));
-    plan.set_status("url", traffic.confirm(url, serving));
+    plan.status.url = traffic.confirm(url, serving).into();
     match route {
         // A route finds its Service by name, and must not open a way to someone else's.
         Some(route) if stable.service.is_some() => route.publish(
-            route.child(name, kept_port, &canary.name, orders.weight),
+            route.child(name, kept_port, &canary.name, desired.weight),
             &mut plan,
         ),
         Some(_) if !context.is_taken(kind::SERVICE, resource.namespace(), name) => {
@@ -231,25 +237,25 @@ pub fn plan(
     Ok(plan)
 }
 
-/// `news` is the canary's health if there is one, and else the stable side's.
-fn overall_health(news: Health, stable: Health, route: Option<Problem>) -> Health {
-    // Trouble with the stable pods is graver than any news of a canary.
+/// Picks the health to report. `rollout` is the canary's health if there is a canary, and else the stable side's.
+fn overall_health(rollout: Health, stable: Health, route: Option<Problem>) -> Health {
+    // A fault of the stable pods matters more than the state of a canary.
     if stable.problem().is_some_and(Problem::is_warning) {
         return stable;
     }
-    let news = if news.reason() == SCALED_TO_ZERO {
-        Health::ready(SCALED_TO_ZERO, news.message())
+    let rollout = if rollout.reason() == SCALED_TO_ZERO {
+        Health::ready(SCALED_TO_ZERO, rollout.message())
     } else {
-        news
+        rollout
     };
-    match (news.problem(), route) {
+    match (rollout.problem(), route) {
         // The short wait after each change to a route matters less than whatever else is under way.
         (Some(problem), Some(route))
             if problem.is_warning() || route.reason == reason::PROGRESSING =>
         {
-            news
+            rollout
         }
-        (_, route) => route.map_or(news, Health::from),
+        (_, route) => route.map_or(rollout, Health::from),
     }
 }
 
@@ -277,7 +283,12 @@ fn plan_canary(
     match (order, labels) {
         (Canary::Absent, _) => {}
         (Canary::Running(replicas), Some(labels)) => {
-            match claim::conflict(&canary.name, |found| canary.has_made(found), context) {
+            match claim::conflict(
+                &canary.name,
+                |found| canary.has_made(found),
+                operation::claimants,
+                context,
+            ) {
                 Some(conflict) => plan.health = conflict.into(),
                 None => {
                     plan.apply(workload.deployment(canary, &labels, template, Some(replicas)));
@@ -288,7 +299,7 @@ fn plan_canary(
         _ => canary.children().for_each(|child| plan.keep(child)),
     }
     if let (Canary::Resized(replicas), Some(live)) = (order, &canary.deployment) {
-        plan.patch(live, &json!({"spec": {"replicas": replicas}}));
+        plan.patch(&live.meta, &json!({"spec": {"replicas": replicas}}));
     }
 }
 
@@ -298,9 +309,9 @@ fn keep_predecessors(pairs: [&Pair; 2], context: &Context<'_>, plan: &mut Plan) 
         .into_iter()
         .chain([kind::DEPLOYMENT])
         .chain(claim::ACCESSORIES);
-    for child in kinds.flat_map(|kind| children::all(kind, context)) {
-        if others.contains(&child.kind) || pairs.iter().all(|pair| pair.name != child.name()) {
-            plan.keep(&child);
+    for child in kinds.flat_map(|kind| children::all(&children::of(kind), context)) {
+        if others.contains(&child.meta.kind) || pairs.iter().all(|pair| pair.name != child.name()) {
+            plan.keep(&child.meta);
         }
     }
 }

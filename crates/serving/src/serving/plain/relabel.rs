@@ -4,16 +4,17 @@
 //! So it is paused while first its ReplicaSets' templates and then its own get the label. Each step waits until
 //! Kubernetes' controllers have seen the one before, and follows from the objects alone, so a restart loses nothing.
 
-use std::sync::Arc;
-
+use flotilla_core::shapes::conditions::Conditions;
 use flotilla_core::shapes::json::Strings;
-use flotilla_core::{Availability, Context, Object, Plan, Watch, kind};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use flotilla_core::{Availability, Cached, Context, Object, Problem, Source, kind};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::pair::serving_pods;
 use crate::kinds::REPLICA_SET;
+use crate::serving::planned::Plan;
 use crate::workload::claim::{CANARY_OF_LABEL, SERVING_LABEL, TRACK_LABEL};
+use crate::workload::deployment::{self, Deployment};
 use crate::workload::{children, diagnosis};
 
 /// The value of [`TRACK_LABEL`] on stable pods.
@@ -22,46 +23,46 @@ pub const STABLE: &str = "stable";
 const WAS_PAUSED: &str = "flotilla.dev/was-paused";
 const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 
-/// A Deployment or a ReplicaSet.
-#[derive(Default, Deserialize)]
+type ReplicaSet = Cached<ReplicaSetView>;
+
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct View {
+struct ReplicaSetView {
     spec: Spec,
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 struct Spec {
-    paused: bool,
     replicas: i64,
     template: PodTemplate,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 struct PodTemplate {
     metadata: Metadata,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 struct Metadata {
     labels: Strings,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     observed_generation: i64,
     replicas: i64,
     fully_labeled_replicas: i64,
-    conditions: Vec<IgnoredAny>,
+    conditions: Conditions,
 }
 
-pub fn is_in_template(workload: &Object) -> bool {
-    workload
-        .view::<View>()
+/// Whether the pod template has the track.
+pub fn is_in_template(deployment: &Deployment) -> bool {
+    deployment
         .spec
         .template
         .metadata
@@ -70,15 +71,20 @@ pub fn is_in_template(workload: &Object) -> bool {
 }
 
 /// `kubectl rollout undo` can bring the annotation back from a ReplicaSet, but pauses nothing.
-pub fn has_begun(deployment: &Object) -> bool {
+pub fn has_begun(deployment: &Deployment) -> bool {
     deployment.annotation(WAS_PAUSED).is_some() && !is_in_template(deployment)
 }
 
 /// Takes the next step. Returns false if the controller lacks the rights for it.
-pub fn advance(deployment: &Object, serving: &str, context: &Context<'_>, plan: &mut Plan) -> bool {
-    let sets = context.optional(|| context.watch_group(replica_sets(SERVING_LABEL), serving));
-    let pods =
-        context.optional(|| context.watch_group(diagnosis::pods_with(SERVING_LABEL), serving));
+pub fn advance(
+    deployment: &Deployment,
+    serving: &str,
+    context: &Context<'_>,
+    plan: &mut Plan,
+) -> bool {
+    let (namespace, label) = (deployment.namespace(), (SERVING_LABEL, serving));
+    let sets = context.optional(|| replica_sets(label, context));
+    let pods = context.optional(|| diagnosis::find(&serving_pods(), namespace, label, context));
     match [&sets.availability, &pods.availability] {
         [Availability::Current, Availability::Current] => {}
         [Availability::Forbidden, _] | [_, Availability::Forbidden] => {
@@ -89,12 +95,11 @@ pub fn advance(deployment: &Object, serving: &str, context: &Context<'_>, plan: 
         _ => return true,
     }
     let mut sets = sets.value;
-    let deployments = children::all(kind::DEPLOYMENT, context);
-    sets.retain(|set| belongs_to(set, &deployments));
-    let is_ours =
-        |pod: &&Arc<Object>| belongs_to(pod, &sets) || pod.is_owned_by(context.resource());
-    let ours = sets.iter().chain(pods.value.iter().filter(is_ours));
-    let unlabelled: Vec<_> = ours
+    let deployments = children::all(&children::of(kind::DEPLOYMENT), context);
+    sets.retain(|set| belongs_to(&set.meta, &deployments));
+    let pods = pods.value.iter().map(|pod| &pod.meta);
+    let our_pods = pods.filter(|pod| belongs_to(pod, &sets) || pod.is_owned_by(context.resource()));
+    let unlabelled: Vec<_> = (sets.iter().map(|set| &set.meta).chain(our_pods))
         .filter(|object| !object.deleting && object.label(TRACK_LABEL).is_none())
         .collect();
     let labels = json!({"metadata": {"labels": {TRACK_LABEL: STABLE}}});
@@ -106,25 +111,27 @@ pub fn advance(deployment: &Object, serving: &str, context: &Context<'_>, plan: 
         return true;
     }
 
-    let View { spec, status } = deployment.view();
+    let spec = &deployment.spec;
     let was_paused = deployment
         .annotation(WAS_PAUSED)
         .map_or(spec.paused, |noted| noted == "true");
     if !(spec.paused && has_begun(deployment)) {
         let annotations = json!({WAS_PAUSED: was_paused.to_string()});
         plan.patch(
-            deployment,
+            &deployment.meta,
             &json!({"metadata": {"annotations": annotations}, "spec": {"paused": true}}),
         );
-    } else if status.observed_generation >= deployment.generation {
+    } else if deployment::is_observed(deployment) {
         // Those of a Deployment under an earlier name are about to go.
-        sets.retain(|set| set.controller().is_none() || set.is_owned_by(deployment));
+        sets.retain(|set| {
+            set.meta.controller().is_none() || set.meta.is_owned_by(&deployment.meta)
+        });
         sets.iter()
-            .for_each(|set| plan.patch(set, &json!({"spec": {"template": labels}})));
-        if sets.iter().all(|set| is_fully_labelled(set)) {
+            .for_each(|set| plan.patch(&set.meta, &json!({"spec": {"template": labels}})));
+        if sets.iter().all(is_fully_labelled) {
             let spec = json!({"paused": was_paused.then_some(true), "template": labels});
             plan.patch(
-                deployment,
+                &deployment.meta,
                 &json!({"metadata": {"annotations": {WAS_PAUSED: null}}, "spec": spec}),
             );
         }
@@ -134,46 +141,67 @@ pub fn advance(deployment: &Object, serving: &str, context: &Context<'_>, plan: 
 
 /// Takes the shared label off the canary's ReplicaSets, though not off their pods. A restore leaves them without an
 /// owner, and a stable Deployment that selects that label alone would adopt them and end their pods.
-pub fn shield_canary(serving: &str, context: &Context<'_>, plan: &mut Plan) {
-    let deployments = children::all(kind::DEPLOYMENT, context);
+pub fn unlabel_canary_sets(serving: &str, context: &Context<'_>, plan: &mut Plan) {
+    let deployments = children::all(&children::of(kind::DEPLOYMENT), context);
     for set in context
-        .optional(|| context.watch_group(replica_sets(CANARY_OF_LABEL), serving))
+        .optional(|| replica_sets((CANARY_OF_LABEL, serving), context))
         .value
     {
-        if belongs_to(&set, &deployments) {
+        if belongs_to(&set.meta, &deployments) {
             plan.patch(
-                &set,
+                &set.meta,
                 &json!({"metadata": {"labels": {SERVING_LABEL: null}}}),
             );
         }
     }
 }
 
-fn replica_sets(label: &str) -> Watch {
-    Watch::fields(
-        REPLICA_SET,
-        &["spec.replicas", "spec.template.metadata.labels", "status"],
+/// The ReplicaSets in the resource's namespace whose `label` has `value`. All Servings share one watch for each label.
+fn replica_sets(
+    (label, value): (&'static str, &str),
+    context: &Context<'_>,
+) -> Result<Vec<ReplicaSet>, Problem> {
+    let source = Source::new(REPLICA_SET)
+        .label_selector(label)
+        .keys_starting(&[SERVING_LABEL, TRACK_LABEL, POD_TEMPLATE_HASH])
+        .optional();
+    let by_label = |set: &ReplicaSet| {
+        let term = |label| {
+            Some((
+                set.namespace().to_owned(),
+                label,
+                set.label(label)?.to_owned(),
+            ))
+        };
+        Vec::from_iter(
+            [SERVING_LABEL, CANARY_OF_LABEL]
+                .into_iter()
+                .filter_map(term),
+        )
+    };
+    let namespace = context.resource().namespace();
+    context.find(
+        &source,
+        by_label,
+        (namespace.to_owned(), label, value.to_owned()),
     )
-    .keys_starting(&[SERVING_LABEL, TRACK_LABEL, POD_TEMPLATE_HASH])
-    .grouped_by_label(label)
-    .optional()
 }
 
 /// Whether one of `owners` has this ReplicaSet or pod, or is about to adopt it after a restore.
-fn belongs_to(object: &Object, owners: &[Arc<Object>]) -> bool {
+fn belongs_to<T>(object: &Object, owners: &[Cached<T>]) -> bool {
     match object.controller() {
-        Some(_) => owners.iter().any(|owner| object.is_owned_by(owner)),
+        Some(_) => owners.iter().any(|owner| object.is_owned_by(&owner.meta)),
         None => object.label(POD_TEMPLATE_HASH).is_some(),
     }
 }
 
 /// Whether all the pods of a ReplicaSet have the label, by its own count. One may be on its way that we have not seen.
-fn is_fully_labelled(set: &Object) -> bool {
-    let View { spec, status } = set.view();
+fn is_fully_labelled(set: &ReplicaSet) -> bool {
+    let ReplicaSetView { spec, status } = &**set;
     // A ReplicaSet's only condition says that it cannot make its pods.
-    let is_complete = status.replicas >= spec.replicas || !status.conditions.is_empty();
-    is_in_template(set)
-        && status.observed_generation >= set.generation
+    let is_complete = status.replicas >= spec.replicas || status.conditions.iter().next().is_some();
+    spec.template.metadata.labels.contains_key(TRACK_LABEL)
+        && status.observed_generation >= set.meta.generation
         && status.fully_labeled_replicas == status.replicas
         && is_complete
 }

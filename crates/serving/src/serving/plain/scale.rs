@@ -1,15 +1,17 @@
 //! How many stable pods there are, and who decides.
 
-use flotilla_core::{Child, Context, Object, Plan, Problem, kind};
+use flotilla_core::{Child, Context, Problem, kind};
 use serde_json::json;
 
 use crate::serving::api::{Autoscaling, Serving};
 use crate::serving::check::at_least;
-use crate::workload::{children, deployment};
+use crate::serving::planned::Plan;
+use crate::workload::children;
+use crate::workload::deployment::Deployment;
 
 /// Annotation on a suspended Deployment: the count to go back to.
 const RESUME_WITH: &str = "flotilla.dev/resume-with";
-/// Short, as nothing serves meanwhile.
+/// How long to wait for a restored Deployment. It is short, as nothing serves meanwhile.
 const AWAIT_SECONDS: i64 = 30;
 
 /// The plan of a Serving that Velero has restored before its Deployment. A new Deployment would scale the restored pods
@@ -31,9 +33,9 @@ pub fn await_deployment(name: &str, serving: &Serving, context: &Context<'_>) ->
 }
 
 pub struct Replicas<'a> {
-    live: Option<&'a Object>,
+    live: Option<&'a Deployment>,
     pub wanted: i64,
-    /// What our apply is to say. With nothing, the count is left to others.
+    /// The count in our apply. With `None` the field is left to others.
     pub applied: Option<i64>,
     resume_with: Option<i64>,
 }
@@ -41,7 +43,7 @@ pub struct Replicas<'a> {
 impl<'a> Replicas<'a> {
     pub fn new(
         Serving { spec, status }: &Serving,
-        live: Option<&'a Object>,
+        live: Option<&'a Deployment>,
     ) -> Result<Self, Problem> {
         let least = spec
             .autoscaling
@@ -59,11 +61,11 @@ impl<'a> Replicas<'a> {
         // An apply that let go of the field would reset it to 1, so we repeat its value until someone takes it from us.
         let is_ours = live.map_or(
             least.is_some() || spec.suspend || former.is_some(),
-            |live| live.has_applied("spec.replicas"),
+            |live| live.meta.has_applied("spec.replicas"),
         );
         // An autoscaler never leaves zero by itself, so a zero of our own making must not last.
         let present = live
-            .map(deployment::replicas)
+            .map(|live| live.replicas())
             .filter(|count| *count > 0 || !is_ours);
         let running = pinned
             .or(noted)
@@ -80,16 +82,16 @@ impl<'a> Replicas<'a> {
         })
     }
 
-    /// Does by an edit what the apply does not. The note and the count so change in one write.
+    /// Patches the count if the apply does not set it. The count and [`RESUME_WITH`] change in one write.
     pub fn set(&self, is_applied: bool, plan: &mut Plan) {
         let Some(live) = self.live else { return };
         let note = self.resume_with.map(|count| count.to_string());
         let is_left_to_us = !is_applied || self.applied.is_none();
-        if (is_left_to_us && deployment::replicas(live) != self.wanted)
+        if (is_left_to_us && live.replicas() != self.wanted)
             || live.annotation(RESUME_WITH) != note.as_deref()
         {
             plan.patch(
-                live,
+                &live.meta,
                 &json!({"metadata": {"annotations": {RESUME_WITH: note}}, "spec": {"replicas": self.wanted}}),
             );
         }

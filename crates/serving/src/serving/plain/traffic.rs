@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use flotilla_core::{Context, Object, Plan, Problem, kind};
+use flotilla_core::status::Field;
+use flotilla_core::{Context, Object, Problem, kind};
 use serde_json::{Value, json};
 
 use super::acceptance::{self, Acceptance};
-use super::pair::is_canarys;
+use super::pair::belongs_to_canary;
 use super::route::WEIGHT;
+use super::views::{HttpRouteView, bare_pods};
+use crate::istio::VirtualServiceView;
 use crate::serving::api::Serving;
-use crate::workload::{children, deployment};
+use crate::serving::planned::Plan;
+use crate::workload::deployment::deployments;
+use crate::workload::{children, view_or_default};
 
 pub struct Traffic {
     /// The canary's weight in the route. It is unknown while two routes disagree, as when one kind replaces the other.
@@ -25,7 +30,7 @@ impl Traffic {
         let first = weights.next().unwrap_or(Some(0));
         let weight = first.filter(|_| weights.all(|other| other == first));
         let Some(given) = &serving.spec.route else {
-            plan.set_status("route", Value::Null);
+            plan.status.route = Field::Removed;
             return Self {
                 weight,
                 acceptance: Acceptance::default(),
@@ -36,7 +41,7 @@ impl Traffic {
         } else {
             kind::HTTP_ROUTE
         };
-        let route = children::owned(kind, name, context);
+        let route = children::owned(&children::of(kind), name, context).map(|route| route.meta);
         Self {
             weight,
             acceptance: Acceptance::of(route.as_deref(), serving, context, plan),
@@ -65,7 +70,11 @@ impl Traffic {
 }
 
 /// Whether each side that gets requests has a pod for them.
-pub fn reaches_ready_pods(has_bare_pod: bool, context: &Context<'_>) -> Result<bool, Problem> {
+pub fn reaches_ready_pods(context: &Context<'_>) -> Result<bool, Problem> {
+    let has_bare_pod = context
+        .children(&bare_pods())?
+        .iter()
+        .any(|pod| pod.is_ready());
     let [has_stable, has_canary] = available_sides(context)?;
     let has_stable = has_stable || has_bare_pod;
     let is_served = |route: Arc<Object>| match weight_in(&route).unwrap_or(0) {
@@ -97,42 +106,51 @@ pub fn bypass_dead_side(
 
 /// Whether the stable side has a ready pod, and whether the canary has.
 fn available_sides(context: &Context<'_>) -> Result<[bool; 2], Problem> {
-    let mut deployments = context.children(kind::DEPLOYMENT)?;
-    deployments.retain(|deployment| deployment::has_available_pod(deployment));
+    let mut deployments = context.children(&deployments())?;
+    deployments.retain(|deployment| deployment.has_available_pod());
     Ok([false, true].map(|is_canary| {
         deployments
             .iter()
-            .any(|deployment| is_canarys(deployment) == is_canary)
+            .any(|deployment| belongs_to_canary(&deployment.meta) == is_canary)
     }))
 }
 
 /// Gives a route's second backend, the canary, this weight, and changes nothing else.
 fn shift(route: &Object, weight: i32, plan: &mut Plan) {
-    let (rules, backends) = if route.kind == kind::HTTP_ROUTE {
-        ("rules", "backendRefs")
-    } else {
-        ("http", "route")
-    };
-    let mut rule = route.body()["spec"][rules][0].take();
-    let Some(backends) = rule.get_mut(backends).and_then(Value::as_array_mut) else {
-        return;
-    };
-    backends.truncate(if weight == 0 { 1 } else { 2 });
-    for (backend, share) in backends
-        .iter_mut()
-        .filter_map(Value::as_object_mut)
-        .zip([100 - weight, weight])
-    {
-        backend.insert("weight".into(), share.into());
+    if let Some(spec) = spec_with_weight(route, weight) {
+        plan.patch(
+            route,
+            &json!({"metadata": {"annotations": {WEIGHT: weight.to_string()}}, "spec": spec}),
+        );
     }
-    plan.patch(route, &json!({"metadata": {"annotations": {WEIGHT: weight.to_string()}}, "spec": {rules: [rule]}}));
+}
+
+fn spec_with_weight(route: &Object, weight: i32) -> Option<Value> {
+    if route.kind == kind::HTTP_ROUTE {
+        let mut rule = view_or_default::<HttpRouteView>(route)
+            .spec
+            .rules
+            .into_iter()
+            .next()?;
+        rule.backend_refs.as_mut()?.set_canary_weight(weight);
+        Some(json!({"rules": [rule]}))
+    } else {
+        let mut rule = view_or_default::<VirtualServiceView>(route)
+            .spec
+            .http
+            .into_iter()
+            .next()?;
+        rule.route.as_mut()?.set_canary_weight(weight);
+        Some(json!({"http": [rule]}))
+    }
 }
 
 fn routes(context: &Context<'_>) -> impl Iterator<Item = Arc<Object>> {
     [kind::HTTP_ROUTE, kind::VIRTUAL_SERVICE]
-        .map(|kind| children::all(kind, context))
+        .map(|kind| children::all(&children::of(kind), context))
         .into_iter()
         .flatten()
+        .map(|route| route.meta)
 }
 
 fn weight_in(route: &Object) -> Option<i32> {

@@ -1,4 +1,5 @@
 use super::*;
+use crate::serving::planned::Available;
 
 #[test]
 fn a_step_runs_only_while_the_split_is_reported() {
@@ -122,7 +123,7 @@ fn the_deployment_stays_and_knative_is_not_available_until_its_first_route_is_re
             "{routes}"
         );
         assert_eq!(
-            plan.findings.iter().any(|it| it.reason == "RevisionReady"),
+            plan.status.available == Some(Available::RevisionReady),
             has_taken_over,
             "{routes}"
         );

@@ -1,7 +1,7 @@
 //! Whether an HTTPRoute's Gateways serve a host with TLS.
 
-use flotilla_core::{Context, Watch};
-use serde::Deserialize;
+use flotilla_core::{Cached, Context, Source};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::kinds::GATEWAY;
@@ -17,15 +17,16 @@ pub fn has_tls(route: &Route, host: &str, context: &Context<'_>) -> bool {
     let mut candidates = Vec::new();
     for parent in parents.filter(ParentRef::is_gateway) {
         let namespace = parent.namespace.as_deref().unwrap_or(own);
-        let watch = Watch::fields(GATEWAY, &["spec.listeners"])
+        let source = Source::<GatewayView>::new(GATEWAY)
             .only_in(namespace)
             .keys_starting(&[])
-            .optional();
-        let gateways = context.optional(|| context.watch(watch)).value;
-        let named = gateways
-            .iter()
-            .filter(|gateway| gateway.name() == parent.name);
-        let listeners = named.flat_map(|gateway| gateway.view::<Gateway>().spec.listeners);
+            .optional()
+            .skipping_unreadable();
+        let gateways = context.optional(|| context.find(&source, by_name, parent.name.clone()));
+        let listeners = gateways
+            .value
+            .into_iter()
+            .flat_map(|gateway| gateway.into_view().spec.listeners);
         for listener in
             listeners.filter(|listener| parent.selects(listener) && listener.serves(host))
         {
@@ -39,6 +40,10 @@ pub fn has_tls(route: &Route, host: &str, context: &Context<'_>) -> bool {
         .into_iter()
         .max()
         .is_some_and(|(_, has_tls)| has_tls)
+}
+
+fn by_name(gateway: &Cached<GatewayView>) -> Vec<String> {
+    vec![gateway.name().to_owned()]
 }
 
 #[derive(Deserialize)]
@@ -68,19 +73,19 @@ impl ParentRef {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct Gateway {
+struct GatewayView {
     spec: GatewaySpec,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 struct GatewaySpec {
     listeners: Vec<Listener>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Listener {
     name: String,
@@ -90,13 +95,13 @@ struct Listener {
     allowed_routes: AllowedRoutes,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 struct AllowedRoutes {
     namespaces: RouteNamespaces,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 struct RouteNamespaces {
     from: Option<String>,

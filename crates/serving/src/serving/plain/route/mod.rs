@@ -6,11 +6,12 @@ mod tests;
 
 use flotilla_core::shapes::istio::{self, destination};
 use flotilla_core::shapes::port;
-use flotilla_core::{Child, Context, Plan, Problem, kind, names};
+use flotilla_core::{Child, Context, Problem, kind, names};
 use serde_json::{Value, json};
 
 use crate::istio::{Claim, MESH, Overlaps, YIELDS, capture};
 use crate::serving::api::{self, Service, Spec};
+use crate::serving::planned::Plan;
 use crate::workload::limits;
 
 pub const PART: &str = "route";

@@ -1,5 +1,5 @@
 use flotilla_core::shapes::json::text;
-use flotilla_core::{Health, Plan, Preview, kind};
+use flotilla_core::{Health, Preview, kind};
 use flotilla_e2e::istio::{Mesh, Proxy, admit};
 use flotilla_e2e::merged;
 use jiff::Timestamp;
@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::kinds::GATEWAY;
 use crate::serving::ServingPlanner;
+use crate::serving::planned::Plan;
 use crate::serving::tests::{child, serving};
 
 const EDGE: Proxy<'_> = Proxy::Gateway("edge/public");

@@ -1,4 +1,4 @@
-//! What a backend tells the canary's state machine, and what it is told.
+//! The input and the output of the canary's state machine.
 
 use flotilla_core::{Health, Problem};
 
@@ -28,7 +28,7 @@ impl Side {
 }
 
 /// What a backend sees.
-pub struct Scene<'a> {
+pub struct Observed<'a> {
     /// The template in the spec.
     pub wanted: &'a str,
     /// The stable template before the present one.
@@ -47,7 +47,7 @@ pub struct Scene<'a> {
     pub replicas: i64,
 }
 
-impl Scene<'_> {
+impl Observed<'_> {
     /// The first step with the weight that a canary of the wanted template already has, and that weight. A Serving that
     /// is made again over its orphaned children goes on from there.
     pub(super) fn resumed_step(&self, steps: &[Step]) -> Option<(i32, i32)> {
@@ -62,12 +62,12 @@ impl Scene<'_> {
 
 /// What a backend is to do.
 #[derive(Debug, PartialEq)]
-pub struct Orders {
+pub struct Desired {
     /// The stable side gets the template in the spec. Otherwise it keeps its own.
     pub updates_stable: bool,
     pub canary: Canary,
     pub weight: i32,
-    /// In place of the stable side's health.
+    /// The problem to report in place of the stable side's health.
     pub health: Option<Problem>,
 }
 
@@ -81,7 +81,7 @@ pub enum Canary {
     Running(i64),
 }
 
-impl Orders {
+impl Desired {
     pub fn health_or(&self, stable: Health) -> Health {
         self.health.clone().map_or(stable, Health::from)
     }

@@ -3,28 +3,27 @@
 
 use std::sync::Arc;
 
-use flotilla_core::{Context, Object};
+use flotilla_core::{Cached, Context, Object, Source};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::claim::{Claim, Published};
+use super::claim::{Claim, Published, Term};
 use crate::kinds::SERVING;
+use crate::workload::view_or_default;
 
 /// The spec is not checked yet, and these bound what it adds to the index.
 const MAX_NAMES: usize = 100;
 const MAX_TEXT_BYTES: usize = 1024;
 
-/// Its terms in the index of Servings.
-pub fn terms(serving: &Object) -> Vec<String> {
-    claim(serving)
-        .iter()
-        .flat_map(Claim::index_terms)
-        .map(|term| format!("newcomer/{term}"))
-        .collect()
+fn by_pending_claim(serving: &Cached) -> Vec<Term> {
+    claim(&serving.meta)
+        .as_ref()
+        .map(Claim::index_terms)
+        .unwrap_or_default()
 }
 
 /// The older Servings whose routes are still to come and may overlap with `wanted`.
-pub fn ahead_of(
+pub fn older_than_resource(
     wanted: &Claim,
     published: &[Published],
     context: &Context<'_>,
@@ -32,7 +31,7 @@ pub fn ahead_of(
     let terms = wanted.search_terms().into_iter();
     let found = terms.flat_map(|term| {
         context
-            .optional(|| context.find(SERVING, &format!("newcomer/{term}")))
+            .optional(|| context.find(&Source::resources(SERVING), by_pending_claim, term))
             .value
     });
     let is_ahead = |other: &Arc<Object>| {
@@ -45,16 +44,17 @@ pub fn ahead_of(
                 .any(|route| route.object.is_owned_by(other))
     };
     found
+        .map(|other| other.meta)
         .filter(is_ahead)
         .filter_map(|other| claim(&other).map(|claim| (other, claim)))
         .collect()
 }
 
 fn claim(serving: &Object) -> Option<Claim> {
-    let View {
+    let ServingView {
         spec: Spec { route },
         status,
-    } = serving.view();
+    } = view_or_default(serving);
     let Route {
         istio_gateways: gateways,
         hosts,
@@ -85,7 +85,7 @@ fn claim(serving: &Object) -> Option<Claim> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct View {
+struct ServingView {
     spec: Spec,
     status: Status,
 }
