@@ -26,8 +26,8 @@ pub use k8s::{
     shapes,
 };
 pub use planner::{
-    Availability, Child, Context, Declaration, Gauge, Metrics, Notice, Observer, Optional, Plan,
-    Planner, Publisher, Registered, diagnosis, status,
+    Availability, Call, Child, Context, Declaration, Gauge, Metrics, Notice, Observer, Optional,
+    Plan, Planner, Publisher, Registered, diagnosis, status,
 };
 pub use reconcile::Backoff;
 pub use simulate::Preview;

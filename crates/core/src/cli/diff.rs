@@ -14,14 +14,14 @@ use similar::TextDiff;
 
 use super::files::load;
 use super::flags::Flags;
-use super::output::{ERROR, notes, print, report_problems, say, yaml};
+use super::output::{ERROR, notes, one_line, print, report_problems, say, yaml};
 use crate::cache::health;
 use crate::client::dry_run::Change;
 use crate::client::{connect, dry_run};
 use crate::cluster::Cluster;
 use crate::k8s::{kind, marks};
 use crate::planner::Registered;
-use crate::simulate::Simulation;
+use crate::simulate::{Forecast, Simulation};
 use crate::telemetry::Metrics;
 
 const CHANGES: u8 = 1;
@@ -111,6 +111,7 @@ pub(crate) async fn run(
             .map(|change| unified(change, is_coloured))
             .collect::<anyhow::Result<String>>()?
             + &forecasts.iter().map(notes).collect::<String>()
+            + &forecasts.iter().map(calls).collect::<String>()
             + &summary(&changes)),
     )?;
     for change in &changes {
@@ -176,6 +177,12 @@ fn unified(change: &Change, is_coloured: bool) -> anyhow::Result<String> {
         }
     }
     Ok(output)
+}
+
+/// The pending calls, as comments.
+fn calls(forecast: &Forecast) -> String {
+    let line = |call: &String| format!("# {}: would call {}\n", forecast.resource, one_line(call));
+    forecast.calls.iter().map(line).collect()
 }
 
 fn summary(changes: &[Change]) -> String {

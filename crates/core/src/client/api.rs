@@ -9,16 +9,15 @@ use futures::{AsyncBufRead, AsyncBufReadExt, FutureExt};
 use http::{Method, Request, header};
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
-use parking_lot::Mutex;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::connection::Reconnect;
 use super::served::ServedVersions;
 use crate::k8s::shapes::json::text;
 use crate::k8s::{ApiError, Id, Keep, Kind, ListSplitter, Object, Watch, decode, marks};
-use crate::reconcile::{Pending, Reader};
+use crate::reconcile::{Pending, Reader, WriteDeadline};
 
 /// This is just over the 30 s that the API server grants an admission webhook, so that we can report its answer.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
@@ -34,7 +33,8 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 pub(crate) struct Api {
     client: Client,
     pub served: ServedVersions,
-    leads_until: Mutex<Option<Instant>>,
+    /// A leader that was frozen wakes with writes queued, before it knows that it has lost the lease.
+    pub write_deadline: WriteDeadline,
     /// A connection has gone silent, so the idle ones in the pool may be dead too.
     must_reconnect: AtomicBool,
 }
@@ -44,18 +44,13 @@ impl Api {
         Self {
             client,
             served: ServedVersions::default(),
-            leads_until: Mutex::new(None),
+            write_deadline: WriteDeadline::default(),
             must_reconnect: AtomicBool::new(false),
         }
     }
 
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
-    }
-
-    /// No write starts after `deadline`. A leader that was frozen wakes with writes queued, before it knows of its loss.
-    pub fn allow_writes_until(&self, deadline: Instant) {
-        *self.leads_until.lock() = Some(deadline);
     }
 
     /// Reads a document that is not a user's object, such as a CRD. `T` can skip the bulk of it.
@@ -330,12 +325,7 @@ impl Api {
         accept: &str,
         body: Option<(&str, String)>,
     ) -> Result<String, ApiError> {
-        if method != Method::GET
-            && self
-                .leads_until
-                .lock()
-                .is_some_and(|deadline| Instant::now() >= deadline)
-        {
+        if method != Method::GET && self.write_deadline.has_passed() {
             return Err(ApiError::unanswered("this replica is no longer the leader"));
         }
         let request = Request::builder()

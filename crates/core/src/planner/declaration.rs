@@ -17,10 +17,9 @@ pub struct Declaration {
     pub(crate) resource: Watch,
     pub(crate) children: Vec<Watch>,
     pub(crate) inputs: Vec<Watch>,
-    pub(crate) finalizer: Option<&'static str>,
+    pub(crate) remote_child_finalizer: Option<&'static str>,
     pub(crate) legacy_owner: Option<LegacyOwner>,
     pub(crate) reports_status: bool,
-    pub(crate) plans_deletion: bool,
     pub(crate) progress_interval: Duration,
     pub(crate) on_demand: Vec<&'static Kind>,
     pub(crate) metrics: Option<Arc<dyn Metrics>>,
@@ -41,10 +40,9 @@ impl Declaration {
             resource: resources.watch,
             children: Vec::new(),
             inputs: Vec::new(),
-            finalizer: None,
+            remote_child_finalizer: None,
             legacy_owner: None,
             reports_status: false,
-            plans_deletion: false,
             progress_interval: Duration::ZERO,
             on_demand: Vec::new(),
             metrics: None,
@@ -74,18 +72,11 @@ impl Declaration {
         }
     }
 
-    /// The finalizer that a resource carries for as long as it has children in another namespace.
-    pub fn finalizer(self, name: &'static str) -> Self {
+    /// Names the finalizer that the engine holds while a resource has children in another namespace. Plans do not set
+    /// it, as it must also come off a resource that cannot be planned.
+    pub fn remote_child_finalizer(self, name: &'static str) -> Self {
         Self {
-            finalizer: Some(name),
-            ..self
-        }
-    }
-
-    /// Plans go on while the resource is being deleted, for a planner that edits finalizers itself.
-    pub fn through_deletion(self) -> Self {
-        Self {
-            plans_deletion: true,
+            remote_child_finalizer: Some(name),
             ..self
         }
     }

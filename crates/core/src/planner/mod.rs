@@ -1,9 +1,11 @@
 //! All that a controller's author sees. No I/O.
 
+mod call;
 mod child;
 mod context;
 mod declaration;
 pub mod diagnosis;
+mod finalizers;
 mod gauge;
 mod metrics;
 mod observer;
@@ -15,11 +17,13 @@ pub mod status;
 mod tests;
 mod traits;
 
+pub use self::call::Call;
 pub use self::child::Child;
 pub use self::context::Context;
 pub(crate) use self::context::{LastWrite, LastWrites};
 pub use self::declaration::Declaration;
 pub(crate) use self::declaration::cache_for;
+pub(crate) use self::finalizers::Finalizers;
 pub use self::gauge::Gauge;
 pub(crate) use self::gauge::{Sample, expose};
 pub use self::metrics::Metrics;

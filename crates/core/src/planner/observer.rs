@@ -13,6 +13,10 @@ use tokio_util::task::AbortOnDropHandle;
 pub trait Observer: Send + 'static {
     type Report: Clone + PartialEq + Send + Sync + 'static;
 
+    /// Set by the engine for the task of a [`Call`](super::Call).
+    #[doc(hidden)]
+    const IS_CALL: bool = false;
+
     /// While plans ask for the same identity, the task that is running goes on undisturbed.
     fn identity(&self) -> impl Hash;
 
@@ -41,19 +45,34 @@ impl<R: PartialEq> Publisher<R> {
 /// An observer that a plan has asked for, and that the runtime is to start.
 pub(crate) struct ObserverTask {
     pub run: Start,
+    /// A call runs only while this replica may write.
+    pub is_call: bool,
     /// The runtime sets this after a panic, so that the next plan starts the observer afresh.
     pub has_panicked: Arc<AtomicBool>,
 }
 
 type Start = Box<dyn FnOnce(Wake) -> BoxFuture<'static, ()> + Send>;
 
-/// The observers of one resource.
+/// The type and the identity of an observer or a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TaskKey(TypeId, u64);
+
+impl TaskKey {
+    pub fn of<O: Observer>(observer: &O) -> Self {
+        let mut identity = DefaultHasher::new();
+        observer.identity().hash(&mut identity);
+        Self(TypeId::of::<O>(), identity.finish())
+    }
+}
+
+/// The observers and the calls of one resource.
 #[derive(Default)]
-pub(crate) struct Observations(HashMap<(TypeId, u64), Observation>);
+pub(crate) struct Observations(HashMap<TaskKey, Observation>);
 
 struct Observation {
     latest: Arc<dyn Any + Send + Sync>,
     asked_for: bool,
+    is_call: bool,
     /// Planning only notes what it wants, and so stays pure. The engine starts it afterwards.
     start: Option<Start>,
     task: Option<AbortOnDropHandle<()>>,
@@ -62,9 +81,7 @@ struct Observation {
 
 impl Observations {
     pub fn read<O: Observer>(&mut self, observer: O) -> Option<O::Report> {
-        let mut identity = DefaultHasher::new();
-        observer.identity().hash(&mut identity);
-        let key = (TypeId::of::<O>(), identity.finish());
+        let key = TaskKey::of(&observer);
         if self
             .0
             .get(&key)
@@ -81,6 +98,7 @@ impl Observations {
             Observation {
                 latest: shared,
                 asked_for: true,
+                is_call: O::IS_CALL,
                 start: Some(Box::new(start)),
                 task: None,
                 has_panicked: Arc::default(),
@@ -94,6 +112,16 @@ impl Observations {
             .clone()
     }
 
+    /// Cancels the calls that `is_listed` rejects, whether or not they have started.
+    pub fn retain_calls(&mut self, is_listed: impl Fn(&TaskKey) -> bool) {
+        self.0
+            .retain(|key, observation| !observation.is_call || is_listed(key));
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.0.values().any(|observation| observation.is_call)
+    }
+
     /// Follows a plan that succeeded: starts the observers that it asked for, and stops the rest.
     pub fn commit(&mut self, spawn: impl Fn(ObserverTask) -> AbortOnDropHandle<()>) {
         self.0
@@ -102,6 +130,7 @@ impl Observations {
             if let Some(run) = observation.start.take() {
                 observation.task = Some(spawn(ObserverTask {
                     run,
+                    is_call: observation.is_call,
                     has_panicked: observation.has_panicked.clone(),
                 }));
             }

@@ -9,7 +9,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::child::Child;
+use super::finalizers::Finalizers;
 use super::gauge::{Gauge, Sample};
+use super::observer::TaskKey;
 use crate::k8s::shapes::json::{drop_nulls, effective_patch};
 use crate::k8s::{Health, Id, Kind, Object, Problem};
 
@@ -29,6 +31,13 @@ pub(crate) enum Action {
     Evict(Arc<Object>),
 }
 
+/// A [`Call`](super::Call) as a plan lists it.
+#[derive(Clone, Debug)]
+pub(crate) struct PlannedCall {
+    pub task: TaskKey,
+    pub description: String,
+}
+
 /// Any child of the resource that a plan neither applies nor keeps is deleted.
 #[derive(Clone, Debug)]
 pub struct Plan<S = ()> {
@@ -43,6 +52,9 @@ pub struct Plan<S = ()> {
     /// The places that the planner asked about and found taken. The executor goes on remembering those.
     pub(crate) avoided: BTreeSet<Id>,
     pub(crate) actions: Vec<Action>,
+    pub(crate) calls: Vec<PlannedCall>,
+    pub(crate) finalizers: Finalizers,
+    finalizer_notice: Option<Notice>,
     pub(crate) warnings: Vec<Problem>,
     pub(crate) samples: Vec<Sample>,
     pub(crate) consequences: Vec<String>,
@@ -92,6 +104,9 @@ impl<S: Default> Plan<S> {
             keeps_all: false,
             avoided: BTreeSet::new(),
             actions: Vec::new(),
+            calls: Vec::new(),
+            finalizers: Finalizers::default(),
+            finalizer_notice: None,
             status: S::default(),
             warnings: Vec::new(),
             samples: Vec::new(),
@@ -121,6 +136,9 @@ impl<S> Plan<S> {
             keeps_all: self.keeps_all,
             avoided: self.avoided,
             actions: self.actions,
+            calls: self.calls,
+            finalizers: self.finalizers,
+            finalizer_notice: self.finalizer_notice,
             warnings: self.warnings,
             samples: self.samples,
             consequences: self.consequences,
@@ -167,6 +185,38 @@ impl<S> Plan<S> {
         if let Some(changes) = effective_patch(&object.to_value(), patch) {
             self.actions
                 .push(Action::Edit(Arc::new(object.clone()), changes, notice));
+        }
+    }
+
+    /// Says whether the resource is to have a finalizer. The change is one write with the plan's patch of the
+    /// resource, and is sent before any child is applied.
+    ///
+    /// A resource that is being deleted is still planned. That plan is carried out only if it names a finalizer, held
+    /// or not, and then no child is applied or pruned.
+    pub fn finalizer(&mut self, name: &'static str, held: bool) {
+        self.finalizers.set(name, held);
+    }
+
+    /// As [`Self::finalizer`], and publishes an Event once the resource's finalizers have changed.
+    pub fn finalizer_with_event(&mut self, name: &'static str, held: bool, notice: Notice) {
+        self.finalizer(name, held);
+        self.finalizer_notice = Some(notice);
+    }
+
+    /// Turns the finalizers into an edit. It joins an existing edit of the resource, as a second would conflict.
+    pub(crate) fn edit_finalizers(&mut self, resource: &Object) {
+        let Some(change) = self.finalizers.patch_for(resource) else {
+            return;
+        };
+        let notice = self.finalizer_notice.take();
+        let existing = self.actions.iter_mut().find(
+            |action| matches!(action, Action::Edit(object, ..) if object.id() == resource.id()),
+        );
+        if let Some(Action::Edit(_, patch, own_notice)) = existing {
+            json_patch::merge(patch, &change);
+            *own_notice = own_notice.take().or(notice);
+        } else {
+            self.push_edit(resource, &change, notice);
         }
     }
 
@@ -246,6 +296,7 @@ impl<S> Plan<S> {
             "children": non_empty(children.collect()),
             "kept": non_empty(kept.map(Value::from).collect()),
             "actions": non_empty(actions.collect()),
+            "calls": non_empty(self.calls.iter().map(|call| call.description.as_str().into()).collect()),
             "warnings": non_empty(self.warnings.iter().map(|warning| warning.to_string().into()).collect()),
             "consequences": (!self.consequences.is_empty()).then_some(&self.consequences),
             "notes": (!self.notes.is_empty()).then_some(&self.notes),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::declaration::Declaration;
-use super::plan::{AnyPlan, AnyStatus, Plan};
+use super::plan::{AnyPlan, AnyStatus};
 use super::status::Outcome;
 use super::traits::Planner;
 use crate::k8s::{Health, Key, Kind, Problem, reason};
@@ -54,14 +54,13 @@ impl Registered {
 
     pub(crate) fn plan(&self, context: &Context<'_>) -> Result<AnyPlan, Problem> {
         let plan = guarded(|| self.planner.plan(context))?;
-        let plan = context.deferred.take().map_or(plan, Err)?;
+        let mut plan = context.deferred.take().map_or(plan, Err)?;
+        plan.edit_finalizers(context.resource());
         plan.children
             .iter()
             .for_each(|child| context.note_orphan(child.id(context.resource())));
-        Ok(Plan {
-            avoided: context.avoided.take(),
-            ..plan
-        })
+        plan.avoided = context.avoided.take();
+        Ok(plan)
     }
 
     pub(crate) fn status(

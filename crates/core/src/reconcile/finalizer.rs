@@ -12,7 +12,7 @@ use super::executor::delete_all;
 use super::writer::{Reader, Writer, read_metadata};
 use crate::cache::{Cache, SharedCache, SyncState};
 use crate::k8s::{Id, Object, Problem, Watch, marks};
-use crate::planner::Declaration;
+use crate::planner::{Declaration, Finalizers};
 
 /// How long a restored child waits for its resource, which the same restore may bring much later.
 const RESTORE_GRACE: Duration = Duration::from_secs(3600);
@@ -27,20 +27,7 @@ pub(super) struct Finalizer<'a> {
 
 impl Finalizer<'_> {
     pub async fn add(&self, resource: &mut Arc<Object>) -> Result<(), Problem> {
-        let Some(name) = self
-            .declaration
-            .finalizer
-            .filter(|name| !resource.has_finalizer(name))
-        else {
-            return Ok(());
-        };
-        let finalizers = resource
-            .finalizers
-            .iter()
-            .map(|other| other.to_string())
-            .chain([name.to_owned()])
-            .collect();
-        self.set_finalizers(resource, finalizers).await
+        self.set(resource, true).await
     }
 
     /// Removes the finalizer if the cache has no remote child of the resource.
@@ -58,13 +45,10 @@ impl Finalizer<'_> {
     /// the cache may not yet have a child whose creation we never heard back from. `known` are the children that the
     /// last plan asked for.
     pub async fn release(&self, resource: &mut Arc<Object>, known: Vec<Id>) -> Result<(), Problem> {
-        let Some(name) = self
-            .declaration
-            .finalizer
-            .filter(|name| resource.has_finalizer(name))
-        else {
+        let name = self.declaration.remote_child_finalizer;
+        if !name.is_some_and(|name| resource.has_finalizer(name)) {
             return Ok(());
-        };
+        }
         let is_orphaning = resource.deleting && self.is_orphaning(resource, known).await?;
         for watch in self.declaration.children.iter().rev() {
             let left = self.list_remote_children(resource, watch).await?;
@@ -81,13 +65,7 @@ impl Finalizer<'_> {
                 self.writer.patch(&child, orphaned.clone()).await?;
             }
         }
-        let others = resource
-            .finalizers
-            .iter()
-            .filter(|other| &***other != name)
-            .map(|other| other.to_string())
-            .collect();
-        self.set_finalizers(resource, others).await
+        self.set(resource, false).await
     }
 
     /// The garbage collector removes its finalizer within moments, so we may never see that. Our own then still holds
@@ -163,15 +141,10 @@ impl Finalizer<'_> {
         }
     }
 
-    async fn set_finalizers(
-        &self,
-        resource: &mut Arc<Object>,
-        finalizers: Vec<String>,
-    ) -> Result<(), Problem> {
-        if let Some(updated) = self
-            .writer
-            .patch(resource, json!({"metadata": {"finalizers": finalizers}}))
-            .await?
+    async fn set(&self, resource: &mut Arc<Object>, held: bool) -> Result<(), Problem> {
+        if let Some(name) = self.declaration.remote_child_finalizer
+            && let Some(patch) = Finalizers::one(name, held).patch_for(resource)
+            && let Some(updated) = self.writer.patch(resource, patch).await?
         {
             *resource = updated;
         }

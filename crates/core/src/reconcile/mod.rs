@@ -25,5 +25,5 @@ pub(crate) use self::reconciler::{Reconciled, Reconciler, ResourceMemory};
 pub(crate) use self::takeover::overlay_unlabelled;
 pub(crate) use self::writer::{
     ChildWrite, Clients, Hints, Holder, NewEvent, Pending, Reader, ServerState, StatusWriter,
-    Writer, read_metadata,
+    WriteDeadline, Writer, read_metadata,
 };

@@ -23,7 +23,7 @@ pub(crate) struct Planning<'a> {
     pub planner: &'a Registered,
     pub writer: &'a dyn Writer,
     pub observations: &'a mut Observations,
-    /// With `None` no observer runs, and plans get no reports.
+    /// With `None` no observer or call runs, and plans get no reports.
     pub spawn_observer: Option<SpawnObserver<'a>>,
     /// The time spent in the planner is added to this.
     pub spent: &'a mut Duration,
@@ -85,6 +85,12 @@ impl Planning<'_> {
                 reason::PROGRESSING,
                 "children are being adopted",
             ));
+        }
+        if resource.is_paused() {
+            self.observations.retain_calls(|_| false);
+        } else if let Ok(plan) = &plan {
+            self.observations
+                .retain_calls(|task| plan.calls.iter().any(|call| call.task == *task));
         }
         match self.spawn_observer.filter(|_| plan.is_ok()) {
             Some(spawn) => self.observations.commit(spawn),

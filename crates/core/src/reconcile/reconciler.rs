@@ -60,7 +60,7 @@ impl<'a> Reconciler<'a> {
         resource: Option<Arc<Object>>,
     ) -> Result<Reconciled, Problem> {
         let reconciled = match resource {
-            Some(resource) if self.is_planned(&resource) => self.converge(resource).await?,
+            Some(resource) if self.follows_plan(&resource) => self.converge(resource).await?,
             Some(resource) => self
                 .finalize(resource)
                 .await
@@ -87,11 +87,25 @@ impl<'a> Reconciler<'a> {
         })
     }
 
-    fn is_planned(&self, resource: &Object) -> bool {
-        !resource.deleting || self.planner.declaration.plans_deletion
+    /// Whether the resource's plan is to be carried out. During a deletion, only one that names a finalizer is.
+    fn follows_plan(&mut self, resource: &Object) -> bool {
+        if !resource.deleting {
+            return true;
+        }
+        let last_writes = last_writes(&self.memory.children);
+        let mut trial = Planning {
+            observations: &mut Observations::default(),
+            spawn_observer: None,
+            ..self.planning()
+        };
+        match trial.plan(resource, &last_writes) {
+            Ok(plan) => !plan.finalizers.is_empty(),
+            // A call that was cancelled while a watch starts would be made twice.
+            Err(_) => self.memory.observations.has_calls(),
+        }
     }
 
-    /// Cleans up after a resource that is being deleted.
+    /// Cleans up after a resource that is being deleted, and whose planner has no part in that.
     async fn finalize(&mut self, mut resource: Arc<Object>) -> Result<(), Problem> {
         self.memory.observations = Observations::default();
         if resource.is_paused() {
@@ -160,7 +174,7 @@ impl<'a> Reconciler<'a> {
             }
             let latest = self.clients.writer.cache().get(&resource.id());
             *resource =
-                latest.filter(|latest| latest.uid == resource.uid && self.is_planned(latest))?;
+                latest.filter(|latest| latest.uid == resource.uid && self.follows_plan(latest))?;
             if round == MAX_ROUNDS {
                 return Some((
                     self.planning()
@@ -176,6 +190,11 @@ impl<'a> Reconciler<'a> {
     /// Carries out a plan, with the finalizer on for as long as the resource has children in another namespace.
     async fn execute(&mut self, resource: &mut Arc<Object>, plan: &mut AnyPlan) -> Executed {
         let (writer, finalizer) = (self.clients.writer, self.finalizer());
+        if resource.deleting {
+            // What becomes of the children is now up to the garbage collector.
+            plan.children.clear();
+            plan.keep_all();
+        }
         let children = take_children(plan, resource, writer);
         let has_remote = children.iter().flatten().any(|child| child.remote);
         if has_remote && let Err(problem) = finalizer.add(resource).await {
@@ -191,7 +210,15 @@ impl<'a> Reconciler<'a> {
         let (mut executed, _) = executor
             .execute(plan, &children, &mut self.memory.children)
             .await;
-        if !has_remote && let Err(problem) = finalizer.release_if_unused(resource).await {
+        let released = if resource.deleting {
+            let known = self.memory.children.keys().cloned().collect();
+            finalizer.release(resource, known).await
+        } else if has_remote {
+            Ok(())
+        } else {
+            finalizer.release_if_unused(resource).await
+        };
+        if let Err(problem) = released {
             executed.record(resource.kind, Err(problem));
         }
         executed

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use super::backoff::Backoff;
@@ -102,6 +102,28 @@ pub(crate) struct Clients<'a> {
     pub reader: &'a dyn Reader,
     pub writer: &'a dyn Writer,
     pub status: &'a dyn StatusWriter,
+}
+
+/// The time after which this replica may start no write and no call. Without an election there is none.
+#[derive(Clone, Default)]
+pub(crate) struct WriteDeadline(watch::Sender<Option<Instant>>);
+
+impl WriteDeadline {
+    pub fn set(&self, deadline: Instant) {
+        self.0.send_replace(Some(deadline));
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.0
+            .borrow()
+            .is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// Returns once the deadline is in the future.
+    pub async fn renewed(&self) {
+        let mut changes = self.0.subscribe();
+        while self.has_passed() && changes.changed().await.is_ok() {}
+    }
 }
 
 /// One child to create or update.

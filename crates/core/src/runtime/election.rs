@@ -87,7 +87,7 @@ impl Election {
             match renewal.await {
                 Ok((started, Ok(true))) if started < deadline => {
                     deadline = started + self.renew_deadline;
-                    writer.allow_writes_until(deadline);
+                    writer.write_deadline.set(deadline);
                 }
                 Ok((_, Ok(false))) => {
                     return anyhow::anyhow!(

@@ -158,7 +158,8 @@ impl Manager {
         };
         let (queue, woken) = (self.queue.clone(), id.clone());
         let wake: Wake = Arc::new(move || queue.add([woken.clone()], Priority::Fresh));
-        let spawn_observer = &|task| observers::spawn(task, wake.clone());
+        let deadline = &self.cluster.shared.api.write_deadline;
+        let spawn_observer = &|task| observers::spawn(task, wake.clone(), deadline);
         let measure = &|health: &Health, samples: &[Sample]| {
             let found = ResourceMetrics {
                 unready: health.problem().map(|problem| problem.reason),

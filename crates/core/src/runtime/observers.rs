@@ -1,22 +1,34 @@
-//! Runs observers as tasks.
+//! Runs observers and calls as tasks.
 
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::Ordering;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::planner::{ObserverTask, Wake};
+use crate::reconcile::WriteDeadline;
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// The task ends when the handle is dropped. `wake` queues the observer's resource.
 pub(super) fn spawn(
-    ObserverTask { run, has_panicked }: ObserverTask,
+    ObserverTask {
+        run,
+        is_call,
+        has_panicked,
+    }: ObserverTask,
     wake: Wake,
+    deadline: &WriteDeadline,
 ) -> AbortOnDropHandle<()> {
-    let task = run(wake.clone());
+    let mut task = run(wake.clone());
+    if is_call {
+        task = while_leading(task, deadline.clone()).boxed();
+    }
     AbortOnDropHandle::new(tokio::spawn(async move {
         // After a panic the last report is out of date, so the next plan starts the observer afresh.
         if AssertUnwindSafe(task).catch_unwind().await.is_err() {
@@ -27,10 +39,31 @@ pub(super) fn spawn(
     }))
 }
 
+/// Polls `call` only before the deadline, which holds back its retries and the ends of its waits too. A renewal of the
+/// lease that is answered late lets it go on.
+async fn while_leading(mut call: BoxFuture<'static, ()>, deadline: WriteDeadline) {
+    loop {
+        let has_ended = poll_fn(|context| {
+            if deadline.has_passed() {
+                return Poll::Ready(false);
+            }
+            call.poll_unpin(context).map(|()| true)
+        });
+        if has_ended.await {
+            return;
+        }
+        deadline.renewed().await;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::hash::Hash;
     use std::sync::Arc;
+
+    use tokio::sync::watch;
+    use tokio::task::yield_now;
+    use tokio::time::Instant;
 
     use super::*;
     use crate::planner::{Observations, Observer, Publisher};
@@ -58,11 +91,49 @@ mod tests {
         let wake: Wake = Arc::new(move || notify.notify_one());
         for works in [false, true] {
             assert_eq!(observations.read(Flaky(works)), None);
-            observations.commit(|task| spawn(task, wake.clone()));
+            observations.commit(|task| spawn(task, wake.clone(), &WriteDeadline::default()));
             tokio::time::timeout(Duration::from_secs(60), woken.notified())
                 .await
                 .unwrap();
         }
         assert_eq!(observations.read(Flaky(true)), Some(()));
+    }
+
+    #[tokio::test]
+    async fn a_call_stops_at_the_write_deadline_until_a_renewal_and_an_observer_does_not() {
+        /// Makes one attempt, and a second when it is told to.
+        struct Repeating<const IS_CALL: bool>(watch::Receiver<bool>);
+
+        impl<const IS_CALL: bool> Observer for Repeating<IS_CALL> {
+            type Report = u8;
+            const IS_CALL: bool = IS_CALL;
+
+            fn identity(&self) -> impl Hash {}
+
+            async fn run(mut self, publisher: Publisher<u8>) {
+                publisher.publish(1);
+                self.0.wait_for(|retry| *retry).await.unwrap();
+                publisher.publish(2);
+            }
+        }
+
+        let (retry, told) = watch::channel(false);
+        // The runtime has one thread, so a yield lets every task that is ready run.
+        let attempts = async |tasks: &mut Observations| {
+            yield_now().await;
+            let call = tasks.read(Repeating::<true>(told.clone()));
+            [call, tasks.read(Repeating::<false>(told.clone()))]
+        };
+        let (mut tasks, deadline) = (Observations::default(), WriteDeadline::default());
+        assert_eq!(attempts(&mut tasks).await, [None, None]);
+        tasks.commit(|task| spawn(task, Arc::new(|| {}), &deadline));
+        assert_eq!(attempts(&mut tasks).await, [Some(1), Some(1)]);
+
+        deadline.set(Instant::now());
+        retry.send_replace(true);
+        assert_eq!(attempts(&mut tasks).await, [Some(1), Some(2)]);
+
+        deadline.set(Instant::now() + Duration::from_secs(3600));
+        assert_eq!(attempts(&mut tasks).await, [Some(2), Some(2)]);
     }
 }

@@ -66,12 +66,15 @@ async fn lead_when_elected(
         return Ok(());
     };
     if let Some(deadline) = shutdown.run_until_cancelled(election.acquire()).await {
-        manager.cluster.shared.api.allow_writes_until(deadline);
+        manager.cluster.shared.api.write_deadline.set(deadline);
         tokio::select! {
             () = lead => {}
             lost = election.hold(deadline, &manager.cluster.shared.api) => return Err(lost),
         }
     }
+    // Calls outlive their passes, and the next leader may start as soon as the lease is released.
+    let api = &manager.cluster.shared.api;
+    api.write_deadline.set(tokio::time::Instant::now());
     election.release().await;
     Ok(())
 }

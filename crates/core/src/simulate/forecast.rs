@@ -18,6 +18,8 @@ pub(crate) struct Forecast {
     /// What its status would say, if it would be ready at once.
     pub summary: String,
     pub notes: Vec<String>,
+    /// The descriptions of the calls that would be made next.
+    pub calls: Vec<String>,
     pub(super) last_writes: LastWrites,
     /// The children of the last plan that succeeded, while later plans fail. A later one may keep them.
     pub(super) earlier_children: Vec<PlannedChild>,
@@ -33,6 +35,7 @@ impl Forecast {
             problems: Vec::new(),
             summary: String::new(),
             notes: Vec::new(),
+            calls: Vec::new(),
             last_writes: LastWrites::new(),
             earlier_children: Vec::new(),
         }
@@ -42,6 +45,7 @@ impl Forecast {
     pub(super) fn record_plan(&mut self, plan: &AnyPlan) {
         self.summary.clear();
         self.notes.clone_from(&plan.notes);
+        self.calls = Vec::from_iter(plan.calls.iter().map(|call| call.description.clone()));
         match &plan.health {
             Health::Ready { message, .. } => self.summary.clone_from(message),
             Health::Unready(problem)

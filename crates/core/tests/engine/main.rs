@@ -1,8 +1,10 @@
 //! The engine's rules on a real API server, driven through the controller in `puppet/`.
 
+mod calls;
 mod commands;
 mod election;
 mod example;
+mod finalizers;
 mod imports;
 mod neighbours;
 mod process;

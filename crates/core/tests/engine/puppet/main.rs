@@ -1,14 +1,18 @@
 //! A controller that plans whatever its resource spells out, so that a test can drive the engine directly.
 
+use std::hash::Hash;
+use std::io::Write;
+
 use flotilla_core::status::Field;
 use flotilla_core::{
-    Child, Context, Controller, Declaration, Flags, Kind, Metadata, Plan, Planner, Problem,
-    Registered, Source, kind,
+    Call, Child, Context, Controller, Declaration, Flags, Kind, Metadata, Plan, Planner, Problem,
+    Publisher, Registered, Source, kind,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const PUPPET: &Kind = &Kind::custom("test.flotilla.dev", "v1", "Puppet", "puppets");
+const FINALIZER: &str = "test.flotilla.dev/held";
 const CHILDREN: [&Kind; 5] = [
     kind::CONFIG_MAP,
     kind::SERVICE,
@@ -23,13 +27,44 @@ struct Puppet {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Spec {
     children: Vec<Wanted>,
     /// A label selector for pods.
     evict: Option<String>,
     warn: Option<String>,
     panic: bool,
+    finalizer: Option<bool>,
+    call: Option<Append>,
+    /// Is listed in a plan that the planner then drops.
+    dropped_call: Option<Append>,
+}
+
+/// A call that adds a line to the file at this path.
+#[derive(Clone, Deserialize)]
+struct Append(String);
+
+impl Call for Append {
+    type Answer = bool;
+
+    fn identity(&self) -> impl Hash {
+        &self.0
+    }
+
+    fn describe(&self) -> String {
+        format!("append to {}", self.0)
+    }
+
+    async fn run(self, publisher: Publisher<bool>) {
+        let file = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.0);
+        publisher.publish(
+            file.and_then(|mut file| file.write_all(b"called\n"))
+                .is_ok(),
+        );
+    }
 }
 
 #[derive(Deserialize)]
@@ -45,6 +80,8 @@ struct Status {
     ranges: Field<Vec<Vec<String>>>,
     #[serde(skip_serializing_if = "Field::is_unchanged")]
     availability: Field<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answer: Option<bool>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -108,7 +145,17 @@ impl Planner for Puppeteer {
             plan.status = Status {
                 ranges: Field::Set(cidrs.collect()),
                 availability: availability.split('(').next().map(str::to_owned).into(),
+                answer: None,
             };
+        }
+        if let Some(held) = spec.finalizer {
+            plan.finalizer(FINALIZER, held);
+        }
+        if let Some(call) = &spec.call {
+            plan.status.answer = plan.call(call.clone(), context);
+        }
+        if let Some(call) = &spec.dropped_call {
+            Plan::<()>::default().call(call.clone(), context);
         }
         if let Some(warning) = &spec.warn {
             plan.warn("AsTold", warning);
