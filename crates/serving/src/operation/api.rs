@@ -59,7 +59,7 @@ pub struct Operation {
     pub status: Status,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Notification {
     /// The names of Polyaxon connections.
@@ -139,7 +139,7 @@ pub struct TemplateMetadata {
     pub annotations: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     /// The states that the run has been in, one entry for each type. The last is the present one.
@@ -157,7 +157,7 @@ pub struct Status {
     pub observed_generation: i64,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct State {
     /// Starting, Running, Warning, Succeeded, Failed or Stopped.

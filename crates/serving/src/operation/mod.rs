@@ -1,4 +1,4 @@
-//! From a Polyaxon Operation to its workload, and through its end.
+//! Runs the workload of a Polyaxon Operation, reports its states, and cleans up after it.
 
 mod api;
 mod finalizers;
@@ -10,24 +10,27 @@ mod record;
 mod route;
 mod service;
 mod settings;
+mod status;
 mod template;
 #[cfg(test)]
 mod tests;
 
 use flotilla_core::status::Outcome;
-use flotilla_core::{
-    Class, Context, Declaration, Health, Object, Plan, Planner, Problem, Watch, kind, reason,
-};
+use flotilla_core::{Class, Context, Declaration, Health, Planner, Problem, kind, reason};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde::Serialize;
 
 pub use self::api::crd;
 use self::api::{Operation, State};
-use self::history::STOPPED;
+use self::history::{Plan, Progress, STOPPED};
+use self::jobs::Job;
+use self::read::PartialOperation;
 use self::record::Record;
+pub use self::service::claimants;
 pub use self::settings::Settings;
 use crate::istio;
 use crate::kinds::OPERATION;
+use crate::workload::service::services;
 use crate::workload::{after, children, deployment};
 
 pub struct OperationPlanner {
@@ -35,54 +38,48 @@ pub struct OperationPlanner {
 }
 
 impl Planner for OperationPlanner {
-    /// It is decoded here, as one that does not fit its type must still lose its finalizers.
-    type Resource = Value;
+    /// The plan decodes the whole [`Operation`] itself, as an invalid one must still lose its finalizers.
+    type Resource = PartialOperation;
+    type Status = Progress;
 
     fn declare(&self) -> Declaration {
-        let terms = |operation: &Object| {
-            service::claims(operation)
-                .into_iter()
-                .chain(polyaxon::term(operation))
-                .collect()
-        };
-        // Routes are watched even when switched off, so that switching off closes those that exist.
+        // Routes are watched even when they are switched off, so that those which exist are then deleted.
         let declaration = Declaration::for_resource(OPERATION)
-            .through_deletion()
-            .index(OPERATION, terms)
-            .owns(deployment::watch())
-            .owns(Watch::metadata(kind::SERVICE));
-        jobs::watches().fold(istio::declare(declaration), Declaration::owns)
+            .owns(deployment::deployments())
+            .owns(services())
+            .owns(istio::virtual_services());
+        jobs::sources().fold(declaration, Declaration::owns)
     }
 
-    fn plan(&self, body: &Value, context: &Context<'_>) -> Result<Plan, Problem> {
+    fn plan(&self, partial: &PartialOperation, context: &Context<'_>) -> Result<Plan, Problem> {
         let resource = context.resource();
         let operation = match resource.decode::<Operation>() {
             Ok(operation) => operation,
             Err(problem) if !resource.deleting => return Err(problem),
-            Err(_) => match read::for_last_calls(body) {
+            Err(_) => match partial.for_last_calls() {
                 Some(operation) => operation,
-                None => return Ok(polyaxon::let_go(resource)),
+                None => return Ok(polyaxon::release_finalizers()),
             },
         };
         let (ending, is_orphaning) = (operation.status.ending(), is_orphaning(&operation, context));
         let mut plan = match ending {
-            Some(ending) => self.wind_up(&operation, ending, is_orphaning, context)?,
+            Some(ending) => self.clean_up(&operation, ending, is_orphaning, context)?,
             // The run goes on, and Polyaxon would ignore its result once it had been told of a stop.
-            None if is_orphaning => polyaxon::let_go(resource),
+            None if is_orphaning => polyaxon::release_finalizers(),
             None => {
-                let mut plan = self.run(&operation, body, context);
+                let mut plan = self.run(&operation, context);
                 polyaxon::report(&operation, &self.settings, context, &mut plan)?;
                 plan
             }
         };
-        if !is_orphaning && body["serviceSpec"]["isExternal"] != true {
-            service::close_door(context, &mut plan);
+        if !is_orphaning && !partial.is_external() {
+            service::delete_external_service(context, &mut plan);
         }
         Ok(plan)
     }
 
-    fn status(&self, outcome: &Outcome<'_>) -> Value {
-        history::status(outcome)
+    fn status(&self, progress: Progress, outcome: &Outcome<'_>) -> impl Serialize {
+        status::patch(&progress, outcome)
     }
 }
 
@@ -92,25 +89,25 @@ fn is_orphaning(operation: &Operation, context: &Context<'_>) -> bool {
     let resource = context.resource();
     let has_orphan = || {
         let kind = jobs::Wanted::of(operation).map_or(kind::DEPLOYMENT, |job| job.kind());
-        children::labelled(kind, resource.name(), context).is_some_and(|workload| {
-            workload.controller().is_none() && template::is_same_run(&workload, resource)
+        children::labelled(&children::of(kind), resource.name(), context).is_some_and(|workload| {
+            workload.meta.controller().is_none() && template::is_same_run(&workload.meta, resource)
         })
     };
     resource.is_orphaning() || (resource.deleting && has_orphan())
 }
 
 impl OperationPlanner {
-    fn run(&self, operation: &Operation, body: &Value, context: &Context<'_>) -> Plan {
+    fn run(&self, operation: &Operation, context: &Context<'_>) -> Plan {
         if let Some((state, reason)) = Record::of(context.resource()).ending() {
             return history::end(state, reason, "Operation had ended before it was restored");
         }
         let job = jobs::find(operation, context);
         let workload = || {
-            self.workload(operation, body, job.as_deref(), context)
+            self.workload(operation, job.as_ref(), context)
                 .unwrap_or_else(Plan::unchanged)
         };
         let has_job = operation.batch_job_spec.is_some() || job.is_some();
-        let is_service = !children::all(kind::DEPLOYMENT, context).is_empty()
+        let is_service = !children::all(&children::of(kind::DEPLOYMENT), context).is_empty()
             || (operation.service_spec.is_some() && !has_job);
         let plan = if is_service {
             service::within_deadline(operation, context, workload)
@@ -121,12 +118,8 @@ impl OperationPlanner {
             return plan;
         }
         // A job that ended by itself before the deletion keeps its own result.
-        match plan
-            .findings
-            .into_iter()
-            .find(|finding| history::is_final(finding.kind))
-        {
-            Some(result) => history::end(result.kind, result.reason, result.message),
+        match plan.status.ending {
+            Some(ending) => history::end(ending.state, ending.reason, ending.message),
             None if plan
                 .health
                 .problem()
@@ -142,8 +135,9 @@ impl OperationPlanner {
         }
     }
 
-    /// Polyaxon reads the logs from live pods, and takes a run that is missing for stopped. So its calls come first.
-    fn wind_up(
+    /// Plans an Operation that has ended. The calls come before any deletion, as Polyaxon reads the logs from live pods
+    /// and treats a missing run as stopped.
+    fn clean_up(
         &self,
         operation: &Operation,
         ending: &State,
@@ -172,7 +166,7 @@ impl OperationPlanner {
             None => {}
         }
         job.iter()
-            .for_each(|job| jobs::retire(job, expiry.is_none(), context, &mut plan));
+            .for_each(|job| jobs::after_end(job, expiry.is_none(), context, &mut plan));
         match polyaxon::needs_pods_until(operation, &self.settings, context)
             .filter(|until| context.now() < *until)
         {
@@ -185,16 +179,15 @@ impl OperationPlanner {
     fn workload(
         &self,
         operation: &Operation,
-        body: &Value,
-        live_job: Option<&Object>,
+        live_job: Option<&Job>,
         context: &Context<'_>,
     ) -> Result<Plan, Problem> {
         let job = jobs::Wanted::of(operation);
-        // A job that has started is the run, whatever the spec has come to say.
+        // A job that exists is followed to its end, even if the spec has changed since.
         if let Some(live) = live_job {
             return jobs::follow(live, job.as_ref(), operation, context);
         }
-        read::check_limits(body, context.resource())?;
+        read::check_limits(context.resource())?;
         let unsupported = [
             ("daskJobSpec", &operation.dask_job_spec),
             ("rayJobSpec", &operation.ray_job_spec),
@@ -204,7 +197,7 @@ impl OperationPlanner {
             &operation.service_spec,
             unsupported.iter().find(|(_, spec)| spec.is_some()),
         ) {
-            (Some(job), ..) => job.start(operation, context),
+            (Some(job), ..) => jobs::start(&job, operation, context),
             (None, Some(service), _) => {
                 service::plan(service, operation, self.settings.routes.as_ref(), context)
             }
@@ -221,7 +214,7 @@ impl OperationPlanner {
 }
 
 impl Operation {
-    /// When it is to be deleted, once it has ended.
+    /// When the Operation is to be deleted, or `None` if it has not ended.
     fn expiry(&self) -> Option<Timestamp> {
         Some(after(
             self.status.completed()?,
@@ -229,7 +222,7 @@ impl Operation {
         ))
     }
 
-    /// In seconds. Polyaxon means "none" by a zero, and Kubernetes takes centuries for the past.
+    /// The deadline in seconds. Polyaxon sends 0 for none, and one of centuries overflows into the past in Kubernetes.
     fn deadline(&self) -> Option<i64> {
         self.termination
             .active_deadline_seconds

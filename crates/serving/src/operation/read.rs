@@ -1,37 +1,83 @@
 //! Decodes an Operation and checks its size.
 
-use flotilla_core::shapes::json::fields;
+use std::collections::BTreeMap;
+
 use flotilla_core::{Object, Problem};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::api::{Operation, Status};
+use super::api::{Notification, Operation, Status};
 use super::template;
 use crate::workload::limits;
 
 const MAX_LABELS: usize = 256;
-/// A Deployment holds them twice, and Kubernetes allows it 256 KiB.
+/// A Deployment holds the annotations twice, and Kubernetes allows it 256 KiB of them.
 const MAX_ANNOTATION_BYTES: usize = 120 << 10;
 
-/// Only what the calls to Polyaxon need, for an Operation that cannot be decoded as a whole and is being deleted.
-/// Without its history no call can be made.
-pub fn for_last_calls(body: &Value) -> Option<Operation> {
-    fn or_default<T: DeserializeOwned + Default>(field: &Value) -> T {
-        T::deserialize(field).unwrap_or_default()
-    }
-    Some(Operation {
-        collect_logs: or_default(&body["collectLogs"]),
-        sync_statuses: or_default(&body["syncStatuses"]),
-        notifications: or_default(&body["notifications"]),
-        status: Option::<Status>::deserialize(&body["status"])
-            .ok()?
-            .unwrap_or_default(),
-        ..Operation::default()
-    })
+/// The fields that are needed even if the rest of an Operation is invalid. Each is decoded on its own.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PartialOperation {
+    #[serde(default, deserialize_with = "or_default")]
+    collect_logs: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    sync_statuses: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    notifications: Vec<Notification>,
+    #[serde(default, deserialize_with = "or_default")]
+    service_spec: Exposure,
+    /// `None` if it cannot be decoded.
+    #[serde(default = "empty_status", deserialize_with = "status_if_valid")]
+    status: Option<Status>,
 }
 
-pub fn check_limits(body: &Value, resource: &Object) -> Result<(), Problem> {
+/// The part of a `serviceSpec` that decides its Service's name.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Exposure {
+    pub is_external: bool,
+}
+
+impl PartialOperation {
+    pub fn is_external(&self) -> bool {
+        self.service_spec.is_external
+    }
+
+    /// An Operation with just what the calls to Polyaxon need. Without the history, no call can be made.
+    pub fn for_last_calls(&self) -> Option<Operation> {
+        Some(Operation {
+            collect_logs: self.collect_logs,
+            sync_statuses: self.sync_statuses,
+            notifications: self.notifications.clone(),
+            status: self.status.clone()?,
+            ..Operation::default()
+        })
+    }
+}
+
+/// Decodes a field, which gets its default if it does not fit its type.
+pub fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
+    field: D,
+) -> Result<T, D::Error> {
+    Ok(serde_json::from_value(Value::deserialize(field)?).unwrap_or_default())
+}
+
+fn empty_status() -> Option<Status> {
+    Some(Status::default())
+}
+
+fn status_if_valid<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Status>, D::Error> {
+    let status = serde_json::from_value::<Option<Status>>(Value::deserialize(field)?);
+    Ok(status.ok().map(Option::unwrap_or_default))
+}
+
+/// The top-level fields as they were submitted, to be measured or hashed.
+pub fn raw_fields(resource: &Object) -> Result<BTreeMap<String, Value>, Problem> {
+    resource.decode()
+}
+
+pub fn check_limits(resource: &Object) -> Result<(), Problem> {
     limits::at_most(
         "metadata.labels",
         resource.labels().count(),
@@ -45,7 +91,8 @@ pub fn check_limits(body: &Value, resource: &Object) -> Result<(), Problem> {
         MAX_ANNOTATION_BYTES,
         "bytes",
     )?;
-    fields(body)
+    raw_fields(resource)?
+        .iter()
         .filter(|(name, _)| *name != "status")
         .try_for_each(|(name, field)| limits::check(name, field))
 }

@@ -67,7 +67,7 @@ impl Record {
         Some((state, self.reason.as_deref().unwrap_or(history::CONTROLLER)))
     }
 
-    /// This record with what the status has come to say.
+    /// Returns this record, brought up to date with the status.
     pub fn updated(self, operation: &Operation) -> Self {
         let status = &operation.status;
         let is_job = operation.batch_job_spec.is_some() || operation.service_spec.is_none();

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context as _;
 use flotilla_core::shapes::istio::{destination, service_host};
-use flotilla_core::{Child, Context, Plan, kind};
+use flotilla_core::{Child, Context, kind};
 use jiff::SignedDuration;
 use serde_json::json;
 
+use super::history::Plan;
 use crate::istio;
 
 pub const PART: &str = "route";
@@ -21,7 +22,7 @@ pub struct RouteSettings {
 }
 
 impl RouteSettings {
-    /// `variable` looks up one of Polyaxon's, without the `POLYAXON_` before its name.
+    /// `variable` looks up an environment variable by its name without `POLYAXON_`.
     pub fn new(variable: &impl Fn(&str) -> Option<String>) -> anyhow::Result<Self> {
         let setting = |name, default: &str| variable(name).unwrap_or_else(|| default.to_owned());
         let timeout = setting("ISTIO_TIMEOUT", "300s");
@@ -70,7 +71,7 @@ impl RouteSettings {
 }
 
 /// Istio refuses a VirtualService in which one host covers another, so each depth of wildcard has its own. The names
-/// have a dot, which that of no Service has, so they cannot clash with another resource's route.
+/// contain a dot, which no Service's name does, so they cannot clash with another resource's route.
 fn by_suffix(named: BTreeSet<String>) -> BTreeMap<String, Vec<String>> {
     let mut groups = BTreeMap::from([(String::new(), vec!["*".to_owned()])]);
     for host in named {

@@ -11,10 +11,11 @@ use super::route::RouteSettings;
 
 pub struct Settings {
     pub routes: Option<RouteSettings>,
-    /// Without one, no call is made.
+    /// Without a client, no call is made.
     pub polyaxon: Option<Arc<Client>>,
-    /// Those to add. All three are honoured wherever they are found.
+    /// The finalizers to add. One that an Operation has already is honoured even if it is not listed here.
     pub finalizers: Vec<&'static str>,
+    /// How long after the end of a run its calls are retried.
     pub patience: SignedDuration,
 }
 
@@ -43,7 +44,7 @@ impl Settings {
         Self::new(&variable, with_routes, patience)
     }
 
-    /// `variable` looks one up, without the `POLYAXON_` before its name.
+    /// `variable` looks up an environment variable by its name without `POLYAXON_`.
     pub fn new(
         variable: &impl Fn(&str) -> Option<String>,
         with_routes: bool,

@@ -1,4 +1,4 @@
-//! The labels and annotations that an Operation hands down.
+//! The labels and annotations that children inherit from an Operation.
 
 use flotilla_core::shapes::json::{Strings, strings};
 use flotilla_core::{Object, marks};
@@ -14,7 +14,7 @@ pub fn is_same_run(child: &Object, operation: &Object) -> bool {
 }
 
 pub fn labels(operation: &Object) -> Strings {
-    // With the labels of a restore, the pods would not be those that it restores.
+    // Velero's labels would change the pod template, and so replace the pods that were restored.
     strings(
         operation
             .labels()
@@ -30,7 +30,7 @@ pub fn annotations(operation: &Object) -> Strings {
     )
 }
 
-/// Nothing, in place of an empty map.
+/// Returns `None` in place of an empty map.
 pub fn merged(base: &Strings, over: &Strings) -> Option<Strings> {
     let all: Strings = base
         .iter()

@@ -226,3 +226,17 @@ fn the_streams_host_gets_tls_on_port_443_and_both_hosts_follow_the_proxy_variabl
         }
     });
 }
+
+#[test]
+fn diff_shows_the_pending_call_without_its_token_and_does_not_make_it() {
+    Ward::test(&[], |ward| {
+        let polyaxon = Polyaxon::start();
+        let operation = notebook(ward, "run", json!({}));
+        operation.set_status(json!({"conditions": [{"type": "Running", "status": "True"}]}));
+        let (diff, _) = ward.launch(BINARY).env(ENV).args(&["diff"]).run();
+        let line = "# Operation default/run: would call Polyaxon: POST /api/v1/acme/vision/runs/run/statuses (Running)\n";
+        assert!(diff.code == 1 && diff.stdout.contains(line), "{diff:?}");
+        assert!(!format!("{diff:?}").contains("-secret"), "{diff:?}");
+        assert_eq!(polyaxon.attempts("run"), 0);
+    });
+}

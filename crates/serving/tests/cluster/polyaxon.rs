@@ -53,7 +53,7 @@ impl Polyaxon {
         }
     }
 
-    /// The status for each request from now on. With none, it hangs.
+    /// Sets the status code for each request from now on. `None` leaves the request unanswered.
     pub fn answer(&self, rule: impl Fn(&Received) -> Option<u16> + Send + 'static) {
         *self.rule.lock().unwrap() = Box::new(rule);
     }

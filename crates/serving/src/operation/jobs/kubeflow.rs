@@ -22,7 +22,7 @@ const fn kubeflow(name: &'static str, plural: &'static str) -> Kind {
     Kind::custom("kubeflow.org", "v1", name, plural)
 }
 
-/// In the order in which they win.
+/// If an Operation has several specs, the first in this list is used.
 pub static FRAMEWORKS: [Framework; 6] = [
     Framework {
         field: "tfJobSpec",

@@ -1,5 +1,6 @@
-//! The one kind of request that Polyaxon gets from us: a POST, repeated until it is taken.
+//! The one kind of request that Polyaxon gets from us: a POST, repeated until it is accepted.
 
+use std::fmt;
 use std::hash::Hash;
 use std::pin::pin;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use flotilla_core::proxy::{Connector, Proxies};
-use flotilla_core::{Backoff, Observer, Publisher};
+use flotilla_core::{Backoff, Call, Publisher};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::uri::Authority;
 use http::{HeaderValue, Request, StatusCode};
@@ -28,6 +29,16 @@ pub enum Endpoint {
     Notify,
 }
 
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Status => "status",
+            Self::Logs => "logs",
+            Self::Notify => "notify",
+        })
+    }
+}
+
 pub struct Client {
     http: hyper_util::client::legacy::Client<HttpsConnector<Connector>, String>,
     proxies: Connector,
@@ -39,7 +50,7 @@ pub struct Client {
     patience: Duration,
 }
 
-/// Each has its own slots, so that logs calls which hang hold up no state.
+/// Each server has its own slots, so that logs calls which hang do not delay status calls.
 struct Server {
     origin: String,
     has_tls: bool,
@@ -76,7 +87,7 @@ impl Client {
                 .with_provider_and_platform_verifier(provider)
                 .context("cannot read the system's CA roots")?
         } else {
-            // The roots would cost memory, for nothing.
+            // Neither host uses TLS, so the CA roots would only cost memory.
             let config = ClientConfig::builder_with_provider(provider)
                 .with_safe_default_protocol_versions()?;
             connector.with_tls_config(
@@ -112,12 +123,12 @@ impl Client {
 
     async fn post(
         &self,
-        Call {
+        Post {
             endpoint,
             path,
             body,
             ..
-        }: &Call,
+        }: &Post,
     ) -> anyhow::Result<StatusCode> {
         let (token, role) = match endpoint {
             Endpoint::Logs => (&self.internal_token, "x-polyaxon-internal"),
@@ -174,41 +185,48 @@ fn token(
     Ok(value)
 }
 
-/// A call that is made in the background, for as long as a plan goes on asking for it.
-pub struct Call {
+/// A call that is made in the background, for as long as plans list it.
+pub struct Post {
     pub client: Arc<Client>,
     pub namespace: Arc<str>,
     pub endpoint: Endpoint,
     pub path: String,
     pub body: String,
-    /// What tells it from other calls to the same path.
+    /// The type of the state that it reports, if any.
+    pub state: Option<String>,
+    /// Tells it from other calls to the same path.
     pub subject: String,
 }
 
 #[derive(Clone, PartialEq)]
 pub enum Answer {
-    Taken,
-    /// With the cause, which holds nothing that Polyaxon sent but its status code. It may never take this call.
+    Accepted,
+    /// Polyaxon may never accept this call. No cause quotes more of an answer than its status code.
     Refused(String),
     /// The token or the host is wrong, or the run is gone.
     Denied(String),
     Failed(String),
 }
 
-impl Observer for Call {
-    type Report = Answer;
+impl Call for Post {
+    type Answer = Answer;
 
     fn identity(&self) -> impl Hash {
         (self.endpoint, &self.path, &self.subject)
+    }
+
+    fn describe(&self) -> String {
+        let state = self.state.as_ref().map(|state| format!(" ({state})"));
+        format!("Polyaxon: POST {}{}", self.path, state.unwrap_or_default())
     }
 
     async fn run(self, publisher: Publisher<Answer>) {
         let mut backoff = Backoff::default();
         loop {
             let answer = self.attempt(&publisher).await;
-            let is_taken = answer == Answer::Taken;
+            let is_accepted = answer == Answer::Accepted;
             publisher.publish(answer);
-            if is_taken {
+            if is_accepted {
                 return;
             }
             sleep(backoff.next_delay()).await;
@@ -216,7 +234,7 @@ impl Observer for Call {
     }
 }
 
-impl Call {
+impl Post {
     async fn attempt(&self, publisher: &Publisher<Answer>) -> Answer {
         let mut waiting = pin!(
             self.client
@@ -235,11 +253,11 @@ impl Call {
             }
         };
         match self.client.post(self).await.map(|status| status.as_u16()) {
-            Ok(200..300) => Answer::Taken,
+            Ok(200..300) => Answer::Accepted,
             // Polyaxon 2.11.1 answers every notification so. To the other calls, 405 is its internal error.
             Ok(405) if self.endpoint == Endpoint::Notify => {
                 tracing::info!(path = self.path, "Polyaxon does not take notifications");
-                Answer::Taken
+                Answer::Accepted
             }
             Ok(status @ (400 | 413 | 422)) => Answer::Refused(format!("HTTP {status}")),
             Ok(status @ (401 | 403 | 404)) => {

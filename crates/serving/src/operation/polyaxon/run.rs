@@ -1,6 +1,6 @@
 //! The run that an Operation names, and which Operation may report for it.
 
-use flotilla_core::{Context, Object, Problem};
+use flotilla_core::{Cached, Context, Object, Problem, Source};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::kinds::OPERATION;
@@ -36,7 +36,7 @@ impl Run {
     }
 }
 
-/// Users' text as one segment of a path. No escape stops a server from taking `..` for a step up, so that is none.
+/// Escapes users' text as one segment of a path. It refuses `.` and `..`, which a server resolves even when escaped.
 fn segment(text: &str) -> Option<String> {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
         .remove(b'-')
@@ -46,8 +46,8 @@ fn segment(text: &str) -> Option<String> {
     (!["", ".", ".."].contains(&text)).then(|| utf8_percent_encode(text, RESERVED).to_string())
 }
 
-/// The index term of the Operations that name one run. One that is known to be a copy has none.
-pub fn term(operation: &Object) -> Option<String> {
+/// The ID of the run, in one spelling. An Operation that is known to be a copy has none.
+fn run_id(operation: &Object) -> Option<String> {
     let id = Run::of(operation).and(operation.label(INSTANCE))?;
     // A UUID is the same in either case, and with or without hyphens.
     let digits = id.replace('-', "").to_ascii_lowercase();
@@ -55,13 +55,13 @@ pub fn term(operation: &Object) -> Option<String> {
     Record::of(operation)
         .copy_of
         .is_none()
-        .then(|| format!("run/{}", if is_uuid { &digits } else { id }))
+        .then(|| if is_uuid { digits } else { id.to_owned() })
 }
 
 /// The Operation, in any namespace, that named this run before this one did.
 pub fn original(context: &Context<'_>) -> Result<Option<String>, Problem> {
     let resource = context.resource();
-    let Some(term) = term(resource) else {
+    let Some(id) = run_id(resource) else {
         return Ok(None);
     };
     let rank = |operation: &Object| {
@@ -75,9 +75,11 @@ pub fn original(context: &Context<'_>) -> Result<Option<String>, Problem> {
             operation.key.clone(),
         )
     };
+    let by_run = |operation: &Cached| Vec::from_iter(run_id(&operation.meta));
     let first = context
-        .find(OPERATION, &term)?
+        .find(&Source::resources(OPERATION), by_run, id)?
         .into_iter()
+        .map(|operation| operation.meta)
         .min_by_key(|operation| rank(operation));
     Ok(first
         .filter(|first| first.key != resource.key)

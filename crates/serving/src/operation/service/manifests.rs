@@ -2,17 +2,18 @@
 
 use flotilla_core::marks::TEMPLATE;
 use flotilla_core::names::fingerprint;
-use flotilla_core::shapes::json::{Strings, strings};
-use flotilla_core::shapes::json::{count, items};
+use flotilla_core::shapes::json::{Strings, count, items, strings};
 use flotilla_core::shapes::port;
-use flotilla_core::{Child, Object, Plan, Problem, kind, marks, names};
+use flotilla_core::{Child, Object, Problem, kind, marks, names};
 use serde_json::{Value, json};
 
 use crate::operation::api::ServiceSpec;
+use crate::operation::history::Plan;
 use crate::operation::template::{self, merged};
 use crate::workload::PodSpec;
+use crate::workload::deployment::Deployment;
 
-/// TensorBoard's.
+/// TensorBoard's port.
 const DEFAULT_PORT: u16 = 6006;
 /// Selects the pods of an Operation that has no labels.
 const FALLBACK_LABEL: &str = "flotilla.dev/operation";
@@ -44,7 +45,7 @@ impl Manifests {
     pub fn new(
         spec: &ServiceSpec,
         operation: &Object,
-        live: Option<&Object>,
+        live: Option<&Deployment>,
         plan: &mut Plan,
     ) -> Result<Self, Problem> {
         let name = operation.name().to_owned();
@@ -105,8 +106,8 @@ impl Manifests {
         })
     }
 
-    /// Upstream's Deployment then stays as it is, until the Operation's own template changes.
-    pub fn would_restart_adopted(&self, live: &Object) -> bool {
+    /// Whether an apply would restart the pods of upstream's Deployment although the Operation's template has not changed.
+    pub fn would_restart_adopted(&self, live: &Deployment) -> bool {
         self.differs_from_upstream
             && live.annotation(marks::HASH).is_none()
             && live
@@ -140,7 +141,7 @@ impl Manifests {
     }
 }
 
-/// Declares the ports that the container lacks. Returns the Service's ports, and how many of them those were.
+/// Declares the ports that the container lacks. Returns the Service's ports, and how many were added.
 fn expose_ports(given: &[i64], container: &mut Value) -> Result<(Vec<u16>, usize), Problem> {
     let declared: Vec<i64> = items(&container["ports"])
         .map(|port| count(&port["containerPort"]))
@@ -169,18 +170,14 @@ fn expose_ports(given: &[i64], container: &mut Value) -> Result<(Vec<u16>, usize
 
 /// The selector and the inherited annotations stay as they were made. The first is immutable, and a change to either
 /// would restart the user's notebook because someone labelled the Operation.
-fn pod_metadata_of(deployment: &Object) -> (Strings, Strings) {
-    let mut spec = deployment.body()["spec"].take();
+fn pod_metadata_of(deployment: &Deployment) -> (Strings, Strings) {
+    let spec = &deployment.spec;
     let inherited = deployment
         .annotation(INHERITED)
         .and_then(|json| serde_json::from_str(json).ok());
     // Upstream's Deployment has no record, but its template holds just what was inherited.
-    let mut inherited: Strings = inherited
-        .or_else(|| serde_json::from_value(spec["template"]["metadata"]["annotations"].take()).ok())
-        .unwrap_or_default();
+    let mut inherited: Strings =
+        inherited.unwrap_or_else(|| spec.template.metadata.annotations.clone());
     inherited.remove("kubectl.kubernetes.io/restartedAt");
-    (
-        serde_json::from_value(spec["selector"]["matchLabels"].take()).unwrap_or_default(),
-        inherited,
-    )
+    (spec.selector.match_labels.clone(), inherited)
 }

@@ -1,0 +1,44 @@
+//! The names that service Operations want for their children, for which they compete with each other and with Servings.
+
+use std::sync::Arc;
+
+use flotilla_core::{Cached, Context, Object};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::manifests::external_name;
+use crate::kinds::OPERATION;
+use crate::operation::read::Exposure;
+use crate::operation::record::Record;
+use crate::workload::claim::{self, WantedName};
+use crate::workload::view_or_default;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OperationView {
+    batch_job_spec: Option<IgnoredAny>,
+    service_spec: Option<Exposure>,
+}
+
+/// The Operations in the resource's namespace that want `name`.
+pub fn claimants(name: &str, context: &Context<'_>) -> Vec<Arc<Object>> {
+    claim::claimants(OPERATION, wanted_names, name, context)
+}
+
+fn wanted_names(operation: &Cached) -> Vec<WantedName> {
+    let operation = &*operation.meta;
+    let is_over = operation.deleting || Record::of(operation).ending().is_some();
+    let view: OperationView = view_or_default(operation);
+    let Some(service) = view
+        .service_spec
+        .filter(|_| view.batch_job_spec.is_none() && !is_over)
+    else {
+        return Vec::new();
+    };
+    let names = [operation.name().to_owned()]
+        .into_iter()
+        .chain(service.is_external.then(|| external_name(operation)));
+    names
+        .map(|name| WantedName::new(operation, &name))
+        .collect()
+}
