@@ -19,13 +19,13 @@ impl Kubelet {
 
     /// As [`Self::start`], but a pod stays pending for as long as `admit` refuses it.
     pub fn admitting(api: &Api, admit: impl Fn(&Value) -> bool + Send + 'static) -> Self {
-        Self::tending(api, move |pod| {
+        Self::gating(api, move |pod| {
             pod["metadata"]["deletionTimestamp"].is_string() || admit(pod)
         })
     }
 
     /// As [`Self::start`], but a pod neither starts nor ends for as long as `admit` refuses it.
-    pub fn tending(api: &Api, admit: impl Fn(&Value) -> bool + Send + 'static) -> Self {
+    pub fn gating(api: &Api, admit: impl Fn(&Value) -> bool + Send + 'static) -> Self {
         let sync = move |api: &Api, pod: &Value| {
             if pod["spec"]["nodeName"].is_string() {
                 sync_pod(api, pod, &admit);

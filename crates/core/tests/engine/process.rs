@@ -94,7 +94,7 @@ fn a_panic_stalls_one_resource_and_shows_in_the_metrics_until_it_goes() {
             controller.wait_for_metric(name, labels, |value| value > 0.0);
         }
         bomb.delete();
-        controller.wait_for_metric("flotilla_resource_unready", &[], |series| series == 0.0);
+        controller.wait_for_metric_to_go("flotilla_resource_unready", &[]);
     });
 }
 

@@ -155,7 +155,10 @@ fn ownership_moves_to_v1_in_place_and_a_rule_that_had_lost_its_owner_goes() {
             }
         }
         controller.wait_until_quiet();
-        assert_eq!(controller.metric("flotilla_drift_repairs_total", &[]), 0.0);
+        assert_eq!(
+            controller.find_metric("flotilla_drift_repairs_total", &[]),
+            None
+        );
         controller.stop();
 
         let controller = launch(&cluster).start();

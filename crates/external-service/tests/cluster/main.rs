@@ -129,7 +129,7 @@ impl Running {
             "flotilla_external_service_probes_total",
             format!("result=\"{result}\""),
         );
-        let before = self.controller.metric(name, &[&label]);
+        let before = self.controller.find_metric(name, &[&label]).unwrap_or(0.0);
         self.controller
             .wait_for_metric(name, &[&label], |now| now >= before + more);
     }

@@ -78,8 +78,7 @@ fn hanging_backends_and_silent_dns_leave_sockets_for_the_others() {
                 .filter(|open| *open < 300)
                 .ok_or("open")
         });
-        run.controller
-            .wait_for_metric(LATE, &[], |resources| resources == 0.0);
+        run.controller.wait_for_metric_to_go(LATE, &[]);
     });
 }
 

@@ -37,7 +37,7 @@ impl Training {
         let rig = Rig::new(nodes, limits);
         rig.policy.patch(json!({"spec": spec}));
         let (api, (started, starts)) = (Api::clone(&rig.cluster), mpsc::channel());
-        let kubelet = Kubelet::tending(&rig.cluster, move |pod| {
+        let kubelet = Kubelet::gating(&rig.cluster, move |pod| {
             let node = text(&pod["spec"]["nodeName"]);
             if pod["metadata"]["deletionTimestamp"].is_string() {
                 let is_slow =

@@ -56,7 +56,9 @@ fn twenty_nodes_upgrade_within_the_limits_and_a_budget_holds_one_back() {
             "all but one node to be upgraded",
             || {
                 most_cordoned = most_cordoned.max(rig.cordoned().len());
-                let done = controller.metric("gpu_operator_nodes_upgrades_done", &[]);
+                let done = controller
+                    .find_metric("gpu_operator_nodes_upgrades_done", &[])
+                    .unwrap_or(0.0);
                 if done == 19.0 { Ok(()) } else { Err(done) }
             },
         );

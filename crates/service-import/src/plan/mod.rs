@@ -84,7 +84,7 @@ impl Planner for ImportPlanner {
             .watches_on_demand(kind::SERVICE)
             .watches_on_demand(kind::DESTINATION_RULE)
             .legacy_owner(legacy::owner)
-            .finalizer(FINALIZER)
+            .remote_child_finalizer(FINALIZER)
     }
 
     fn plan(&self, import: &ServiceImport, context: &Context<'_>) -> Result<Plan, Problem> {
