@@ -32,7 +32,7 @@ impl<S> Plan<S> {
             task: TaskKey::of(&task),
             description,
         });
-        context.observe(task)
+        context.observations.borrow_mut().read(task, true)
     }
 }
 
@@ -40,7 +40,6 @@ struct CallTask<C>(C);
 
 impl<C: Call> Observer for CallTask<C> {
     type Report = C::Answer;
-    const IS_CALL: bool = true;
 
     fn identity(&self) -> impl Hash {
         self.0.identity()

@@ -40,7 +40,7 @@ pub struct Context<'a> {
     /// During an optional read: the state of what it has read.
     optional: RefCell<Option<SyncState>>,
     cache: RefCell<&'a mut Cache>,
-    observations: RefCell<&'a mut Observations>,
+    pub(super) observations: RefCell<&'a mut Observations>,
 }
 
 impl<'a> Context<'a> {
@@ -231,7 +231,7 @@ impl<'a> Context<'a> {
 
     /// The latest report of a background task, which runs for as long as this resource's plans go on asking for it.
     pub fn observe<O: Observer>(&self, observer: O) -> Option<O::Report> {
-        self.observations.borrow_mut().read(observer)
+        self.observations.borrow_mut().read(observer, false)
     }
 
     fn read<T: 'static, R>(

@@ -13,10 +13,6 @@ use tokio_util::task::AbortOnDropHandle;
 pub trait Observer: Send + 'static {
     type Report: Clone + PartialEq + Send + Sync + 'static;
 
-    /// Set by the engine for the task of a [`Call`](super::Call).
-    #[doc(hidden)]
-    const IS_CALL: bool = false;
-
     /// While plans ask for the same identity, the task that is running goes on undisturbed.
     fn identity(&self) -> impl Hash;
 
@@ -80,7 +76,7 @@ struct Observation {
 }
 
 impl Observations {
-    pub fn read<O: Observer>(&mut self, observer: O) -> Option<O::Report> {
+    pub fn read<O: Observer>(&mut self, observer: O, is_call: bool) -> Option<O::Report> {
         let key = TaskKey::of(&observer);
         if self
             .0
@@ -98,7 +94,7 @@ impl Observations {
             Observation {
                 latest: shared,
                 asked_for: true,
-                is_call: O::IS_CALL,
+                is_call,
                 start: Some(Box::new(start)),
                 task: None,
                 has_panicked: Arc::default(),

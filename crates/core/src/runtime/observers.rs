@@ -90,29 +90,30 @@ mod tests {
         let notify = woken.clone();
         let wake: Wake = Arc::new(move || notify.notify_one());
         for works in [false, true] {
-            assert_eq!(observations.read(Flaky(works)), None);
+            assert_eq!(observations.read(Flaky(works), false), None);
             observations.commit(|task| spawn(task, wake.clone(), &WriteDeadline::default()));
             tokio::time::timeout(Duration::from_secs(60), woken.notified())
                 .await
                 .unwrap();
         }
-        assert_eq!(observations.read(Flaky(true)), Some(()));
+        assert_eq!(observations.read(Flaky(true), false), Some(()));
     }
 
     #[tokio::test]
     async fn a_call_stops_at_the_write_deadline_until_a_renewal_and_an_observer_does_not() {
         /// Makes one attempt, and a second when it is told to.
-        struct Repeating<const IS_CALL: bool>(watch::Receiver<bool>);
+        struct Repeating(&'static str, watch::Receiver<bool>);
 
-        impl<const IS_CALL: bool> Observer for Repeating<IS_CALL> {
+        impl Observer for Repeating {
             type Report = u8;
-            const IS_CALL: bool = IS_CALL;
 
-            fn identity(&self) -> impl Hash {}
+            fn identity(&self) -> impl Hash {
+                self.0
+            }
 
             async fn run(mut self, publisher: Publisher<u8>) {
                 publisher.publish(1);
-                self.0.wait_for(|retry| *retry).await.unwrap();
+                self.1.wait_for(|retry| *retry).await.unwrap();
                 publisher.publish(2);
             }
         }
@@ -121,8 +122,8 @@ mod tests {
         // The runtime has one thread, so a yield lets every task that is ready run.
         let attempts = async |tasks: &mut Observations| {
             yield_now().await;
-            let call = tasks.read(Repeating::<true>(told.clone()));
-            [call, tasks.read(Repeating::<false>(told.clone()))]
+            let call = tasks.read(Repeating("call", told.clone()), true);
+            [call, tasks.read(Repeating("observer", told.clone()), false)]
         };
         let (mut tasks, deadline) = (Observations::default(), WriteDeadline::default());
         assert_eq!(attempts(&mut tasks).await, [None, None]);

@@ -6,18 +6,18 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 use crate::jobs::wait_for_state;
-use crate::pods::{self, Ward};
+use crate::pods::{self, TestEnv};
 use crate::polyaxon::{ENV, Polyaxon, submission};
 
 const STATUS_FINALIZER: &str = "operation.status.finalizers.polyaxon.com";
 
-fn notebook(ward: &Ward, name: &str, patch: Value) -> Handle {
-    ward.create(&submission(name, "serviceSpec", name, patch))
+fn notebook(env: &TestEnv, name: &str, patch: Value) -> Handle {
+    env.create(&submission(name, "serviceSpec", name, patch))
 }
 
 #[test]
 fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let polyaxon = Polyaxon::start();
         let answers = |denied: u16| {
             move |request: &flotilla_e2e::Received| match request.path() {
@@ -34,7 +34,7 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
             ("POLYAXON_ENABLE_FINALIZERS", ""),
             ("POLYAXON_ENABLE_STATUS_FINALIZERS", "true"),
         ];
-        let launch = ward
+        let launch = env
             .launch(BINARY)
             .env(ENV)
             .env(&switches)
@@ -43,12 +43,12 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
         let _controller = launch.args(&["--polyaxon-patience", "1h"]).start();
 
         let inherited = notebook(
-            ward,
+            env,
             "inherited",
             json!({"metadata": {"finalizers": [STATUS_FINALIZER]}}),
         );
-        let unknown = notebook(ward, "unknown", json!({}));
-        let denied = ward.create(&submission(
+        let unknown = notebook(env, "unknown", json!({}));
+        let denied = env.create(&submission(
             "denied",
             "batchJobSpec",
             "manual",
@@ -56,7 +56,7 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
         ));
         unknown.wait_for_event(&["CallFailed", "HTTP 404"]);
         polyaxon.wait_for("inherited", &["Starting", "Running"]);
-        let unreadable = notebook(ward, "unreadable", json!({}));
+        let unreadable = notebook(env, "unreadable", json!({}));
         polyaxon.wait_for("unreadable", &["Starting", "Running"]);
         // No parser that bounds its recursion reads this, the test's own included.
         let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
@@ -66,7 +66,7 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
         unknown.delete();
 
         inherited.wait_to_go();
-        ward.object(kind::DEPLOYMENT, "default", "inherited")
+        env.object(kind::DEPLOYMENT, "default", "inherited")
             .wait_to_go();
         assert_eq!(
             polyaxon.story("inherited"),
@@ -78,7 +78,7 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
             "the notification is sent once"
         );
 
-        pods::exit(&ward.pod("manual"), 0, "Completed");
+        pods::exit(&env.pod("manual"), 0, "Completed");
         wait_for_state(&denied, "Succeeded", "OperatorController");
         denied.wait_for_event(&["CallFailed", "HTTP 403"]);
         let finalizers = denied.get()["metadata"]["finalizers"].take();
@@ -94,7 +94,7 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
         assert_eq!(polyaxon.story("denied"), ["Starting", "Succeeded", "logs"]);
 
         unknown.wait_to_go();
-        ward.object(kind::DEPLOYMENT, "default", "unreadable")
+        env.object(kind::DEPLOYMENT, "default", "unreadable")
             .wait_to_go();
         assert!(
             polyaxon
@@ -106,17 +106,17 @@ fn a_deleted_run_goes_whatever_polyaxon_rejects_and_a_rejected_call_is_repeated(
 
 #[test]
 fn a_copy_of_a_run_never_reports_and_a_namespace_of_hanging_calls_holds_up_no_other() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let polyaxon = Polyaxon::start();
         polyaxon.answer(|request| (!request.path().contains("/runs/hangs-")).then_some(200));
-        let controller = ward.launch(BINARY).env(ENV).start();
-        ward.namespace("another");
-        ward.object(kind::SERVICE_ACCOUNT, "another", "default")
+        let controller = env.launch(BINARY).env(ENV).start();
+        env.namespace("another");
+        env.object(kind::SERVICE_ACCOUNT, "another", "default")
             .wait_to_exist();
         let hanging: Vec<String> = (0..24).map(|index| format!("hangs-{index}")).collect();
         for name in &hanging {
             notebook(
-                ward,
+                env,
                 name,
                 json!({"metadata": {"namespace": "another"}, "serviceSpec": null}),
             );
@@ -137,7 +137,7 @@ fn a_copy_of_a_run_never_reports_and_a_namespace_of_hanging_calls_holds_up_no_ot
         let job = |namespace: &str, name: &str, id: &str| {
             let metadata =
                 json!({"namespace": namespace, "labels": {"app.kubernetes.io/instance": id}});
-            ward.create(&submission(
+            env.create(&submission(
                 name,
                 "batchJobSpec",
                 &format!("manual-{name}"),
@@ -154,12 +154,12 @@ fn a_copy_of_a_run_never_reports_and_a_namespace_of_hanging_calls_holds_up_no_ot
         for copy in &copies {
             copy.wait_for_event(&["DuplicateRun", "default/original"]);
         }
-        pods::exit(&ward.pod("manual-respelt"), 1, "Error");
+        pods::exit(&env.pod("manual-respelt"), 1, "Error");
         wait_for_state(&copies[1], "Failed", "BackoffLimitExceeded");
 
         original.delete();
         original.wait_to_go();
-        pods::exit(&ward.pod("manual-copy"), 1, "Error");
+        pods::exit(&env.pod("manual-copy"), 1, "Error");
         wait_for_state(&copies[0], "Failed", "BackoffLimitExceeded");
         copies.iter().for_each(Handle::delete);
         copies.iter().for_each(Handle::wait_to_go);
@@ -173,7 +173,7 @@ fn a_copy_of_a_run_never_reports_and_a_namespace_of_hanging_calls_holds_up_no_ot
 
 #[test]
 fn the_streams_host_gets_tls_on_port_443_and_both_hosts_follow_the_proxy_variables() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let identity = rcgen::generate_simple_self_signed(["10.77.0.3".to_owned()]).unwrap();
         let roots = sandbox::scratch_dir().join("polyaxon.crt");
         std::fs::write(&roots, identity.cert.pem()).unwrap();
@@ -196,13 +196,13 @@ fn the_streams_host_gets_tls_on_port_443_and_both_hosts_follow_the_proxy_variabl
                 "http://10.77.0.2:8000/",
             ),
         ] {
-            let controller = ward
+            let controller = env
                 .launch(BINARY)
                 .env(ENV)
                 .env(&variables)
                 .env(&[("NO_PROXY", exempt)])
                 .start();
-            let operation = notebook(ward, name, json!({}));
+            let operation = notebook(env, name, json!({}));
             wait_for_state(&operation, "Running", "OperatorController");
             operation.delete();
             operation.wait_to_go();
@@ -229,11 +229,11 @@ fn the_streams_host_gets_tls_on_port_443_and_both_hosts_follow_the_proxy_variabl
 
 #[test]
 fn diff_shows_the_pending_call_without_its_token_and_does_not_make_it() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let polyaxon = Polyaxon::start();
-        let operation = notebook(ward, "run", json!({}));
+        let operation = notebook(env, "run", json!({}));
         operation.set_status(json!({"conditions": [{"type": "Running", "status": "True"}]}));
-        let (diff, _) = ward.launch(BINARY).env(ENV).args(&["diff"]).run();
+        let (diff, _) = env.launch(BINARY).env(ENV).args(&["diff"]).run();
         let line = "# Operation default/run: would call Polyaxon: POST /api/v1/acme/vision/runs/run/statuses (Running)\n";
         assert!(diff.code == 1 && diff.stdout.contains(line), "{diff:?}");
         assert!(!format!("{diff:?}").contains("-secret"), "{diff:?}");

@@ -6,7 +6,7 @@ use flotilla_e2e::{Crashing, Handle, History, merged};
 use serde_json::{Value, json};
 
 use crate::BINARY;
-use crate::pods::{self, Ward, image_of};
+use crate::pods::{self, TestEnv, image_of};
 use crate::serving::{subject, wait_for_verdict};
 
 pub fn set_image(serving: &Handle, image: &str) {
@@ -31,10 +31,10 @@ pub fn wait_for_canary(serving: &Handle, wanted: Option<(&str, i64)>) {
     });
 }
 
-pub fn create(ward: &Ward, spec: Value) -> Handle {
+pub fn create(env: &TestEnv, spec: Value) -> Handle {
     let template = json!({"containers": [{"name": "server", "image": "1"}]});
     let serving = subject().create(
-        ward,
+        env,
         "model",
         &json!({"spec": merged(json!({"template": template, "drainSeconds": 1}), &spec)}),
     );
@@ -43,12 +43,12 @@ pub fn create(ward: &Ward, spec: Value) -> Handle {
 }
 
 #[track_caller]
-pub fn wait_until_only(ward: &Ward, image: &str) {
+pub fn wait_until_only(env: &TestEnv, image: &str) {
     for kind in [kind::DEPLOYMENT, kind::SERVICE] {
-        ward.object(kind, "default", "model-canary").wait_to_go();
+        env.object(kind, "default", "model-canary").wait_to_go();
     }
     assert_eq!(
-        image_of(&ward.object(kind::DEPLOYMENT, "default", "model").get()["spec"]["template"]),
+        image_of(&env.object(kind::DEPLOYMENT, "default", "model").get()["spec"]["template"]),
         image
     );
 }
@@ -85,30 +85,30 @@ impl<'a> Moment<'a> {
 
 #[test]
 fn a_canary_goes_through_its_steps_in_order_though_the_controller_crashes_after_every_write() {
-    Ward::test(&[kind::HTTP_ROUTE], |ward| {
-        let controller = Crashing::start(ward.launch(BINARY));
+    TestEnv::test(&[kind::HTTP_ROUTE], |env| {
+        let controller = Crashing::start(env.launch(BINARY));
         let steps = json!([{"weight": 10, "seconds": 1}, {"weight": 50}]);
         let serving = create(
-            ward,
+            env,
             json!({"replicas": 4, "route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": steps}}),
         );
-        let history = History::record(ward, &[kind::DEPLOYMENT, kind::HTTP_ROUTE]);
+        let history = History::record(env, &[kind::DEPLOYMENT, kind::HTTP_ROUTE]);
 
         set_image(&serving, "2");
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         let canary = serving.get()["status"]["canary"].take();
         assert_eq!([&canary["step"], &canary["weight"]], [2, 50]);
-        let selected = ward.list_selected(kind::POD, text(&serving.get()["status"]["selector"]));
+        let selected = env.list_selected(kind::POD, text(&serving.get()["status"]["selector"]));
         assert_eq!(selected.iter().map(image_of).collect::<Vec<_>>(), ["1"; 4]);
         assert_eq!(
-            ward.list_selected(kind::POD, "overseer.serving/name=model")
+            env.list_selected(kind::POD, "overseer.serving/name=model")
                 .len(),
             6
         );
 
         promote(&serving);
         wait_for_canary(&serving, None);
-        wait_until_only(ward, "2");
+        wait_until_only(env, "2");
         assert_eq!(
             wait_for_verdict(&serving, "True", "Available")["metadata"]["annotations"]["flotilla.dev/promote"],
             Value::Null
@@ -154,13 +154,13 @@ fn a_canary_goes_through_its_steps_in_order_though_the_controller_crashes_after_
 
 #[test]
 fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
-    Ward::test(&[kind::VIRTUAL_SERVICE], |ward| {
-        let mut controller = ward.launch(BINARY).start();
+    TestEnv::test(&[kind::VIRTUAL_SERVICE], |env| {
+        let mut controller = env.launch(BINARY).start();
         let serving = create(
-            ward,
+            env,
             json!({"route": {"istioGateways": ["edge/public"]}, "canary": {"steps": [{"weight": 30}]}}),
         );
-        let history = History::record(ward, &[kind::DEPLOYMENT, kind::VIRTUAL_SERVICE]);
+        let history = History::record(env, &[kind::DEPLOYMENT, kind::VIRTUAL_SERVICE]);
         let wait_for_rollback = |cause: &str| {
             let status = wait_for_verdict(&serving, "True", "CanaryRolledBack")["status"].take();
             assert!(
@@ -169,25 +169,25 @@ fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
             );
             serving.wait_for_condition("Available", "True");
             wait_for_canary(&serving, None);
-            wait_until_only(ward, "1");
+            wait_until_only(env, "1");
         };
 
         set_image(&serving, "manual-crashes");
-        let pod = ward.pod("manual-crashes");
+        let pod = env.pod("manual-crashes");
         pods::run(&pod);
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         pods::crash_loop(&pod, 1);
         wait_for_rollback("exit code 137 (OOMKilled)");
 
         set_image(&serving, "manual-late");
-        pods::fail_to_pull(&ward.pod("manual-late"));
+        pods::fail_to_pull(&env.pod("manual-late"));
         wait_for_verdict(&serving, "True", "ImagePullBackOff");
         serving.patch(json!({"spec": {"progressDeadlineSeconds": 1}}));
         wait_for_rollback("deadline of 1 s: ImagePullBackOff");
 
         controller.crash_and_restart(|| set_image(&serving, "manual-crashes"));
         serving.patch(json!({"spec": {"replicas": 2, "progressDeadlineSeconds": null}}));
-        let stable = ward.object(kind::DEPLOYMENT, "default", "model");
+        let stable = env.object(kind::DEPLOYMENT, "default", "model");
         stable.wait("to be scaled", |now| {
             now["status"]["availableReplicas"] == 2
         });
@@ -220,7 +220,7 @@ fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
 
         // After the revert the template is tried again, and a reboot of its node is no crash.
         set_image(&serving, "manual-crashes");
-        let pod = ward.pod("manual-crashes");
+        let pod = env.pod("manual-crashes");
         pods::run(&pod);
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         pods::reboot(&pod, false);
@@ -232,18 +232,18 @@ fn a_canary_that_crashes_or_is_late_is_rolled_back_and_not_tried_again() {
 
 #[test]
 fn a_further_edit_starts_afresh_and_a_revert_ends_it_in_any_phase() {
-    Ward::test(&[kind::HTTP_ROUTE], |ward| {
-        let _controller = ward.launch(BINARY).start();
+    TestEnv::test(&[kind::HTTP_ROUTE], |env| {
+        let _controller = env.launch(BINARY).start();
         let serving = create(
-            ward,
+            env,
             json!({"route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": [{"weight": 30}]}}),
         );
-        let history = History::record(ward, &[kind::DEPLOYMENT, kind::HTTP_ROUTE]);
+        let history = History::record(env, &[kind::DEPLOYMENT, kind::HTTP_ROUTE]);
         let revert = || {
             set_image(&serving, "1");
             wait_for_canary(&serving, None);
             wait_for_verdict(&serving, "True", "Available");
-            wait_until_only(ward, "1");
+            wait_until_only(env, "1");
         };
 
         // An annotation that is left from an earlier canary must not skip the pause.
@@ -254,11 +254,11 @@ fn a_further_edit_starts_afresh_and_a_revert_ends_it_in_any_phase() {
         set_image(&serving, "2");
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         set_image(&serving, "manual-never");
-        ward.pod("manual-never");
+        env.pod("manual-never");
         wait_for_canary(&serving, Some(("Preparing", 0)));
         promote(&serving);
         set_image(&serving, "manual-3");
-        let canary = ward.pod("manual-3");
+        let canary = env.pod("manual-3");
         wait_for_canary(&serving, Some(("Preparing", 0)));
         pods::run(&canary);
         assert_eq!(
@@ -269,10 +269,10 @@ fn a_further_edit_starts_afresh_and_a_revert_ends_it_in_any_phase() {
 
         // The stable side's own pod of this image never gets ready.
         set_image(&serving, "manual-4");
-        pods::run(&ward.pod("manual-4"));
+        pods::run(&env.pod("manual-4"));
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         promote(&serving);
-        ward.object(kind::DEPLOYMENT, "default", "model")
+        env.object(kind::DEPLOYMENT, "default", "model")
             .wait("to change over", |now| {
                 image_of(&now["spec"]["template"]) == "manual-4"
             });
@@ -295,12 +295,12 @@ fn a_further_edit_starts_afresh_and_a_revert_ends_it_in_any_phase() {
 
 #[test]
 fn no_other_edit_lets_a_canary_harm_the_stable_side() {
-    Ward::test(&[kind::HTTP_ROUTE], |ward| {
-        let _controller = ward.launch(BINARY).start();
+    TestEnv::test(&[kind::HTTP_ROUTE], |env| {
+        let _controller = env.launch(BINARY).start();
         let template = json!({"containers": [{"name": "server", "image": "1"}]});
         // A first mistake gives the verdict False for good, which must not switch the canary off.
         let serving = subject().create(
-            ward,
+            env,
             "model",
             &json!({"spec": {"template": template, "canary": {"steps": [{"weight": 30}]}}}),
         );
@@ -311,9 +311,9 @@ fn no_other_edit_lets_a_canary_harm_the_stable_side() {
         let template = json!({"containers": [{"name": "server", "image": "manual"}]});
         serving
             .patch(json!({"spec": {"template": template, "service": {"ports": [{"port": 81, "targetPort": 9000}]}}}));
-        let pod = ward.pod("manual");
+        let pod = env.pod("manual");
         pods::run(&pod);
-        let route = ward.object(kind::HTTP_ROUTE, "default", "model");
+        let route = env.object(kind::HTTP_ROUTE, "default", "model");
         let wait_for_backends = |wanted: Value| {
             route.wait(&format!("to lead to {wanted}"), |now| {
                 items(&now["spec"]["rules"][0]["backendRefs"])
@@ -325,7 +325,7 @@ fn no_other_edit_lets_a_canary_harm_the_stable_side() {
         let generation =
             wait_for_backends(json!([[80, 70], [81, 30]]))["metadata"]["generation"].take();
         assert_eq!(
-            ward.object(kind::SERVICE, "default", "model").get()["spec"]["ports"][0]["targetPort"],
+            env.object(kind::SERVICE, "default", "model").get()["spec"]["ports"][0]["targetPort"],
             8080
         );
 
@@ -339,18 +339,18 @@ fn no_other_edit_lets_a_canary_harm_the_stable_side() {
         wait_for_backends(json!([[80, 100]]));
         serving.patch(json!({"spec": {"name": null}}));
         wait_for_verdict(&serving, "False", "CanaryRolledBack");
-        pods::crash_loop(&ward.pod("1"), 1);
+        pods::crash_loop(&env.pod("1"), 1);
         wait_for_verdict(&serving, "False", "OOMKilled");
     });
 }
 
 #[test]
 fn a_healthy_canary_tells_of_each_step_and_warns_of_nothing() {
-    Ward::test(&[kind::HTTP_ROUTE], |ward| {
-        let _controller = ward.launch(BINARY).start();
+    TestEnv::test(&[kind::HTTP_ROUTE], |env| {
+        let _controller = env.launch(BINARY).start();
         let steps = json!([{"weight": 25, "seconds": 0}, {"weight": 75, "seconds": 0}]);
         let spec = json!({"replicas": 4, "route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": steps}});
-        let serving = create(ward, spec);
+        let serving = create(env, spec);
         set_image(&serving, "2");
         serving.wait_for_event(&["Normal CanaryPromoted"]);
         wait_for_canary(&serving, None);

@@ -8,20 +8,20 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 use crate::canary::{set_image, wait_for_canary, wait_until_only};
-use crate::pods::Ward;
+use crate::pods::TestEnv;
 use crate::serving::{subject, wait_for_verdict};
 
 #[test]
 fn a_canary_waits_until_the_gateway_accepts_the_route_as_it_is() {
-    Ward::test(&[kind::HTTP_ROUTE], |ward| {
-        let _controller = ward.launch(BINARY).start();
+    TestEnv::test(&[kind::HTTP_ROUTE], |env| {
+        let _controller = env.launch(BINARY).start();
         let spec = json!({
             "drainSeconds": 1,
             "route": {"hosts": ["model.example.com"], "parentRefs": [{"name": "manual"}]},
             "canary": {"steps": [{"weight": 50, "seconds": 0}]},
         });
-        let serving = subject().create(ward, "model", &json!({"spec": spec}));
-        let route = ward.object(kind::HTTP_ROUTE, "default", "model");
+        let serving = subject().create(env, "model", &json!({"spec": spec}));
+        let route = env.object(kind::HTTP_ROUTE, "default", "model");
         let assert_held = |weight: i64| {
             wait_for_canary(&serving, Some(("Holding", weight)));
             route.wait("to have the weight", |now| {
@@ -47,8 +47,8 @@ fn a_canary_waits_until_the_gateway_accepts_the_route_as_it_is() {
         assert_held(100);
         assert_eq!(serving.get()["status"]["canary"]["since"], Value::Null);
 
-        let _gateway = Gateway::start(ward);
-        wait_until_only(ward, "2");
+        let _gateway = Gateway::start(env);
+        wait_until_only(env, "2");
         assert_eq!(
             wait_for_verdict(&serving, "True", "Available")["status"]["url"],
             "http://model.example.com"

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 use crate::operation::wait_for_history;
-use crate::pods::{self, Ward};
+use crate::pods::{self, TestEnv};
 use crate::polyaxon::{ENV, Polyaxon, submission};
 
 const fn kubeflow(name: &'static str, plural: &'static str) -> Kind {
@@ -18,8 +18,8 @@ const fn kubeflow(name: &'static str, plural: &'static str) -> Kind {
 
 pub const PYTORCH_JOB: &Kind = &kubeflow("PyTorchJob", "pytorchjobs");
 
-fn job(ward: &Ward, name: &str, patch: Value) -> Handle {
-    ward.create(&submission(
+fn job(env: &TestEnv, name: &str, patch: Value) -> Handle {
+    env.create(&submission(
         name,
         "batchJobSpec",
         &format!("manual-{name}"),
@@ -42,9 +42,9 @@ pub fn wait_for_state(operation: &Handle, state: &str, reason: &str) -> String {
 }
 
 #[track_caller]
-fn wait_for_no_pods(ward: &Ward) {
+fn wait_for_no_pods(env: &TestEnv) {
     eventually("the pods to go", || {
-        ward.list(kind::POD, "")
+        env.list(kind::POD, "")
             .pop()
             .map_or(Ok(()), |pod| Err(pod["metadata"].clone()))
     });
@@ -52,15 +52,15 @@ fn wait_for_no_pods(ward: &Ward) {
 
 #[test]
 fn a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let (polyaxon, history) = (
             Polyaxon::start(),
-            History::record(ward, &[kind::JOB, kind::POD]),
+            History::record(env, &[kind::JOB, kind::POD]),
         );
-        let controller = Crashing::start(ward.launch(BINARY).env(ENV));
+        let controller = Crashing::start(env.launch(BINARY).env(ENV));
         let no_ttl = || json!({"termination": null});
-        let [good, bad] = ["good", "bad"].map(|name| job(ward, name, no_ttl()));
-        let [good_pod, bad_pod] = ["manual-good", "manual-bad"].map(|image| ward.pod(image));
+        let [good, bad] = ["good", "bad"].map(|name| job(env, name, no_ttl()));
+        let [good_pod, bad_pod] = ["manual-good", "manual-bad"].map(|image| env.pod(image));
         pods::run(&good_pod);
         wait_for_history(&good, &["Starting", "Running"]);
         wait_for_history(&bad, &["Starting"]);
@@ -78,7 +78,7 @@ fn a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
         good.wait_for_event(&["CallFailed", "HTTP 503"]);
 
         // The logs are read from live pods.
-        let api = (**ward).named("polyaxon");
+        let api = (**env).named("polyaxon");
         polyaxon.answer(move |request| {
             Some(
                 if request.path().ends_with("/logs") && api.list(kind::POD, "").is_empty() {
@@ -98,7 +98,7 @@ fn a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
                 "{story:?}"
             );
         }
-        wait_for_no_pods(ward);
+        wait_for_no_pods(env);
         assert!(controller.stop() > 15);
 
         let mut made = BTreeSet::new();
@@ -119,17 +119,17 @@ fn a_crash_after_every_write_and_an_outage_lose_no_result_and_repeat_no_job() {
 
 #[test]
 fn every_way_of_going_wrong_is_named() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let polyaxon = Polyaxon::start();
-        let controller = ward.launch(BINARY).env(ENV).start();
+        let controller = env.launch(BINARY).env(ENV).start();
         let late = job(
-            ward,
+            env,
             "late",
             json!({"termination": {"activeDeadlineSeconds": 1}}),
         );
-        let [edited, lost] = ["edited", "lost"].map(|name| job(ward, name, json!({})));
+        let [edited, lost] = ["edited", "lost"].map(|name| job(env, name, json!({})));
         let invalid = job(
-            ward,
+            env,
             "invalid",
             json!({"batchJobSpec": {"template": {"spec": {"containers": []}}}}),
         );
@@ -137,7 +137,7 @@ fn every_way_of_going_wrong_is_named() {
         wait_for_state(&invalid, "Warning", "InvalidSpec");
         polyaxon.wait_for("invalid", &["Warning"]);
 
-        let pod = ward.pod("manual-edited");
+        let pod = env.pod("manual-edited");
         pods::fail_to_pull(&pod);
         assert!(wait_for_state(&edited, "Warning", "ImagePullBackOff").contains("manual-edited"));
         pods::run(&pod);
@@ -166,16 +166,16 @@ fn every_way_of_going_wrong_is_named() {
         );
 
         let misspelt = json!({"template": {"spec": {"containers": [{"name": "a", "image": "a", "comand": ["b"]}]}}});
-        let misspelt = job(ward, "misspelt", json!({"batchJobSpec": misspelt}));
+        let misspelt = job(env, "misspelt", json!({"batchJobSpec": misspelt}));
         misspelt.wait_for_event(&["comand"]);
         let refused =
             json!({"template": {"spec": {"containers": [{"name": "Upper", "image": "a"}]}}});
-        let refused = job(ward, "refused", json!({"batchJobSpec": refused}));
+        let refused = job(env, "refused", json!({"batchJobSpec": refused}));
         assert!(
             wait_for_state(&refused, "Warning", "OperatorCreateJob").contains("containers[0].name")
         );
 
-        let child = ward.object(kind::JOB, "default", "lost");
+        let child = env.object(kind::JOB, "default", "lost");
         child.patch(json!({"metadata": {"labels": {"flotilla.dev/controller": null}}}));
         child.wait("to get its label back", |now| {
             now["metadata"]["labels"]["flotilla.dev/controller"].is_string()
@@ -185,13 +185,13 @@ fn every_way_of_going_wrong_is_named() {
         wait_for_state(&lost, "Failed", "JobMissing");
         assert_eq!(child.find(), None);
 
-        ward.namespace("full");
+        env.namespace("full");
         let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none", "namespace": "full"}, "spec": {"hard": {"pods": "0"}}});
-        ward.create(&quota)
+        env.create(&quota)
             .wait("to be counted", |now| now["status"]["used"].is_object());
-        ward.object(kind::SERVICE_ACCOUNT, "full", "default")
+        env.object(kind::SERVICE_ACCOUNT, "full", "default")
             .wait_to_exist();
-        let blocked = job(ward, "blocked", json!({"metadata": {"namespace": "full"}}));
+        let blocked = job(env, "blocked", json!({"metadata": {"namespace": "full"}}));
         assert!(
             wait_for_state(&blocked, "Warning", "FailedCreate").contains("exceeded quota: none")
         );
@@ -200,7 +200,7 @@ fn every_way_of_going_wrong_is_named() {
 
 #[test]
 fn a_deleted_run_is_reported_once_leaves_no_pod_and_waits_only_so_long() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let polyaxon = Polyaxon::start();
         polyaxon.answer(|request| {
             match request
@@ -215,14 +215,14 @@ fn a_deleted_run_is_reported_once_leaves_no_pod_and_waits_only_so_long() {
             }
         });
         let log = flotilla_e2e::sandbox::scratch_dir().join("controller.log");
-        let launch = ward
+        let launch = env
             .launch(BINARY)
             .env(ENV)
             .log_to(std::fs::File::create(&log).unwrap());
         let _controller = launch
             .args(&["--polyaxon-patience", "2s", "--log-level", "debug"])
             .start();
-        let slow = ward.create(&submission(
+        let slow = env.create(&submission(
             "slow",
             "serviceSpec",
             "a",
@@ -235,15 +235,15 @@ fn a_deleted_run_is_reported_once_leaves_no_pod_and_waits_only_so_long() {
         let odd = json!({"operation.polyaxon.com/owner": "a/../b?c", "operation.polyaxon.com/project": "é #"});
         let triggers = json!([{"trigger": "Stopped", "connections": ["a"]}, {"trigger": "Failed", "connections": ["b"]}, {"trigger": "Done", "connections": ["c", "a"]}]);
         let running = job(
-            ward,
+            env,
             "running",
             json!({"metadata": {"annotations": odd}, "notifications": triggers}),
         );
         let [pending, ended, down, unknown] =
-            ["pending", "ended", "down", "unknown"].map(|name| job(ward, name, json!({})));
-        let notebook = ward.create(&submission("notebook", "serviceSpec", "a", json!({})));
-        pods::run(&ward.pod("manual-running"));
-        pods::exit(&ward.pod("manual-ended"), 0, "Completed");
+            ["pending", "ended", "down", "unknown"].map(|name| job(env, name, json!({})));
+        let notebook = env.create(&submission("notebook", "serviceSpec", "a", json!({})));
+        pods::run(&env.pod("manual-running"));
+        pods::exit(&env.pod("manual-ended"), 0, "Completed");
         for name in ["running", "notebook"] {
             polyaxon.wait_for(name, &["Starting", "Running"]);
         }
@@ -253,7 +253,7 @@ fn a_deleted_run_is_reported_once_leaves_no_pod_and_waits_only_so_long() {
         let all = [running, pending, ended, down, unknown, notebook];
         all.iter().for_each(Handle::delete);
         all.iter().for_each(Handle::wait_to_go);
-        wait_for_no_pods(ward);
+        wait_for_no_pods(env);
         assert_eq!(
             polyaxon.story("running"),
             ["Starting", "Running", "Stopped", "logs", "notify Stopped"]
@@ -300,8 +300,8 @@ fn each_kubeflow_kind_is_made_and_followed() {
             "mpiReplicaSpecs",
         ),
     ];
-    Ward::test(&KINDS.map(|(_, kind, _)| kind), |ward| {
-        let _controller = ward.launch(BINARY).start();
+    TestEnv::test(&KINDS.map(|(_, kind, _)| kind), |env| {
+        let _controller = env.launch(BINARY).start();
         for (field, kind, roles) in KINDS {
             let mut resource = submission(
                 kind.plural,
@@ -313,12 +313,12 @@ fn each_kubeflow_kind_is_made_and_followed() {
             resource[field] = json!({"replicaSpecs": {"Worker": merged(resource[field].take(), &json!({"replicas": 2}))}, "nProcPerNode": 2});
             resource[field]["replicaSpecs"]["Worker"]["template"]["spec"]["node_selector"] =
                 json!({"pool": "a"});
-            let operation = ward.create(&resource);
+            let operation = env.create(&resource);
             // The stand-in for a CRD stores any field.
             if flotilla_e2e::crds::third_party(kind) != flotilla_e2e::crds::stand_in(kind) {
                 operation.wait_for_event(&["UnknownField", "Worker.template.spec.node_selector"]);
             }
-            let child = ward.object(kind, "default", kind.plural);
+            let child = env.object(kind, "default", kind.plural);
             let spec = child.wait_to_exist()["spec"].take();
             assert_eq!(
                 spec["runPolicy"],

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 use crate::canary::{promote, set_image, wait_for_canary};
-use crate::pods::Ward;
+use crate::pods::TestEnv;
 use crate::serving::{subject, wait_for_verdict};
 
 #[test]
@@ -265,9 +265,9 @@ fn the_webhooks_defaults_cause_no_write_and_a_canary_is_a_split_between_revision
 
 #[test]
 fn a_template_that_is_always_refused_gets_its_verdict_at_the_deadline() {
-    Ward::test(&[kind::KNATIVE_SERVICE], |ward| {
+    TestEnv::test(&[kind::KNATIVE_SERVICE], |env| {
         let rule = json!({"apiGroups": ["serving.knative.dev"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["services"]});
-        ward.deny(
+        env.deny(
             "knative",
             &rule,
             &json!({"expression": "false", "message": "must not set tolerations"}),
@@ -278,17 +278,17 @@ fn a_template_that_is_always_refused_gets_its_verdict_at_the_deadline() {
                 "{}?dryRun=All",
                 kind::KNATIVE_SERVICE.collection_path("default")
             );
-            let answer = format!("{:?}", ward.request("POST", &path, Some(&trial)));
+            let answer = format!("{:?}", env.request("POST", &path, Some(&trial)));
             if answer.contains("tolerations") {
                 Ok(())
             } else {
                 Err(answer)
             }
         });
-        let _controller = ward.launch(BINARY).start();
+        let _controller = env.launch(BINARY).start();
         let [patient, hasty] = [("patient", 600), ("hasty", 2)].map(|(name, deadline)| {
             subject().create(
-                ward,
+                env,
                 name,
                 &json!({"spec": {"knative": {}, "progressDeadlineSeconds": deadline}}),
             )

@@ -6,13 +6,13 @@ use flotilla_e2e::{Backup, Crashing, Handle, History, REPLICA_SET, eventually};
 use serde_json::{Value, json};
 
 use crate::canary::{set_image, wait_for_canary};
-use crate::pods::{self, Ward, image_of};
+use crate::pods::{self, TestEnv, image_of};
 use crate::restores::{uids, wipe};
 use crate::serving::{subject, wait_for_verdict};
 use crate::{BINARY, SERVING};
 
 /// A Serving with the children that release 0.1.0 made for it.
-fn leave_released_serving(ward: &Ward) -> Handle {
+fn leave_released_serving(env: &TestEnv) -> Handle {
     let mut pod = json!({"containers": [{"name": "server", "image": "1", "args": ["a && b"]}]});
     let spec = json!({
         "replicas": 2,
@@ -22,7 +22,7 @@ fn leave_released_serving(ward: &Ward) -> Handle {
         "canary": {"steps": [{"weight": 0}]},
     });
     let serving = subject().create(
-        ward,
+        env,
         "model",
         &json!({"spec": spec, "status": {"status": "True"}}),
     );
@@ -36,7 +36,7 @@ fn leave_released_serving(ward: &Ward) -> Handle {
     let apply = |kind: &Kind, spec: Value| {
         let object = json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata, "spec": spec});
         let path = format!("{}?force=true", kind.path("default", "model"));
-        ward.named("flotilla")
+        env.named("flotilla")
             .request("PATCH", &path, Some(&object))
             .unwrap();
     };
@@ -54,7 +54,7 @@ fn leave_released_serving(ward: &Ward) -> Handle {
         kind::DISRUPTION_BUDGET,
         json!({"maxUnavailable": 1, "selector": {"matchLabels": label}}),
     );
-    ward.object(kind::DEPLOYMENT, "default", "model")
+    env.object(kind::DEPLOYMENT, "default", "model")
         .wait("to run", |now| now["status"]["availableReplicas"] == 2);
     serving
 }
@@ -70,19 +70,19 @@ fn endpoints<'a>(objects: impl Iterator<Item = &'a Value>, service: &str) -> Vec
 }
 
 /// The stand-in kubelet gives out no addresses, and a pod without one is no endpoint.
-fn publish_pods(ward: &Ward, service: &str, count: usize) {
+fn publish_pods(env: &TestEnv, service: &str, count: usize) {
     eventually(&format!("{service} to have {count} endpoints"), || {
-        for pod in ward
+        for pod in env
             .list(kind::POD, "default")
             .iter()
             .filter(|pod| pod["status"]["podIP"].is_null())
         {
             let [.., high, low] = names::hash(text(&pod["metadata"]["uid"])).to_be_bytes();
             let address = format!("10.244.{high}.{low}");
-            ward.place_of(pod)
+            env.place_of(pod)
                 .set_status(json!({"podIP": address, "podIPs": [{"ip": address}]}));
         }
-        let found = endpoints(ward.list(kind::ENDPOINT_SLICE, "default").iter(), service);
+        let found = endpoints(env.list(kind::ENDPOINT_SLICE, "default").iter(), service);
         if found.len() == count {
             Ok(())
         } else {
@@ -93,12 +93,12 @@ fn publish_pods(ward: &Ward, service: &str, count: usize) {
 
 #[test]
 fn running_pods_get_their_track_in_place_before_a_canary_shares_their_label() {
-    Ward::test(&[kind::HTTP_ROUTE], |ward| {
-        let serving = leave_released_serving(ward);
-        publish_pods(ward, "model", 2);
-        let before = uids(ward, &[kind::POD, REPLICA_SET]);
+    TestEnv::test(&[kind::HTTP_ROUTE], |env| {
+        let serving = leave_released_serving(env);
+        publish_pods(env, "model", 2);
+        let before = uids(env, &[kind::POD, REPLICA_SET]);
         let history = History::record(
-            ward,
+            env,
             &[
                 kind::POD,
                 kind::ENDPOINT_SLICE,
@@ -109,22 +109,22 @@ fn running_pods_get_their_track_in_place_before_a_canary_shares_their_label() {
 
         // The canary is asked for before the pods have their track, and the controller crashes after every write.
         set_image(&serving, "manual");
-        let crashing = Crashing::start(ward.launch(BINARY));
-        pods::run(&ward.pod("manual"));
+        let crashing = Crashing::start(env.launch(BINARY));
+        pods::run(&env.pod("manual"));
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         crashing.stop();
-        let mut controller = ward.launch(BINARY).start();
-        publish_pods(ward, "model-canary", 1);
+        let mut controller = env.launch(BINARY).start();
+        publish_pods(env, "model-canary", 1);
         assert_eq!(
-            ward.list_selected(kind::POD, "overseer.serving/name=model")
+            env.list_selected(kind::POD, "overseer.serving/name=model")
                 .len(),
             3
         );
-        let mut stable = uids(ward, &[kind::POD, REPLICA_SET]);
+        let mut stable = uids(env, &[kind::POD, REPLICA_SET]);
         stable.retain(|object| !object.contains("canary"));
         assert_eq!(stable, before);
         assert_eq!(
-            ward.object(kind::DEPLOYMENT, "default", "model").get()["spec"]["paused"],
+            env.object(kind::DEPLOYMENT, "default", "model").get()["spec"]["paused"],
             Value::Null
         );
 
@@ -158,19 +158,19 @@ fn running_pods_get_their_track_in_place_before_a_canary_shares_their_label() {
             SERVING,
         ];
         let backup =
-            Backup::take(ward, &kinds, "default").only(|it| it["metadata"]["name"] != "kubernetes");
+            Backup::take(env, &kinds, "default").only(|it| it["metadata"]["name"] != "kubernetes");
         let is_late =
             |it: &Value| it["kind"] == "Deployment" && it["metadata"]["name"] == "model-canary";
         controller.crash_and_restart(|| {
-            wipe(ward, SERVING, &kinds);
-            backup.only(|it| !is_late(it)).restore(ward);
-            let stable = ward.object(kind::DEPLOYMENT, "default", "model");
+            wipe(env, SERVING, &kinds);
+            backup.only(|it| !is_late(it)).restore(env);
+            let stable = env.object(kind::DEPLOYMENT, "default", "model");
             stable.wait("to have its own pods alone", |now| {
                 now["status"]["availableReplicas"] == 2 && now["status"]["replicas"] == 2
             });
-            backup.only(is_late).restore(ward);
+            backup.only(is_late).restore(env);
         });
-        let pod = ward.pod("manual");
+        let pod = env.pod("manual");
         pods::run(&pod);
         wait_for_canary(&serving, Some(("Holding", 0)));
         assert!(

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 use crate::jobs::wait_for_state;
-use crate::pods::Ward;
+use crate::pods::TestEnv;
 use crate::polyaxon::submission;
 use crate::serving::{subject, wait_for_verdict};
 
 #[test]
 fn a_template_at_the_limits_runs_and_one_beyond_them_is_refused_while_the_last_runs_on() {
-    Ward::test(&[], |ward| {
-        let _controller = ward.launch(BINARY).start();
+    TestEnv::test(&[], |env| {
+        let _controller = env.launch(BINARY).start();
         let containers = |count: usize, variables: usize| {
             let variable = |index| json!({"name": format!("VARIABLE_{index:05}"), "value": "v".repeat(60_000 / variables)});
             let env: Value = (0..variables).map(variable).collect();
@@ -22,12 +22,12 @@ fn a_template_at_the_limits_runs_and_one_beyond_them_is_refused_while_the_last_r
             json!({"containers": (0..count).map(container).collect::<Value>()})
         };
         let serving = subject().create(
-            ward,
+            env,
             "model",
             &json!({"spec": {"template": containers(6, 1_000)}}),
         );
         let spec = json!({"serviceSpec": {"template": {"spec": containers(1, 1_000)}, "ports": (1..=1_000).collect::<Value>()}});
-        let notebook = ward.create(&submission(
+        let notebook = env.create(&submission(
             "notebook",
             "serviceSpec",
             "a",
@@ -50,7 +50,7 @@ fn a_template_at_the_limits_runs_and_one_beyond_them_is_refused_while_the_last_r
             format!("serviceSpec.template.spec.{refusal}")
         );
         serving.wait_for_condition("Available", "True");
-        for deployment in ward.list(kind::DEPLOYMENT, "default") {
+        for deployment in env.list(kind::DEPLOYMENT, "default") {
             assert_eq!(
                 items(&deployment["spec"]["template"]["spec"]["containers"][0]["env"]).len(),
                 1_000

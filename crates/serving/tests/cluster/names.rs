@@ -8,19 +8,19 @@ use serde_json::{Value, json};
 use crate::BINARY;
 use crate::canary::set_image;
 use crate::jobs::wait_for_state;
-use crate::pods::Ward;
+use crate::pods::TestEnv;
 use crate::polyaxon::submission;
 use crate::serving::{subject, wait_for_verdict};
 
-fn serving(ward: &Ward, name: &str, spec: Value) -> Handle {
-    subject().create(ward, name, &json!({"spec": spec}))
+fn serving(env: &TestEnv, name: &str, spec: Value) -> Handle {
+    subject().create(env, name, &json!({"spec": spec}))
 }
 
 #[track_caller]
-fn wait_for_owner(ward: &Ward, kinds: &[&Kind], name: &str, owner: &Handle) {
+fn wait_for_owner(env: &TestEnv, kinds: &[&Kind], name: &str, owner: &Handle) {
     let uid = owner.get()["metadata"]["uid"].take();
     for kind in kinds {
-        let child = ward.object(kind, "default", name);
+        let child = env.object(kind, "default", name);
         child.wait("to have its owner", |now| {
             now["metadata"]["ownerReferences"][0]["uid"] == uid
         });
@@ -41,25 +41,25 @@ fn wait_to_be_older(resource: &Handle) {
 
 #[test]
 fn the_owner_of_the_workload_or_else_the_oldest_gets_all_the_children() {
-    Ward::test(&[kind::HTTP_ROUTE, kind::KNATIVE_SERVICE], |ward| {
+    TestEnv::test(&[kind::HTTP_ROUTE, kind::KNATIVE_SERVICE], |env| {
         let all = [kind::DEPLOYMENT, kind::SERVICE, kind::DISRUPTION_BUDGET];
         let wanting = |name: &str| json!({"name": name, "disruptionBudget": {"maxUnavailable": 1}});
         let paused = json!({"metadata": {"annotations": {"flotilla.dev/paused": "true"}}, "spec": wanting("split")});
-        let older = subject().create(ward, "older", &paused);
-        let first = serving(ward, "z-first", wanting("fresh"));
+        let older = subject().create(env, "older", &paused);
+        let first = serving(env, "z-first", wanting("fresh"));
         wait_to_be_older(&first);
         let later = [
-            serving(ward, "a-later", wanting("fresh")),
-            serving(ward, "b-later", json!({"name": "fresh", "knative": {}})),
+            serving(env, "a-later", wanting("fresh")),
+            serving(env, "b-later", json!({"name": "fresh", "knative": {}})),
         ];
-        let notebook = ward.create(&submission(
+        let notebook = env.create(&submission(
             "fresh",
             "serviceSpec",
             "a",
             json!({"serviceSpec": {"isExternal": true}}),
         ));
-        let mut controller = ward.launch(BINARY).start();
-        wait_for_owner(ward, &all, "fresh", &first);
+        let mut controller = env.launch(BINARY).start();
+        wait_for_owner(env, &all, "fresh", &first);
         for loser in &later {
             let status = wait_for_verdict(loser, "Unknown", "NameConflict")["status"].take();
             assert!(
@@ -69,42 +69,41 @@ fn the_owner_of_the_workload_or_else_the_oldest_gets_all_the_children() {
         }
         wait_for_state(&notebook, "Warning", "NameConflict");
         assert_eq!(
-            ward.object(kind::KNATIVE_SERVICE, "default", "fresh")
-                .find(),
+            env.object(kind::KNATIVE_SERVICE, "default", "fresh").find(),
             None
         );
         assert_eq!(
-            ward.object(kind::SERVICE, "default", "fresh-ext").find(),
+            env.object(kind::SERVICE, "default", "fresh-ext").find(),
             None
         );
         later.iter().chain([&first]).for_each(Handle::delete);
-        wait_for_owner(ward, &all[..1], "fresh", &notebook);
+        wait_for_owner(env, &all[..1], "fresh", &notebook);
 
         // The younger has the Deployment and the older the rest, as two passes at once could leave them.
         older.patch(json!({"spec": {"name": "elsewhere"}}));
-        let younger = serving(ward, "younger", wanting("split"));
+        let younger = serving(env, "younger", wanting("split"));
         wait_for_verdict(&younger, "True", "Available");
         controller.crash_and_restart(|| {
             let older = older.patch(json!({"metadata": {"annotations": null}, "spec": {"name": "split"}}));
             let owner = json!({"apiVersion": older["apiVersion"], "kind": "Serving", "name": "older", "uid": older["metadata"]["uid"], "controller": true});
             for kind in &all[1..] {
-                ward.object(kind, "default", "split").patch(json!({"metadata": {"ownerReferences": [owner]}}));
+                env.object(kind, "default", "split").patch(json!({"metadata": {"ownerReferences": [owner]}}));
             }
         });
         wait_for_verdict(&older, "Unknown", "NameConflict");
-        wait_for_owner(ward, &all, "split", &younger);
+        wait_for_owner(env, &all, "split", &younger);
         wait_for_verdict(&younger, "True", "Available");
 
-        let namesake = serving(ward, "split-canary", json!({}));
+        let namesake = serving(env, "split-canary", json!({}));
         wait_for_verdict(&namesake, "True", "Available");
         younger.patch(
             json!({"spec": {"route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": [{"weight": 10}]}}}),
         );
         set_image(&younger, "2");
         wait_for_verdict(&younger, "True", "NameConflict");
-        ward.object(kind::SERVICE, "default", "split-canary")
+        env.object(kind::SERVICE, "default", "split-canary")
             .delete();
-        wait_for_owner(ward, &all[..2], "split-canary", &namesake);
+        wait_for_owner(env, &all[..2], "split-canary", &namesake);
         namesake.delete();
         wait_for_verdict(&younger, "True", "AwaitingPromotion");
     });

@@ -6,27 +6,27 @@ use serde_json::json;
 
 use crate::BINARY;
 use crate::jobs::wait_for_state;
-use crate::pods::{self, Ward};
+use crate::pods::{self, TestEnv};
 use crate::polyaxon::{ENV, Polyaxon, submission};
 
 #[test]
 fn only_real_trouble_counts_and_only_its_limits_end_it() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let polyaxon = Polyaxon::start();
-        let mut controller = ward.launch(BINARY).env(ENV).start();
-        let operation = ward.create(&submission(
+        let mut controller = env.launch(BINARY).env(ENV).start();
+        let operation = env.create(&submission(
             "run",
             "serviceSpec",
             "manual",
             json!({"termination": {"backoffLimit": 2}}),
         ));
-        let pod = ward.pod("manual");
+        let pod = env.pod("manual");
         controller.wait_until_quiet();
         pods::run(&pod);
         polyaxon.wait_for("run", &["Starting", "Running"]);
 
         pod.set_status(json!({"phase": "Failed", "reason": "Evicted", "conditions": []}));
-        let replacement = ward.pod("manual");
+        let replacement = env.pod("manual");
         wait_for_state(&operation, "Warning", "MinimumReplicasUnavailable");
         pods::run(&replacement);
         wait_for_state(&operation, "Running", "OperatorController");
@@ -36,7 +36,7 @@ fn only_real_trouble_counts_and_only_its_limits_end_it() {
         wait_for_state(&operation, "Failed", "BackoffLimitExceeded");
         replacement.wait_to_go();
 
-        let timed = ward.create(&submission("timed", "serviceSpec", "a", json!({})));
+        let timed = env.create(&submission("timed", "serviceSpec", "a", json!({})));
         polyaxon.wait_for("timed", &["Starting", "Running"]);
         controller.wait_until_quiet();
         let limits = json!({"termination": {"activeDeadlineSeconds": 6}});
@@ -53,34 +53,34 @@ fn only_real_trouble_counts_and_only_its_limits_end_it() {
 
 #[test]
 fn replicas_yield_to_an_autoscaler_and_the_switches_work() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let polyaxon = Polyaxon::start();
         let switches = [
             ("POLYAXON_SET_AGENT", "false"),
             ("POLYAXON_LEADER_ELECTION", "true"),
         ];
-        let controller = ward.launch(BINARY).env(ENV).env(&switches).start();
-        let operation = ward.create(&submission("run", "serviceSpec", "a", json!({})));
-        let deployment = ward.object(kind::DEPLOYMENT, "default", "run");
+        let controller = env.launch(BINARY).env(ENV).env(&switches).start();
+        let operation = env.create(&submission("run", "serviceSpec", "a", json!({})));
+        let deployment = env.object(kind::DEPLOYMENT, "default", "run");
         let wait_for_pods = |count: i64| {
             deployment.wait(&format!("to have {count} pods"), |now| {
                 now["spec"]["replicas"] == count
             })
         };
         wait_for_pods(1);
-        assert_eq!(ward.list(kind::LEASE, "flotilla").len(), 1);
+        assert_eq!(env.list(kind::LEASE, "flotilla").len(), 1);
         operation.patch(
             json!({"metadata": {"annotations": {"team": "a"}}, "serviceSpec": {"replicas": 2}}),
         );
         assert_eq!(wait_for_pods(2)["metadata"]["annotations"]["team"], "a");
         output_of(
-            ward.kubectl()
+            env.kubectl()
                 .args(["scale", "deployment", "run", "--replicas", "5"]),
         );
         wait_for_pods(2);
 
         let spec = json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "run"}, "minReplicas": 3, "maxReplicas": 4});
-        let autoscaler = ward.create(&json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec}));
+        let autoscaler = env.create(&json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec}));
         wait_for_pods(3);
         controller.wait_until_quiet();
         assert_eq!(deployment.get()["spec"]["replicas"], 3);

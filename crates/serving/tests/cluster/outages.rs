@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 use crate::canary::{create, promote, set_image, wait_for_canary, wait_until_only};
-use crate::pods::{self, Ward, image_of};
+use crate::pods::{self, TestEnv, image_of};
 use crate::serving::wait_for_verdict;
 
 #[track_caller]
@@ -25,12 +25,12 @@ fn guarded(weight: i64) -> Value {
 
 #[test]
 fn the_canary_takes_all_traffic_for_as_long_as_no_stable_pod_is_ready() {
-    Ward::test(&[kind::HTTP_ROUTE], |ward| {
-        let mut controller = ward.launch(BINARY).start();
-        let serving = create(ward, guarded(10));
+    TestEnv::test(&[kind::HTTP_ROUTE], |env| {
+        let mut controller = env.launch(BINARY).start();
+        let serving = create(env, guarded(10));
         let (route, stable) = (
-            ward.object(kind::HTTP_ROUTE, "default", "model"),
-            ward.pod("1"),
+            env.object(kind::HTTP_ROUTE, "default", "model"),
+            env.pod("1"),
         );
         pods::crash_loop(&stable, 3);
         serving.wait_for_condition("Available", "False");
@@ -54,7 +54,7 @@ fn the_canary_takes_all_traffic_for_as_long_as_no_stable_pod_is_ready() {
         wait_for_weights(&route, &[0, 100]);
 
         set_image(&serving, "second-fix");
-        wait_until_only(ward, "second-fix");
+        wait_until_only(env, "second-fix");
         wait_for_weights(&route, &[100]);
         wait_for_verdict(&serving, "True", "Available");
     });
@@ -62,10 +62,10 @@ fn the_canary_takes_all_traffic_for_as_long_as_no_stable_pod_is_ready() {
 
 #[test]
 fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
-    Ward::test(&[kind::HTTP_ROUTE], |ward| {
-        let mut controller = ward.launch(BINARY).start();
-        let serving = create(ward, json!({}));
-        let stable = ward.object(kind::DEPLOYMENT, "default", "model");
+    TestEnv::test(&[kind::HTTP_ROUTE], |env| {
+        let mut controller = env.launch(BINARY).start();
+        let serving = create(env, json!({}));
+        let stable = env.object(kind::DEPLOYMENT, "default", "model");
         let wait_to_run = |image: &str| {
             stable.wait(&format!("to run {image}"), |now| {
                 image_of(&now["spec"]["template"]) == image
@@ -76,7 +76,7 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         // The canary comes in one edit with the template, so the stable one is in the Deployment alone.
         let template = json!({"containers": [{"name": "server", "image": "manual"}]});
         serving.patch(json!({"spec": merged(guarded(30), &json!({"template": template}))}));
-        pods::crash_loop(&ward.pod("manual"), 1);
+        pods::crash_loop(&env.pod("manual"), 1);
         wait_for_verdict(&serving, "True", "CanaryRolledBack");
         wait_for_canary(&serving, None);
         controller.crash_and_restart(|| stable.delete());
@@ -90,7 +90,7 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         set_image(&serving, "3");
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         let edit = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "edited"}]);
-        ward.named("editor")
+        env.named("editor")
             .object(kind::DEPLOYMENT, "default", "model")
             .patch(edit.clone());
         wait_to_run("2");
@@ -99,10 +99,10 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         wait_for_canary(&serving, Some(("Holding", 30)));
 
         controller.wait_until_quiet();
-        let history = History::record(ward, &[kind::DEPLOYMENT]);
+        let history = History::record(env, &[kind::DEPLOYMENT]);
         controller.crash_and_restart(|| set_image(&serving, "1"));
         wait_to_run("1");
-        wait_until_only(ward, "1");
+        wait_until_only(env, "1");
         history.replay(|deployments| {
             let is_trial = |it: &&Value| {
                 it["metadata"]["name"] != "model" && image_of(&it["spec"]["template"]) == "1"
@@ -116,10 +116,10 @@ fn the_stable_template_is_stored_for_repairs_and_for_the_way_back() {
         set_image(&serving, "2");
         wait_for_verdict(&serving, "True", "AwaitingPromotion");
         assert_eq!(image_of(&stable.get()["spec"]["template"]), "1");
-        assert_eq!(ward.list(kind::CONTROLLER_REVISION, "default").len(), 1);
+        assert_eq!(env.list(kind::CONTROLLER_REVISION, "default").len(), 1);
 
         // The first template was only a copy until the spec held it again.
-        ward.named("editor")
+        env.named("editor")
             .object(kind::DEPLOYMENT, "default", "model")
             .patch(edit);
         wait_to_run("1");

@@ -11,13 +11,13 @@ use crate::BINARY;
 
 /// A cluster in which a pod becomes ready unless its image starts with `manual`, and an HTTPRoute is accepted unless
 /// its first parent is called `manual`.
-pub struct Ward {
+pub struct TestEnv {
     cluster: Cluster,
     _kubelet: Kubelet,
     _gateway: Option<Gateway>,
 }
 
-impl Deref for Ward {
+impl Deref for TestEnv {
     type Target = Cluster;
 
     fn deref(&self) -> &Cluster {
@@ -25,7 +25,7 @@ impl Deref for Ward {
     }
 }
 
-impl Ward {
+impl TestEnv {
     pub fn test(needs: &[&Kind], body: impl FnOnce(&Self)) {
         sandbox::test(|| body(&Self::under(crds::ours(BINARY), needs)));
     }

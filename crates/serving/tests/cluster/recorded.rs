@@ -5,12 +5,12 @@ use flotilla_e2e::{Handle, crds, eventually, merged, sandbox};
 use serde_json::{Value, json};
 
 use crate::jobs::{PYTORCH_JOB, wait_for_state};
-use crate::pods::{self, Ward};
+use crate::pods::{self, TestEnv};
 use crate::polyaxon::{ENV, Polyaxon};
 use crate::{BINARY, OPERATION, SERVING};
 
 fn replay(own_crds: Vec<Value>) {
-    let cluster = Ward::under(own_crds, &[kind::KNATIVE_SERVICE, PYTORCH_JOB]);
+    let cluster = TestEnv::under(own_crds, &[kind::KNATIVE_SERVICE, PYTORCH_JOB]);
     ["apps", "polyaxon"]
         .into_iter()
         .for_each(|namespace| cluster.namespace(namespace));
@@ -92,7 +92,7 @@ fn replay(own_crds: Vec<Value>) {
 }
 
 /// Takes a job through the steps that were recorded.
-fn finish_job(cluster: &Ward, operation: &Handle, child: &Value) {
+fn finish_job(cluster: &TestEnv, operation: &Handle, child: &Value) {
     let wait_until_running = || wait_for_state(operation, "Running", "OperatorController");
     if child["kind"] == "Job" {
         wait_until_running();

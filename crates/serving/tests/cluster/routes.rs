@@ -7,24 +7,24 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::BINARY;
-use crate::pods::Ward;
+use crate::pods::TestEnv;
 use crate::polyaxon::submission;
 use crate::serving::subject;
 
 const GATEWAY: &str = "polyaxon/mloperator-gateway";
 
-fn serving(ward: &Ward, name: &str, route: Value) -> Handle {
+fn serving(env: &TestEnv, name: &str, route: Value) -> Handle {
     let route = merged(
         json!({"istioGateways": [GATEWAY], "hosts": ["models.example"]}),
         &route,
     );
-    subject().create(ward, name, &json!({"spec": {"route": route}}))
+    subject().create(env, name, &json!({"spec": {"route": route}}))
 }
 
 #[track_caller]
-fn wait_to_reach(ward: &Ward, url: &str, service: &str) {
+fn wait_to_reach(env: &TestEnv, url: &str, service: &str) {
     eventually(&format!("{url} to reach {service}"), || {
-        let routes = ward.list(kind::VIRTUAL_SERVICE, "default");
+        let routes = env.list(kind::VIRTUAL_SERVICE, "default");
         routes
             .iter()
             .for_each(|route| assert_eq!(admit(route), Ok(()), "{route}"));
@@ -36,20 +36,20 @@ fn wait_to_reach(ward: &Ward, url: &str, service: &str) {
 
 #[test]
 fn servings_and_a_notebook_share_a_gateway_and_each_gets_its_own_paths() {
-    Ward::test(&[kind::VIRTUAL_SERVICE], |ward| {
-        let start = || ward.launch(BINARY).args(&["--operation-routes"]).start();
+    TestEnv::test(&[kind::VIRTUAL_SERVICE], |env| {
+        let start = || env.launch(BINARY).args(&["--operation-routes"]).start();
         let controller = start();
-        ward.create(&submission("notebook", "serviceSpec", "a", json!({})));
-        wait_to_reach(ward, "any.test/default/notebook", "notebook");
+        env.create(&submission("notebook", "serviceSpec", "a", json!({})));
+        wait_to_reach(env, "any.test/default/notebook", "notebook");
 
-        let outer = serving(ward, "rank", json!({"pathPrefix": "/rank"}));
-        wait_to_reach(ward, "models.example/rank/v2", "rank");
-        let inner = serving(ward, "rank-v2", json!({"pathPrefix": "/rank/v2"}));
-        let wild = serving(ward, "wild", json!({"hosts": ["*.example"]}));
-        wait_to_reach(ward, "models.example/rank/v2/x", "rank-v2");
-        wait_to_reach(ward, "other.example/", "wild");
-        wait_to_reach(ward, "models.example/default/notebook/tree", "notebook");
-        wait_to_reach(ward, "other.example/default/notebook?token=1", "notebook");
+        let outer = serving(env, "rank", json!({"pathPrefix": "/rank"}));
+        wait_to_reach(env, "models.example/rank/v2", "rank");
+        let inner = serving(env, "rank-v2", json!({"pathPrefix": "/rank/v2"}));
+        let wild = serving(env, "wild", json!({"hosts": ["*.example"]}));
+        wait_to_reach(env, "models.example/rank/v2/x", "rank-v2");
+        wait_to_reach(env, "other.example/", "wild");
+        wait_to_reach(env, "models.example/default/notebook/tree", "notebook");
+        wait_to_reach(env, "other.example/default/notebook?token=1", "notebook");
         inner.wait_for_condition("Ready", "True");
         controller.wait_until_quiet();
         controller.stop();
@@ -65,10 +65,10 @@ fn servings_and_a_notebook_share_a_gateway_and_each_gets_its_own_paths() {
         );
 
         inner.delete();
-        wait_to_reach(ward, "models.example/rank/v2/x", "rank");
+        wait_to_reach(env, "models.example/rank/v2/x", "rank");
         [outer, wild].iter().for_each(Handle::delete);
         for name in ["notebook.hosts", "notebook.hosts-1"] {
-            ward.object(kind::VIRTUAL_SERVICE, "default", name)
+            env.object(kind::VIRTUAL_SERVICE, "default", name)
                 .wait_to_go();
         }
     });
@@ -76,14 +76,10 @@ fn servings_and_a_notebook_share_a_gateway_and_each_gets_its_own_paths() {
 
 #[test]
 fn a_live_route_that_captures_another_namespaces_service_is_removed() {
-    Ward::test(&[kind::VIRTUAL_SERVICE], |ward| {
-        let mut controller = ward.launch(BINARY).start();
-        let resource = serving(
-            ward,
-            "a",
-            json!({"istioGateways": ["mesh"], "hosts": ["a"]}),
-        );
-        let route = ward.object(kind::VIRTUAL_SERVICE, "default", "a");
+    TestEnv::test(&[kind::VIRTUAL_SERVICE], |env| {
+        let mut controller = env.launch(BINARY).start();
+        let resource = serving(env, "a", json!({"istioGateways": ["mesh"], "hosts": ["a"]}));
+        let route = env.object(kind::VIRTUAL_SERVICE, "default", "a");
         assert_eq!(route.wait_to_exist()["spec"]["exportTo"], json!(["."]));
 
         let hosts = json!({"hosts": ["cart.shop.svc.cluster.local"]});
@@ -98,26 +94,26 @@ fn a_live_route_that_captures_another_namespaces_service_is_removed() {
 
         resource.patch(json!({"spec": {"route": {"hosts": ["cart.shop"]}}}));
         route.wait_to_exist();
-        ward.namespace("shop");
-        ward.create(&merged(
+        env.namespace("shop");
+        env.create(&merged(
             crate::strangers_service(),
             &json!({"metadata": {"name": "cart", "namespace": "shop"}}),
         ));
         route.wait_to_go();
-        ward.object(kind::DEPLOYMENT, "default", "a").get();
+        env.object(kind::DEPLOYMENT, "default", "a").get();
     });
 }
 
 #[test]
 fn the_older_serving_keeps_its_paths_although_the_controller_sees_both_at_once() {
-    Ward::test(&[kind::VIRTUAL_SERVICE], |ward| {
+    TestEnv::test(&[kind::VIRTUAL_SERVICE], |env| {
         let cases = [
             ("a", "/a", "/a", "RouteConflict"),
             ("b", "/b", "/b/v2", "RouteConflict"),
             ("c", "/c/v2", "/c", "PathsWithheld"),
         ];
         let [.., last] =
-            cases.map(|(name, prefix, ..)| serving(ward, name, json!({"pathPrefix": prefix})));
+            cases.map(|(name, prefix, ..)| serving(env, name, json!({"pathPrefix": prefix})));
         let made: Timestamp =
             serde_json::from_value(last.get()["metadata"]["creationTimestamp"].take()).unwrap();
         // A creation time has whole seconds.
@@ -126,19 +122,19 @@ fn the_older_serving_keeps_its_paths_although_the_controller_sees_both_at_once()
                 .then_some(())
                 .ok_or("soon")
         });
-        ward.namespace("another");
+        env.namespace("another");
         let younger = cases.map(|(name, _, prefix, _)| {
             let route = json!({"istioGateways": [GATEWAY], "hosts": ["models.example"], "pathPrefix": prefix});
-            subject().create(ward, name, &json!({"metadata": {"namespace": "another"}, "spec": {"route": route}}))
+            subject().create(env, name, &json!({"metadata": {"namespace": "another"}, "spec": {"route": route}}))
         });
 
-        let _controller = ward.launch(BINARY).start();
+        let _controller = env.launch(BINARY).start();
         for ((name, .., reason), younger) in cases.into_iter().zip(younger) {
             younger.wait_for_event(&[reason, &format!("default/{name}")]);
         }
-        ward.object(kind::VIRTUAL_SERVICE, "another", "c")
+        env.object(kind::VIRTUAL_SERVICE, "another", "c")
             .wait_to_exist();
-        let routes = ward.list(kind::VIRTUAL_SERVICE, "");
+        let routes = env.list(kind::VIRTUAL_SERVICE, "");
         for (name, ..) in cases {
             let outcome = Mesh::new(&routes).send(
                 Proxy::Gateway(GATEWAY),

@@ -5,21 +5,21 @@ use flotilla_e2e::{History, output_of};
 use serde_json::{Value, json};
 
 use crate::BINARY;
-use crate::pods::Ward;
+use crate::pods::TestEnv;
 use crate::serving::{subject, wait_for_verdict};
 
 #[test]
 fn the_count_passes_between_the_spec_an_autoscaler_and_others_without_a_dip() {
-    Ward::test(&[], |ward| {
-        let controller = ward.launch(BINARY).start();
+    TestEnv::test(&[], |env| {
+        let controller = env.launch(BINARY).start();
         let serving = subject().create(
-            ward,
+            env,
             "model",
             &json!({"spec": {"disruptionBudget": {"maxUnavailable": 1}}}),
         );
         let [deployment, autoscaler, budget] =
             [kind::DEPLOYMENT, kind::AUTOSCALER, kind::DISRUPTION_BUDGET]
-                .map(|kind| ward.object(kind, "default", "model"));
+                .map(|kind| env.object(kind, "default", "model"));
         let wait_for_pods = |count: i64| {
             serving.wait(&format!("to have {count} pods"), |now| {
                 now["status"]["observedGeneration"] == now["metadata"]["generation"]
@@ -27,7 +27,7 @@ fn the_count_passes_between_the_spec_an_autoscaler_and_others_without_a_dip() {
             });
         };
         let scale = |kind: &str, count: i64| {
-            output_of(ward.kubectl().args([
+            output_of(env.kubectl().args([
                 "scale",
                 kind,
                 "model",
@@ -37,7 +37,7 @@ fn the_count_passes_between_the_spec_an_autoscaler_and_others_without_a_dip() {
         };
         let edit = |spec: Value| serving.patch(json!({"spec": spec}));
         wait_for_pods(1);
-        let history = History::record(ward, &[kind::DEPLOYMENT]);
+        let history = History::record(env, &[kind::DEPLOYMENT]);
 
         scale("servings", 3);
         wait_for_pods(3);
@@ -54,7 +54,7 @@ fn the_count_passes_between_the_spec_an_autoscaler_and_others_without_a_dip() {
         wait_for_verdict(&serving, "True", "Suspended");
         assert!(
             budget.find().is_some()
-                && ward
+                && env
                     .object(kind::SERVICE, "default", "model")
                     .find()
                     .is_some()

@@ -9,41 +9,41 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 use crate::jobs::wait_for_state;
-use crate::pods::{self, Ward, image_of};
+use crate::pods::{self, TestEnv, image_of};
 use crate::polyaxon::{ENV, Polyaxon, submission};
 use crate::serving::{subject, wait_for_verdict};
 
 /// Creates a child of `owner`, and of the same name, as upstream would have.
-fn leave(ward: &Ward, owner: &Handle, kind: &flotilla_core::Kind, body: Value) -> Handle {
+fn leave(env: &TestEnv, owner: &Handle, kind: &flotilla_core::Kind, body: Value) -> Handle {
     let owner = owner.get();
     let name = &owner["metadata"]["name"];
     let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": owner["metadata"]["uid"], "controller": true});
     let head = json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": {"name": name, "ownerReferences": [reference]}});
-    ward.named("manager").create(&merged(head, &body))
+    env.named("manager").create(&merged(head, &body))
 }
 
 #[test]
 fn overseers_bare_pod_serves_until_the_deployment_can_unless_it_is_to_go_first() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let take = |name: &str, gpus: u8| {
             let container = json!({"name": "a", "image": format!("manual-{name}"), "resources": {"limits": {"nvidia.com/gpu": gpus}}});
             let template = json!({"containers": [container], "restartPolicy": "Never"});
             let serving = subject().create(
-                ward,
+                env,
                 name,
                 &json!({"spec": {"template": template}, "status": {"status": "True", "ref": name}}),
             );
             let label = json!({"overseer.serving/name": name});
             let pod = leave(
-                ward,
+                env,
                 &serving,
                 kind::POD,
                 json!({"metadata": {"labels": label}, "spec": template}),
             );
-            pods::run(&ward.pod(&format!("manual-{name}")));
+            pods::run(&env.pod(&format!("manual-{name}")));
             (
                 leave(
-                    ward,
+                    env,
                     &serving,
                     kind::SERVICE,
                     json!({"spec": {"selector": label, "ports": [{"port": 81}]}}),
@@ -55,9 +55,9 @@ fn overseers_bare_pod_serves_until_the_deployment_can_unless_it_is_to_go_first()
         let [(service, pod, serving), (_, holder, hungry)] =
             [("model", 0), ("hungry", 8)].map(|(name, gpus)| take(name, gpus));
         let address = service.get()["spec"]["clusterIP"].take();
-        let history = History::record(ward, &[kind::POD]);
+        let history = History::record(env, &[kind::POD]);
 
-        let controller = ward.launch(BINARY).start();
+        let controller = env.launch(BINARY).start();
         serving.wait_for_event(&["FieldsDropped", "restartPolicy"]);
         wait_for_verdict(&hungry, "True", "WaitingForGpu");
         hungry.wait_for_condition("Available", "True");
@@ -77,15 +77,15 @@ fn overseers_bare_pod_serves_until_the_deployment_can_unless_it_is_to_go_first()
             [&address, &json!(80), &Value::Null]
         );
 
-        let replacement = ward
+        let replacement = env
             .list(kind::POD, "")
             .into_iter()
             .find(|pod| text(&pod["metadata"]["name"]).starts_with("model-"));
-        pods::run(&ward.place_of(&replacement.unwrap()));
+        pods::run(&env.place_of(&replacement.unwrap()));
         pod.wait_to_go();
         hungry.patch(json!({"spec": {"strategy": {"type": "Recreate"}}}));
         holder.wait_to_go();
-        pods::run(&ward.pod("manual-hungry"));
+        pods::run(&env.pod("manual-hungry"));
         wait_for_verdict(&hungry, "True", "Available");
         history.replay(|pods| {
             let serves = |pod: &&Value| {
@@ -116,7 +116,7 @@ fn narrow_role() -> Value {
 
 #[test]
 fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let polyaxon = Polyaxon::start();
         let running = json!({"conditions": (["Starting", "Running"].map(|state| json!({"type": state, "status": "True", "reason": "OperatorController"})))});
         let adopt = |name: &str, field: &str, spec: Value| {
@@ -128,7 +128,7 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
             );
             let metadata = json!({"labels": resource["metadata"]["labels"], "annotations": resource["metadata"]["annotations"]});
             (
-                ward.create(&resource),
+                env.create(&resource),
                 json!({"metadata": metadata, "spec": resource[field]["template"]["spec"]}),
             )
         };
@@ -139,7 +139,7 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
                 .map(|port| json!({"containerPort": port}))
                 .collect();
             let spec = json!({"replicas": 1, "selector": {"matchLabels": template["metadata"]["labels"]}, "template": template});
-            let deployment = leave(ward, &operation, kind::DEPLOYMENT, json!({"spec": spec}));
+            let deployment = leave(env, &operation, kind::DEPLOYMENT, json!({"spec": spec}));
             deployment.wait("to be available", |now| {
                 now["status"]["availableReplicas"] == 1
             });
@@ -158,7 +158,7 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
         let (job, template) = adopt("job", "batchJobSpec", json!({}));
         let template = merged(template, &json!({"spec": {"restartPolicy": "Never"}}));
         let child = leave(
-            ward,
+            env,
             &job,
             kind::JOB,
             json!({"spec": {"ttlSecondsAfterFinished": 0, "template": template}}),
@@ -166,7 +166,7 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
         child.wait("to run", |now| now["status"]["ready"] == 1);
         let (vanished, _) = adopt("vanished", "batchJobSpec", json!({}));
         let pods = || {
-            ward.list(kind::POD, "")
+            env.list(kind::POD, "")
                 .into_iter()
                 .map(|mut pod| pod["metadata"]["uid"].take())
                 .collect::<Vec<_>>()
@@ -177,7 +177,7 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
             ("POLYAXON_SINGLE_NAMESPACE", "true"),
             ("POLYAXON_K8S_NAMESPACE", "default"),
         ];
-        let controller = ward
+        let controller = env
             .launch(BINARY)
             .args(&["--kinds", "operation"])
             .with_role(narrow_role())
@@ -201,7 +201,7 @@ fn polyaxons_runs_are_taken_over_without_a_restart_under_its_narrow_role() {
             )
         });
 
-        pods::exit(&ward.pod("image-job"), 0, "Completed");
+        pods::exit(&env.pod("image-job"), 0, "Completed");
         polyaxon.wait_for("job", &["Running", "Succeeded", "logs", "notify Succeeded"]);
         for (operation, deployment) in [(plain, plain_child), (odd, odd_child)] {
             operation.patch(

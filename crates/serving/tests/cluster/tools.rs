@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 use crate::jobs::wait_for_state;
-use crate::pods::Ward;
+use crate::pods::TestEnv;
 use crate::polyaxon::submission;
 use crate::serving::{subject, wait_for_verdict};
 
 #[test]
 fn helm_waits_for_a_serving_that_should_run_and_not_for_one_that_should_not() {
-    Ward::test(&[], |ward| {
+    TestEnv::test(&[], |env| {
         let install = |name: &str, spec: Value, timeout: &str| {
             let chart = sandbox::scratch_dir().join(name);
             std::fs::create_dir_all(chart.join("templates")).unwrap();
@@ -27,7 +27,7 @@ fn helm_waits_for_a_serving_that_should_run_and_not_for_one_that_should_not() {
                 &json!({"metadata": {"name": name}, "spec": spec}),
             );
             std::fs::write(chart.join("templates/serving.yaml"), serving.to_string()).unwrap();
-            run(ward.helm().args(["install", name]).arg(chart).args([
+            run(env.helm().args(["install", name]).arg(chart).args([
                 "--wait",
                 "--timeout",
                 timeout,
@@ -42,7 +42,7 @@ fn helm_waits_for_a_serving_that_should_run_and_not_for_one_that_should_not() {
             assert!(ran.code != 0 && ran.stderr.contains("not ready"), "{ran:?}");
         };
         fails("unseen");
-        let _controller = ward.launch(BINARY).start();
+        let _controller = env.launch(BINARY).start();
         fails("stuck");
         for (name, spec, reason) in [
             ("suspended", json!({"suspend": true}), "Suspended"),
@@ -52,7 +52,7 @@ fn helm_waits_for_a_serving_that_should_run_and_not_for_one_that_should_not() {
             assert_eq!(ran.code, 0, "{ran:?}");
             // It has never had a pod, so Overseer's pipeline goes on waiting.
             let status = wait_for_verdict(
-                &ward.object(crate::SERVING, "default", name),
+                &env.object(crate::SERVING, "default", name),
                 "Unknown",
                 reason,
             )["status"]
@@ -67,26 +67,26 @@ fn helm_waits_for_a_serving_that_should_run_and_not_for_one_that_should_not() {
 
 #[test]
 fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_survive() {
-    Ward::test(&[kind::HTTP_ROUTE], |ward| {
-        let _controller = ward.launch(BINARY).start();
+    TestEnv::test(&[kind::HTTP_ROUTE], |env| {
+        let _controller = env.launch(BINARY).start();
         let pod = |version: &str| {
             let env = json!([{"name": format!("ONLY_IN_{version}"), "value": "1"}]);
             let args = (version == "1").then_some(["--old"]);
             json!({"containers": [merged(json!({"name": "main", "image": version, "env": env}), &json!({"args": args}))]})
         };
-        let plain = subject().create(ward, "plain", &json!({"spec": {"template": pod("1")}}));
+        let plain = subject().create(env, "plain", &json!({"spec": {"template": pod("1")}}));
         let canary = json!({"drainSeconds": 1, "route": {"parentRefs": [{"name": "public"}]}, "canary": {"steps": [{"weight": 50, "seconds": 0}]}});
         let guarded = subject().create(
-            ward,
+            env,
             "guarded",
             &json!({"spec": merged(canary, &json!({"template": pod("1")}))}),
         );
         let spec = |version| json!({"syncStatuses": false, "serviceSpec": {"template": {"spec": pod(version)}}});
-        let notebook = ward.create(&submission("notebook", "serviceSpec", "", spec("1")));
+        let notebook = env.create(&submission("notebook", "serviceSpec", "", spec("1")));
         let names = ["plain", "guarded", "notebook"];
         let wait_for = |version: &str, variables: &[&str]| {
             let templates = names.map(|name| {
-                let deployment = ward.object(kind::DEPLOYMENT, "default", name);
+                let deployment = env.object(kind::DEPLOYMENT, "default", name);
                 deployment.wait(
                     &format!("to run version {version} with {variables:?}"),
                     |now| {
@@ -112,7 +112,7 @@ fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_sur
         };
         let rollout = |verb: &str| {
             names.iter().for_each(|name| {
-                drop(output_of(ward.kubectl().args([
+                drop(output_of(env.kubectl().args([
                     "rollout",
                     verb,
                     "deployment",
@@ -132,7 +132,7 @@ fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_sur
         rollout("restart");
         for name in names {
             let variable = json!({"op": "add", "path": "/spec/template/spec/containers/0/env/-", "value": {"name": "RELOADED", "value": "1"}});
-            ward.named("Reloader")
+            env.named("Reloader")
                 .object(kind::DEPLOYMENT, "default", name)
                 .patch(json!([variable]));
         }
@@ -142,7 +142,7 @@ fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_sur
         }
         notebook.patch(json!({"serviceSpec": {"replicas": 2}}));
         for name in names {
-            ward.object(kind::DEPLOYMENT, "default", name)
+            env.object(kind::DEPLOYMENT, "default", name)
                 .wait("to be scaled", |now| now["spec"]["replicas"] == 2);
         }
         for template in wait_for("2", &["ONLY_IN_2", "RELOADED"]) {
@@ -157,13 +157,13 @@ fn a_rollback_by_kubectl_is_put_right_and_a_restart_and_a_reloaders_variable_sur
 
 #[test]
 fn a_pod_field_that_kubernetes_does_not_know_is_dropped_and_named() {
-    Ward::test(&[], |ward| {
-        let controller = ward.launch(BINARY).start();
+    TestEnv::test(&[], |env| {
+        let controller = env.launch(BINARY).start();
         let pod = json!({"affinity": {"nodeAffinity": {"in_snake_case": [{"weight": 1}]}}, "hostname": "kept"});
-        let serving = subject().create(ward, "model", &json!({"spec": {"template": pod}}));
+        let serving = subject().create(env, "model", &json!({"spec": {"template": pod}}));
         let [notebook, job] =
             [("notebook", "serviceSpec"), ("job", "batchJobSpec")].map(|(name, field)| {
-                ward.create(&submission(
+                env.create(&submission(
                     name,
                     field,
                     "a",
@@ -177,7 +177,7 @@ fn a_pod_field_that_kubernetes_does_not_know_is_dropped_and_named() {
         for resource in [&serving, &notebook, &job] {
             resource.wait_for_event(&["affinity.nodeAffinity.in_snake_case"]);
         }
-        let pods = ward.list(kind::POD, "default");
+        let pods = env.list(kind::POD, "default");
         assert_eq!(
             pods.iter()
                 .map(|pod| &pod["spec"]["hostname"])
@@ -187,7 +187,7 @@ fn a_pod_field_that_kubernetes_does_not_know_is_dropped_and_named() {
 
         controller.wait_until_quiet();
         controller.stop();
-        let controller = ward.launch(BINARY).start();
+        let controller = env.launch(BINARY).start();
         controller.wait_until_quiet();
         assert_eq!(controller.writes(), []);
     });
