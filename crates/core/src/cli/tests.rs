@@ -78,6 +78,13 @@ async fn the_edits_of_one_object_are_one_change_whatever_the_round_and_the_resou
 }
 
 #[tokio::test]
+async fn a_config_maps_key_without_a_value_is_an_empty_file() {
+    let shared = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shared"}, "data": {"stale": null}});
+    let forecasts = simulate(&[editor("b"), shared]).await.unwrap();
+    assert_eq!(forecasts[0].edits[0].patch["data"], json!({"stale": null}));
+}
+
+#[tokio::test]
 async fn each_bad_object_is_named_up_to_a_hundred() {
     let mut deep = editor("deep");
     deep["spec"] = (0..130).fold(json!(1), |inner, _| json!({"a": inner}));

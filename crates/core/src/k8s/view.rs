@@ -54,6 +54,8 @@ impl Projection {
             .filter(|(field, _)| kept.get(field).is_some())
             .collect();
         drop_defaults(&mut kept, &object);
+        // Nulls are left where the view has changed the shape of a field, and must still read as absent.
+        drop_nulls(&mut kept);
         for (field, cause) in unreadable {
             kept[UNREADABLE][field] = cause.clone();
         }
@@ -149,6 +151,24 @@ mod tests {
                 "status": {"conditions": [{"type": "Ready", "status": "True"}]},
             })
         );
+    }
+
+    #[test]
+    fn a_view_that_tolerates_a_field_of_another_type_stores_no_null_for_it() {
+        #[derive(Deserialize, Serialize)]
+        struct Tolerant {
+            #[serde(deserialize_with = "ignore")]
+            spec: Named,
+        }
+        #[derive(Deserialize, Serialize)]
+        struct Named {
+            name: Option<String>,
+        }
+        fn ignore<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Named, D::Error> {
+            Value::deserialize(field).map(|_| Named { name: None })
+        }
+        let kept = Projection::of::<Tolerant>().apply(json!({"spec": "pending"}));
+        assert_eq!(kept, json!({"spec": {}}));
     }
 
     #[test]

@@ -20,6 +20,7 @@ pub struct Declaration {
     pub(crate) remote_child_finalizer: Option<&'static str>,
     pub(crate) legacy_owner: Option<LegacyOwner>,
     pub(crate) reports_status: bool,
+    pub(crate) holds_finalizers: bool,
     pub(crate) progress_interval: Duration,
     pub(crate) on_demand: Vec<&'static Kind>,
     pub(crate) metrics: Option<Arc<dyn Metrics>>,
@@ -43,6 +44,7 @@ impl Declaration {
             remote_child_finalizer: None,
             legacy_owner: None,
             reports_status: false,
+            holds_finalizers: false,
             progress_interval: Duration::ZERO,
             on_demand: Vec::new(),
             metrics: None,
@@ -68,6 +70,15 @@ impl Declaration {
     pub fn legacy_owner(self, legacy_owner: LegacyOwner) -> Self {
         Self {
             legacy_owner: Some(legacy_owner),
+            ..self
+        }
+    }
+
+    /// Lets plans use [`Plan::finalizer`](super::Plan::finalizer). A resource is then planned while it is being deleted
+    /// too, but no child is applied or pruned.
+    pub fn holds_finalizers(self) -> Self {
+        Self {
+            holds_finalizers: true,
             ..self
         }
     }

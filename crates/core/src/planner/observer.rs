@@ -114,10 +114,6 @@ impl Observations {
             .retain(|key, observation| !observation.is_call || is_listed(key));
     }
 
-    pub fn has_calls(&self) -> bool {
-        self.0.values().any(|observation| observation.is_call)
-    }
-
     /// Follows a plan that succeeded: starts the observers that it asked for, and stops the rest.
     pub fn commit(&mut self, spawn: impl Fn(ObserverTask) -> AbortOnDropHandle<()>) {
         self.0

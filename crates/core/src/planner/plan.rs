@@ -191,8 +191,7 @@ impl<S> Plan<S> {
     /// Says whether the resource is to have a finalizer. The change is one write with the plan's patch of the
     /// resource, and is sent before any child is applied.
     ///
-    /// A resource that is being deleted is still planned. That plan is carried out only if it names a finalizer, held
-    /// or not, and then no child is applied or pruned.
+    /// The planner must declare that it [holds finalizers](super::Declaration::holds_finalizers).
     pub fn finalizer(&mut self, name: &'static str, held: bool) {
         self.finalizers.set(name, held);
     }

@@ -55,6 +55,11 @@ impl Registered {
     pub(crate) fn plan(&self, context: &Context<'_>) -> Result<AnyPlan, Problem> {
         let plan = guarded(|| self.planner.plan(context))?;
         let mut plan = context.deferred.take().map_or(plan, Err)?;
+        if !plan.finalizers.is_empty() && !self.declaration.holds_finalizers {
+            // No plan would run during a deletion, so the finalizer would never come off.
+            let message = "the planner sets a finalizer without declaring that it holds any";
+            return Err(Problem::terminal(reason::INTERNAL_ERROR, message));
+        }
         plan.edit_finalizers(context.resource());
         plan.children
             .iter()

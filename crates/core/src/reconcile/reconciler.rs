@@ -60,7 +60,7 @@ impl<'a> Reconciler<'a> {
         resource: Option<Arc<Object>>,
     ) -> Result<Reconciled, Problem> {
         let reconciled = match resource {
-            Some(resource) if self.follows_plan(&resource) => self.converge(resource).await?,
+            Some(resource) if self.is_planned(&resource) => self.converge(resource).await?,
             Some(resource) => self
                 .finalize(resource)
                 .await
@@ -87,22 +87,9 @@ impl<'a> Reconciler<'a> {
         })
     }
 
-    /// Whether the resource's plan is to be carried out. During a deletion, only one that names a finalizer is.
-    fn follows_plan(&mut self, resource: &Object) -> bool {
-        if !resource.deleting {
-            return true;
-        }
-        let last_writes = last_writes(&self.memory.children);
-        let mut trial = Planning {
-            observations: &mut Observations::default(),
-            spawn_observer: None,
-            ..self.planning()
-        };
-        match trial.plan(resource, &last_writes) {
-            Ok(plan) => !plan.finalizers.is_empty(),
-            // A call that was cancelled while a watch starts would be made twice.
-            Err(_) => self.memory.observations.has_calls(),
-        }
+    /// A resource that is being deleted is planned only if its planner may have finalizers to remove.
+    fn is_planned(&self, resource: &Object) -> bool {
+        !resource.deleting || self.planner.declaration.holds_finalizers
     }
 
     /// Cleans up after a resource that is being deleted, and whose planner has no part in that.
@@ -174,7 +161,7 @@ impl<'a> Reconciler<'a> {
             }
             let latest = self.clients.writer.cache().get(&resource.id());
             *resource =
-                latest.filter(|latest| latest.uid == resource.uid && self.follows_plan(latest))?;
+                latest.filter(|latest| latest.uid == resource.uid && self.is_planned(latest))?;
             if round == MAX_ROUNDS {
                 return Some((
                     self.planning()

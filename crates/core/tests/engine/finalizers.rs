@@ -8,7 +8,7 @@ use crate::{cluster, launch, note, puppet, wait_for_note};
 fn a_plan_holds_its_finalizer_through_a_deletion_and_makes_no_child_again() {
     sandbox::test(|| {
         let cluster = cluster();
-        let controller = launch(&cluster).start();
+        let controller = launch(&cluster).args(&["--finalizers"]).start();
         let children = [note("a", "one"), note("b", "one")];
         let resource = puppet(
             &cluster,
@@ -36,11 +36,14 @@ fn a_plan_holds_its_finalizer_through_a_deletion_and_makes_no_child_again() {
 }
 
 #[test]
-fn a_plan_that_names_no_finalizer_is_not_carried_out_during_a_deletion() {
+fn a_planner_that_declares_no_finalizers_can_add_none_and_stops_at_a_deletion() {
     sandbox::test(|| {
         let cluster = cluster();
         let controller = launch(&cluster).start();
-        let resource = puppet(&cluster, "a", json!({"children": [note("a", "one")]}));
+        let resource = puppet(&cluster, "a", json!({"finalizer": true}));
+        resource.wait_for_condition("Stalled", "True");
+        assert!(resource.get()["metadata"]["finalizers"].is_null());
+        resource.patch(json!({"spec": {"finalizer": null, "children": [note("a", "one")]}}));
         wait_for_note(&cluster, "a", "one");
         resource.patch(json!({"metadata": {"finalizers": ["example.com/other"]}}));
         resource.wait_for_condition("Ready", "True");

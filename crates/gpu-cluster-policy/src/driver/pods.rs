@@ -55,14 +55,14 @@ impl Drivers {
         context: &Context<'_>,
     ) -> Result<Self, Problem> {
         let mut pods = context.list(&sources::pods(namespace))?;
-        let mut revisions = context.list(&sources::revisions(namespace))?;
+        let mut revisions = context.list(&sources::revisions(namespace).metadata())?;
         if sets.iter().any(|set| set.kind == DriverKind::Vfio)
             || nodes.iter().any(|node| DriverKind::Vfio.is_on(&node.meta))
         {
             // Both are read before either can fail, so that their watches start together.
             let more_pods = context.list(&sources::of_vfio_manager(sources::pods(namespace)));
             let more_revisions =
-                context.list(&sources::of_vfio_manager(sources::revisions(namespace)));
+                context.list(&sources::of_vfio_manager(sources::revisions(namespace)).metadata());
             pods.extend(more_pods?);
             revisions.extend(more_revisions?);
         }

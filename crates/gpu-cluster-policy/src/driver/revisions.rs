@@ -29,7 +29,7 @@ pub struct History {
 }
 
 impl History {
-    pub fn of(set: &DriverSet, revisions: &[Cached<RevisionView>]) -> Self {
+    pub fn of(set: &DriverSet, revisions: &[Cached]) -> Self {
         let present = &set.template().json;
         let wanted = normalized(present);
         let own = revisions.iter().filter(|it| {
@@ -39,7 +39,10 @@ impl History {
         });
         let mut latest = None;
         let drifts = own.filter_map(|revision| {
-            let (hash, past) = (revision.label(REVISION)?, revision.template());
+            // Templates are large, so they are decoded one at a time. The API server does not validate a revision's
+            // data, and skipping an odd one is safe, as its pods never count as current.
+            let view = revision.meta.decode::<RevisionView>().ok()?;
+            let (hash, past) = (revision.label(REVISION)?, view.template());
             // A revision's template also has a patch directive, so the two are never equal as a whole.
             if ["spec", "metadata"]
                 .iter()

@@ -18,12 +18,10 @@ pub fn pods(namespace: &str) -> Source<PodView> {
         .label_selector(format!("app in ({gpu},{vgpu},{VALIDATOR})"))
 }
 
-/// The API server does not validate a revision's data. To skip an odd one is safe, as its pods never count as current.
 pub fn revisions(namespace: &str) -> Source<RevisionView> {
     let (gpu, vgpu) = (DriverKind::Gpu.name(), DriverKind::Vgpu.name());
     narrow(Source::new(kind::CONTROLLER_REVISION), namespace)
         .label_selector(format!("app in ({gpu},{vgpu})"))
-        .skipping_unreadable()
 }
 
 /// Turns [`pods`] or [`revisions`] into the source for the VFIO manager, whose pods have no label `app`.

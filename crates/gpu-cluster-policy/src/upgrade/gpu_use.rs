@@ -1,8 +1,8 @@
 //! Whether a pod has a GPU, by its spec or by a ResourceClaim.
 
-use flotilla_core::{Cached, Context, Problem};
+use flotilla_core::{Cached, Context, Object, Problem};
 
-use super::views::{self, ClaimView, Container, PodView};
+use super::views::{self, ClaimView, Container, PodSpec};
 use crate::driver::DriverKind;
 
 /// How pods reach NVIDIA's container runtime, which gives them GPUs that the scheduler knows nothing of.
@@ -14,8 +14,12 @@ pub struct NvidiaRuntime<'a> {
 }
 
 /// `driver` is that of the pod's node.
-pub fn has_gpu(pod: &Cached<PodView>, driver: DriverKind, runtime: &NvidiaRuntime<'_>) -> bool {
-    let spec = &pod.spec;
+pub fn has_gpu(
+    pod: &Object,
+    spec: &PodSpec,
+    driver: DriverKind,
+    runtime: &NvidiaRuntime<'_>,
+) -> bool {
     let containers = || spec.containers.iter().chain(&spec.init_containers);
     // A virtual machine asks for its GPU by the name of the model or of the vGPU type.
     let is_machine = driver != DriverKind::Gpu || pod.label("kubevirt.io") == Some("virt-launcher");
@@ -38,15 +42,15 @@ pub fn has_gpu(pod: &Cached<PodView>, driver: DriverKind, runtime: &NvidiaRuntim
 
 /// Whether a claim holds a GPU for the pod. In doubt it does, since an eviction too many does less harm than a driver
 /// that is unloaded under a pod.
-pub fn claims_gpu(pod: &Cached<PodView>, context: &Context<'_>) -> Result<bool, Problem> {
-    if pod.spec.resource_claims.is_empty() {
+pub fn claims_gpu(pod: &Object, spec: &PodSpec, context: &Context<'_>) -> Result<bool, Problem> {
+    if spec.resource_claims.is_empty() {
         return Ok(false);
     }
     // Tenants write part of a claim, so each is decoded by itself, and an unreadable one does not fail the plan.
     let claims = context.optional(|| context.list(&views::claims(pod.namespace()).metadata()));
     let holds_gpu = |claim: &Cached| {
         let claim = claim.meta.decode::<ClaimView>().ok();
-        claim.is_none_or(|claim| claim.holds_gpu_for(&pod.meta.uid))
+        claim.is_none_or(|claim| claim.holds_gpu_for(&pod.uid))
     };
     Ok(claims
         .last_known()?

@@ -10,8 +10,7 @@ use serde_json::Value;
 
 use crate::views::{Present, Toleration};
 
-/// The pods on a node that have not ended. One that does not fit the view fails the read, and the node waits, because
-/// that pod may be using a GPU.
+/// The pods on a node that have not ended.
 pub fn pods_on(node: &str) -> Source<PodView> {
     let running = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
     Source::new(kind::POD).field_selector(running)
@@ -155,10 +154,12 @@ impl ClaimView {
     }
 }
 
+/// A budget that cannot be read is left to the Eviction API, which enforces it all the same.
 pub fn budgets(namespace: &str) -> Source<BudgetView> {
     Source::new(kind::DISRUPTION_BUDGET)
         .only_in(namespace)
         .keys_starting(&[])
+        .skipping_unreadable()
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

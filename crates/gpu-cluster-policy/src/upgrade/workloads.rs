@@ -1,5 +1,5 @@
 //! Other people's pods on a node whose driver is to change, with the budgets and claims that concern them. Each has a
-//! narrow watch that ends with the step, so memory does not follow the cluster's workloads.
+//! watch that ends with the step, so memory does not follow the cluster's workloads.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -55,7 +55,7 @@ impl<'a, 'c> Workloads<'a, 'c> {
     }
 
     pub fn on(&mut self, node: &Node) -> Result<Vec<Workload>, Problem> {
-        let pods = self.context.list(&views::pods_on(&node.name))?;
+        let pods = self.context.list(&views::pods_on(&node.name).metadata())?;
         pods.iter().map(|pod| self.describe(pod, node)).collect()
     }
 
@@ -67,7 +67,10 @@ impl<'a, 'c> Workloads<'a, 'c> {
             })
     }
 
-    fn describe(&mut self, pod: &Cached<PodView>, node: &Node) -> Result<Workload, Problem> {
+    fn describe(&mut self, pod: &Cached, node: &Node) -> Result<Workload, Problem> {
+        // A pod that cannot be read may have a GPU and local data. Failing the read would stall the fleet for one tenant.
+        let view = pod.meta.decode::<PodView>();
+        let (is_unreadable, view) = (view.is_err(), view.unwrap_or_default());
         let step = node.record.step();
         let cordoned_at = node
             .record
@@ -82,8 +85,9 @@ impl<'a, 'c> Workloads<'a, 'c> {
         let mut workload = Workload {
             name: object.key.to_string(),
             uses_gpu: !self.is_operand(object)
-                && (gpu_use::has_gpu(pod, node.kind, &self.input.runtime)
-                    || gpu_use::claims_gpu(pod, self.context)?),
+                && (is_unreadable
+                    || gpu_use::has_gpu(object, &view.spec, node.kind, &self.input.runtime)
+                    || gpu_use::claims_gpu(object, &view.spec, self.context)?),
             is_awaited: self
                 .settings
                 .and_then(|settings| settings.awaited.as_ref())
@@ -98,8 +102,8 @@ impl<'a, 'c> Workloads<'a, 'c> {
                     .controller()
                     .is_some_and(|(kind, _)| kind == "DaemonSet"),
             has_controller: object.controller().is_some(),
-            has_empty_dir: pod.spec.has_empty_dir(),
-            tolerates_cordon: pod
+            has_empty_dir: is_unreadable || view.spec.has_empty_dir(),
+            tolerates_cordon: view
                 .spec
                 .tolerations
                 .iter()
@@ -115,9 +119,9 @@ impl<'a, 'c> Workloads<'a, 'c> {
         if is_evicted
             && !workload.is_bound_to_node
             && !object.deleting
-            && pod.status.phase != "Pending"
+            && view.status.phase != "Pending"
         {
-            workload.budget = self.budget_against(object, pod.status.conditions.is_ready())?;
+            workload.budget = self.budget_against(object, view.status.conditions.is_ready())?;
         }
         self.by_name.insert(workload.name.clone(), object.clone());
         Ok(workload)

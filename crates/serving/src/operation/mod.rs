@@ -45,6 +45,7 @@ impl Planner for OperationPlanner {
     fn declare(&self) -> Declaration {
         // Routes are watched even when they are switched off, so that those which exist are then deleted.
         let declaration = Declaration::for_resource(OPERATION)
+            .holds_finalizers()
             .owns(deployment::deployments())
             .owns(services())
             .owns(istio::virtual_services());

@@ -4,24 +4,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// The stable Service, followed by the canary's if that has any traffic.
+/// A merge patch replaces a whole list, so each backend keeps all its fields to be written back.
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Backends(Vec<Backend>);
-
-#[derive(Clone, Deserialize, Serialize)]
-struct Backend {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    weight: Option<i32>,
-    /// A merge patch replaces a whole list, so the other fields have to be written back.
-    #[serde(flatten)]
-    other: Map<String, Value>,
-}
+pub struct Backends(Vec<Map<String, Value>>);
 
 impl Backends {
     /// Gives the canary `weight` percent, and the stable Service the rest.
     pub fn set_canary_weight(&mut self, weight: i32) {
         self.0.truncate(if weight == 0 { 1 } else { 2 });
         for (backend, share) in self.0.iter_mut().zip([100 - weight, weight]) {
-            backend.weight = Some(share);
+            backend.insert("weight".to_owned(), share.into());
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::k8s::shapes::json::{items, text};
-use crate::k8s::{Kind, crd, names};
+use crate::k8s::{Kind, crd, kind, names};
 
 const METADATA: [&str; 15] = [
     "annotations",
@@ -61,6 +61,17 @@ pub(super) fn object(
 ) -> Result<Vec<String>, Vec<String>> {
     let mut findings = Findings::default();
     findings.metadata(object, kind, default_namespace);
+    if kind == kind::CONFIG_MAP {
+        // YAML reads a key without a value as null, which the API server stores as an empty file.
+        for map in ["data", "binaryData"] {
+            let files = object.get_mut(map).and_then(Value::as_object_mut);
+            for file in files.into_iter().flat_map(|files| files.values_mut()) {
+                if file.is_null() {
+                    *file = "".into();
+                }
+            }
+        }
+    }
     if let Some(crd) = crd {
         findings.value(
             object,

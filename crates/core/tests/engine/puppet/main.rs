@@ -103,6 +103,9 @@ struct Puppeteer {
     /// Report the Service ranges, through an optional read
     #[arg(long)]
     ranges: bool,
+    /// Let plans hold a finalizer
+    #[arg(long)]
+    finalizers: bool,
 }
 
 impl Planner for Puppeteer {
@@ -110,10 +113,13 @@ impl Planner for Puppeteer {
     type Status = Status;
 
     fn declare(&self) -> Declaration {
-        let owner = CHILDREN
+        let mut owner = CHILDREN
             .map(Source::<Metadata>::children)
             .into_iter()
             .fold(Declaration::for_resource(PUPPET), Declaration::owns);
+        if self.finalizers {
+            owner = owner.holds_finalizers();
+        }
         let ranges = self.ranges.then(service_cidrs);
         ranges.into_iter().fold(owner, Declaration::watches)
     }

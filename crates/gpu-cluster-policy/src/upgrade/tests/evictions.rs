@@ -210,12 +210,19 @@ fn a_pod_that_would_come_back_fails_its_node_before_any_eviction() {
 }
 
 #[test]
-fn a_pod_that_cannot_be_read_keeps_the_driver_on_its_node() {
+fn an_unreadable_pod_counts_as_a_gpu_job_with_local_data() {
     let scene = |state| {
         Scene::new(json!({}))
             .node("a", state, "old", json!({}))
             .workload("odd", json!({"spec": {"containers": "none"}}))
     };
-    assert_eq!(scene("pod-restart-required").moves(), [""; 0]);
-    scene("pod-deletion-required").assert_says("its pods to be listed (cannot read Pod team/odd");
+    let job = json!({"spec": {"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}], "volumes": [{"emptyDir": {}}]}});
+    for state in ["pod-restart-required", "pod-deletion-required"] {
+        let with_job = Scene::new(json!({}))
+            .node("a", state, "old", json!({}))
+            .workload("odd", job.clone());
+        let idle = Scene::new(json!({})).node("a", state, "old", json!({}));
+        assert_eq!(scene(state).moves(), with_job.moves(), "{state}");
+        assert_ne!(scene(state).moves(), idle.moves(), "{state}");
+    }
 }

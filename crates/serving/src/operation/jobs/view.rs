@@ -18,13 +18,17 @@ pub fn jobs(kind: &'static Kind) -> Source<JobView> {
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct JobView {
-    #[serde(deserialize_with = "or_default")]
+    /// An empty spec is not part of the view, so a job whose spec cannot be parsed still tells how it ended.
+    #[serde(
+        deserialize_with = "or_default",
+        skip_serializing_if = "Spec::is_empty"
+    )]
     spec: Spec,
     #[serde(deserialize_with = "or_default")]
     pub status: Status,
 }
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     /// A Job has these fields directly in its spec.
@@ -36,8 +40,14 @@ struct Spec {
     nproc_per_node: Option<Value>,
 }
 
+impl Spec {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 /// These fields are kept so that a patch of them can be compared.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RunPolicy {
     active_deadline_seconds: Option<i64>,

@@ -30,10 +30,6 @@ pub fn report(
     plan: &mut Plan,
 ) -> Result<bool, Problem> {
     let resource = context.resource();
-    // Naming the finalizers also makes the engine carry the plan out during a deletion.
-    for name in FINALIZERS {
-        plan.finalizer(name, resource.has_finalizer(name));
-    }
     if resource.is_paused() {
         return Ok(false);
     }

@@ -95,10 +95,10 @@ pub fn annotations(spec: &Spec) -> Result<BTreeMap<String, String>, Problem> {
 
 /// The fields of a HorizontalPodAutoscaler's metric that Knative has a setting for.
 #[derive(Deserialize)]
-struct Metric {
-    r#type: String,
-    resource: Option<ResourceMetric>,
-    pods: Option<PodsMetric>,
+#[serde(tag = "type")]
+enum Metric {
+    Resource { resource: ResourceMetric },
+    Pods { pods: PodsMetric },
 }
 
 #[derive(Deserialize)]
@@ -130,19 +130,22 @@ impl Metric {
     /// Its name and its target, as Knative has them.
     fn for_knative(self) -> Option<(&'static str, f64)> {
         let amount = |value: &Value| quantity::value_of(value).filter(|it| *it > 0.0);
-        match (self.r#type.as_str(), self.resource, self.pods) {
-            ("Resource", Some(ResourceMetric { name, target }), _) => match name.as_str() {
+        match self {
+            Self::Resource {
+                resource: ResourceMetric { name, target },
+            } => match name.as_str() {
                 "cpu" => Some(("cpu", amount(&target.average_utilization)?)),
                 "memory" => Some(("memory", (amount(&target.average_value)? / MEBIBYTE).ceil())),
                 _ => None,
             },
-            ("Pods", _, Some(PodsMetric { metric, target })) => {
+            Self::Pods {
+                pods: PodsMetric { metric, target },
+            } => {
                 let name = ["concurrency", "rps"]
                     .into_iter()
                     .find(|name| *name == metric.name)?;
                 Some((name, amount(&target.average_value)?))
             }
-            _ => None,
         }
     }
 }

@@ -3,6 +3,7 @@
 use flotilla_core::status::Condition;
 use flotilla_core::{Source, kind};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub fn services() -> Source<KnativeServiceView> {
     Source::children(kind::KNATIVE_SERVICE)
@@ -38,4 +39,7 @@ pub struct Target {
     pub revision_name: Option<String>,
     pub latest_revision: bool,
     pub percent: i32,
+    /// A patch is compared with the whole list, so that it also removes a tag that someone has added.
+    #[serde(flatten)]
+    other: Map<String, Value>,
 }

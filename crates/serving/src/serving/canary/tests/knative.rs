@@ -102,6 +102,23 @@ fn a_withdrawal_ends_though_a_failed_stable_revision_keeps_knative_from_reportin
 }
 
 #[test]
+fn a_withdrawal_removes_a_tag_that_would_keep_the_canary_reachable() {
+    for (tag, is_patched) in [(None, false), (Some("trial"), true)] {
+        let mut trial = Trial::knative();
+        trial.resource["spec"]["template"]["containers"][0]["image"] = "fix".into();
+        trial.pass(1);
+        let traffic = json!([
+            {"revisionName": "rev-1", "latestRevision": false, "percent": 100},
+            {"latestRevision": true, "percent": 0, "tag": tag},
+        ]);
+        let edit = json!({"spec": {"traffic": traffic}});
+        trial.edit(kind::KNATIVE_SERVICE, "classifier", edit);
+        let actions = trial.plan(2).describe()["actions"].to_string();
+        assert_eq!(actions.contains("traffic"), is_patched, "{actions}");
+    }
+}
+
+#[test]
 fn the_deployment_stays_and_knative_is_not_available_until_its_first_route_is_ready() {
     for (routes, has_taken_over) in [("Unknown", false), ("True", true)] {
         let status = json!({
