@@ -19,7 +19,8 @@ pub struct Kind {
 }
 
 impl Kind {
-    const fn builtin(
+    /// A namespaced kind that Kubernetes itself serves. The core group is `""`.
+    pub const fn builtin(
         group: &'static str,
         version: &'static str,
         name: &'static str,

@@ -40,7 +40,8 @@ fn names_follow_their_records_and_outlast_dns_and_a_restart() {
             ],
         );
         let dns = serve_zone();
-        let resource = run.create(json!({"ips": null, "backends": [{"address": " DB.Test "}]}));
+        let resource =
+            run.create_shop(json!({"ips": null, "backends": [{"address": " DB.Test "}]}));
         let now = wait_for_states(
             &resource,
             &[

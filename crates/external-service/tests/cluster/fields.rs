@@ -12,7 +12,7 @@ fn backups_drains_and_failing_open_decide_the_traffic_and_survive_a_restart() {
         let [primary, backup, _drained] =
             ["10.77.2.1:8080", "10.77.2.2:8080", "10.77.2.3:8080"].map(Backend::http);
         let backends = json!([{"address": "10.77.2.1"}, {"address": "10.77.2.2", "backup": true}, {"address": "10.77.2.3", "drain": true}]);
-        let resource = run.create(
+        let resource = run.create_shop(
             json!({"ips": null, "backends": backends, "failOpen": true, "readinessProbe": {"timeoutSeconds": 5}}),
         );
         for (answers, states, traffic) in [
@@ -67,7 +67,7 @@ fn backups_drains_and_failing_open_decide_the_traffic_and_survive_a_restart() {
 #[test]
 fn the_service_changes_its_type_either_way_unless_the_new_one_is_invalid() {
     Running::test(&[], |run| {
-        let resource = run.create(json!({"port": null, "ports": [{"name": "sql", "port": 5432, "targetPort": 6432}], "publishEndpoints": true}));
+        let resource = run.create_shop(json!({"port": null, "ports": [{"name": "sql", "port": 5432, "targetPort": 6432}], "publishEndpoints": true}));
         let (service, slice) = (run.child(kind::SERVICE), run.child(kind::ENDPOINT_SLICE));
         let uid = service.wait_to_exist()["metadata"]["uid"].take();
         resource.patch(
@@ -110,8 +110,9 @@ fn the_service_changes_its_type_either_way_unless_the_new_one_is_invalid() {
 #[test]
 fn routes_replace_the_ingress_once_their_crd_is_there() {
     Running::test(&[], |run| {
-        let resource =
-            run.create(json!({"ingress": {"className": "nginx", "tls": [{"secretName": "shop"}]}}));
+        let resource = run.create_shop(
+            json!({"ingress": {"className": "nginx", "tls": [{"secretName": "shop"}]}}),
+        );
         let ingress = run.child(kind::INGRESS).wait_to_exist();
         assert_eq!(
             (

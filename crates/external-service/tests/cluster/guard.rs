@@ -121,7 +121,7 @@ fn the_flags_and_the_clusters_ranges_keep_addresses_from_being_probed() {
         );
         wait_for_states(&trial, &["10.77.4.2 Refused in the cluster's Pod range"]);
 
-        let resource = run.create(json!({"ips": ["10.77.1.10", "10.77.3.1", "10.77.4.1"]}));
+        let resource = run.create_shop(json!({"ips": ["10.77.1.10", "10.77.3.1", "10.77.4.1"]}));
         wait_for_states(
             &resource,
             &[

@@ -93,7 +93,7 @@ impl Running {
     }
 
     /// The example, named `shop`, with this merge patch to its spec.
-    fn create(&self, spec: Value) -> Handle {
+    fn create_shop(&self, spec: Value) -> Handle {
         subject().create(self, "shop", &json!({"spec": spec}))
     }
 

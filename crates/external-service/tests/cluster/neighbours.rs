@@ -23,7 +23,7 @@ fn greedy(run: &Running, namespace: &str, spec: &Value) -> Handle {
 /// A new resource gets a verdict, loses its backend when that hangs, and is never told that it runs late.
 fn a_quiet_namespace_is_served(run: &Running) {
     let backend = Backend::http("10.77.2.1:8080");
-    let resource = run.create(json!({"ips": ["10.77.2.1"]}));
+    let resource = run.create_shop(json!({"ips": ["10.77.2.1"]}));
     wait_for_states(&resource, &["10.77.2.1 Ready"]);
     backend.answer_raw(None);
     wait_for_states(&resource, &["10.77.2.1 NotReady timed out"]);
@@ -153,8 +153,8 @@ fn long_headers_and_a_flood_of_handshakes_leave_memory_and_time_for_the_others()
 fn a_backend_that_flaps_is_counted_on_the_same_events() {
     Running::test(&[], |run| {
         let backend = Backend::http("10.77.2.1:8080");
-        let resource =
-            run.create(json!({"ips": ["10.77.2.1"], "readinessProbe": {"failureThreshold": 1}}));
+        let resource = run
+            .create_shop(json!({"ips": ["10.77.2.1"], "readinessProbe": {"failureThreshold": 1}}));
         for status in 500..505 {
             wait_for_states(&resource, &["10.77.2.1 Ready"]);
             backend.answer_status(status);

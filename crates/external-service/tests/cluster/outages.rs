@@ -11,7 +11,7 @@ use crate::{Running, wait_for_states};
 
 /// Makes a resource that withdraws its backend after one failure. Returns the slice's version once all is quiet.
 fn on_a_hair_trigger(run: &Running, address: &str) -> serde_json::Value {
-    let resource = run.create(
+    let resource = run.create_shop(
         json!({"ips": [address], "readinessProbe": {"failureThreshold": 1, "timeoutSeconds": 2}}),
     );
     wait_for_states(&resource, &[&format!("{address} Ready")]);
@@ -112,7 +112,7 @@ fn hundreds_of_backends_that_hang_delay_no_other() {
         });
 
         wait_for_states(
-            &run.create(json!({})),
+            &run.create_shop(json!({})),
             &["10.77.1.10 Ready", "10.77.1.11 NotReady connection refused"],
         );
         run.wait_for_probes("success", 2.0);

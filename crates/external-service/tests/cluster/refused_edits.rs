@@ -12,8 +12,8 @@ use crate::{Running, addresses, published, wait_for_states};
 fn neither_the_probe_nor_the_addresses_of_a_refused_edit_are_used_and_the_slice_is_still_repaired()
 {
     Running::test(&[], |run| {
-        let resource =
-            run.create(json!({"ips": ["10.77.1.10"], "readinessProbe": {"failureThreshold": 1}}));
+        let resource = run
+            .create_shop(json!({"ips": ["10.77.1.10"], "readinessProbe": {"failureThreshold": 1}}));
         run.wait_for(&[("10.77.1.10", true)]);
         for (ips, port, cause) in [
             (addresses(1001), json!(9090), "limit of 1000"),
@@ -51,7 +51,7 @@ fn neither_the_probe_nor_the_addresses_of_a_refused_edit_are_used_and_the_slice_
 #[test]
 fn a_backup_stays_a_backup() {
     Running::test(&[], |run| {
-        let resource = run.create(
+        let resource = run.create_shop(
             json!({"ips": ["10.77.1.11"], "backends": [{"address": "10.77.1.10", "backup": true}]}),
         );
         wait_for_states(

@@ -12,7 +12,7 @@ const DOWN: (&str, bool) = ("10.77.1.11", false);
 #[test]
 fn neither_a_probe_nor_hosts_are_needed_and_no_ips_leave_none_ready() {
     Running::test(&[], |run| {
-        let resource = run.create(json!({"readinessProbe": null, "hosts": null}));
+        let resource = run.create_shop(json!({"readinessProbe": null, "hosts": null}));
         run.wait_for(&[UP, ("10.77.1.11", true)]);
         resource.patch(json!({"spec": {"ips": []}}));
         run.wait_for(&[]);
@@ -23,7 +23,7 @@ fn neither_a_probe_nor_hosts_are_needed_and_no_ips_leave_none_ready() {
 #[test]
 fn an_edit_with_a_bad_entry_is_applied_without_it() {
     Running::test(&[], |run| {
-        let resource = run.create(json!({"readinessProbe": null}));
+        let resource = run.create_shop(json!({"readinessProbe": null}));
         run.wait_for(&[UP, ("10.77.1.11", true)]);
         resource.patch(json!({"spec": {"ips": ["10.77.1.10", "db.example.com"]}}));
         run.wait_for(&[UP]);
@@ -38,8 +38,9 @@ fn a_repeated_address_has_one_prober_which_ends_with_it() {
             Backend::http("10.77.2.1:8080"),
             Backend::http("10.77.2.2:8080"),
         );
-        let resource =
-            run.create(json!({"ips": ["10.77.2.1", "::ffff:10.77.2.1", "10.77.2.1", "10.77.2.2"]}));
+        let resource = run.create_shop(
+            json!({"ips": ["10.77.2.1", "::ffff:10.77.2.1", "10.77.2.1", "10.77.2.2"]}),
+        );
         for port in 81..86 {
             resource.patch(json!({"spec": {"port": port}}));
         }
@@ -58,7 +59,7 @@ fn a_repeated_address_has_one_prober_which_ends_with_it() {
 #[test]
 fn a_refused_ingress_does_not_stop_the_probing() {
     Running::test(&[], |run| {
-        let resource = run.create(json!({"ingress": {"className": "Not A Name"}}));
+        let resource = run.create_shop(json!({"ingress": {"className": "Not A Name"}}));
         run.wait_for(&[UP, DOWN]);
         assert_eq!(
             resource.wait_for_condition("Stalled", "True")["reason"],
@@ -76,7 +77,7 @@ fn assert_left_alone(run: &Running, strangers: &[Value]) {
         .map(|stranger| run.stage.cluster.create(stranger))
         .collect();
     let before: Vec<Value> = strangers.iter().map(Handle::get).collect();
-    let resource = run.create(json!({"publishEndpoints": true}));
+    let resource = run.create_shop(json!({"publishEndpoints": true}));
     assert_eq!(
         resource.wait_for_condition("Stalled", "True")["reason"],
         "NameConflict"
@@ -125,7 +126,7 @@ fn someone_elses_ingress_is_not_deleted() {
     Running::test(&[], |run| {
         let ingress = run.stage.cluster.create(&json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "shop"}, "spec": {"rules": [{"host": "a.test"}]}}));
         let before = ingress.get();
-        run.create(json!({"hosts": []}))
+        run.create_shop(json!({"hosts": []}))
             .wait_for_condition("Ready", "True");
         run.controller.wait_until_quiet();
         assert_eq!(ingress.get(), before);
@@ -135,7 +136,7 @@ fn someone_elses_ingress_is_not_deleted() {
 #[test]
 fn what_others_add_to_the_ingress_outlasts_our_updates() {
     Running::test(&[], |run| {
-        let resource = run.create(json!({}));
+        let resource = run.create_shop(json!({}));
         let ingress = run.named("other").object(kind::INGRESS, "default", "shop");
         ingress.wait_to_exist();
         let additions = json!({"metadata": {"annotations": {"a": "b"}, "finalizers": ["example.com/hold"]}, "spec": {"ingressClassName": "default", "tls": [{"secretName": "tls"}]}});
@@ -156,8 +157,8 @@ fn what_others_add_to_the_ingress_outlasts_our_updates() {
 fn touching_the_resource_does_not_reset_the_count_of_failures() {
     Running::test(&[], |run| {
         let backend = Backend::http("10.77.2.1:8080");
-        let resource =
-            run.create(json!({"ips": ["10.77.2.1"], "readinessProbe": {"failureThreshold": 3}}));
+        let resource = run
+            .create_shop(json!({"ips": ["10.77.2.1"], "readinessProbe": {"failureThreshold": 3}}));
         run.wait_for(&[("10.77.2.1", true)]);
         backend.answer_status(500);
         let touches = std::cell::Cell::new(0);
@@ -172,8 +173,8 @@ fn touching_the_resource_does_not_reset_the_count_of_failures() {
 fn a_flap_costs_one_write_of_the_slice_and_one_of_the_status() {
     Running::test(&[], |run| {
         let flapping = Backend::http("10.77.1.11:8080");
-        let resource =
-            run.create(json!({"readinessProbe": {"failureThreshold": 1, "timeoutSeconds": 5}}));
+        let resource = run
+            .create_shop(json!({"readinessProbe": {"failureThreshold": 1, "timeoutSeconds": 5}}));
         wait_for_states(&resource, &["10.77.1.10 Ready", "10.77.1.11 Ready"]);
         let before = run.controller.wait_until_quiet().len();
         for (status, state) in [
@@ -203,7 +204,7 @@ fn a_flap_costs_one_write_of_the_slice_and_one_of_the_status() {
 #[test]
 fn the_last_of_four_addresses_can_be_the_only_ready_one() {
     Running::test(&[], |run| {
-        run.create(json!({"ips": ["10.77.1.1", "10.77.1.2", "10.77.1.3", "10.77.1.10"]}));
+        run.create_shop(json!({"ips": ["10.77.1.1", "10.77.1.2", "10.77.1.3", "10.77.1.10"]}));
         run.wait_for(&[
             ("10.77.1.1", false),
             ("10.77.1.2", false),
@@ -217,7 +218,7 @@ fn the_last_of_four_addresses_can_be_the_only_ready_one() {
 fn probing_goes_on_after_a_body_is_cut_short() {
     Running::test(&[], |run| {
         let backend = Backend::http("10.77.2.1:8080");
-        let resource = run.create(json!({"ips": ["10.77.2.1"]}));
+        let resource = run.create_shop(json!({"ips": ["10.77.2.1"]}));
         wait_for_states(&resource, &["10.77.2.1 Ready"]);
         backend.answer_raw(Some("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf"));
         wait_for_states(
@@ -232,7 +233,7 @@ fn probing_goes_on_after_a_body_is_cut_short() {
 #[test]
 fn deleted_children_come_back_with_the_known_state() {
     Running::test(&[], |run| {
-        run.create(json!({"publishEndpoints": true, "readinessProbe": {"periodSeconds": 3600, "timeoutSeconds": 60}}));
+        run.create_shop(json!({"publishEndpoints": true, "readinessProbe": {"periodSeconds": 3600, "timeoutSeconds": 60}}));
         run.wait_for(&[UP, DOWN]);
         for kind in [kind::SERVICE, kind::ENDPOINT_SLICE] {
             let uid = run.child(kind).get()["metadata"]["uid"].take();
