@@ -149,7 +149,7 @@ fn wait_for_rollout(lifecycle: &Lifecycle<'_>) -> bool {
     eventually("the rollout to end", || {
         lifecycle.controller.wait_until_idle();
         lifecycle.wait_for_quiet(QUIET);
-        if has(reason::PROGRESSING) || has("OperandNotReady") {
+        if has(reason::PROGRESSING) || has("OperandNotReady") || has("UpgradeWaiting") {
             Err(lifecycle.resource.get()["status"].take())
         } else {
             Ok(())
