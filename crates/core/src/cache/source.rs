@@ -1,6 +1,5 @@
 //! Which objects a planner reads, and as which type.
 
-use std::any::TypeId;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -25,7 +24,7 @@ pub struct Source<T = Metadata> {
 impl<T: View> Source<T> {
     /// The objects of `kind` in the namespaces that the controller serves, whoever made them.
     pub fn new(kind: &'static Kind) -> Self {
-        let keep = if TypeId::of::<T>() == TypeId::of::<Metadata>() {
+        let keep = if Metadata::is::<T>() {
             Keep::Metadata
         } else {
             Keep::View(Projection::of::<T>())
@@ -146,7 +145,7 @@ pub struct Cached<T = Metadata> {
 
 impl<T: DeserializeOwned + 'static> Cached<T> {
     pub(crate) fn decode(meta: Arc<Object>) -> Result<Self, Problem> {
-        let view = if TypeId::of::<T>() == TypeId::of::<Metadata>() {
+        let view = if Metadata::is::<T>() {
             serde_json::from_str("{}").map_err(|error| error.to_string())
         } else {
             meta.decode().map_err(|problem| problem.message)

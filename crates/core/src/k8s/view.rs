@@ -22,6 +22,13 @@ impl<T: DeserializeOwned + Serialize + 'static> View for T {}
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Metadata {}
 
+impl Metadata {
+    /// Whether `T` is this view, for which nothing is kept or decoded.
+    pub(crate) fn is<T: 'static>() -> bool {
+        TypeId::of::<T>() == TypeId::of::<Self>()
+    }
+}
+
 /// Reduces an object to the fields of one view.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Projection {

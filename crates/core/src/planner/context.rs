@@ -1,7 +1,6 @@
 //! A planner's view of the world. Every read is remembered, and a change to what was read plans the resource again, so
 //! no controller has to map events to resources.
 
-use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
@@ -239,7 +238,7 @@ impl<'a> Context<'a> {
         source: &Source<T>,
         read: impl FnOnce(&mut Cache, &Id, StoreId) -> R,
     ) -> Result<R, Problem> {
-        let reads_view = TypeId::of::<T>() != TypeId::of::<Metadata>();
+        let reads_view = !Metadata::is::<T>();
         let reader = self.resource.id();
         let id = self.open(&reader, &source.watch, reads_view)?;
         Ok(read(&mut self.cache.borrow_mut(), &reader, id))

@@ -6,8 +6,8 @@ use flotilla_e2e::istio::{Mesh, Proxy};
 use flotilla_e2e::{eventually, merged};
 use serde_json::{Value, json};
 
+use crate::CONTROL;
 use crate::scene::{ISTIO, Scene, import, wait_for_state, with_egress};
-use crate::{CONTROL, subject};
 
 const EGRESS: &str = "kubeslice-system/blue-istio-egressgateway";
 
@@ -72,17 +72,7 @@ fn the_exporter_gets_the_name_and_its_route_outlives_the_import() {
             (import, route, theirs)
         });
 
-        scene.controller.wait_until_quiet();
-        scene.controller = subject().start(scene);
-        subject().wait_until_ready(&scene.controller, 3.0);
-        assert_eq!(
-            scene
-                .controller
-                .wait_until_quiet()
-                .iter()
-                .find(|request| request.is_write()),
-            None
-        );
+        scene.assert_restart_writes_nothing(3.0);
         for (import, route, theirs) in served {
             import.delete();
             import.wait_to_go();

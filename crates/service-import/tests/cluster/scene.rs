@@ -32,6 +32,16 @@ impl Deref for Scene {
 }
 
 impl Scene {
+    /// Restarts the controller at rest, and waits until it has this many imports ready.
+    #[track_caller]
+    pub fn assert_restart_writes_nothing(&mut self, imports: f64) {
+        self.controller.wait_until_quiet();
+        self.controller = subject().start(self);
+        subject().wait_until_ready(&self.controller, imports);
+        let requests = self.controller.wait_until_quiet();
+        assert_eq!(requests.iter().find(|request| request.is_write()), None);
+    }
+
     /// `prepare` runs before the controller starts.
     pub fn test<T>(prepare: impl FnOnce(&Cluster) -> T, body: impl FnOnce(&mut Self, T)) {
         sandbox::test(|| {

@@ -55,17 +55,7 @@ fn the_exporters_objects_and_odd_entries_are_left_alone() {
         wait_for_state(&import, "READY");
         assert_eq!(names_in_control(scene).len(), 5);
 
-        scene.controller.wait_until_quiet();
-        scene.controller = subject().start(scene);
-        subject().wait_until_ready(&scene.controller, 1.0);
-        assert_eq!(
-            scene
-                .controller
-                .wait_until_quiet()
-                .iter()
-                .find(|request| request.is_write()),
-            None
-        );
+        scene.assert_restart_writes_nothing(1.0);
 
         import.delete();
         import.wait_to_go();

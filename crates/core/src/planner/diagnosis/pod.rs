@@ -24,10 +24,6 @@ impl Pod {
         &self.0.status.phase
     }
 
-    pub fn is_ready(&self) -> bool {
-        self.0.status.conditions.is_true("Ready")
-    }
-
     pub fn has_ended(&self) -> bool {
         ["Succeeded", "Failed"].contains(&self.phase())
     }
