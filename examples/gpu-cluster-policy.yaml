@@ -7,8 +7,7 @@ spec:
   operator: {}
   daemonsets: {}
   mig: {strategy: single}
-  # This tag moves. Name a release of NVIDIA's before you rely on it.
-  validator: {repository: nvcr.io/nvidia, image: gpu-operator, version: main-latest}
+  validator: {repository: nvcr.io/nvidia, image: gpu-operator, version: v26.7.0}
   driver:
     repository: nvcr.io/nvidia
     image: driver

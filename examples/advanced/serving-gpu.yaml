@@ -2,7 +2,7 @@
 apiVersion: overseer.quanxiang.cloud.io/v1alpha1
 kind: Serving
 metadata:
-  name: llm
+  name: assistant
   namespace: default
 spec:
   replicas: 1

@@ -21,7 +21,7 @@ mod telemetry;
 pub use cache::cluster_set::{Member, Outage, SecretUse};
 pub use cache::{Cached, Source};
 pub use cli::{
-    Controller, Flags, Format, Inspected, NoCommand, OwnCommand, PeerSecret, inspect, main,
+    Controller, Flags, Format, Inspected, NoCommand, OwnCommand, PeerSecret, inspect, main, output,
 };
 pub use client::proxy;
 pub use k8s::{

@@ -1,10 +1,10 @@
 //! The `probe` command, which probes each backend once from where it is run, and prints what it found.
 
 use std::fmt::Write as _;
-use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use flotilla_core::output::{ERROR, one_line, print, say};
 use flotilla_core::{Flags, Format, Inspected, Key, inspect};
 use serde_json::{Value, json};
 
@@ -12,7 +12,6 @@ use crate::api;
 use crate::plan::{Environment, Finding, Survey};
 
 const NONE_PASSES: u8 = 1;
-const ERROR: u8 = 2;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -65,22 +64,19 @@ impl Probe {
                     results.extend(findings.iter().map(|it| as_data(&resource, it)));
                 }
                 Err(problem) => {
-                    eprintln!(
-                        "error: ExternalService {resource}: {}",
-                        printable(&problem.message)
+                    say(
+                        "error",
+                        &format!("ExternalService {resource}: {}", problem.message),
                     );
                     status = ERROR;
                 }
             }
         }
-        if let Some(format) = self.output {
-            format.print_one(&json!({"results": results}))?;
-            return Ok(status.into());
+        match self.output {
+            Some(format) => format.print_one(&json!({"results": results}))?,
+            None => print(&tables.join("\n"))?,
         }
-        match std::io::stdout().write_all(tables.join("\n").as_bytes()) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(status.into()),
-        }
+        Ok(status.into())
     }
 }
 
@@ -104,8 +100,8 @@ fn table(findings: &[Finding]) -> String {
             Some(finding.result),
             time.as_deref(),
         ];
-        let [backend, name, result, time] = cells.map(|cell| printable(cell.unwrap_or("-")));
-        [backend, name, result, time, printable(&finding.cause)]
+        let [backend, name, result, time] = cells.map(|cell| one_line(cell.unwrap_or("-")));
+        [backend, name, result, time, one_line(&finding.cause)]
     };
     let head = ["BACKEND", "NAME", "RESULT", "TIME", "CAUSE"].map(str::to_owned);
     let rows = Vec::from_iter([head].into_iter().chain(findings.iter().map(row)));
@@ -120,9 +116,4 @@ fn table(findings: &[Finding]) -> String {
         table.extend([line.trim_end(), "\n"]);
     }
     table
-}
-
-/// Users' text must not start a line of its own, nor steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

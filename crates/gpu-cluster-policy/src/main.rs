@@ -77,7 +77,14 @@ impl Controller for GpuController {
                 value.into_string().ok()?,
             ))
         });
-        let default_images: BTreeMap<String, String> = images.collect();
+        let mut default_images: BTreeMap<String, String> = images.collect();
+        if flags.is_offline {
+            // The chart sets this for the running controller.
+            let newest = format!("nvcr.io/nvidia/gpu-operator:v{}", release::Release::NEWEST);
+            default_images
+                .entry("INITIAL_VALIDATOR_IMAGE".to_owned())
+                .or_insert(newest);
+        }
         Ok(vec![
             Registered::new(
                 policy::PolicyPlanner::new(namespace.clone(), default_images.clone())?

@@ -76,7 +76,7 @@ impl Controller for ServingController {
     fn planners(self, flags: &mut Flags) -> anyhow::Result<Vec<Registered>> {
         let (mut planners, variants) = (Vec::new(), self.variants());
         if self.kinds.contains(&ServedKind::Serving) {
-            let settings = self.serving.into_settings()?;
+            let settings = self.serving.into_settings(flags.is_offline)?;
             planners.push(Registered::new(serving::ServingPlanner { settings }));
         }
         if !variants.is_empty() {

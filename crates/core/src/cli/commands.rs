@@ -16,7 +16,7 @@ pub(super) enum Command<Own: Subcommand> {
         output: Format,
     },
     /// Print what the resources in some files would become. Needs no cluster
-    #[command(after_help = "render -n team-a -f manifests/")]
+    #[command(after_help = "render -f manifests/")]
     Render {
         /// Files or folders of YAML or JSON, with the resources and what they read. `-` is standard input
         #[arg(short, long = "filename", value_name = "FILE", num_args = 1.., required = true)]

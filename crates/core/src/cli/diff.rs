@@ -15,7 +15,7 @@ use super::files::load;
 use super::flags::Flags;
 use super::output::{ERROR, Format, print, report_problems, say};
 use super::snapshot::snapshot;
-use crate::client::{connect, dry_run};
+use crate::client::{config_of, connect_with, dry_run};
 use crate::planner::Registered;
 use crate::simulate::{Forecast, Simulation};
 use crate::telemetry::Metrics;
@@ -31,8 +31,8 @@ pub(crate) async fn run(
     crds: &[Value],
     planners: &[Registered],
 ) -> anyhow::Result<ExitCode> {
-    let client = connect(&flags.target(), controller, Arc::new(Metrics::new()?)).await?;
-    let context = flags.target().context_name();
+    let (config, context) = config_of(&flags.target()).await?;
+    let client = connect_with(config, controller, Arc::new(Metrics::new()?))?;
     let manifests = load(
         files,
         crds,

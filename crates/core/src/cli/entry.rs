@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::commands::{Command, with_short_help};
 use super::flags::{Flags, without_empty_variable};
-use super::output::{ERROR, print};
+use super::output::{ERROR, print, tell};
 use super::{diff, render};
 use crate::k8s::crd;
 use crate::planner::Registered;
@@ -74,7 +74,7 @@ pub fn main<C: Controller>() -> ExitCode {
         if tracing::enabled!(tracing::Level::ERROR) {
             tracing::error!("{error:#}");
         } else {
-            eprintln!("error: {error:#}");
+            tell(&format!("error: {error:#}"));
         }
         failure
     })

@@ -25,7 +25,7 @@ pub struct Flags {
     #[arg(long, env = "FLOTILLA_CONTEXT", value_name = "NAME")]
     pub context: Option<String>,
 
-    /// Serve only this namespace; repeat it or separate with commas [default: all]
+    /// Serve only this namespace; repeat it or separate with commas [default: all]. Resources in files go to the first, unless they name one
     #[arg(short = 'n', long = "namespace", env = "FLOTILLA_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
     pub namespaces: Vec<String>,
 

@@ -8,7 +8,7 @@ mod entry;
 mod files;
 mod flags;
 mod inspect;
-mod output;
+pub mod output;
 mod peer_secret;
 mod render;
 mod snapshot;

@@ -11,7 +11,7 @@ use crate::k8s::Class;
 use crate::simulate::{Forecast, Manifest};
 
 /// The exit status for an error, as `diff` needs 1 to say that there are changes.
-pub(crate) const ERROR: u8 = 2;
+pub const ERROR: u8 = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -78,12 +78,18 @@ pub(super) fn report_problems(forecasts: &[Forecast], manifests: &[Manifest]) ->
     failed
 }
 
-pub(super) fn say(severity: &str, message: &str) {
-    eprintln!("{severity}: {}", one_line(message));
+/// Prints a warning or an error as one line of standard error.
+pub fn say(severity: &str, message: &str) {
+    tell(&format!("{severity}: {}", one_line(message)));
 }
 
-/// Users' text must not start a line of its own, nor steer the terminal.
-pub(super) fn one_line(message: &str) -> String {
+/// Unlike `eprintln!`, this does not panic if standard error is a pipe that has been closed.
+pub(super) fn tell(message: &str) {
+    writeln!(std::io::stderr(), "{message}").ok();
+}
+
+/// Replaces control characters, as users' text must not start a line of its own, nor steer the terminal.
+pub fn one_line(message: &str) -> String {
     message.replace(char::is_control, " ")
 }
 
@@ -104,7 +110,8 @@ pub(super) fn yaml(document: &Value) -> anyhow::Result<String> {
     Ok(serde_saphyr::to_string(&Headed(document))?)
 }
 
-pub(super) fn print(text: &str) -> anyhow::Result<()> {
+/// Writes to standard output. A reader that has had enough, as `head` does, is no error.
+pub fn print(text: &str) -> anyhow::Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),

@@ -10,7 +10,7 @@ use kube::Config;
 use serde_json::{Value, json};
 
 use super::flags::Flags;
-use super::output::{Format, say, yaml};
+use super::output::{Format, say, tell, yaml};
 use crate::cache::cluster_set::{Access, KUBECONFIG_KEY, PEER_LABEL, RANGES_KEY};
 use crate::client::{Api, config_of, connect_with};
 use crate::k8s::shapes::json::{drop_nulls, text};
@@ -55,7 +55,7 @@ impl PeerSecret {
         cluster_name: Option<&str>,
         peers_namespace: &str,
     ) -> anyhow::Result<()> {
-        let config = config_of(&flags.target()).await?;
+        let (config, _) = config_of(&flags.target()).await?;
         let cluster = self.cluster_entry(&config)?;
         let api = Api::new(connect_with(config, controller, Arc::new(Metrics::new()?))?);
         let account = self.find_account(&api, cluster_name).await?;
@@ -97,7 +97,9 @@ impl PeerSecret {
         Access::from_secret(&serde_json::from_value(secret.clone())?)
             .map_err(|cause| anyhow!("peers would refuse the Secret: {cause}"))?;
         self.output.print_one(&secret)?;
-        eprintln!("The token for {name} expires at {expiry}. Run this command again before then.");
+        tell(&format!(
+            "The token for {name} expires at {expiry}. Run this command again before then."
+        ));
         Ok(())
     }
 

@@ -72,7 +72,8 @@ pub(crate) async fn run(
     Ok(ExitCode::SUCCESS)
 }
 
-/// A resource in a file has no UID yet, and the hash depends on one.
+/// A resource in a file has no UID yet, nor a time of creation. The hash depends on the UID, and an annotation that
+/// records the one may record the other too.
 fn without_made_up_fields(mut child: Value) -> Value {
     let metadata = &mut child["metadata"];
     if let Some(owner) = metadata
@@ -83,7 +84,8 @@ fn without_made_up_fields(mut child: Value) -> Value {
     }
     if let Some(annotations) = metadata["annotations"].as_object_mut() {
         annotations.retain(|key, value| {
-            key != marks::HASH && !(key == marks::OWNER && text(value).contains(PLACEHOLDER_UID))
+            key != marks::HASH
+                && !(key.starts_with("flotilla.dev/") && text(value).contains(PLACEHOLDER_UID))
         });
         if annotations.is_empty() {
             json_patch::merge(metadata, &json!({"annotations": null}));

@@ -29,51 +29,44 @@ pub(crate) struct Target {
     pub context: Option<String>,
 }
 
-impl Target {
-    /// The name of the context that [`connect`] chooses.
-    pub fn context_name(&self) -> String {
-        let current = || {
-            let kubeconfig = self.kubeconfig.as_ref();
-            let kubeconfig = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-            kubeconfig.ok()?.current_context
-        };
-        let name = self.context.clone().or_else(current);
-        name.unwrap_or_else(|| "in-cluster".to_owned())
-    }
-}
-
 /// Makes a client that counts its requests, and waits when it is told to.
 pub(crate) async fn connect(
     target: &Target,
     controller: &str,
     metrics: Arc<Metrics>,
 ) -> anyhow::Result<Client> {
-    connect_with(config_of(target).await?, controller, metrics)
+    let (config, _) = config_of(target).await?;
+    connect_with(config, controller, metrics)
 }
 
-pub(crate) async fn config_of(target: &Target) -> anyhow::Result<Config> {
-    let options = KubeConfigOptions {
-        context: target.context.clone(),
-        ..KubeConfigOptions::default()
+/// Returns the configuration, and the name of the context that it came from.
+pub(crate) async fn config_of(target: &Target) -> anyhow::Result<(Config, String)> {
+    let choose = async |kubeconfig: Kubeconfig| {
+        let context = (target.context.clone()).or_else(|| kubeconfig.current_context.clone());
+        let options = KubeConfigOptions {
+            context,
+            ..KubeConfigOptions::default()
+        };
+        let config = config_from(kubeconfig, &options).await?;
+        anyhow::Ok((config, options.context.unwrap_or_default()))
     };
-    Ok(match (&target.kubeconfig, &target.context) {
-        (Some(path), _) => {
-            let kubeconfig = Kubeconfig::read_from(path)
-                .with_context(|| format!("cannot read {}", path.display()))?;
-            config_from(kubeconfig, &options)
-                .await
-                .with_context(|| format!("cannot use {}", path.display()))?
-        }
-        (None, context) => match async { config_from(Kubeconfig::read()?, &options).await }.await {
-            Ok(config) => config,
-            Err(error) if context.is_some() => {
-                return Err(error.context("cannot use the kubeconfig"));
-            }
-            Err(error) => Config::incluster().with_context(|| {
+    if let Some(path) = &target.kubeconfig {
+        let kubeconfig = Kubeconfig::read_from(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        return choose(kubeconfig)
+            .await
+            .with_context(|| format!("cannot use {}", path.display()));
+    }
+    match async { choose(Kubeconfig::read()?).await }.await {
+        Ok(chosen) => Ok(chosen),
+        Err(error) if target.context.is_some() => Err(error.context("cannot use the kubeconfig")),
+        Err(error) => {
+            let config = Config::incluster().with_context(|| {
                 format!("no cluster to talk to: run in a pod, or give --kubeconfig: {error}")
-            })?,
-        },
-    })
+            })?;
+            Ok((config, "in-cluster".to_owned()))
+        }
+    }
 }
 
 pub(crate) fn connect_with(

@@ -133,7 +133,9 @@ fn a_folder_with_a_chart_and_a_repeated_key_renders_with_warnings() {
     let folder = tempfile::tempdir().unwrap();
     let manifests = include_str!("../../examples/website.yaml");
     let repeated = manifests.replace("  replicas: 2\n", "  replicas: 2\n  replicas: 7\n");
-    std::fs::create_dir(folder.path().join("templates")).unwrap();
+    for name in ["templates", "files"] {
+        std::fs::create_dir(folder.path().join(name)).unwrap();
+    }
     for (name, text) in [
         ("Chart.yaml", "apiVersion: v2\nname: site\nversion: 1.0.0\n"),
         (
@@ -141,6 +143,11 @@ fn a_folder_with_a_chart_and_a_repeated_key_renders_with_warnings() {
             "{{- if .Values.extra }}\nkind: [\n{{- end }}\n",
         ),
         ("templates/site.yaml", &repeated),
+        (
+            "files/rules.yaml",
+            "{{- range .Values.rules }}\n- {{ . }}\n",
+        ),
+        ("values-prod.yaml", "kind: DaemonSet\n"),
     ] {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
@@ -152,8 +159,21 @@ fn a_folder_with_a_chart_and_a_repeated_key_renders_with_warnings() {
     for warning in [
         "Chart.yaml: skipped",
         "extra.yaml: skipped",
+        "rules.yaml: skipped",
+        "values-prod.yaml: skipped",
         "spec.replicas: repeated",
     ] {
         assert!(rendered.stderr.contains(warning), "{rendered:?}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_for_warnings_and_errors_does_not_change_the_exit_status() {
+    let empty = tempfile::tempdir().unwrap();
+    for (path, code) in [(empty.path(), 0), (&empty.path().join("missing.yaml"), 2)] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let mut render = Command::new(crate::example_binary("website"));
+        render.args(["render", "-f"]).arg(path).stderr(closed);
+        assert_eq!(run(&mut render).code, code, "{path:?}");
     }
 }

@@ -196,9 +196,7 @@ fn render_shows_the_daemon_sets_of_a_gpu_cluster_and_its_nvidia_drivers() {
     let mut nodes = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
     serde_json::to_writer(&mut nodes, &node("a", "24.04", "6")).unwrap();
     let mut render = std::process::Command::new(subject().binary);
-    render
-        .env_clear()
-        .env("VALIDATOR_IMAGE", "example.com/validator:1");
+    render.env_clear();
     render.args(["render", "-f"]).arg(nodes.path());
     for example in ["gpu-cluster", "gpu-nvidia-drivers"] {
         render

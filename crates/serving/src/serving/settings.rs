@@ -8,6 +8,8 @@ use anyhow::ensure;
 use super::analysis::Prometheus;
 
 const MODEL_IMAGE: &str = "kserve/storage-initializer:v0.20.0";
+/// `render` asks Prometheus nothing, so it takes the controller to have one.
+const UNASKED_PROMETHEUS: &str = "http://prometheus.invalid";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,7 +32,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn into_settings(self) -> anyhow::Result<Settings> {
+    pub fn into_settings(self, is_offline: bool) -> anyhow::Result<Settings> {
         let model_image = self.model_image;
         ensure!(
             !model_image.is_empty() && !model_image.contains(char::is_whitespace),
@@ -39,6 +41,7 @@ impl Options {
         let prometheus = self
             .prometheus_url
             .filter(|url| !url.is_empty())
+            .or(is_offline.then(|| UNASKED_PROMETHEUS.to_owned()))
             .map(|url| Prometheus::new(&url, self.prometheus_token_file).map(Arc::new));
         Ok(Settings {
             model_image,

@@ -37,6 +37,10 @@ pub(super) fn kind_of(
     {
         return Ok(Some(kind));
     }
+    // Polyaxon and Knative have a kind of this name too, and Kubernetes' own is no misspelling of theirs.
+    if name == kind::SERVICE.name && kind::SERVICE.reads(api_version) {
+        return Ok(None);
+    }
     let group = api_version.split('/').next().unwrap_or_default();
     let is_meant = |kind: &&&Kind| {
         kind.custom
@@ -145,7 +149,9 @@ impl Findings {
         }));
 
         let metadata = &object["metadata"];
-        if !names::is_subdomain(text(&metadata["name"])) {
+        if metadata["name"].is_null() || metadata["name"] == "" {
+            self.errors.push("metadata.name: required".to_owned());
+        } else if !names::is_subdomain(text(&metadata["name"])) {
             self.errors.push(
                 "metadata.name: must be lower-case letters, digits, hyphens and dots".to_owned(),
             );

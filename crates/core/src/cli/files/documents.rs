@@ -95,7 +95,7 @@ pub(super) fn for_each_object(text: &str, take: &mut Take<'_>) -> anyhow::Result
         return as_json().try_for_each(|document| take_document(document?));
     }
     let documents = serde_saphyr::from_multiple_with_options(&text, yaml_options())
-        .map_err(|error| explain(&error))?;
+        .map_err(|error| explain(&error, &text))?;
     documents
         .into_iter()
         .try_for_each(|Json(document)| take_document(serde_json::from_str(&document)?))
@@ -129,8 +129,8 @@ fn yaml_options() -> serde_saphyr::Options {
     options
 }
 
-/// The parser's own words for a breach of its budget name no limit.
-fn explain(error: &serde_saphyr::Error) -> anyhow::Error {
+/// The parser's own words name no limit for a breach of its budget, nor a character that cannot be seen.
+fn explain(error: &serde_saphyr::Error, text: &str) -> anyhow::Error {
     use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
 
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
@@ -142,7 +142,7 @@ fn explain(error: &serde_saphyr::Error) -> anyhow::Error {
                 AliasError { .. } | AliasReplayLimitExceeded { .. } | Budget { .. }
             ) =>
         {
-            return explain(error);
+            return explain(error, text);
         }
         Budget {
             breach: BudgetBreach::Depth { .. },
@@ -163,7 +163,12 @@ fn explain(error: &serde_saphyr::Error) -> anyhow::Error {
                 "anchors and aliases come to more than the limit of {MAX_ALIASED_VALUES} values"
             )
         }
-        _ => return anyhow!(message),
+        // Text that is copied from a web page or a chat often has these.
+        _ => {
+            let found = text.lines().position(|line| line.contains('\u{a0}'));
+            let hint = found.map(|index| format!("; line {} has a no-break space", index + 1));
+            return anyhow!(message + &hint.unwrap_or_default());
+        }
     };
     anyhow!(
         "line {}: {cause}",

@@ -53,12 +53,15 @@ pub(super) fn read<T>(
     Ok(picked)
 }
 
-/// Whether a file is the description of a chart, or one of its templates that only Helm can read.
+/// Whether a file is a chart's description or values, or a template that only Helm can read. With `tpl`, a chart can
+/// have those in any folder.
 fn is_helms(path: &Path, text: &str) -> bool {
     const CHART: &str = "Chart.yaml";
-    let is_templates =
-        |folder: &Path| folder.ends_with("templates") && folder.with_file_name(CHART).exists();
-    path.ends_with(CHART) || (text.contains("{{") && path.ancestors().any(is_templates))
+    let is_chart = |folder: &Path| folder.join(CHART).exists();
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_values = || name.starts_with("values") && path.parent().is_some_and(is_chart);
+    let is_in_chart = || std::path::absolute(path).is_ok_and(|path| path.ancestors().any(is_chart));
+    name == CHART || is_values() || (text.contains("{{") && is_in_chart())
 }
 
 /// In a folder, only YAML and JSON files count. Hidden entries are skipped, and so are links to folders, which can loop.
@@ -191,6 +194,7 @@ mod tests {
         for (bytes, place) in [
             (&b"a: 1\nb: [\n"[..], "line "),
             (b"a: 1\nb: caf\xe9\n", "line 2"),
+            (b"a: 1\nb:\xc2\xa02\nc: 3\n", "line 2 has a no-break space"),
             (b"a\0:\0 \x001\0", "byte-order mark"),
             (b"\xff\xfea\0:", "byte-order mark"),
             (

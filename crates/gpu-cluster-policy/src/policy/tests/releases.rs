@@ -107,8 +107,9 @@ fn the_first_signal_that_names_a_release_counts() {
             "useOpenKernelModules",
         ),
     ] {
+        let unreleased = policy(json!({"validator": {"version": "main-latest"}}));
         let plan = preview()
-            .plan(&merged(policy(json!({})), &patch))
+            .plan(&merged(unreleased, &patch))
             .unwrap()
             .describe();
         assert_eq!(plan["status"]["release"], release, "{patch}");

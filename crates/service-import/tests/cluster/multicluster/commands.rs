@@ -21,6 +21,7 @@ fn render_shows_the_import_and_the_service_of_an_export() {
     };
     let rendered = render(&["--cluster-name", "east"]);
     assert_eq!((rendered.code, rendered.stderr.as_str()), (0, ""));
+    assert_eq!(render(&["--cluster-name", "east"]).stdout, rendered.stdout);
     let [import, service] = documents(&rendered.stdout).try_into().unwrap();
     assert_eq!(
         import["spec"]["ports"],
