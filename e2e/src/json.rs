@@ -22,8 +22,8 @@ pub fn merged(mut base: Value, patch: &Value) -> Value {
 
 /// Where the API keeps `object`.
 pub fn path_of(kind: &Kind, object: &Value) -> String {
-    let Key { namespace, name } = Key::of(&object["metadata"]);
-    kind.path(&namespace, &name)
+    let key = Key::of(&object["metadata"]);
+    kind.path(&key.namespace, &key.name)
 }
 
 pub fn base64(text: String) -> Value {

@@ -1,6 +1,7 @@
 //! Who read what in their last pass, so that a change wakes exactly those resources.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use super::index::Term;
@@ -26,48 +27,50 @@ pub(crate) enum Interest {
     Slices(Key),
 }
 
+/// An interest is remembered by its hash. Two that collide cost a needless pass, and nothing else.
+type Digest = u64;
+
+impl Interest {
+    fn digest(&self) -> Digest {
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Readers {
-    by_interest: HashMap<Interest, HashSet<Id>>,
+    /// No entry has `None`, which sorts first and so starts a range.
+    by_interest: BTreeSet<(Digest, Option<Id>)>,
     /// Each reader's interests, each with a flag that is set once the current pass has repeated the read.
-    by_reader: HashMap<Id, Vec<(Interest, bool)>>,
+    by_reader: BTreeMap<(Id, Digest), bool>,
 }
 
 impl Readers {
     pub fn add(&mut self, reader: &Id, interest: Interest) {
-        let interests = self.by_reader.entry(reader.clone()).or_default();
-        match interests.iter_mut().find(|(known, _)| *known == interest) {
-            Some((_, renewed)) => *renewed = true,
-            None => {
-                self.by_interest
-                    .entry(interest.clone())
-                    .or_default()
-                    .insert(reader.clone());
-                interests.push((interest, true));
-            }
+        let digest = interest.digest();
+        let known = self.by_reader.insert((reader.clone(), digest), true);
+        if known.is_none() {
+            self.by_interest.insert((digest, Some(reader.clone())));
         }
     }
 
     pub fn of(&self, interest: &Interest) -> impl Iterator<Item = &Id> + use<'_> {
-        self.by_interest.get(interest).into_iter().flatten()
+        let digest = interest.digest();
+        self.by_interest
+            .range((digest, None)..)
+            .take_while(move |(of, _)| *of == digest)
+            .filter_map(|(_, reader)| reader.as_ref())
     }
 
     /// Forgets what `reader` did not read in the pass that has just ended.
     pub fn end_pass(&mut self, reader: &Id) {
-        let Some(interests) = self.by_reader.get_mut(reader) else {
-            return;
-        };
-        interests.retain_mut(|(interest, renewed)| {
-            if !*renewed && let Some(readers) = self.by_interest.get_mut(interest) {
-                readers.remove(reader);
-                if readers.is_empty() {
-                    self.by_interest.remove(interest);
-                }
-            }
-            std::mem::take(renewed)
-        });
-        if interests.is_empty() {
-            self.by_reader.remove(reader);
+        let all = (reader.clone(), Digest::MIN)..=(reader.clone(), Digest::MAX);
+        let unread = self
+            .by_reader
+            .extract_if(all, |_, renewed| !std::mem::take(renewed));
+        for ((reader, digest), _) in unread {
+            self.by_interest.remove(&(digest, Some(reader)));
         }
     }
 }

@@ -11,6 +11,9 @@ pub(crate) struct Scope {
     /// Empty for all.
     pub namespaces: BTreeSet<String>,
     pub selector: Option<String>,
+    /// Whether it runs beside others that serve what its selector leaves out. `diff` does not, as its files may bring
+    /// any resource into the selection.
+    pub is_shard: bool,
 }
 
 impl Scope {

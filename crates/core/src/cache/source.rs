@@ -119,6 +119,13 @@ impl<T> Source<T> {
         self
     }
 
+    /// Promises that no plan looks for another resource's children among these. An instance with a selector then keeps
+    /// only the names of those that belong to other instances.
+    pub fn read_by_owner_only(mut self) -> Self {
+        self.watch.is_read_by_owner_only = true;
+        self
+    }
+
     /// Leaves an object that does not fit the view out of lists, where it would fail the read. Use it for objects that
     /// other tenants write, so that one of them cannot stop every plan.
     pub fn skipping_unreadable(mut self) -> Self {

@@ -92,6 +92,15 @@ pub(crate) struct Change {
     pub new: Option<Arc<Object>>,
 }
 
+impl Change {
+    fn removal(old: Arc<Object>) -> Self {
+        Self {
+            old: Some(old),
+            new: None,
+        }
+    }
+}
+
 pub(crate) struct Store {
     pub watch: Arc<Watch>,
     /// Whether it is watched for as long as the process runs, and not only while some resource reads it.
@@ -100,6 +109,8 @@ pub(crate) struct Store {
     pub informers: BTreeMap<String, InformerStatus>,
     pub objects: BTreeMap<Key, Arc<Object>>,
     pub index: Index,
+    /// The children that are not kept, as another instance serves their owner, each with the key of that owner.
+    pub(super) set_aside: BTreeMap<Key, Key>,
     tombstones: HashMap<Key, u64>,
     tombstones_by_age: VecDeque<(Instant, Key, u64)>,
 }
@@ -122,6 +133,7 @@ impl Store {
                 .collect(),
             objects: BTreeMap::new(),
             index: Index::default(),
+            set_aside: BTreeMap::new(),
             tombstones: HashMap::new(),
             tombstones_by_age: VecDeque::new(),
         }
@@ -188,7 +200,18 @@ impl Store {
         self.insert(object)
     }
 
+    /// Keeps only the key of a child, and that of its owner.
+    pub(super) fn put_aside(&mut self, child: Arc<Object>) -> Option<Change> {
+        let (key, owner) = (&child.key, child.owner_key()?);
+        if !self.confirm(key) && self.known_version(key) >= Some(child.version) {
+            return None;
+        }
+        self.set_aside.insert(key.clone(), owner.clone());
+        self.objects.remove(key).map(Change::removal)
+    }
+
     fn insert(&mut self, object: Arc<Object>) -> Option<Change> {
+        self.set_aside.remove(&object.key);
         let old = self.objects.insert(object.key.clone(), object.clone());
         (!old.as_ref().is_some_and(|old| old.reads_like(&object))).then_some(Change {
             old,
@@ -231,15 +254,14 @@ impl Store {
             self.tombstones_by_age
                 .push_back((now, key.clone(), version));
         }
-        self.objects.remove(key).map(|old| Change {
-            old: Some(old),
-            new: None,
-        })
+        self.set_aside.remove(key);
+        self.objects.remove(key).map(Change::removal)
     }
 
     pub fn begin_list(&mut self, namespace: &str) {
         let known = self.objects.keys().chain(self.tombstones.keys());
         let unconfirmed = known
+            .chain(self.set_aside.keys())
             .filter(|key| namespace.is_empty() || *key.namespace == *namespace)
             .cloned()
             .collect();
@@ -258,13 +280,9 @@ impl Store {
             .unwrap_or_default();
         self.tombstones
             .retain(|key, deleted_at| *deleted_at <= version || !unlisted.contains(key));
+        self.set_aside.retain(|key, _| !unlisted.contains(key));
         let vanished = unlisted.iter().filter_map(|key| self.objects.remove(key));
-        vanished
-            .map(|old| Change {
-                old: Some(old),
-                new: None,
-            })
-            .collect()
+        vanished.map(Change::removal).collect()
     }
 }
 

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::cluster_set::Members;
-use super::interner::Interner;
 use super::readers::{Interest, Readers};
 use super::scope::Scope;
 use super::store::{Change, InformerStatus, Store, StoreId, SyncState};
-use crate::k8s::{Id, Key, Kind, Object, Role, Watch, marks};
+use crate::k8s::{Id, Interner, Key, Kind, Object, Role, Watch, marks};
 
 /// The stores of one cluster.
 pub(crate) struct Cache {
@@ -22,8 +21,8 @@ pub(crate) struct Cache {
     /// The API server's minor version, such as 34 for Kubernetes 1.34, if it is known.
     pub minor_version: Option<u32>,
     pub scope: Scope,
-    /// The children that are still to be taken over, by their resource.
-    pub unlabelled: HashMap<Id, BTreeSet<Id>>,
+    /// The children that a resource has to read before its plan: those still to be taken over, and those set aside.
+    pub uncached: HashMap<Id, BTreeSet<Id>>,
     /// This cluster and its peers, if a planner declares a cluster set.
     pub members: Option<Members>,
     pub(super) readers: Readers,
@@ -42,7 +41,7 @@ impl Cache {
             planned: Vec::new(),
             minor_version: None,
             scope,
-            unlabelled: HashMap::new(),
+            uncached: HashMap::new(),
             members: None,
             readers: Readers::default(),
             interner: Interner::default(),
@@ -156,13 +155,13 @@ impl Cache {
         object: Value,
         put: fn(&mut Store, Arc<Object>) -> Option<Change>,
     ) -> Option<Arc<Object>> {
-        let store = self.stores.get_mut(id)?;
-        let mut object = Object::new(&store.watch, object);
-        object
-            .internable_texts()
-            .for_each(|text| self.interner.intern(text));
-        let object = Arc::new(object);
-        let change = put(store, object.clone());
+        let object = Object::new(&self.stores.get(id)?.watch, object);
+        let object = Arc::new(object.interned(&mut self.interner));
+        let put = match self.belongs_to_other_shard(id, &object) {
+            true => Store::put_aside,
+            false => put,
+        };
+        let change = put(self.stores.get_mut(id)?, object.clone());
         self.changed(id, change);
         Some(object)
     }
@@ -326,6 +325,9 @@ impl Cache {
             };
             if self.planned.contains(kind) {
                 self.woken.push(object.id());
+                if old.is_none() && self.scope.is_shard {
+                    self.recall_children(&object.id());
+                }
             }
             let owner_of =
                 |side: &Option<Arc<Object>>| side.as_ref()?.owner.as_ref()?.id_among(&self.planned);

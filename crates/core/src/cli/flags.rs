@@ -198,6 +198,7 @@ impl Flags {
         Scope {
             namespaces: self.namespaces.iter().cloned().collect(),
             selector: self.selector.clone(),
+            is_shard: self.selector.is_some() && !self.is_dry_run,
         }
     }
 }

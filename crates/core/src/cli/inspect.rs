@@ -88,7 +88,7 @@ async fn read_cluster(
             .iter()
             .map(|id| id.key.namespace.to_string())
             .collect(),
-        selector: None,
+        ..Scope::default()
     };
     let planners = slice::from_ref(planner);
     let (_, cache) = snapshot(controller, client, scope, planners, needs_crd).await?;

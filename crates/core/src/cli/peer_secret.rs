@@ -129,9 +129,9 @@ impl PeerSecret {
     async fn find_account(&self, api: &Api, cluster_name: Option<&str>) -> anyhow::Result<Object> {
         let accounts = Watch::metadata(kind::SERVICE_ACCOUNT);
         let (watch, namespace) = match (&self.account, cluster_name) {
-            (Some(Key { namespace, name }), _) => {
-                let named = accounts.field_selector(format!("metadata.name={name}"));
-                (named, &**namespace)
+            (Some(account), _) => {
+                let named = accounts.field_selector(format!("metadata.name={}", account.name));
+                (named, &*account.namespace)
             }
             (None, Some(name)) => (
                 accounts.label_selector(format!("{ACCOUNT_LABEL}={name}")),

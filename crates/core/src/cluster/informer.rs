@@ -44,6 +44,7 @@ impl Informer {
         let mut crd_state = self.shared.crd_changes(self.watch.kind);
         let mut list_watch = ListWatch::new(&self.shared.api, &self.watch, &self.namespace);
         let mut retry = Retry::new(self.shared.forbidden_after);
+        self.await_resources().await;
         loop {
             wait_for(&mut crd_state, |crd| *crd != CrdState::Unknown).await;
             if *crd_state.borrow() == CrdState::Absent {
@@ -57,6 +58,20 @@ impl Informer {
             };
             let resume = self.recover(error, &mut retry).await;
             self.pause(retry.next_delay(Instant::now()), resume).await;
+        }
+    }
+
+    async fn await_resources(&self) {
+        loop {
+            let changed = self.shared.sync_changed.notified();
+            if !self
+                .shared
+                .cache
+                .with(|it| it.awaits_resources(&self.store))
+            {
+                return;
+            }
+            changed.await;
         }
     }
 

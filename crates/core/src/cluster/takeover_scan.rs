@@ -127,7 +127,7 @@ impl Scan<'_> {
         let note = |owner: Id, child: Key| {
             cache.with(|cache| {
                 cache
-                    .unlabelled
+                    .uncached
                     .entry(owner)
                     .or_default()
                     .insert(Id { kind, key: child })

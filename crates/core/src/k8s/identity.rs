@@ -1,6 +1,7 @@
 //! How an object and its owner are named.
 
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -9,19 +10,31 @@ use super::kind::{JOB, Kind, SERVICE};
 use super::shapes::json::{items, text};
 use super::{marks, names};
 
-/// A namespace, empty for a cluster-scoped object, and a name.
+/// Names an object within its kind. It is one pointer, as a cache holds each name in a dozen places.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key {
+pub struct Key(pub(super) Arc<NamespacedName>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NamespacedName {
+    /// Empty for a cluster-scoped object.
     pub namespace: Arc<str>,
     pub name: Arc<str>,
 }
 
+impl Deref for Key {
+    type Target = NamespacedName;
+
+    fn deref(&self) -> &NamespacedName {
+        &self.0
+    }
+}
+
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self {
+        Self(Arc::new(NamespacedName {
             namespace: namespace.into(),
             name: name.into(),
-        }
+        }))
     }
 
     pub fn of(metadata: &Value) -> Self {
@@ -52,12 +65,12 @@ impl fmt::Display for Id {
 }
 
 /// An object's controller.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Owner {
     pub group: Arc<str>,
     pub kind: Arc<str>,
     pub key: Key,
-    pub uid: Arc<str>,
+    pub uid: Box<str>,
     /// Whether the owner is named by our annotation, which the garbage collector does not follow.
     pub remote: bool,
 }

@@ -1,7 +1,5 @@
 //! What the cache keeps of a child's `managedFields`.
 
-use std::sync::Arc;
-
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -12,10 +10,10 @@ use super::shapes::json::{items, text};
 /// The time in `managedFields` is taken before admission and `creationTimestamp` after it, so they can differ by this.
 const ADMISSION_TIME: SignedDuration = SignedDuration::from_mins(1);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Managed {
     /// The `fieldsV1` of our apply, as JSON. It lacks the owner's UID, so that children of one shape can share it.
-    pub applied: Option<Arc<str>>,
+    pub applied: Option<Box<str>>,
     /// Our apply was made as one of the kind's fallback versions.
     pub is_applied_as_fallback: bool,
     /// Who else wrote it last, so that a conflict can be reported with their name.

@@ -5,6 +5,7 @@ pub mod crd;
 pub(crate) mod decode;
 pub(crate) mod field_set;
 mod identity;
+mod interner;
 pub mod kind;
 mod managed;
 pub mod marks;
@@ -18,8 +19,9 @@ mod watch;
 
 pub(crate) use self::api_error::ApiError;
 pub(crate) use self::decode::{ListSplitter, UNREADABLE};
-pub use self::identity::Key;
 pub(crate) use self::identity::{Id, Owner};
+pub use self::identity::{Key, NamespacedName};
+pub(crate) use self::interner::{Interned, Interner};
 pub use self::kind::Kind;
 pub(crate) use self::managed::{is_our_apply, is_restore_remainder, is_rollback};
 pub use self::object::Object;

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 
 use super::decode::UNREADABLE;
 use super::identity::{Id, Key, Owner};
+use super::interner::Interner;
 use super::kind::Kind;
 use super::managed::Managed;
 use super::marks;
@@ -28,16 +29,16 @@ pub struct Object {
     pub created: Option<Timestamp>,
     pub deleting: bool,
     pub(crate) version: u64,
-    pub(crate) owner: Option<Owner>,
+    pub(crate) owner: Option<Arc<Owner>>,
     pub finalizers: Box<[Box<str>]>,
     /// It has an owner reference that is not its controller's.
     has_other_owner: bool,
-    pub(crate) managed: Managed,
+    pub(crate) managed: Arc<Managed>,
     /// A field that its watch keeps could not be parsed, or does not fit the view.
     is_unreadable: bool,
     labels: Pairs,
     annotations: Pairs,
-    body: Box<str>,
+    body: Arc<str>,
 }
 
 /// Leaves out the body and the annotations, which may hold the values of a Secret.
@@ -80,21 +81,21 @@ impl Object {
             version: text(&metadata["resourceVersion"])
                 .parse()
                 .unwrap_or_default(),
-            owner,
+            owner: owner.map(Arc::new),
             finalizers: items(&metadata["finalizers"])
                 .map(|name| text(name).into())
                 .collect(),
             has_other_owner: items(&metadata["ownerReferences"])
                 .any(|owner| owner["controller"] != true),
-            managed,
+            managed: Arc::new(managed),
             is_unreadable: false,
             labels: pairs(&metadata["labels"], watch.keeps_all_labels),
             annotations: pairs(&metadata["annotations"], false),
-            body: Box::default(),
+            body: Arc::default(),
         };
         let body = watch.project(object);
         kept.is_unreadable = body.get(UNREADABLE).is_some();
-        kept.body = body.to_string().as_str().into();
+        kept.body = body.to_string().into();
         kept
     }
 
@@ -103,24 +104,28 @@ impl Object {
         Self::new(&Watch::metadata(kind), object)
     }
 
-    pub(crate) fn internable_texts(&mut self) -> impl Iterator<Item = &mut Arc<str>> {
-        let owner = self.owner.iter_mut().flat_map(
-            |Owner {
-                 group,
-                 kind,
-                 key,
-                 uid,
-                 ..
-             }| [group, kind, &mut key.namespace, &mut key.name, uid],
-        );
-        owner
-            .chain([&mut self.key.namespace, &mut self.key.name])
-            .chain(&mut self.managed.applied)
+    /// Replaces the parts that other objects may have too with the copies that `interner` holds.
+    pub(crate) fn interned(mut self, interner: &mut Interner) -> Self {
+        interner.intern_key(&mut self.key);
+        if let Some(owner) = &mut self.owner {
+            interner.intern_owner(owner);
+        }
+        interner.managed.intern(&mut self.managed);
+        for pairs in [&mut self.labels, &mut self.annotations] {
+            interner.layouts.intern(&mut pairs.layout);
+        }
+        // The annotations of a child have its hash, so their values are its own.
+        interner.intern_text(&mut self.labels.values);
+        interner.intern_text(&mut self.body);
+        self
     }
 
     /// Roughly the memory that it takes in a store.
     pub(crate) fn size(&self) -> usize {
-        2 * size_of::<Self>() + self.body.len()
+        2 * size_of::<Self>()
+            + self.labels.values.len()
+            + self.annotations.values.len()
+            + self.body.len()
     }
 
     pub fn name(&self) -> &str {
@@ -163,7 +168,7 @@ impl Object {
 
     /// Its controller, as a message names it.
     pub fn describe_controller(&self) -> Option<String> {
-        self.owner.as_ref().map(Owner::to_string)
+        self.owner.as_deref().map(Owner::to_string)
     }
 
     /// Whether a child's field, as in `spec.replicas`, is ours. An apply that leaves it out would then remove it.
@@ -266,7 +271,8 @@ impl Object {
                              ..
                          }: &Owner| serde_json::json!({"apiVersion": format!("{group}/"), "kind": **kind, "name": *key.name, "uid": **uid, "controller": true});
         self.owner
-            .iter()
+            .as_deref()
+            .into_iter()
             .filter(|owner| !owner.remote)
             .map(reference)
             .collect()

@@ -1,19 +1,30 @@
-//! Labels or annotations in two allocations. As a map of strings they would be the largest part of the cache.
+//! Labels or annotations. As a map of strings they would be the largest part of the cache.
+//!
+//! Objects of one sort have the same keys and differ in a few values, so the keys are held apart, where they can be shared.
+
+use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pairs {
-    text: Box<str>,
-    /// Where each key ends in `text`, and where its value does.
+    pub(super) layout: Arc<Layout>,
+    /// All values, one after the other.
+    pub(super) values: Arc<str>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Layout {
+    /// All keys, one after the other.
+    keys: Box<str>,
+    /// Where each key ends, and where its value does.
     ends: Box<[(usize, usize)]>,
 }
 
 impl Pairs {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.ends.iter().scan(0, |start, &(key_end, value_end)| {
-            Some((
-                &self.text[std::mem::replace(start, value_end)..key_end],
-                &self.text[key_end..value_end],
-            ))
+        let Layout { keys, ends } = &*self.layout;
+        ends.iter().scan((0, 0), |starts, &(key_end, value_end)| {
+            let (key, value) = std::mem::replace(starts, (key_end, value_end));
+            Some((&keys[key..key_end], &self.values[value..value_end]))
         })
     }
 
@@ -25,19 +36,21 @@ impl Pairs {
 
 impl<'a> FromIterator<(&'a str, &'a str)> for Pairs {
     fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(pairs: I) -> Self {
-        let mut text = String::new();
-        let mut push = |piece| {
-            text.push_str(piece);
-            text.len()
+        let (mut keys, mut values) = (String::new(), String::new());
+        let push = |(key, value)| {
+            keys.push_str(key);
+            values.push_str(value);
+            (keys.len(), values.len())
         };
-        let ends: Vec<_> = pairs
-            .into_iter()
-            .map(|(key, value)| (push(key), push(value)))
-            .collect();
+        let ends = Vec::from_iter(pairs.into_iter().map(push));
         // Copies of the exact size, as shrinking in place would leave a hole behind each.
-        Self {
-            text: text.as_str().into(),
+        let layout = Layout {
+            keys: keys.as_str().into(),
             ends: ends.as_slice().into(),
+        };
+        Self {
+            layout: Arc::new(layout),
+            values: values.into(),
         }
     }
 }

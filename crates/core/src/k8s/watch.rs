@@ -47,6 +47,8 @@ pub(crate) struct Watch {
     pub key_prefixes: &'static [&'static str],
     /// `key_prefixes` limits only the annotations.
     pub keeps_all_labels: bool,
+    /// A plan reads only its own resource's children, so those of other instances need not be kept.
+    pub is_read_by_owner_only: bool,
 }
 
 impl Watch {
@@ -61,6 +63,7 @@ impl Watch {
             is_optional: false,
             key_prefixes: &[""],
             keeps_all_labels: false,
+            is_read_by_owner_only: false,
         }
     }
 

@@ -64,7 +64,8 @@ pub(crate) enum ChildOutcome {
 pub(crate) struct ChildMemory {
     applied: Option<Applied>,
     refusal: Option<Box<Refusal>>,
-    conflict: ConflictBackoff,
+    /// `None` until its first repair.
+    conflict: Option<Box<ConflictBackoff>>,
     last_write: Option<LastWrite>,
 }
 
@@ -200,6 +201,7 @@ impl ChildMemory {
             .and_then(|live| live.managed.last_writer.as_deref());
         let retry_at = self
             .conflict
+            .get_or_insert_default()
             .begin_repair(observed.now, other_writer)
             .err()?;
         let problem = self.conflict_problem(&observed.desired.id);
@@ -220,7 +222,7 @@ impl ChildMemory {
         now: Instant,
     ) -> ChildOutcome {
         (self.applied, self.refusal) = (Some(Applied::new(desired, live)), None);
-        match self.conflict.ends_at(now) {
+        match self.conflict.as_ref().and_then(|it| it.ends_at(now)) {
             Some(retry_at) => ChildOutcome::Contested {
                 wrote,
                 exists: true,
@@ -283,11 +285,11 @@ impl ChildMemory {
     /// leave a child out for a moment, as while a watch starts, and that must not reset the backoff of a conflict.
     pub(super) fn outlasts_omission(&mut self, now: Instant) -> bool {
         (self.last_write, self.refusal) = (None, None);
-        self.conflict.is_building_up(now)
+        (self.conflict.as_ref()).is_some_and(|it| it.is_building_up(now))
     }
 
     fn conflict_problem(&self, id: &Id) -> Problem {
-        let other = self.conflict.other_writer.as_ref();
+        let other = (self.conflict.as_ref()).and_then(|it| it.other_writer.as_ref());
         let other = other.map_or("another writer keeps removing".to_owned(), |name| {
             format!("{name:?} keeps changing")
         });

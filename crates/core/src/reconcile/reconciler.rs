@@ -47,6 +47,8 @@ pub(crate) struct Reconciler<'a> {
     pub spawn_observer: SpawnObserver<'a>,
     /// Is given the resource's health and its plan's gauges before its status is written.
     pub measure: &'a (dyn Fn(&Health, &[Sample]) + Sync),
+    /// Whether an urgent pass waits for this one's place.
+    pub is_holding_up: &'a (dyn Fn() -> bool + Sync),
     pub memory: &'a mut ResourceMemory,
     /// The time spent in the planner is added to this.
     pub planning_time: &'a mut Duration,
@@ -137,7 +139,7 @@ impl<'a> Reconciler<'a> {
         &mut self,
         resource: &mut Arc<Object>,
     ) -> Option<(AnyPlan, Executed)> {
-        let mut known = last_writes(&self.memory.children);
+        let (mut known, mut has_written) = (last_writes(&self.memory.children), false);
         for round in 1.. {
             let planned = if resource.is_paused() {
                 Ok(self.planning().plan(resource, &known))
@@ -154,9 +156,12 @@ impl<'a> Reconciler<'a> {
                     ));
                 }
             };
-            let executed = self.execute(resource, &mut plan).await;
+            let mut executed = self.execute(resource, &mut plan).await;
             let assumed = std::mem::replace(&mut known, last_writes(&self.memory.children));
-            if !executed.wrote && known == assumed {
+            let is_settled = !executed.wrote && known == assumed;
+            has_written |= executed.wrote;
+            executed.wrote = has_written;
+            if is_settled {
                 return Some((plan, executed));
             }
             let latest = self.clients.writer.cache().get(&resource.id());
@@ -243,9 +248,16 @@ impl<'a> Reconciler<'a> {
         }
 
         self.planner.record(&resource.key, Some(&health));
-        let mut reported = Ok(None);
         if self.planner.declaration.reports_status {
             (self.measure)(&health, &plan.samples);
+        }
+        // Children carry traffic, and a status only tells of it. The next pass has no child to write, so it reports.
+        if executed.wrote && (self.is_holding_up)() {
+            reconciled.requeue_at = Some(Instant::now());
+            return Ok(reconciled);
+        }
+        let mut reported = Ok(None);
+        if self.planner.declaration.reports_status {
             let previous = resource.body()["status"].take();
             let outcome = Outcome {
                 resource,

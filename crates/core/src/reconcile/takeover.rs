@@ -1,7 +1,7 @@
 //! Takes over the children that the operator we replace made. They lack our label, so no watch of ours shows them.
 //!
 //! A leader's scan notes them in the cache by their resource. That resource's next pass puts our label on, and from
-//! then on they are children like any other.
+//! then on they are children like any other. The same pass reads the children that were set aside as another shard's.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub(super) async fn take_over(
 ) -> Result<Vec<(Id, Problem)>, Problem> {
     let (cache, owner, is_paused) = (writer.cache(), resource.id(), resource.is_paused());
     let (children, mut failures) = (
-        cache.with(|cache| cache.unlabelled.get(&owner).cloned()),
+        cache.with(|cache| cache.uncached.get(&owner).cloned()),
         Vec::new(),
     );
     for id in children.iter().flatten() {
@@ -34,11 +34,13 @@ pub(super) async fn take_over(
             let Some(child) = overlay(cache, id, child).filter(|_| !is_paused) else {
                 continue;
             };
-            if let Err(problem) = writer.patch(&child, patch).await {
-                failures.push((id.clone(), problem));
-                continue;
+            if let Some(patch) = patch {
+                if let Err(problem) = writer.patch(&child, patch).await {
+                    failures.push((id.clone(), problem));
+                    continue;
+                }
+                tracing::info!(resource = %owner, child = %id, "took over");
             }
-            tracing::info!(resource = %owner, child = %id, "took over");
         } else if let Some(overlaid) = cache.get(id)
             && overlaid.label(marks::CONTROLLER).is_none()
         {
@@ -46,11 +48,11 @@ pub(super) async fn take_over(
         }
         cache.with(|cache| {
             if cache
-                .unlabelled
+                .uncached
                 .get_mut(&owner)
                 .is_some_and(|left| left.remove(id) && left.is_empty())
             {
-                cache.unlabelled.remove(&owner);
+                cache.uncached.remove(&owner);
             }
         });
     }
@@ -63,7 +65,7 @@ pub(crate) async fn overlay_unlabelled(
     cache: &SharedCache,
     planners: &[Registered],
 ) -> Result<(), Problem> {
-    for (owner, children) in cache.with(|cache| std::mem::take(&mut cache.unlabelled)) {
+    for (owner, children) in cache.with(|cache| std::mem::take(&mut cache.uncached)) {
         let (Some(resource), Some(planner)) = (cache.get(&owner), planner_of(planners, owner.kind))
         else {
             continue;
@@ -90,20 +92,23 @@ fn overlay(cache: &SharedCache, id: &Id, child: Value) -> Option<Arc<Object>> {
     cache.with(|cache| cache.put(&StoreId::Managed(id.kind), child))
 }
 
-/// Returns the child with its owner named, and the patch that takes it over, or `None` if it is not this resource's.
+/// Returns the child with its owner named, and any patch that takes it over, or `None` if it is not this resource's.
 async fn read_unlabelled(
     reader: &dyn Reader,
     controller: &str,
     declaration: &Declaration,
     resource: &Object,
     id: &Id,
-) -> Result<Option<(Value, Value)>, Problem> {
+) -> Result<Option<(Value, Option<Value>)>, Problem> {
     let Some(mut child) = reader.object(id).await? else {
         return Ok(None);
     };
+    if child["metadata"]["labels"][marks::CONTROLLER] == controller {
+        return Ok(Some((child, None)));
+    }
     let mut patch = json!({"metadata": {"labels": {marks::CONTROLLER: controller}}});
     if let Some(owner) = Owner::from_metadata(&child["metadata"]) {
-        return Ok((*owner.uid == *resource.uid).then_some((child, patch)));
+        return Ok((*owner.uid == *resource.uid).then_some((child, Some(patch))));
     }
     let legacy_owner = declaration
         .legacy_owner
@@ -111,5 +116,5 @@ async fn read_unlabelled(
     for object in [&mut child, &mut patch] {
         object["metadata"]["annotations"][marks::OWNER] = resource.as_remote_owner().into();
     }
-    Ok((legacy_owner.as_ref() == Some(&resource.key)).then_some((child, patch)))
+    Ok((legacy_owner.as_ref() == Some(&resource.key)).then_some((child, Some(patch))))
 }

@@ -1,14 +1,17 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
+use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::Context;
 use axum::Router;
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use futures::stream;
 use tokio::net::TcpListener;
 
 use super::config::Config;
@@ -65,11 +68,14 @@ async fn readiness(State(manager): State<Arc<Manager>>) -> (StatusCode, String) 
 
 async fn metrics(State(manager): State<Arc<Manager>>) -> Response {
     match manager.metrics.render(
-        &manager.kind_metrics(),
+        manager.kind_metrics(),
         &manager.cluster.silences(),
         &manager.cluster.shared.cache,
     ) {
-        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Ok(pieces) => {
+            let page = Body::from_stream(stream::iter(pieces.map(Ok::<_, Infallible>)));
+            ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], page).into_response()
+        }
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }

@@ -1,6 +1,5 @@
-//! Holds the parts of a running controller, and one record for each resource.
+//! Holds the parts of a running controller, and runs one pass with them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,13 +8,14 @@ use tokio::time::{Instant, timeout};
 
 use super::observers;
 use super::queue::Priority;
+use super::records::Records;
 use super::shared_queue::SharedQueue;
 use crate::cache::Scope;
 use crate::cluster::{Cluster, FORBIDDEN_AFTER, LiveWriter};
 use crate::k8s::{Class, Health, Id, Object, Problem, reason};
 use crate::planner::{Registered, Sample, Wake, planner_of};
 use crate::reconcile::{Backoff, Reconciled, Reconciler, ResourceMemory, earlier};
-use crate::telemetry::{KindMetrics, Metrics, ResourceMetrics};
+use crate::telemetry::{KindMetrics, Metrics};
 
 /// A pass that is cut off loses nothing: the next one starts from what it had written.
 const PASS_DEADLINE: Duration = Duration::from_secs(120);
@@ -26,17 +26,7 @@ pub(super) struct Manager {
     pub queue: Arc<SharedQueue>,
     pub metrics: Arc<Metrics>,
     writer: LiveWriter,
-    /// A pass takes its resource's record out, and puts it back when it ends.
-    records: Mutex<HashMap<Id, Record>>,
-    /// What the last pass of each resource found. A scrape must see this during a pass too.
-    resource_metrics: Mutex<HashMap<Id, Arc<ResourceMetrics>>>,
-}
-
-#[derive(Default)]
-struct Record {
-    uid: Box<str>,
-    memory: ResourceMemory,
-    backoff: Backoff,
+    records: Mutex<Records>,
 }
 
 impl Manager {
@@ -53,15 +43,13 @@ impl Manager {
         let wake = move |ids| woken.add(ids, Priority::Fresh);
         let cluster = Cluster::start(controller, client, scope, &planners, FORBIDDEN_AFTER, wake);
         let writer = LiveWriter::new(cluster.shared.clone(), metrics.clone());
-        let (records, resource_metrics) = Default::default();
         let manager = Arc::new(Self {
             cluster,
             planners,
             queue,
             metrics,
             writer,
-            records,
-            resource_metrics,
+            records: Mutex::default(),
         });
         manager.cluster.supervisor.spawn(
             "the watch of served versions".to_owned(),
@@ -87,19 +75,8 @@ impl Manager {
     pub async fn run_pass(&self, id: &Id) -> (Option<Instant>, Duration) {
         let started = Instant::now();
         let resource = self.cluster.shared.cache.get(id);
-        let uid = resource
-            .as_ref()
-            .map(|resource| resource.uid.clone())
-            .unwrap_or_default();
-        let known = self
-            .records
-            .lock()
-            .remove(id)
-            .filter(|record| record.uid == uid);
-        let mut record = known.unwrap_or_else(|| Record {
-            uid,
-            ..Record::default()
-        });
+        let uid = resource.as_ref().map_or("", |resource| &resource.uid);
+        let mut state = self.records.lock().take(id, uid);
         let (exists, mut planning_time) = (resource.is_some(), Duration::ZERO);
 
         let too_slow = |_| {
@@ -111,7 +88,7 @@ impl Manager {
         };
         let result = timeout(
             PASS_DEADLINE,
-            self.reconcile(id, resource, &mut record.memory, &mut planning_time),
+            self.reconcile(id, resource, &mut state.memory, &mut planning_time),
         )
         .await
         .unwrap_or_else(too_slow);
@@ -130,17 +107,17 @@ impl Manager {
             }
         });
 
-        let retry_at = needs_retry.then(|| Instant::now() + record.backoff.next_delay());
+        let retry_at = needs_retry.then(|| Instant::now() + state.backoff.next_delay());
         if !needs_retry {
-            record.backoff = Backoff::default();
-        }
-        if exists || needs_retry {
-            self.records.lock().insert(id.clone(), record);
+            state.backoff = Backoff::default();
         }
         if exists {
             self.metrics.record_pass(id.kind, class, started.elapsed());
         } else {
-            self.resource_metrics.lock().remove(id);
+            self.records.lock().forget(id);
+        }
+        if exists || needs_retry {
+            self.records.lock().put_back(id, state);
         }
         self.cluster.end_pass(id);
         (earlier(requeue_at, retry_at), planning_time)
@@ -157,23 +134,19 @@ impl Manager {
             return Ok(Reconciled::default());
         };
         let (queue, woken) = (self.queue.clone(), id.clone());
-        let wake: Wake = Arc::new(move || queue.add([woken.clone()], Priority::Fresh));
+        let wake: Wake = Arc::new(move || queue.add([woken.clone()], Priority::Urgent));
         let deadline = &self.cluster.shared.api.write_deadline;
         let spawn_observer = &|task| observers::spawn(task, wake.clone(), deadline);
         let measure = &|health: &Health, samples: &[Sample]| {
-            let found = ResourceMetrics {
-                unready: health.problem().map(|problem| problem.reason),
-                samples: samples.to_vec(),
-            };
-            self.resource_metrics
-                .lock()
-                .insert(id.clone(), Arc::new(found));
+            self.records.lock().measure(id, health, samples);
         };
+        let is_holding_up = &|| self.queue.with(|queue| queue.is_holding_up(id)) == Some(true);
         let reconciler = Reconciler {
             clients: self.writer.clients(),
             planner,
             spawn_observer,
             measure,
+            is_holding_up,
             memory,
             planning_time,
         };
@@ -182,17 +155,13 @@ impl Manager {
 
     /// The state of each kind that has a planner, for the gauges.
     pub fn kind_metrics(&self) -> Vec<KindMetrics> {
-        let by_resource = self.resource_metrics.lock();
+        let records = self.records.lock();
         let of_planner = |Registered { declaration, .. }: &Registered| {
             let kind = declaration.kind();
-            let resources = by_resource
-                .iter()
-                .filter(|(id, _)| id.kind == kind)
-                .map(|(id, found)| (id.key.clone(), found.clone()));
             KindMetrics {
                 kind,
                 queued: self.queue.with(|queue| queue.depth(kind)).unwrap_or(0),
-                resources: declaration.reports_status.then(|| resources.collect()),
+                resources: declaration.reports_status.then(|| records.metrics_of(kind)),
                 own_metrics: declaration.metrics.as_ref().map(|it| it.registry().clone()),
             }
         };

@@ -7,6 +7,7 @@ mod manager;
 mod observers;
 mod process;
 mod queue;
+mod records;
 mod scheduler;
 mod shared_queue;
 

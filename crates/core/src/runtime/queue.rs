@@ -13,12 +13,16 @@ use crate::k8s::{Id, Kind};
 const SHARED_PASSES: usize = 32;
 /// Beyond the shared ones, each namespace can still have one pass, up to this many in all.
 const MAX_PASSES: usize = 96;
+/// After this many urgent passes in a row one other may start, so that backends which flap cannot hold up every edit.
+const MAX_URGENT_STREAK: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Priority {
     /// The start-up list and resyncs, which most likely need nothing.
     Backlog,
     Fresh,
+    /// An observer has news, such as of a backend that has died.
+    Urgent,
 }
 
 /// Whose share a pass counts against. A kind without namespaces is like one of its own, so that Nodes whose writes hang do
@@ -29,6 +33,14 @@ fn tenant(id: &Id) -> Arc<str> {
     } else {
         id.kind.name.into()
     }
+}
+
+/// Whether `tenant` may start a pass beside those that hold `places`.
+fn has_room<'a>(tenant: &str, places: impl Iterator<Item = &'a Arc<str>>) -> bool {
+    let (own, in_use) = places.fold((0, 0), |(own, in_use), holder| {
+        (own + usize::from(**holder == *tenant), in_use + 1)
+    });
+    in_use < MAX_PASSES && (own == 0 || own + in_use < SHARED_PASSES)
 }
 
 /// The resources of one priority.
@@ -66,13 +78,15 @@ impl RoundRobin {
 
 #[derive(Default)]
 pub(crate) struct Queue {
+    urgent: RoundRobin,
+    urgent_streak: u32,
     fresh: RoundRobin,
     backlog: RoundRobin,
     /// The namespace of each pass that holds a place.
     places: Vec<Arc<str>>,
     queued: HashMap<Id, Priority>,
-    /// The resources that are in a pass, each with whether it was woken again meanwhile.
-    running: HashMap<Id, bool>,
+    /// The resources that are in a pass, each with the priority of its next if it was woken again meanwhile.
+    running: HashMap<Id, Option<Priority>>,
     alarms: BTreeSet<(Instant, Id)>,
     alarm_of: HashMap<Id, Instant>,
 }
@@ -80,16 +94,15 @@ pub(crate) struct Queue {
 impl Queue {
     pub fn add(&mut self, id: Id, priority: Priority) {
         if let Some(woken) = self.running.get_mut(&id) {
-            *woken = true;
+            *woken = (*woken).max(Some(priority.max(Priority::Fresh)));
         } else if self.queued.get(&id).is_none_or(|queued| *queued < priority) {
-            // A promoted resource stays in the backlog too, and is skipped there.
+            // A promoted resource stays in its old line too, and is skipped there.
             self.queued.insert(id.clone(), priority);
-            if priority == Priority::Fresh {
-                &mut self.fresh
-            } else {
-                &mut self.backlog
+            match priority {
+                Priority::Urgent => self.urgent.push(id),
+                Priority::Fresh => self.fresh.push(id),
+                Priority::Backlog => self.backlog.push(id),
             }
-            .push(id);
         }
     }
 
@@ -103,27 +116,43 @@ impl Queue {
             self.clear_alarm(&id);
             self.add(id, Priority::Fresh);
         }
-        loop {
-            let in_use = Some(self.places.len()).filter(|in_use| *in_use < MAX_PASSES)?;
-            let has_room = |namespace: &str| {
-                let own = self
-                    .places
-                    .iter()
-                    .filter(|place| ***place == *namespace)
-                    .count();
-                own == 0 || own + in_use < SHARED_PASSES
-            };
-            let id = self
-                .fresh
-                .pop(has_room)
-                .or_else(|| self.backlog.pop(has_room))?;
-            if self.queued.remove(&id).is_some() {
+        while self.places.len() < MAX_PASSES {
+            let has_room = |tenant: &str| has_room(tenant, self.places.iter());
+            let mut lines = [
+                (Priority::Urgent, &mut self.urgent),
+                (Priority::Fresh, &mut self.fresh),
+                (Priority::Backlog, &mut self.backlog),
+            ];
+            if self.urgent_streak >= MAX_URGENT_STREAK {
+                lines.rotate_left(1);
+            }
+            let (priority, id) = lines
+                .into_iter()
+                .find_map(|(priority, line)| Some((priority, line.pop(has_room)?)))?;
+            if self.queued.get(&id) == Some(&priority) {
+                self.urgent_streak = match priority {
+                    Priority::Urgent => self.urgent_streak.saturating_add(1),
+                    _ => 0,
+                };
+                self.queued.remove(&id);
                 self.clear_alarm(&id);
-                self.running.insert(id.clone(), false);
+                self.running.insert(id.clone(), None);
                 self.places.push(tenant(&id));
                 return Some(id);
             }
         }
+        None
+    }
+
+    /// Whether an urgent pass could start if that of `id` ended.
+    pub fn is_holding_up(&self, id: &Id) -> bool {
+        let own = tenant(id);
+        let own = self.places.iter().position(|holder| *holder == own);
+        let others = || {
+            let places = self.places.iter().enumerate();
+            places.filter_map(move |(index, holder)| (Some(index) != own).then_some(holder))
+        };
+        (self.urgent.turns.iter()).any(|tenant| has_room(tenant, others()))
     }
 
     /// Frees the place of a pass that has ended. Its resource gets no other until it has [finished](Self::finish).
@@ -135,8 +164,8 @@ impl Queue {
     }
 
     pub fn finish(&mut self, id: Id, requeue_at: Option<Instant>) {
-        if self.running.remove(&id) == Some(true) {
-            self.add(id, Priority::Fresh);
+        if let Some(priority) = self.running.remove(&id).flatten() {
+            self.add(id, priority);
         } else if let Some(time) = requeue_at {
             self.alarm_of.insert(id.clone(), time);
             self.alarms.insert((time, id));
@@ -197,6 +226,37 @@ mod tests {
             queue.add(id(name), Priority::Fresh);
         }
         assert_eq!(drain(&mut queue, Instant::now()), ["c", "d", "a", "b"]);
+    }
+
+    #[test]
+    fn urgent_passes_go_first_and_cannot_starve_the_others() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        queue.add(id("edited"), Priority::Fresh);
+        (0..100).for_each(|name| queue.add(id(&name.to_string()), Priority::Urgent));
+        let order = std::iter::from_fn(|| {
+            let next = queue.start_next(now)?;
+            queue.vacate(&next);
+            Some(next)
+        });
+        let edited = order.take_while(|next| *next != id("edited")).count();
+        assert_eq!(edited, MAX_URGENT_STREAK as usize);
+    }
+
+    #[test]
+    fn a_pass_holds_up_only_the_urgent_passes_that_could_have_its_place() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        let other = Id {
+            kind: kind::POD,
+            key: Key::new("other", "a"),
+        };
+        (0..17).for_each(|name| queue.add(id(&name.to_string()), Priority::Fresh));
+        assert_eq!(drain(&mut queue, now).len(), 16);
+        assert!(!queue.is_holding_up(&id("0")));
+        queue.add(id("16"), Priority::Urgent);
+        assert!(queue.is_holding_up(&id("0")));
+        queue.add(other.clone(), Priority::Fresh);
+        assert_eq!(drain(&mut queue, now), ["other/a"]);
+        assert!(!queue.is_holding_up(&other));
     }
 
     #[test]

@@ -114,11 +114,11 @@ pub(super) fn adopt(cache: &mut Cache, orphan: &Object, resource: &Object) {
         group: resource.kind.group.into(),
         kind: resource.kind.name.into(),
         key: resource.key.clone(),
-        uid: Arc::from(&*resource.uid),
+        uid: resource.uid.clone(),
         remote: resource.is_remote_from(orphan.namespace()),
     };
     let mut adopted = orphan.clone();
-    (adopted.owner, adopted.version) = (Some(owner), orphan.version.saturating_add(1));
+    (adopted.owner, adopted.version) = (Some(Arc::new(owner)), orphan.version.saturating_add(1));
     cache.put_cached(&StoreId::Managed(orphan.kind), adopted);
 }
 

@@ -1,6 +1,7 @@
 //! The series of `/metrics`. Only gauges that are written anew for each scrape carry objects' names.
 
 use std::collections::BTreeMap;
+use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use prometheus::{
 
 use crate::cache::SharedCache;
 use crate::cache::cluster_set::Members;
-use crate::k8s::{Class, Key, Kind};
+use crate::k8s::{Class, Health, Id, Interned, Key, Kind};
 use crate::planner::{Gauge, Sample, expose};
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -76,15 +77,40 @@ pub(crate) struct KindMetrics {
     pub kind: &'static Kind,
     pub queued: usize,
     /// `None` for a kind that is not ours, such as Node.
-    pub resources: Option<Vec<(Key, Arc<ResourceMetrics>)>>,
+    pub resources: Option<Vec<(Key, ResourceMetrics)>>,
     pub own_metrics: Option<Registry>,
 }
 
 /// What the last pass over a resource found.
+#[derive(Clone)]
 pub(crate) struct ResourceMetrics {
-    /// The reason, if it is not ready.
-    pub unready: Option<&'static str>,
-    pub samples: Vec<Sample>,
+    is_ready: bool,
+    samples: Arc<[Sample]>,
+}
+
+impl ResourceMetrics {
+    /// `known` are the samples that other resources have, and that this one shares if it is in the same state.
+    pub fn new(
+        id: &Id,
+        health: &Health,
+        planned: &[Sample],
+        known: &mut Interned<[Sample]>,
+    ) -> Self {
+        let unready = health.problem().map(|problem| {
+            let labels = [
+                id.kind.label,
+                &id.key.namespace,
+                &id.key.name,
+                problem.reason,
+            ];
+            UNREADY.sample(&labels, 1)
+        });
+        let is_ready = unready.is_none();
+        let all = planned.iter().cloned().chain(unready);
+        let mut samples = all.map(|sample| sample.relative_to(&id.key)).collect();
+        known.intern(&mut samples);
+        Self { is_ready, samples }
+    }
 }
 
 impl Metrics {
@@ -152,13 +178,14 @@ impl Metrics {
             .observe(duration.as_secs_f64());
     }
 
+    /// Returns the page in pieces, as it has megabytes for 10,000 resources.
     pub fn render(
         &self,
-        kinds: &[KindMetrics],
+        kinds: Vec<KindMetrics>,
         silences: &BTreeMap<&str, Duration>,
         cache: &SharedCache,
-    ) -> anyhow::Result<String> {
-        let (mut families, mut counted, mut planned) =
+    ) -> anyhow::Result<impl Iterator<Item = String> + use<>> {
+        let (mut families, mut own, mut measured) =
             (self.registry.gather(), Vec::new(), Vec::new());
         for KindMetrics {
             kind,
@@ -168,31 +195,24 @@ impl Metrics {
         } in kinds
         {
             families.extend(own_metrics.iter().flat_map(Registry::gather));
-            counted.push(QUEUE_DEPTH.sample(&[kind.label], *queued));
+            own.push(QUEUE_DEPTH.sample(&[kind.label], queued));
             let Some(resources) = resources else { continue };
-            let unready = || {
-                resources
-                    .iter()
-                    .filter_map(|(key, metrics)| Some((key, metrics.unready?)))
-            };
-            counted.extend(unready().map(|(key, reason)| {
-                UNREADY.sample(&[kind.label, &key.namespace, &key.name, reason], 1)
-            }));
-            counted.push(RESOURCES.sample(&[kind.label, "false"], unready().count()));
-            counted
-                .push(RESOURCES.sample(&[kind.label, "true"], resources.len() - unready().count()));
-            planned.extend(resources.iter().flat_map(|(_, metrics)| &metrics.samples));
+            let ready = resources.iter().filter(|(_, it)| it.is_ready).count();
+            own.push(RESOURCES.sample(&[kind.label, "false"], resources.len() - ready));
+            own.push(RESOURCES.sample(&[kind.label, "true"], ready));
+            measured.extend(resources.into_iter().map(|(key, it)| (key, it.samples)));
         }
-        counted.extend(
+        own.extend(
             silences
                 .iter()
                 .map(|(kind, silence)| SILENCE.sample(&[kind], silence.as_secs())),
         );
-        let peers = cache.with(|cache| cache.members.as_ref().map(peer_samples));
-        planned.extend(counted.iter().chain(peers.iter().flatten()));
-        let mut text = TextEncoder::new().encode_to_string(&families)?;
-        expose(planned, &mut text)?;
-        Ok(text)
+        own.extend(
+            cache.with(|cache| cache.members.as_ref().map(peer_samples).unwrap_or_default()),
+        );
+        measured.push((Key::new("", ""), own.into()));
+        let registered = TextEncoder::new().encode_to_string(&families)?;
+        Ok(iter::once(registered).chain(expose(measured)))
     }
 }
 

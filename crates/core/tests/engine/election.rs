@@ -106,3 +106,29 @@ fn shards_share_neither_resources_nor_a_lease() {
         assert!(unserved.get()["status"].is_null());
     });
 }
+
+#[test]
+fn a_resource_that_moves_to_another_shard_brings_its_children() {
+    sandbox::test(|| {
+        let cluster = cluster();
+        let [_tin, gold] =
+            ["tier!=gold", "tier=gold"].map(|it| replica(&cluster, &["--selector", it]));
+        let children = [note("kept", "x"), note("dropped", "x")];
+        let resource = puppet(&cluster, "a", json!({"children": children}));
+        resource.wait_for_condition("Ready", "True");
+        gold.wait_until_quiet();
+
+        resource.patch(
+            json!({"metadata": {"labels": {"tier": "gold"}}, "spec": {"children": children[..1]}}),
+        );
+        resource.wait("to be observed", |now| {
+            now["status"]["observedGeneration"] == 2
+        });
+        let verbs = Vec::from_iter(gold.writes().into_iter().map(|write| write.verb));
+        assert_eq!(
+            verbs,
+            ["delete", "patch"],
+            "only the dropped child and the status"
+        );
+    });
+}

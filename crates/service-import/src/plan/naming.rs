@@ -5,16 +5,16 @@ use flotilla_core::{Key, Object, names};
 use crate::api::CONTROL_NAMESPACE;
 
 /// The name of the route at the gateway.
-pub fn name_at_gateway(Key { namespace, name }: &Key) -> String {
-    format!("{name}-{namespace}")
+pub fn name_at_gateway(import: &Key) -> String {
+    format!("{}-{}", import.name, import.namespace)
 }
 
 /// The name of a failover pool and of its DestinationRule.
-pub fn pool_name(Key { namespace, name }: &Key, is_at_gateway: bool) -> String {
+pub fn pool_name(import: &Key, is_at_gateway: bool) -> String {
     if is_at_gateway {
-        format!("{name}-{namespace}-failover")
+        format!("{}-failover", name_at_gateway(import))
     } else {
-        format!("{name}-failover")
+        format!("{}-failover", import.name)
     }
 }
 

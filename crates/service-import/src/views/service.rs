@@ -8,7 +8,7 @@ use super::{WithSpec, foreign};
 use crate::api::CONTROL_NAMESPACE;
 
 pub fn own_services() -> Source {
-    Source::children(kind::SERVICE)
+    Source::children(kind::SERVICE).read_by_owner_only()
 }
 
 pub fn foreign_services(namespace: &str) -> Source<WithSpec<ApplicationService>> {

@@ -28,11 +28,7 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
     loaded.run_pods(&controller);
     count_writes(loaded, &controller);
     rest(loaded, &controller);
-    let goal = if loaded.fixture.kind.namespaced {
-        24.0
-    } else {
-        40.0
-    };
+    let goal = loaded.memory_goal();
     loaded.check_goal("RSS, loaded, MiB", usage::resident_mib(&controller), goal);
     loaded.report("RSS at its peak, MiB", usage::peak_mib(&controller));
     loaded.report("Pods", loaded.cluster.list(kind::POD, "").len() as f64);

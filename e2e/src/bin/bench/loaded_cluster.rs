@@ -6,9 +6,9 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use flotilla_core::shapes::json::{items, text};
-use flotilla_core::{kind, reason};
+use flotilla_core::{Kind, kind, reason};
 use flotilla_e2e::fixtures::Fixture;
-use flotilla_e2e::fleet::Fleet;
+use flotilla_e2e::fleet::{EXTERNAL_SERVICE, Fleet, SERVICE_IMPORT};
 use flotilla_e2e::{
     Cluster, Controller, Kubelet, Launch, Request, audit, block_on, merged, path_of, within,
 };
@@ -20,6 +20,8 @@ use crate::plain::{Write, send};
 const PATIENCE: Duration = Duration::from_mins(20);
 /// This many nodes have room for 2,500 pods.
 const NODES: usize = 10;
+/// How many of the sandbox's own addresses serve as backends.
+const ADDRESSES: usize = 250 * 250;
 const SILENCE: Duration = Duration::from_secs(3);
 /// What the renewals of a few leases add to the audit log in that time.
 const BACKGROUND_BYTES: u64 = 12_000;
@@ -65,12 +67,12 @@ impl LoadedCluster<'_> {
         );
         let resource = |index: usize| {
             let labels = json!({"metadata": {"labels": {"shard": (index % shards).to_string()}}});
-            let mut resource = merged(self.fixture.named(&format!("item-{index}")), &labels);
-            // The example probes every second, which is ten times the default.
-            if let Some(period) = resource.pointer_mut("/spec/readinessProbe/periodSeconds") {
-                *period = 10.into();
-            }
-            resource
+            let name = format!("item-{index}");
+            let resource = merged(self.fixture.named(&name), &labels);
+            merged(
+                resource,
+                &with_three_backends(self.fixture.kind, &name, index),
+            )
         };
         let (kind, resources) = (self.fixture.kind, (0..self.resources()).map(resource));
         send(
@@ -206,7 +208,7 @@ impl LoadedCluster<'_> {
         }
     }
 
-    pub fn children(&self) -> Vec<(&'static flotilla_core::Kind, Value)> {
+    pub fn children(&self) -> Vec<(&'static Kind, Value)> {
         let all = self.fixture.child_kinds.iter().flat_map(|kind| {
             self.cluster
                 .list(kind, "")
@@ -217,6 +219,15 @@ impl LoadedCluster<'_> {
             !text(&object["metadata"]["annotations"]["flotilla.dev/hash"]).is_empty()
         })
         .collect()
+    }
+
+    /// The goal for the RSS in MiB, which is stated for two sizes.
+    pub fn memory_goal(&self) -> f64 {
+        match (self.fixture.kind.namespaced, self.count <= 1000) {
+            (true, true) => 18.0,
+            (false, true) => 24.0,
+            (_, false) => 64.0,
+        }
     }
 
     pub fn report(&self, figure: &str, value: f64) {
@@ -233,6 +244,26 @@ impl LoadedCluster<'_> {
             "{:<16} {figure:<52} {value:>9.2}  {verdict} {goal:.2}",
             self.fixture.kind.name
         );
+    }
+}
+
+/// Returns the patch that gives a resource three backends or endpoints, if its kind has any. No two share an address.
+fn with_three_backends(kind: &Kind, name: &str, index: usize) -> Value {
+    let address = |position: usize| {
+        let number = (index * 3 + position) % ADDRESSES;
+        format!("10.77.{}.{}", 1 + number / 250, 1 + number % 250)
+    };
+    let endpoint = |(position, cluster)| {
+        let host = format!("{name}-0.{cluster}.{name}.default.svc.slice.local");
+        json!({"name": format!("{name}-0"), "clusterId": cluster, "dnsName": host, "ip": address(position), "port": 8080})
+    };
+    if kind == EXTERNAL_SERVICE {
+        // The example probes every second, which is ten times the default.
+        json!({"spec": {"ips": ([0, 1, 2].map(address)), "readinessProbe": {"periodSeconds": 10}}})
+    } else if kind == SERVICE_IMPORT {
+        json!({"status": {"endpoints": ([(0, "east"), (1, "west"), (2, "north")].map(endpoint))}})
+    } else {
+        json!({})
     }
 }
 

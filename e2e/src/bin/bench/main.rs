@@ -39,7 +39,11 @@ struct Options {
 #[derive(Subcommand)]
 enum Run {
     /// The time to converge, against a plain client
-    Race,
+    Race {
+        /// The figures are the medians of this many rounds
+        #[arg(long, default_value = "3")]
+        rounds: NonZeroUsize,
+    },
     /// Each of Polyaxon's four kinds against an Operation that runs the same, whatever --kinds says
     Runs,
     /// Only the time and the memory to converge, which is quick enough for larger counts
@@ -48,6 +52,8 @@ enum Run {
         #[arg(long, default_value = "1")]
         instances: NonZeroUsize,
     },
+    /// As `scale`, for --count and then for ten times as many, and how much more CPU those take
+    Tenfold,
     /// service-import with --api mcs, beside peers that export --count services between them
     Multicluster(multicluster::Options),
     /// The memory of a GPU fleet under 10 NVIDIADrivers, against a ClusterPolicy alone, whatever --kinds says
@@ -102,9 +108,10 @@ fn main() -> std::io::Result<ExitCode> {
         missed_goals: Cell::new(0),
     };
     match run {
-        Some(Run::Race) => race::measure(&loaded),
+        Some(Run::Race { rounds }) => race::measure(&loaded, rounds.get()),
         Some(Run::Pools) => pools::measure(&loaded),
-        Some(Run::Scale { instances }) => scale::measure(&loaded, instances.get()),
+        Some(Run::Scale { instances }) => drop(scale::measure(&loaded, instances.get())),
+        Some(Run::Tenfold) => scale::measure_tenfold(&loaded),
         _ => load::measure(&loaded),
     }
     Ok(match loaded.missed_goals.get() {

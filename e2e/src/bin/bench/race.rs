@@ -10,22 +10,20 @@ use crate::loaded_cluster::LoadedCluster;
 use crate::plain::{self, Write, send};
 
 /// The controller and the plain clients take turns, as the machine's speed drifts by more than their times differ.
-const ROUNDS: usize = 3;
-
-pub fn measure(loaded: &LoadedCluster<'_>) {
-    let rounds: [_; ROUNDS] = loaded
+pub fn measure(loaded: &LoadedCluster<'_>, rounds: usize) {
+    let rounds = loaded
         .cluster
-        .undisturbed(|| std::array::from_fn(|_| round(loaded)));
+        .undisturbed(|| Vec::from_iter((0..rounds).map(|_| round(loaded))));
     let median = |figure: fn(&Round) -> f64| {
-        let mut figures = rounds.each_ref().map(figure);
+        let mut figures = Vec::from_iter(rounds.iter().map(figure));
         figures.sort_by(f64::total_cmp);
-        figures[ROUNDS / 2]
+        figures[figures.len() / 2]
     };
     loaded.report("Time to converge, s", median(|it| it.ours.as_secs_f64()));
     loaded.check_goal(
         "The same, times the plain client's",
         median(|it| it.ours.div_duration_f64(it.creating)),
-        1.5,
+        1.3,
     );
     loaded.report(
         "The same, if that client applies as we do",

@@ -102,7 +102,7 @@ pub fn measure(loaded: &LoadedCluster<'_>) {
     loaded.check_goal(
         "Repair, times one create",
         median.div_duration_f64(creations[creations.len() / 2]),
-        10.0,
+        3.0,
     );
     loaded.check_goal("Repair, p99, ms", p99.as_secs_f64() * 1000.0, 100.0);
 }

@@ -10,7 +10,7 @@ use super::spec::{ClusterSetSpec, SERVICE_LABEL};
 use crate::cache::readers::Interest;
 use crate::cache::store::{Change, Store};
 use crate::k8s::shapes::json::text;
-use crate::k8s::{Key, Object, Watch, names};
+use crate::k8s::{Interner, Key, Object, Watch, names};
 
 /// The most memory that one peer's objects may take, so that no peer can exhaust it for the others.
 pub(crate) const MAX_PEER_BYTES: usize = 32 << 20;
@@ -36,6 +36,7 @@ impl Part {
 
 pub(crate) struct ExportedObjects {
     stores: [Store; 3],
+    interner: Interner,
     /// Pairs of a Service and the name of one of its slices.
     slice_names: BTreeSet<(Key, Arc<str>)>,
     /// The exports whose Service and slices may have passed by before the export came, each with its number.
@@ -55,6 +56,7 @@ impl ExportedObjects {
     pub fn new(spec: &ClusterSetSpec, namespaces: &[String], max_bytes: usize) -> Self {
         Self {
             stores: Part::ALL.map(|part| Store::new(part.watch(spec).clone(), namespaces.to_vec())),
+            interner: Interner::default(),
             slice_names: BTreeSet::new(),
             unread: BTreeMap::new(),
             arrivals: 0,
@@ -113,21 +115,17 @@ impl ExportedObjects {
         object: Value,
         put: fn(&mut Store, Arc<Object>) -> Option<Change>,
     ) {
-        let Some(service) = self.wanted_for(part, &object) else {
+        if !self.is_wanted(part, &object) {
             // A slice may have been relabelled for a Service that is not exported.
             return self.remove(part, &object);
-        };
+        }
         let store = &mut self.stores[part as usize];
-        let mut object = Object::new(&store.watch, object);
+        let object = Object::new(&store.watch, object);
         if self.bytes > self.max_bytes && !store.objects.contains_key(&object.key) {
             self.has_overflowed = true;
             return;
         }
-        object.key.namespace = service.namespace;
-        if part == Part::Services {
-            object.key.name = service.name;
-        }
-        if let Some(change) = put(store, Arc::new(object)) {
+        if let Some(change) = put(store, Arc::new(object.interned(&mut self.interner))) {
             self.follow(part, change);
         }
     }
@@ -135,7 +133,7 @@ impl ExportedObjects {
     pub fn remove(&mut self, part: Part, object: &Value) {
         let metadata = &object["metadata"];
         let key = Key::of(metadata);
-        if self.get(part, &key).is_none() && self.wanted_for(part, object).is_none() {
+        if self.get(part, &key).is_none() && !self.is_wanted(part, object) {
             return;
         }
         let version = text(&metadata["resourceVersion"]).parse();
@@ -144,26 +142,24 @@ impl ExportedObjects {
         }
     }
 
-    /// The exported service that `object` is about, if there is one.
-    fn wanted_for(&self, part: Part, object: &Value) -> Option<Key> {
+    /// Whether `object` is an export, or belongs to an exported service.
+    fn is_wanted(&self, part: Part, object: &Value) -> bool {
         let metadata = &object["metadata"];
         let namespace = text(&metadata["namespace"]);
         let name = match part {
             Part::Slices => text(&metadata["labels"][SERVICE_LABEL]),
             _ => text(&metadata["name"]),
         };
-        let key = Key::new(namespace, name);
-        match self.get(Part::Exports, &key) {
-            Some(export) => Some(export.key.clone()),
-            // The namespace becomes part of a request's path.
-            None => (part == Part::Exports && names::is_label(namespace)).then_some(key),
-        }
+        // An export's namespace becomes part of a request's path.
+        (part == Part::Exports && names::is_label(namespace))
+            || self
+                .get(Part::Exports, &Key::new(namespace, name))
+                .is_some()
     }
 
     fn follow(&mut self, part: Part, Change { old, new }: Change) {
         for (object, is_new) in [(&old, false), (&new, true)] {
             let Some(object) = object else { continue };
-            let Key { namespace, name } = object.key.clone();
             self.bytes = match is_new {
                 true => self.bytes + object.size(),
                 false => self.bytes.saturating_sub(object.size()),
@@ -172,10 +168,9 @@ impl ExportedObjects {
                 self.concern(&object.key);
                 continue;
             }
-            let service = Key {
-                namespace,
-                name: object.label(SERVICE_LABEL).unwrap_or_default().into(),
-            };
+            let service = object.label(SERVICE_LABEL).unwrap_or_default();
+            let service = Key::new(object.namespace(), service);
+            let name = object.key.name.clone();
             self.concerned.push(Interest::Slices(service.clone()));
             match is_new {
                 true => self.slice_names.insert((service, name)),
@@ -235,7 +230,8 @@ impl ExportedObjects {
     /// the namespace costs the server less than a search for each.
     pub fn lookups(spec: &ClusterSetSpec, exports: &[Key]) -> [(Part, Watch); 2] {
         let (mut services, mut slices) = (spec.services.clone(), spec.slices.clone());
-        if let [Key { name, .. }] = exports
+        if let [export] = exports
+            && let name = &export.name
             && names::is_label(name)
         {
             services = services.field_selector(format!("metadata.name={name}"));

@@ -114,7 +114,7 @@ impl Planner for Puppeteer {
 
     fn declare(&self) -> Declaration {
         let mut owner = CHILDREN
-            .map(Source::<Metadata>::children)
+            .map(|kind| Source::<Metadata>::children(kind).read_by_owner_only())
             .into_iter()
             .fold(Declaration::for_resource(PUPPET), Declaration::owns);
         if self.finalizers {

@@ -15,7 +15,7 @@ pub fn conflicting_import(entry: &Value, context: &Context<'_>) -> Result<Option
     let ours = ServiceEntry::deserialize(&entry["spec"]).unwrap_or_default();
     let host = canonical(ours.host());
     let is_named_after =
-        |Key { namespace, name }: &Key| host.contains(&format!(".{name}.{namespace}.svc."));
+        |key: &Key| host.contains(&format!(".{}.{}.svc.", key.name, key.namespace));
     if is_named_after(import) {
         return Ok(None);
     }

@@ -268,7 +268,8 @@ impl Routes<'_, '_> {
         );
     }
 
-    fn child(&self, Key { namespace, name }: &Key, spec: Value, clocks: Option<String>) -> Child {
+    fn child(&self, key: &Key, spec: Value, clocks: Option<String>) -> Child {
+        let (namespace, name) = (&key.namespace, &key.name);
         let metadata = json!({"name": **name, "annotations": clocks.map(|clocks| json!({WAITING_SINCE: clocks}))});
         // While someone else's route has this name, ours cannot be written. It gets a part of its own, so that this
         // failure does not keep old objects from being pruned.

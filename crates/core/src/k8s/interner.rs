@@ -1,0 +1,87 @@
+//! One copy of each value that many objects have, such as a namespace, an owner, or a set of labels.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use super::identity::{Key, NamespacedName, Owner};
+use super::managed::Managed;
+use super::pairs::Layout;
+
+/// A longer text is seldom equal to another, and would be held for a while after its last use.
+const MAX_SHARED_TEXT: usize = 256;
+
+/// The parts of objects that one cache has in common.
+#[derive(Default)]
+pub(crate) struct Interner {
+    texts: Interned<str>,
+    keys: Interned<NamespacedName>,
+    owners: Interned<Owner>,
+    pub(super) layouts: Interned<Layout>,
+    pub(super) managed: Interned<Managed>,
+}
+
+impl Interner {
+    pub(super) fn intern_text(&mut self, text: &mut Arc<str>) {
+        if text.len() <= MAX_SHARED_TEXT {
+            self.texts.intern(text);
+        }
+    }
+
+    pub(super) fn intern_key(&mut self, Key(key): &mut Key) {
+        self.texts.intern(&mut Arc::make_mut(key).namespace);
+        self.keys.intern(key);
+    }
+
+    pub(super) fn intern_owner(&mut self, owner: &mut Arc<Owner>) {
+        let Owner {
+            group, kind, key, ..
+        } = Arc::make_mut(owner);
+        self.texts.intern(group);
+        self.texts.intern(kind);
+        self.intern_key(key);
+        self.owners.intern(owner);
+    }
+}
+
+/// The shared values of one type.
+pub(crate) struct Interned<T: ?Sized> {
+    known: HashSet<Arc<T>>,
+    added_since_sweep: usize,
+}
+
+impl<T: ?Sized> Default for Interned<T> {
+    fn default() -> Self {
+        Self {
+            known: HashSet::new(),
+            added_since_sweep: 0,
+        }
+    }
+}
+
+impl<T: ?Sized + Eq + Hash> Interned<T> {
+    /// Replaces `value` with the shared copy, or makes it that copy.
+    pub fn intern(&mut self, value: &mut Arc<T>) {
+        if let Some(known) = self.known.get(&**value) {
+            *value = known.clone();
+            return;
+        }
+        // So at most an eighth is unused, and each new value pays for a look at eight old ones.
+        self.added_since_sweep += 1;
+        if self.added_since_sweep > self.known.len() / 8 {
+            self.known.retain(|known| Arc::strong_count(known) > 1);
+            self.added_since_sweep = 0;
+        }
+        self.known.insert(value.clone());
+    }
+}
+
+#[test]
+fn a_value_is_shared_while_it_is_used_and_then_let_go() {
+    let mut texts = Interned::<str>::default();
+    let [mut first, mut second] = ["kept"; 2].map(Arc::from);
+    texts.intern(&mut first);
+    (0..1000).for_each(|passing| texts.intern(&mut passing.to_string().into()));
+    texts.intern(&mut second);
+    assert!(Arc::ptr_eq(&first, &second) && texts.known.len() < 4);
+}
