@@ -9,13 +9,12 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::compact::{Body, Interner, Pairs};
 use super::decode::UNREADABLE;
 use super::identity::{Id, Key, Owner};
-use super::interner::Interner;
 use super::kind::Kind;
 use super::managed::Managed;
 use super::marks;
-use super::pairs::Pairs;
 use super::problem::Problem;
 use super::shapes::json::{drop_nulls, fields, items, text};
 use super::watch::Watch;
@@ -38,7 +37,7 @@ pub struct Object {
     is_unreadable: bool,
     labels: Pairs,
     annotations: Pairs,
-    body: Arc<str>,
+    body: Body,
 }
 
 /// Leaves out the body and the annotations, which may hold the values of a Secret.
@@ -91,11 +90,11 @@ impl Object {
             is_unreadable: false,
             labels: pairs(&metadata["labels"], watch.keeps_all_labels),
             annotations: pairs(&metadata["annotations"], false),
-            body: Arc::default(),
+            body: Body::default(),
         };
         let body = watch.project(object);
         kept.is_unreadable = body.get(UNREADABLE).is_some();
-        kept.body = body.to_string().into();
+        kept.body = Body::new(&body);
         kept
     }
 
@@ -111,21 +110,15 @@ impl Object {
             interner.intern_owner(owner);
         }
         interner.managed.intern(&mut self.managed);
-        for pairs in [&mut self.labels, &mut self.annotations] {
-            interner.layouts.intern(&mut pairs.layout);
-        }
-        // The annotations of a child have its hash, so their values are its own.
-        interner.intern_text(&mut self.labels.values);
-        interner.intern_text(&mut self.body);
+        interner.intern_labels(&mut self.labels);
+        interner.intern_annotations(&mut self.annotations);
+        interner.intern_body(&mut self.body);
         self
     }
 
-    /// Roughly the memory that it takes in a store.
+    /// Roughly the memory that it takes in a store, if it shares nothing.
     pub(crate) fn size(&self) -> usize {
-        2 * size_of::<Self>()
-            + self.labels.values.len()
-            + self.annotations.values.len()
-            + self.body.len()
+        2 * size_of::<Self>() + self.labels.size() + self.annotations.size() + self.body.size()
     }
 
     pub fn name(&self) -> &str {
@@ -217,15 +210,16 @@ impl Object {
 
     /// The fields that its watch keeps.
     pub(crate) fn body(&self) -> Value {
-        serde_json::from_str(&self.body).unwrap_or_default()
+        serde_json::from_str(&self.body.json()).unwrap_or_default()
     }
 
     /// The fields that its watch keeps, as a type. The error names the field that does not fit.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         self.check_readable()?;
         // Tracking the path is slow, so that is done only to explain a failure.
-        serde_json::from_str(&self.body).or_else(|_| {
-            let body: Value = serde_json::from_str(&self.body)
+        let json = self.body.json();
+        serde_json::from_str(&json).or_else(|_| {
+            let body: Value = serde_json::from_str(&json)
                 .map_err(|error| Problem::invalid(self.name(), error))?;
             serde_path_to_error::deserialize(body)
                 .map_err(|error| Problem::invalid(&error.path().to_string(), error.inner()))

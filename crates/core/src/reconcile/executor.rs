@@ -135,7 +135,12 @@ impl Executor<'_> {
             // The results come in the plan's order, so that the same failure heads the status every time.
             for (index, desired, outcome, mut memory) in side_by_side(self.writer, work).await {
                 memory.tell_plans(&outcome);
-                memories.insert(desired.id.clone(), memory);
+                // The cache's copy of the name is shared, and the plan's would take memory of its own.
+                let cached = self.writer.cache().get(&desired.id);
+                memories.insert(
+                    cached.map_or_else(|| desired.id.clone(), |it| it.id()),
+                    memory,
+                );
                 executed.record_child(desired, &outcome);
                 outcomes[index] = outcome;
             }

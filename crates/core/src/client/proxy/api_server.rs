@@ -10,6 +10,10 @@ use tower::{BoxError, ServiceBuilder};
 use super::connector::Connector;
 use super::rules::{Proxies, Setting};
 
+/// A connection that has carried a list keeps its buffer, which would otherwise grow to half a megabyte. This also
+/// limits the headers of a response.
+const MAX_BUFFER: usize = 64 << 10;
+
 /// Loads a kubeconfig so that `proxy_url` is the kubeconfig's own, or `None`. kube would fill it from `HTTPS_PROXY`,
 /// and fail on a value that it cannot parse, even for a server that `NO_PROXY` exempts.
 pub(crate) async fn config_from(
@@ -43,7 +47,7 @@ pub(crate) async fn config_from(
     Ok(config)
 }
 
-/// kube's own client, or where a proxy applies the same layers over our [`Connector`].
+/// kube's layers over our [`Connector`], which knows more kinds of proxy than kube's own.
 pub(crate) fn api_client(config: Config) -> anyhow::Result<Client> {
     let proxy = match &config.proxy_url {
         Some(url) => Some(
@@ -55,13 +59,14 @@ pub(crate) fn api_client(config: Config) -> anyhow::Result<Client> {
         ),
         None => Proxies::from_env().choose(&config.cluster_url)?,
     };
-    let Some(proxy) = proxy else {
-        return Ok(Client::try_from(config)?);
+    let connector = match proxy {
+        Some(proxy) => {
+            tracing::info!(proxy = %proxy.url, "reaching the API server through a proxy");
+            // kubectl too checks an HTTPS proxy against the cluster's CA.
+            Connector::through(proxy, config.rustls_client_config()?)
+        }
+        None => Connector::direct(),
     };
-    tracing::info!(proxy = %proxy.url, "reaching the API server through a proxy");
-
-    // kubectl too checks an HTTPS proxy against the cluster's CA.
-    let connector = Connector::through(proxy, config.rustls_client_config()?);
     let mut timed =
         TimeoutConnector::new(config.rustls_https_connector_with_connector(connector.clone())?);
     timed.set_connect_timeout(config.connect_timeout);
@@ -70,6 +75,7 @@ pub(crate) fn api_client(config: Config) -> anyhow::Result<Client> {
     timed.set_reset_reader_on_write(config.reset_reader_on_write);
     let http = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .http1_max_buf_size(MAX_BUFFER)
         .build(timed);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

@@ -34,12 +34,20 @@ pub struct Connector {
 enum Choice {
     ByTarget(Proxies),
     Always(Proxy),
+    Never,
 }
 
 impl Connector {
     pub fn new(proxies: Proxies) -> Self {
         Self {
             choice: Arc::new(Choice::ByTarget(proxies)),
+            tls: None,
+        }
+    }
+
+    pub(super) fn direct() -> Self {
+        Self {
+            choice: Arc::new(Choice::Never),
             tls: None,
         }
     }
@@ -70,6 +78,7 @@ impl Connector {
         match &*self.choice {
             Choice::ByTarget(proxies) => proxies.choose(target),
             Choice::Always(proxy) => Ok(Some(proxy.clone())),
+            Choice::Never => Ok(None),
         }
     }
 

@@ -28,6 +28,10 @@ impl Pairs {
         })
     }
 
+    pub fn size(&self) -> usize {
+        self.layout.keys.len() + self.values.len()
+    }
+
     pub fn get(&self, wanted: &str) -> Option<&str> {
         self.iter()
             .find_map(|(key, value)| (key == wanted).then_some(value))

@@ -4,36 +4,33 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::identity::{Key, NamespacedName, Owner};
-use super::managed::Managed;
-use super::pairs::Layout;
+use super::body::Body;
+use super::pairs::{Layout, Pairs};
+use crate::k8s::identity::{Key, NamespacedName, Owner};
+use crate::k8s::managed::Managed;
 
-/// A longer text is seldom equal to another, and would be held for a while after its last use.
-const MAX_SHARED_TEXT: usize = 256;
+/// Longer texts are seldom equal to another, and would be held for a while after their last use.
+const MAX_SHARED_VALUES: usize = 256;
+const MAX_SHARED_SKELETON: usize = 16 << 10;
 
 /// The parts of objects that one cache has in common.
 #[derive(Default)]
 pub(crate) struct Interner {
     texts: Interned<str>,
+    skeletons: Interned<str>,
     keys: Interned<NamespacedName>,
     owners: Interned<Owner>,
-    pub(super) layouts: Interned<Layout>,
-    pub(super) managed: Interned<Managed>,
+    layouts: Interned<Layout>,
+    pub(in crate::k8s) managed: Interned<Managed>,
 }
 
 impl Interner {
-    pub(super) fn intern_text(&mut self, text: &mut Arc<str>) {
-        if text.len() <= MAX_SHARED_TEXT {
-            self.texts.intern(text);
-        }
-    }
-
-    pub(super) fn intern_key(&mut self, Key(key): &mut Key) {
+    pub(in crate::k8s) fn intern_key(&mut self, Key(key): &mut Key) {
         self.texts.intern(&mut Arc::make_mut(key).namespace);
         self.keys.intern(key);
     }
 
-    pub(super) fn intern_owner(&mut self, owner: &mut Arc<Owner>) {
+    pub(in crate::k8s) fn intern_owner(&mut self, owner: &mut Arc<Owner>) {
         let Owner {
             group, kind, key, ..
         } = Arc::make_mut(owner);
@@ -41,6 +38,29 @@ impl Interner {
         self.texts.intern(kind);
         self.intern_key(key);
         self.owners.intern(owner);
+    }
+
+    pub(in crate::k8s) fn intern_labels(&mut self, labels: &mut Pairs) {
+        self.layouts.intern(&mut labels.layout);
+        self.intern_values(&mut labels.values);
+    }
+
+    /// The annotations of a child have its hash, so only their keys can be shared.
+    pub(in crate::k8s) fn intern_annotations(&mut self, annotations: &mut Pairs) {
+        self.layouts.intern(&mut annotations.layout);
+    }
+
+    pub(in crate::k8s) fn intern_body(&mut self, body: &mut Body) {
+        if body.skeleton.len() <= MAX_SHARED_SKELETON {
+            self.skeletons.intern(&mut body.skeleton);
+        }
+        self.intern_values(&mut body.strings);
+    }
+
+    fn intern_values(&mut self, values: &mut Arc<str>) {
+        if values.len() <= MAX_SHARED_VALUES {
+            self.texts.intern(values);
+        }
     }
 }
 

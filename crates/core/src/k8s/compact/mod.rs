@@ -1,0 +1,9 @@
+//! The forms in which a cached object holds its parts, so that what many objects have in common is held once.
+
+mod body;
+mod interner;
+mod pairs;
+
+pub(super) use self::body::Body;
+pub(crate) use self::interner::{Interned, Interner};
+pub(super) use self::pairs::Pairs;
