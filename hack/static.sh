@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034
 # Sourced by the scripts that package the controllers. It sets what they share.
-# PROFILE=quick builds much sooner than the default, release, and gives larger and slower binaries.
+# PROFILE is release by default. quick builds much sooner, and debug reuses the tests' build. Neither is fit to ship.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 names=(serving external-service service-import gpu-cluster-policy)
@@ -11,7 +11,13 @@ profile=${PROFILE:-release}
 triple=$(rustc --print host-tuple)
 binaries=$target/$triple/$profile
 
-# Naming the target keeps the flag away from build scripts and macros, which cannot be static.
 build_static() {
-  RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static" cargo build --locked --profile "$profile" --target "$triple"
+  if [ "$profile" = debug ]; then
+    RUSTC_WORKSPACE_WRAPPER=$PWD/hack/static-rustc hack/build
+    mkdir -p "$binaries"
+    install --strip --target-directory "$binaries" "${names[@]/#/$target/debug/flotilla-}"
+  else
+    # Naming the target keeps the flag away from build scripts and macros, which cannot be static.
+    RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static" cargo build --locked --profile "$profile" --target "$triple"
+  fi
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 /// This timeout is generous because tests share a slow machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
-const POLL: Duration = Duration::from_millis(25);
+const FIRST_POLL: Duration = Duration::from_millis(25);
+const POLL: Duration = Duration::from_millis(100);
 
 /// Polls until `check` succeeds. Its last error says what was seen instead.
 #[track_caller]
@@ -28,9 +29,14 @@ pub fn within<T, E: Display>(
             Err(seen) if started.elapsed() > patience => {
                 panic!("timed out waiting for {what}; last seen: {seen}")
             }
-            Err(_) => sleep(POLL.max(started.elapsed() / 20)),
+            Err(_) => sleep(pause_after(started.elapsed())),
         }
     }
+}
+
+/// Most checks are requests, which cost the CPU time that the awaited work needs, so they soon become rarer.
+fn pause_after(waited: Duration) -> Duration {
+    (waited / 3).clamp(FIRST_POLL, POLL).max(waited / 20)
 }
 
 /// Runs `assertion` again and again, to show that something does not happen.
@@ -38,7 +44,7 @@ pub fn holds_for(period: Duration, mut assertion: impl FnMut()) {
     let started = Instant::now();
     while started.elapsed() < period {
         assertion();
-        sleep(4 * POLL);
+        sleep(POLL);
     }
     assertion();
 }

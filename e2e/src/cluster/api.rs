@@ -1,7 +1,8 @@
 //! A blocking, untyped client for the test's own requests.
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use flotilla_core::shapes::json::{items, text};
 use flotilla_core::{Kind, kind};
@@ -145,18 +146,7 @@ impl Api {
             "/{}/{version}",
             if version.contains('/') { "apis" } else { "api" }
         );
-        let resource = eventually(
-            &format!("{version} {} to be served", manifest["kind"]),
-            || {
-                let served = self
-                    .request("GET", &group, None)
-                    .map_err(|error| error.to_string())?;
-                let found = items(&served["resources"]).find(|resource| {
-                    resource["kind"] == manifest["kind"] && !text(&resource["name"]).contains('/')
-                });
-                found.cloned().ok_or("other kinds only".to_owned())
-            },
-        );
+        let resource = self.discover(&group, text(&manifest["kind"]));
         let namespace = manifest["metadata"]["namespace"]
             .as_str()
             .unwrap_or("default");
@@ -173,6 +163,32 @@ impl Api {
                 text(&manifest["metadata"]["name"])
             ),
         }
+    }
+
+    /// Waits until the group at `path` serves `kind`, and returns its entry there.
+    fn discover(&self, path: &str, kind: &str) -> Value {
+        static BUILT_IN: Mutex<BTreeMap<String, Value>> = Mutex::new(BTreeMap::new());
+        let key = format!("{path} {kind}");
+        if let Some(resource) = BUILT_IN.lock().expect("no panic").get(&key) {
+            return resource.clone();
+        }
+        let resource = eventually(&format!("{key} to be served"), || {
+            let served = self
+                .request("GET", path, None)
+                .map_err(|error| error.to_string())?;
+            let found = items(&served["resources"]).find(|resource| {
+                resource["kind"] == kind && !text(&resource["name"]).contains('/')
+            });
+            found.cloned().ok_or("other kinds only".to_owned())
+        });
+        // A CRD may come and go, and its group always has a dot.
+        if !path.contains('.') || path.starts_with("/apis/rbac.authorization.k8s.io/") {
+            BUILT_IN
+                .lock()
+                .expect("no panic")
+                .insert(key, resource.clone());
+        }
+        resource
     }
 
     /// Creates an object, and then sets any status that the server dropped from it.

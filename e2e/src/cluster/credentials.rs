@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
+    PKCS_ECDSA_P256_SHA256,
+};
 use serde_json::json;
 
 use super::kubeconfig::{ADDRESS, write_kubeconfig};
@@ -12,7 +15,8 @@ pub fn write_credentials() {
     let write = |name: &str, content: String| {
         fs::write(sandbox::scratch_dir().join(name), content).expect("the sandbox is writable")
     };
-    let key = || KeyPair::generate().expect("a key");
+    // Each watch has a handshake of its own, and rcgen's default curve, P-384, is many times slower.
+    let key = || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).expect("a key");
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority

@@ -22,8 +22,8 @@ use serde_json::Value;
 use self::credentials::write_credentials;
 use self::peer::Peer;
 use self::programs::{
-    API_SERVER, ETCD, GO_TUNING, Process, Settings, emulated_minor, start_api_server,
-    start_controllers, start_etcd,
+    API_SERVER, ETCD, Process, Settings, emulated_minor, start_api_server, start_controllers,
+    start_etcd,
 };
 use crate::process::isolated;
 use crate::{Api, Launch, eventually, output_of, sandbox};
@@ -60,7 +60,7 @@ impl Cluster {
         let server_flags = flags.iter().filter(|flag| !is_needless(flag));
         let settings = Settings {
             server_flags: server_flags.map(|&flag| flag.to_owned()).collect(),
-            environment: GO_TUNING,
+            is_tuned: true,
             log_suffix: String::new(),
         };
         Self::start_from(crds, settings)
@@ -70,7 +70,7 @@ impl Cluster {
     pub fn start_untuned(crds: &[Value]) -> Self {
         let settings = Settings {
             server_flags: Vec::new(),
-            environment: &[],
+            is_tuned: false,
             log_suffix: String::new(),
         };
         Self::start_from(crds, settings)

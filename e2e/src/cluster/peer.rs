@@ -30,7 +30,7 @@ impl Peer {
         );
         let settings = Settings {
             server_flags: vec![own],
-            environment: first.environment,
+            is_tuned: first.is_tuned,
             log_suffix: format!("-{number}"),
         };
         let url = format!("https://{ADDRESS}:{port}");

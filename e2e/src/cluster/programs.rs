@@ -13,14 +13,14 @@ pub const ETCD: &str = "etcd";
 pub const API_SERVER: &str = "kube-apiserver";
 
 /// Go's defaults make a small control plane spend much of its CPU time on garbage collection and on waking idle threads.
-pub const GO_TUNING: &[(&str, &str)] =
-    &[("GOGC", "600"), ("GOMEMLIMIT", "1GiB"), ("GOMAXPROCS", "1")];
+/// Its monitor thread also wakes every 20 µs while there is work, unless the kernel may let timers be late.
+const TUNED: &str = r#"echo 2000000 >/proc/self/timerslack_ns; export GOGC=600 GOMEMLIMIT=1GiB GOMAXPROCS=1; exec "$@""#;
 
 pub type Process = (&'static str, Child);
 
 pub struct Settings {
     pub server_flags: Vec<String>,
-    pub environment: &'static [(&'static str, &'static str)],
+    pub is_tuned: bool,
     /// Tells the logs of a peer from those of the first control plane.
     pub log_suffix: String,
 }
@@ -88,10 +88,16 @@ pub fn start_api_server(settings: &Settings) -> Process {
 fn start(settings: &Settings, program: &'static str, arguments: &str) -> Process {
     let name = format!("{program}{}.log", settings.log_suffix);
     let log = File::create(sandbox::scratch_dir().join(name)).expect("a log file");
-    let mut command = isolated(sandbox::tool(program));
+    let script = if settings.is_tuned {
+        TUNED
+    } else {
+        r#"exec "$@""#
+    };
+    let mut command = isolated("/bin/sh".into());
     command
+        .args(["-c", script, program])
+        .arg(sandbox::tool(program))
         .args(arguments.split_whitespace())
-        .envs(settings.environment.iter().copied())
         .current_dir(sandbox::scratch_dir())
         .stdout(Stdio::null())
         .stderr(log);
