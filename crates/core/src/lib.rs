@@ -30,7 +30,7 @@ pub use k8s::{
 };
 pub use planner::{
     Availability, Call, Child, Context, Declaration, Gauge, Metrics, Notice, Observer, Optional,
-    Plan, Planner, Publisher, Registered, diagnosis, status,
+    Plan, Planner, Publisher, Registered, Subscription, Wake, diagnosis, status,
 };
 pub use planner::{ClusterSet, Export};
 pub use reconcile::Backoff;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
-use super::observer::{Observations, Observer};
+use super::observer::{Observations, Observer, Subscription};
 use super::optional::{Availability, Optional};
 use crate::cache::cluster_set::Members;
 use crate::cache::{
@@ -234,6 +234,12 @@ impl<'a> Context<'a> {
     /// The latest report of a background task, which runs for as long as this resource's plans go on asking for it.
     pub fn observe<O: Observer>(&self, observer: O) -> Option<O::Report> {
         self.observations.borrow_mut().read(observer, false)
+    }
+
+    /// Renews a subscription after this plan, and returns its report if an earlier plan has started it. If a plan
+    /// subscribes twice with one type, the later counts.
+    pub fn subscribe<S: Subscription>(&self, subscription: S) -> Option<S::Report> {
+        self.observations.borrow_mut().subscribe(subscription)
     }
 
     pub(super) fn read_members<R>(

@@ -6,17 +6,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::desired::owner_reference;
 use super::writer::{Reader, Writer, read_metadata};
 use crate::k8s::{Class, Object, Problem, marks, reason};
-use crate::planner::{AnyPlan, Context, LastWrites, Observations, ObserverTask, Registered};
+use crate::planner::{AnyPlan, Context, LastWrites, Observations, Registered, Spawner};
 
 /// Each child that a plan comes to see may show it the names of others, as a Service does those of its routes.
 const MAX_ADOPTION_ROUNDS: u32 = 8;
 
-pub(crate) type SpawnObserver<'a> = &'a (dyn Fn(ObserverTask) -> AbortOnDropHandle<()> + Sync);
+pub(crate) type SpawnObserver<'a> = &'a dyn Spawner;
 
 /// The planning of one resource, over one pass.
 pub(crate) struct Planning<'a> {

@@ -159,7 +159,7 @@ impl Manager {
         let (queue, woken) = (self.queue.clone(), id.clone());
         let wake: Wake = Arc::new(move || queue.add([woken.clone()], Priority::Fresh));
         let deadline = &self.cluster.shared.api.write_deadline;
-        let spawn_observer = &|task| observers::spawn(task, wake.clone(), deadline);
+        let spawn_observer = &observers::Tasks { wake, deadline };
         let measure = &|health: &Health, samples: &[Sample]| {
             let found = ResourceMetrics {
                 unready: health.problem().map(|problem| problem.reason),

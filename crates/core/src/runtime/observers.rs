@@ -10,33 +10,38 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::planner::{ObserverTask, Wake};
+use crate::planner::{ObserverTask, Spawner, Wake};
 use crate::reconcile::WriteDeadline;
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
-/// The task ends when the handle is dropped. `wake` queues the observer's resource.
-pub(super) fn spawn(
-    ObserverTask {
-        run,
-        is_call,
-        has_panicked,
-    }: ObserverTask,
-    wake: Wake,
-    deadline: &WriteDeadline,
-) -> AbortOnDropHandle<()> {
-    let mut task = run(wake.clone());
-    if is_call {
-        task = while_leading(task, deadline.clone()).boxed();
+/// Starts the tasks of one resource, which `wake` queues.
+pub(super) struct Tasks<'a> {
+    pub wake: Wake,
+    pub deadline: &'a WriteDeadline,
+}
+
+impl Spawner for Tasks<'_> {
+    fn wake(&self) -> &Wake {
+        &self.wake
     }
-    AbortOnDropHandle::new(tokio::spawn(async move {
-        // After a panic the last report is out of date, so the next plan starts the observer afresh.
-        if AssertUnwindSafe(task).catch_unwind().await.is_err() {
-            tokio::time::sleep(RESTART_DELAY).await;
-            has_panicked.store(true, Ordering::Relaxed);
-            wake();
+
+    fn spawn(&self, observer: ObserverTask) -> AbortOnDropHandle<()> {
+        let (wake, has_panicked) = (self.wake.clone(), observer.has_panicked);
+        let mut task = (observer.run)(wake.clone());
+        if observer.is_call {
+            task = while_leading(task, self.deadline.clone()).boxed();
         }
-    }))
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            // After a panic the last report is out of date, so the next plan starts the observer afresh.
+            if AssertUnwindSafe(task).catch_unwind().await.is_err() {
+                // Unboxed, the timer would take room in every task that never panics.
+                Box::pin(tokio::time::sleep(RESTART_DELAY)).await;
+                has_panicked.store(true, Ordering::Relaxed);
+                wake();
+            }
+        }))
+    }
 }
 
 /// Polls `call` only before the deadline, which holds back its retries and the ends of its waits too. A renewal of the
@@ -66,7 +71,47 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::planner::{Observations, Observer, Publisher};
+    use crate::planner::{Observations, Observer, Publisher, Subscription};
+
+    #[test]
+    fn a_subscription_is_renewed_by_each_plan_that_succeeds_and_ends_with_one_that_leaves_it_out() {
+        /// Its handle has the letters of all its renewals.
+        struct Letter(char);
+
+        impl Subscription for Letter {
+            type Handle = String;
+            type Report = String;
+
+            fn report(&self, handle: &String) -> String {
+                handle.clone()
+            }
+
+            fn renew(self, handle: Option<String>, _: &Wake) -> String {
+                format!("{}{}", handle.unwrap_or_default(), self.0)
+            }
+        }
+
+        let (mut observations, deadline) = (Observations::default(), &WriteDeadline::default());
+        let wake = Arc::new(|| {});
+        let tasks = Tasks { wake, deadline };
+        for (letter, succeeds, report) in [
+            (Some('x'), false, None),
+            (Some('a'), true, None),
+            (Some('x'), false, Some("a")),
+            (None, false, None),
+            (Some('b'), true, Some("a")),
+            (Some('c'), true, Some("ab")),
+            (None, true, None),
+            (Some('d'), true, None),
+        ] {
+            let found = letter.and_then(|letter| observations.subscribe(Letter(letter)));
+            assert_eq!(found.as_deref(), report);
+            match succeeds {
+                true => observations.commit(&tasks),
+                false => observations.discard(),
+            }
+        }
+    }
 
     #[tokio::test]
     async fn an_observer_that_panics_is_started_again() {
@@ -91,7 +136,10 @@ mod tests {
         let wake: Wake = Arc::new(move || notify.notify_one());
         for works in [false, true] {
             assert_eq!(observations.read(Flaky(works), false), None);
-            observations.commit(|task| spawn(task, wake.clone(), &WriteDeadline::default()));
+            observations.commit(&Tasks {
+                wake: wake.clone(),
+                deadline: &WriteDeadline::default(),
+            });
             tokio::time::timeout(Duration::from_secs(60), woken.notified())
                 .await
                 .unwrap();
@@ -127,7 +175,10 @@ mod tests {
         };
         let (mut tasks, deadline) = (Observations::default(), WriteDeadline::default());
         assert_eq!(attempts(&mut tasks).await, [None, None]);
-        tasks.commit(|task| spawn(task, Arc::new(|| {}), &deadline));
+        tasks.commit(&Tasks {
+            wake: Arc::new(|| {}),
+            deadline: &deadline,
+        });
         assert_eq!(attempts(&mut tasks).await, [Some(1), Some(1)]);
 
         deadline.set(Instant::now());

@@ -11,7 +11,7 @@ use super::overlay;
 use crate::cache::{Cache, Scope};
 use crate::k8s::{Class, Id, Object, Problem};
 use crate::planner::{
-    AnyPlan, Context, LastWrites, Observations, ObserverTask, Registered, cache_for,
+    AnyPlan, Context, LastWrites, Observations, ObserverTask, Registered, Spawner, Wake, cache_for,
 };
 
 pub(crate) struct Inspection<'a> {
@@ -45,6 +45,8 @@ impl<'a> Inspection<'a> {
     /// Plans `resource` after each report of an observer, until the plan is no longer progressing.
     pub async fn plan(&mut self, resource: &Object) -> Result<AnyPlan, Problem> {
         let (mut observations, reported) = (Observations::default(), Arc::new(Notify::new()));
+        let notify = reported.clone();
+        let tasks = Tasks(Arc::new(move || notify.notify_one()));
         loop {
             let plan = self.planner.plan(&Context::new(
                 resource,
@@ -58,12 +60,20 @@ impl<'a> Inspection<'a> {
                 return Ok(plan);
             }
             observations.retain_calls(|_| false);
-            observations.commit(|ObserverTask { run, .. }| {
-                let reported = reported.clone();
-                let task = run(Arc::new(move || reported.notify_one()));
-                AbortOnDropHandle::new(tokio::spawn(task))
-            });
+            observations.commit(&tasks);
             reported.notified().await;
         }
+    }
+}
+
+struct Tasks(Wake);
+
+impl Spawner for Tasks {
+    fn wake(&self) -> &Wake {
+        &self.0
+    }
+
+    fn spawn(&self, ObserverTask { run, .. }: ObserverTask) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(run(self.0.clone())))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::observed::Observed;
 use super::pool::{self, Inputs};
-use super::probing::{Environment, LastGood};
+use super::probing::{Environment, last_good};
 use super::report::{self, Plan, PlannedStatus};
 use super::states::{Probing, States, Traffic};
 use super::{children, service, sizes, views};
@@ -15,15 +15,11 @@ use crate::api::{ActiveBackends, ExternalService, Role, Spec, Status, stored};
 
 pub struct ExternalServicePlanner {
     environment: Environment,
-    last_good: LastGood,
 }
 
 impl ExternalServicePlanner {
     pub fn new(environment: Environment) -> Self {
-        Self {
-            environment,
-            last_good: LastGood::default(),
-        }
+        Self { environment }
     }
 
     /// Goes on with the last good probe, if it is known and can still have its Secrets. Returns it for the status too.
@@ -36,16 +32,16 @@ impl ExternalServicePlanner {
     ) -> (Probing, Option<String>) {
         let in_status = status.last_good_probe.as_deref();
         let fingerprint = observed.notes.probe.as_deref();
-        let Some(probe) = (self.last_good).recall(in_status, current, fingerprint, context) else {
+        let Some(probe) = last_good::recall(in_status, current, fingerprint, context) else {
             return (Probing::Frozen, in_status.map(str::to_owned));
         };
-        self.last_good.keep(&probe, context);
+        last_good::keep(&probe, context);
         let settings = serde_json::from_value(probe.clone()).ok();
         let settings =
             settings.and_then(|it| self.environment.secrets(context).settings(&it).ok()?);
         (
             settings.map_or(Probing::Frozen, Probing::With),
-            Some(LastGood::for_status(probe)),
+            Some(last_good::for_status(probe)),
         )
     }
 }
@@ -110,8 +106,11 @@ impl Planner for ExternalServicePlanner {
             && observed.notes.probe != fingerprint;
         let (probing, last_good_probe) = match probe.clone().ok().filter(|_| !is_for_others) {
             Some(Some(settings)) => {
-                self.last_good.keep(&written, context);
-                (Probing::With(settings), Some(LastGood::for_status(written)))
+                last_good::keep(&written, context);
+                (
+                    Probing::With(settings),
+                    Some(last_good::for_status(written)),
+                )
             }
             Some(None) => (Probing::Unneeded, None),
             None => self.last_good(status, &written, observed, context),

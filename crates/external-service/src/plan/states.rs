@@ -14,7 +14,7 @@ use super::pool::{Inputs, Member, Pool};
 use super::views::{FAMILIES, family};
 use crate::api::Role;
 use crate::probe::{ProbeResult, Readiness, Settings};
-use crate::scheduler::{Target, observers};
+use crate::scheduler::{ProbeResults, Target, subscription};
 
 /// How the health of backends is found.
 #[derive(Clone)]
@@ -135,7 +135,7 @@ impl States {
                 let targets = members
                     .filter(|(backend, _)| self.can_use(**backend))
                     .map(target);
-                observers::probe(
+                subscription::probe(
                     inputs.scheduler,
                     settings,
                     confirms,
@@ -143,7 +143,7 @@ impl States {
                     context,
                 )
             }
-            _ => Arc::default(),
+            _ => ProbeResults::default(),
         };
         let find = |backend: &SocketAddr| match self.probing {
             Probing::Unneeded => ProbeResult {

@@ -103,8 +103,12 @@ impl ResultCounter {
 }
 
 /// Follows the latest cause without changing at each probe, as every change is a write of the status.
+/// It holds nothing while there is no cause, as with most backends.
 #[derive(Default)]
-struct Damper {
+struct Damper(Option<Box<Streak>>);
+
+#[derive(Default)]
+struct Streak {
     latest: Option<Arc<str>>,
     repeats: u8,
     /// The probes since the cause that is shown was last taken up or borne out.
@@ -113,16 +117,18 @@ struct Damper {
 
 impl Damper {
     fn offer(&mut self, shown: &mut Option<Arc<str>>, latest: Option<Arc<str>>) {
-        let repeats = if latest == self.latest {
-            self.repeats
-        } else {
-            0
-        };
-        (self.repeats, self.held) = (repeats.saturating_add(1), self.held.saturating_add(1));
-        let is_due = self.repeats >= STEADY_REPEATS || self.held >= MAX_HELD_PROBES;
-        if is_due || shown.is_none() {
-            (*shown, self.held) = (latest.clone(), 0);
+        if shown.is_none() && latest.is_none() {
+            self.0 = None;
+            return;
         }
-        self.latest = latest;
+        let streak = self.0.get_or_insert_default();
+        if latest != streak.latest {
+            (streak.latest, streak.repeats) = (latest, 0);
+        }
+        streak.repeats = streak.repeats.saturating_add(1);
+        streak.held = streak.held.saturating_add(1);
+        if streak.repeats >= STEADY_REPEATS || streak.held >= MAX_HELD_PROBES || shown.is_none() {
+            (*shown, streak.held) = (streak.latest.clone(), 0);
+        }
     }
 }

@@ -6,12 +6,13 @@
 mod executor;
 mod job;
 mod metrics;
-pub mod observers;
-mod results;
+mod records;
 mod schedule;
 mod shares;
+pub mod subscription;
 #[cfg(test)]
 mod tests;
+mod ticks;
 mod worker;
 
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -24,8 +25,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 use self::metrics::Metrics;
-pub use self::results::ProbeResults;
-pub use self::schedule::Target;
+pub use self::records::{ProbeResults, Target};
 pub use self::shares::{Cost, Owner};
 use self::worker::Command;
 

@@ -1,196 +1,198 @@
-//! When each address is next probed, and what its probes have found.
+//! When each address is next probed, and when a resource is told what its probes have found.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
+use flotilla_core::Wake;
 use tokio::time::Instant;
 
 use super::job::Attempt;
-use super::results::ProbeResults;
+use super::records::{Record, SharedRecords, Target};
 use super::shares::{Cost, Owner};
-use crate::probe::{self, Failure, ProbeResult, Readiness, ResultCounter, Settings, Trace};
+use super::ticks::{Place, Ticks};
+use crate::probe::{self, Failure, Readiness, ResultCounter, Settings, Trace};
 
-/// Probes start together on a tick, because waking the thread costs about as much as a probe does.
-pub const TICK: Duration = Duration::from_millis(25);
+/// A resource is woken this long after a change, so that probes which started together lead to one write.
+pub const GATHERING: Duration = Duration::from_millis(25);
 /// Probes count as late for at least this long, so that a load near the limit does not make the report flap.
 const MIN_LATE_PERIOD: Duration = Duration::from_secs(60);
 
-/// A backend to probe.
-pub struct Target {
-    /// It has the backend's first traffic port.
-    pub address: SocketAddr,
-    /// The DNS name that the address came from.
-    pub name: Option<Arc<str>>,
-    /// The result to start from, if the address is new to the scheduler. One that is not confirmed is probed at once.
-    pub known: ProbeResult,
-    /// How much of the initial delay a pending address has served, under this process or another.
-    pub waited: Duration,
-}
-
-pub type Subscriber = Box<dyn Fn(ProbeResults) + Send>;
-
-struct Record {
-    address: SocketAddr,
-    name: Option<Arc<str>>,
-    counter: ResultCounter,
-    due: Instant,
-    /// A new address is probed at once. Its later probes are spread over the period.
-    is_new: bool,
-    /// The memory that its last probe took.
-    bytes: usize,
+/// A resource that asks for probes.
+pub struct Subscriber {
+    pub settings: Arc<Settings>,
+    /// A hash of the settings.
+    pub settings_id: u64,
+    pub records: SharedRecords,
+    pub wake: Wake,
 }
 
 /// The probes of one resource.
 struct Group {
     namespace: u64,
-    settings: Arc<Settings>,
-    references: usize,
-    subscriber: Option<Subscriber>,
-    /// Sorted by address.
-    records: Box<[Record]>,
-}
-
-impl Group {
-    fn record(&mut self, address: SocketAddr) -> Option<&mut Record> {
-        let index = self
-            .records
-            .binary_search_by_key(&address, |record| record.address)
-            .ok()?;
-        Some(&mut self.records[index])
-    }
+    subscriber: Subscriber,
+    /// Its time in [`Schedule::due`].
+    due: Option<Instant>,
+    /// It is in [`Schedule::changed`].
+    is_changed: bool,
 }
 
 #[derive(Default)]
 pub struct Schedule {
-    groups: HashMap<u64, Group>,
-    /// Every address whose probe neither waits for room nor runs.
-    due: BTreeSet<(Instant, u64, SocketAddr)>,
+    ticks: Ticks,
+    /// The table has up to twice the room that it needs, so it holds only pointers.
+    groups: HashMap<u64, Box<Group>>,
+    /// The groups of a namespace that have the same settings share one copy. This has it, and the number of those groups.
+    settings: HashMap<(u64, u64), (Arc<Settings>, usize)>,
+    /// When each group next has an address to probe.
+    due: BTreeSet<(Instant, u64)>,
     /// Until when each group counts as late.
     late: HashMap<u64, Instant>,
-    /// The groups with changes that are not yet published.
-    changed: BTreeSet<u64>,
+    /// When to wake each group that has changed, in that order.
+    changed: VecDeque<(Instant, u64)>,
 }
 
 impl Schedule {
-    /// A group lasts until it has been released as often as it was acquired.
-    pub fn acquire(&mut self, Owner { namespace, group }: Owner, settings: Arc<Settings>) {
+    pub fn add(&mut self, Owner { namespace, group }: Owner, mut subscriber: Subscriber) {
+        let shared = self.settings.entry((namespace, subscriber.settings_id));
+        let (settings, users) = shared.or_insert((subscriber.settings, 0));
+        subscriber.settings = settings.clone();
+        *users += 1;
         let new = Group {
             namespace,
-            settings,
-            references: 0,
-            subscriber: None,
-            records: Box::default(),
+            subscriber,
+            due: None,
+            is_changed: false,
         };
-        self.groups.entry(group).or_insert(new).references += 1;
+        self.groups.insert(group, Box::new(new));
     }
 
-    /// Returns whether the group has gone.
-    pub fn release(&mut self, id: u64) -> bool {
-        let Some(group) = self.groups.get_mut(&id) else {
-            return false;
+    pub fn remove(&mut self, id: u64) {
+        let Some(group) = self.groups.remove(&id) else {
+            return;
         };
-        group.references -= 1;
-        if group.references > 0 {
-            return false;
+        if let Some(due) = group.due {
+            self.due.remove(&(due, id));
         }
-        self.assign(id, Vec::new());
-        self.groups.remove(&id).is_some()
-    }
-
-    pub fn subscribe(&mut self, id: u64, subscriber: Subscriber) {
-        if let Some(group) = self.groups.get_mut(&id) {
-            group.subscriber = Some(subscriber);
-            self.changed.insert(id);
+        self.late.remove(&id);
+        let key = (group.namespace, group.subscriber.settings_id);
+        if let Entry::Occupied(mut shared) = self.settings.entry(key) {
+            shared.get_mut().1 -= 1;
+            if shared.get().1 == 0 {
+                shared.remove();
+            }
         }
     }
 
     /// Sets a group's addresses, and returns those that have left it. An address that stays keeps its counts and its schedule.
     pub fn assign(&mut self, id: u64, mut targets: Vec<Target>) -> BTreeSet<SocketAddr> {
-        let Some(group) = self.groups.get_mut(&id) else {
+        let Some(group) = self.groups.get(&id) else {
             return BTreeSet::new();
         };
-        let (settings, now) = (&group.settings, Instant::now());
-        let mut old: BTreeMap<_, _> = std::mem::take(&mut group.records)
+        let (settings, now) = (&group.subscriber.settings, Instant::now());
+        let mut records = group.subscriber.records.lock();
+        let mut old: BTreeMap<_, _> = std::mem::take(&mut records.all)
             .into_iter()
             .map(|it| (it.address, it))
             .collect();
         targets.sort_by_key(|target| target.address);
-        let record = |Target {
-                          address,
-                          name,
-                          known,
-                          waited,
-                      }| {
+        let count = targets.len();
+        let record = |(index, target): (usize, Target)| {
+            let Target {
+                address,
+                name,
+                known,
+                waited,
+            } = target;
             if let Some(record) = old.remove(&address) {
                 return Record { name, ..record };
             }
             let is_pending = known.readiness == Readiness::Pending;
             let is_new = is_pending || !known.is_confirmed;
+            let place = Place {
+                group: id,
+                index,
+                count,
+            };
             let due = match (is_pending, is_new) {
                 (true, _) => now + settings.initial_delay.saturating_sub(waited),
                 (_, true) => now,
-                _ => spread(now, settings),
+                _ => self.ticks.next(now, settings.period, place),
             };
-            self.due.insert((due, id, address));
-            let (counter, bytes) = (ResultCounter::new(known), settings.expected_bytes());
             Record {
                 address,
                 name,
-                counter,
+                counter: ResultCounter::new(known),
                 due,
+                is_submitted: false,
                 is_new,
-                bytes,
+                bytes: settings.expected_bytes(),
             }
         };
-        group.records = targets.into_iter().map(record).collect();
-        for gone in old.values() {
-            self.due.remove(&(gone.due, id, gone.address));
-        }
-        self.changed.insert(id);
+        records.all = targets.into_iter().enumerate().map(record).collect();
+        drop(records);
+        self.bring_forward(id, now);
         old.into_keys().collect()
     }
 
-    pub fn next_due(&self) -> Option<Instant> {
-        self.due.first().map(|(due, ..)| *due)
+    /// When a probe is next due, or a resource is to be woken.
+    pub fn next_alarm(&self) -> Option<Instant> {
+        let firsts = self.due.first().into_iter().chain(self.changed.front());
+        firsts.map(|(time, _)| *time).min()
     }
 
-    pub fn pop_due(&mut self, now: Instant) -> Option<(Owner, SocketAddr, Cost)> {
-        self.next_due().filter(|due| *due <= now)?;
-        let (_, id, address) = self.due.pop_first()?;
-        let group = self.groups.get_mut(&id)?;
-        let cost = Cost {
-            sockets: 1,
-            bytes: group.record(address)?.bytes,
-        };
-        Some((
-            Owner {
+    /// Submits each probe that is due. Its address is not due again until the probe has [ended](Self::end).
+    pub fn submit_due(&mut self, now: Instant, mut submit: impl FnMut(Owner, SocketAddr, Cost)) {
+        while let Some(&(_, id)) = self.due.first().filter(|(due, _)| *due <= now) {
+            self.due.pop_first();
+            let Some(group) = self.groups.get_mut(&id) else {
+                continue;
+            };
+            let owner = Owner {
                 namespace: group.namespace,
                 group: id,
-            },
-            address,
-            cost,
-        ))
+            };
+            let mut records = group.subscriber.records.lock();
+            group.due = None;
+            for record in records.all.iter_mut().filter(|it| !it.is_submitted) {
+                if record.due <= now {
+                    record.is_submitted = true;
+                    submit(
+                        owner,
+                        record.address,
+                        Cost {
+                            sockets: 1,
+                            bytes: record.bytes,
+                        },
+                    );
+                } else if group.due.is_none_or(|due| record.due < due) {
+                    group.due = Some(record.due);
+                }
+            }
+            self.due.extend(group.due.map(|due| (due, id)));
+        }
     }
 
-    pub fn settings(&self, id: u64) -> Option<&Settings> {
-        self.groups.get(&id).map(|group| &*group.settings)
+    pub fn settings(&self, id: u64) -> Option<&Arc<Settings>> {
+        Some(&self.groups.get(&id)?.subscriber.settings)
     }
 
     pub fn start(
-        &mut self,
+        &self,
         id: u64,
         address: SocketAddr,
         trace: Rc<Trace>,
     ) -> Option<(Duration, Attempt)> {
-        let group = self.groups.get_mut(&id)?;
-        let (name, settings) = (group.record(address)?.name.clone(), group.settings.clone());
-        Some((
-            settings.timeout,
-            Box::pin(probe::run(settings, address, name, trace)),
-        ))
+        let Subscriber {
+            settings, records, ..
+        } = &self.groups.get(&id)?.subscriber;
+        let records = records.lock();
+        let name = records.all[records.position(address)?].name.clone();
+        let attempt = probe::run(settings.clone(), address, name, trace);
+        Some((settings.timeout, Box::pin(attempt)))
     }
 
     /// Counts the result of a probe, and schedules the next.
@@ -202,31 +204,39 @@ impl Schedule {
         trace: &Trace,
         started: Instant,
     ) {
-        let Some(group) = self.groups.get_mut(&id) else {
+        let Some(group) = self.groups.get(&id) else {
             return;
         };
-        let settings = group.settings.clone();
-        let Some(record) = group.record(address) else {
+        let (settings, mut records) = (&group.subscriber.settings, group.subscriber.records.lock());
+        let Some(index) = records.position(address) else {
             return;
         };
+        let place = Place {
+            group: id,
+            index,
+            count: records.all.len(),
+        };
+        let record = &mut records.all[index];
         let before = record.counter.result.clone();
         if result != Err(Failure::Ours) {
             record.counter.result.certificate_expiry = trace.certificate_expiry();
         }
-        record.bytes = trace.bytes();
-        record.counter.record(result, &settings);
-        if record.counter.result != before {
-            self.changed.insert(id);
-        }
+        (record.bytes, record.is_submitted) = (trace.bytes(), false);
+        record.counter.record(result, settings);
         // Probes that were missed are not made up for.
         let is_off_schedule =
             std::mem::take(&mut record.is_new) || record.due + settings.period < started;
         record.due = if is_off_schedule {
-            spread(started, &settings)
+            self.ticks.next(started, settings.period, place)
         } else {
             record.due + settings.period
         };
-        self.due.insert((record.due, id, address));
+        let (due, is_changed) = (record.due, record.counter.result != before);
+        drop(records);
+        self.bring_forward(id, due);
+        if is_changed {
+            self.note_change(id);
+        }
     }
 
     /// Notes that a probe of this group has been waiting for its turn since then.
@@ -234,15 +244,11 @@ impl Schedule {
         let Some(period) = self.settings(id).map(|settings| settings.period) else {
             return;
         };
-        let is_late =
-            since.elapsed() > (period / 2).clamp(Duration::from_secs(1), Duration::from_secs(5));
-        if is_late
-            && self
-                .late
-                .insert(id, Instant::now() + MIN_LATE_PERIOD.max(3 * period))
-                .is_none()
-        {
-            self.changed.insert(id);
+        if since.elapsed() > (period / 2).clamp(Duration::from_secs(1), Duration::from_secs(5)) {
+            let until = Instant::now() + MIN_LATE_PERIOD.max(3 * period);
+            if self.late.insert(id, until).is_none() {
+                self.set_late(id, true);
+            }
         }
     }
 
@@ -251,41 +257,43 @@ impl Schedule {
     }
 
     pub fn forget_old_lateness(&mut self, now: Instant) {
-        let is_over =
-            |id: &u64, until: &mut Instant| *until <= now || !self.groups.contains_key(id);
-        self.changed
-            .extend(self.late.extract_if(is_over).map(|(id, _)| id));
+        for (id, _) in Vec::from_iter(self.late.extract_if(|_, until| *until <= now)) {
+            self.set_late(id, false);
+        }
     }
 
-    pub fn has_changes(&self) -> bool {
-        !self.changed.is_empty()
-    }
-
-    pub fn publish(&mut self) {
-        for id in std::mem::take(&mut self.changed) {
-            if let Some(Group {
-                subscriber: Some(subscriber),
-                records,
-                ..
-            }) = self.groups.get(&id)
-            {
-                let addresses = records
-                    .iter()
-                    .map(|record| (record.address, record.counter.result.clone()))
-                    .collect();
-                subscriber(ProbeResults {
-                    addresses,
-                    is_late: self.late.contains_key(&id),
-                });
+    /// Wakes the resources whose changes have been gathered.
+    pub fn wake_changed(&mut self, now: Instant) {
+        while let Some((_, id)) = self.changed.pop_front_if(|(time, _)| *time <= now) {
+            if let Some(group) = self.groups.get_mut(&id) {
+                group.is_changed = false;
+                (group.subscriber.wake)();
             }
         }
     }
-}
 
-/// Picks a random tick within one period of `start`, so that addresses that were added together are not always probed together.
-fn spread(start: Instant, settings: &Settings) -> Instant {
-    static FIRST_TICK: LazyLock<Instant> = LazyLock::new(Instant::now);
-    let part = settings.period.mul_f64(fastrand::f64());
-    let past_the_tick = (start + part).duration_since(*FIRST_TICK).as_nanos() % TICK.as_nanos();
-    start + part.saturating_sub(Duration::from_nanos_u128(past_the_tick))
+    /// Makes a group due no later than `time`.
+    fn bring_forward(&mut self, id: u64, time: Instant) {
+        let group = self.groups.get_mut(&id);
+        if let Some(group) = group.filter(|group| group.due.is_none_or(|due| time < due)) {
+            if let Some(later) = group.due.replace(time) {
+                self.due.remove(&(later, id));
+            }
+            self.due.insert((time, id));
+        }
+    }
+
+    fn set_late(&mut self, id: u64, is_late: bool) {
+        if let Some(group) = self.groups.get(&id) {
+            group.subscriber.records.lock().is_late = is_late;
+            self.note_change(id);
+        }
+    }
+
+    fn note_change(&mut self, id: u64) {
+        if let Some(group) = self.groups.get_mut(&id).filter(|group| !group.is_changed) {
+            group.is_changed = true;
+            self.changed.push_back((Instant::now() + GATHERING, id));
+        }
+    }
 }

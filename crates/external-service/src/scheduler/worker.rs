@@ -12,9 +12,10 @@ use tokio::time::Instant;
 use super::executor::Executor;
 use super::job::{Attempt, Jobs};
 use super::metrics::Metrics;
-use super::schedule::{Schedule, Subscriber, TICK, Target};
+use super::records::Target;
+use super::schedule::{Schedule, Subscriber};
 use super::shares::{Cost, Owner, Waiting};
-use crate::probe::{Failure, Settings, Trace};
+use crate::probe::{Failure, Trace};
 
 /// Each socket also takes a local port, and memory in the kernel.
 const MAX_SOCKETS: usize = 4096;
@@ -25,9 +26,8 @@ const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(250);
 pub type Task = Box<dyn Fn() -> Option<(Duration, Attempt)> + Send>;
 
 pub enum Command {
-    Acquire(Owner, Arc<Settings>),
-    Release(Owner),
-    Subscribe(Owner, Subscriber),
+    Add(Owner, Subscriber, Vec<Target>),
+    Remove(Owner),
     Assign(Owner, Vec<Target>),
     Run(Owner, Cost, Task),
 }
@@ -89,17 +89,11 @@ pub async fn run(mut commands: UnboundedReceiver<Command>, metrics: Arc<Metrics>
             metrics,
         },
     );
-    let (mut housekeeping_at, mut publish_at) = (Instant::now(), Instant::now());
+    let mut housekeeping_at = Instant::now();
     while !commands.is_closed() {
         let schedule = &mut work.schedule;
-        let (housekeeping, publish) = (
-            schedule.has_late().then_some(housekeeping_at),
-            schedule.has_changes().then_some(publish_at),
-        );
-        let alarm = [schedule.next_due(), housekeeping, publish]
-            .into_iter()
-            .flatten()
-            .min();
+        let housekeeping = schedule.has_late().then_some(housekeeping_at);
+        let alarm = schedule.next_alarm().into_iter().chain(housekeeping).min();
         let mut first = None;
         executor
             .wait(alarm, async { first = commands.recv().await })
@@ -117,31 +111,27 @@ pub async fn run(mut commands: UnboundedReceiver<Command>, metrics: Arc<Metrics>
                 .for_each(|(group, since)| schedule.note_wait(group, since));
             schedule.forget_old_lateness(now);
         }
-        while let Some((owner, address, cost)) = schedule.pop_due(now) {
+        schedule.submit_due(now, |owner, address, cost| {
             executor.submit(owner, Job::Probe(address), cost);
-        }
+        });
         executor.turn(&mut work);
         work.metrics
             .in_flight
             .set(executor.in_flight().try_into().unwrap_or(i64::MAX));
-
-        // A report lists all of a resource's addresses, so changes within one tick are published together.
-        if work.schedule.has_changes() && publish_at <= now {
-            publish_at = now + TICK;
-            work.schedule.publish();
-        }
+        work.schedule.wake_changed(now);
     }
 }
 
 fn handle(command: Command, schedule: &mut Schedule, executor: &mut Executor<Job>) {
     match command {
-        Command::Acquire(owner, settings) => schedule.acquire(owner, settings),
-        Command::Release(owner) => {
-            if schedule.release(owner.group) {
-                executor.retain(owner, |_| false);
-            }
+        Command::Add(owner, subscriber, targets) => {
+            schedule.add(owner, subscriber);
+            schedule.assign(owner.group, targets);
         }
-        Command::Subscribe(owner, subscriber) => schedule.subscribe(owner.group, subscriber),
+        Command::Remove(owner) => {
+            schedule.remove(owner.group);
+            executor.retain(owner, |_| false);
+        }
         Command::Assign(owner, targets) => {
             let gone = schedule.assign(owner.group, targets);
             executor.retain(

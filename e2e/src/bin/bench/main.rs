@@ -6,6 +6,7 @@ mod loaded_cluster;
 mod multicluster;
 mod plain;
 mod pools;
+mod probes;
 mod race;
 mod repair;
 mod runs;
@@ -52,6 +53,8 @@ enum Run {
     Multicluster(multicluster::Options),
     /// The memory of a GPU fleet under 10 NVIDIADrivers, against a ClusterPolicy alone, whatever --kinds says
     Pools,
+    /// The cost of probes, beside HAProxy's, and an outage of all backends, whatever --kinds says
+    Probes(probes::Options),
     /// All four controllers, while resources and nodes come and go, whatever --kinds and --count say
     Churn {
         #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(3..=1440))]
@@ -66,6 +69,7 @@ fn main() -> std::io::Result<ExitCode> {
     }
     let kinds = match run {
         Some(Run::Pools) => vec!["ClusterPolicy".to_owned()],
+        Some(Run::Probes(_)) => vec!["ExternalService".to_owned()],
         _ => kinds,
     };
     let mut fixtures = Vec::from(Fixture::all());
@@ -104,6 +108,7 @@ fn main() -> std::io::Result<ExitCode> {
     match run {
         Some(Run::Race) => race::measure(&loaded),
         Some(Run::Pools) => pools::measure(&loaded),
+        Some(Run::Probes(options)) => probes::measure(&loaded, &options),
         Some(Run::Scale { instances }) => scale::measure(&loaded, instances.get()),
         _ => load::measure(&loaded),
     }

@@ -5,6 +5,16 @@ use std::time::Duration;
 
 use flotilla_e2e::Controller;
 
+pub trait Process {
+    fn process_id(&self) -> u32;
+}
+
+impl Process for Controller {
+    fn process_id(&self) -> u32 {
+        self.process_id()
+    }
+}
+
 /// Scrapes `/metrics` first, so that the code and the memory which answer a scrape are counted.
 pub fn resident_mib(controller: &Controller) -> f64 {
     controller.http("/metrics").expect("/metrics answers");
@@ -15,8 +25,8 @@ pub fn peak_mib(controller: &Controller) -> f64 {
     mib(controller, "VmHWM:")
 }
 
-fn mib(controller: &Controller, field: &str) -> f64 {
-    let status = read(controller, "status");
+pub fn mib(process: &impl Process, field: &str) -> f64 {
+    let status = read(process, "status");
     let kib = status.lines().find_map(|line| {
         line.strip_prefix(field)?
             .trim()
@@ -27,17 +37,17 @@ fn mib(controller: &Controller, field: &str) -> f64 {
     kib.expect("a size") / 1024.0
 }
 
-/// Returns the CPU time of all the controller's threads.
-pub fn cpu(controller: &Controller) -> Duration {
+/// Returns the CPU time of all the process's threads.
+pub fn cpu(process: &impl Process) -> Duration {
     let nanoseconds = |thread: &str| {
-        read(controller, &format!("task/{thread}/schedstat"))
+        read(process, &format!("task/{thread}/schedstat"))
             .split(' ')
             .next()?
             .parse::<u64>()
             .ok()
     };
     Duration::from_nanos(
-        entries(controller, "task")
+        entries(process, "task")
             .filter_map(|thread| nanoseconds(thread.file_name().to_str()?))
             .sum(),
     )
@@ -60,12 +70,12 @@ pub fn series(controller: &Controller) -> usize {
         .count()
 }
 
-fn read(controller: &Controller, file: &str) -> String {
-    fs::read_to_string(format!("/proc/{}/{file}", controller.process_id())).unwrap_or_default()
+fn read(process: &impl Process, file: &str) -> String {
+    fs::read_to_string(format!("/proc/{}/{file}", process.process_id())).unwrap_or_default()
 }
 
-fn entries(controller: &Controller, directory: &str) -> impl Iterator<Item = fs::DirEntry> {
-    fs::read_dir(format!("/proc/{}/{directory}", controller.process_id()))
+fn entries(process: &impl Process, directory: &str) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(format!("/proc/{}/{directory}", process.process_id()))
         .expect("it runs")
         .flatten()
 }

@@ -4,13 +4,10 @@
 //! It is held in memory. For a restart the status has it too, but without what may be a token, which must not outlast
 //! its removal from the spec.
 
-use std::collections::HashMap;
-use std::future::pending;
-use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use flotilla_core::shapes::json::items;
-use flotilla_core::{Context, Observer, Publisher};
+use flotilla_core::{Context, Subscription, Wake};
 use serde_json::Value;
 
 use crate::api::stored;
@@ -28,53 +25,38 @@ const WITHHELD: [&str; 7] = [
     "/tls/caBundle",
 ];
 
-/// The JSON of each probe, by its resource's UID. An entry lasts for as long as plans go on keeping it.
-#[derive(Clone, Default)]
-pub struct LastGood(Arc<Mutex<HashMap<Box<str>, Arc<str>>>>);
+/// Remembers the probe for as long as plans go on keeping or recalling it.
+pub fn keep(probe: &Value, context: &Context<'_>) {
+    context.subscribe(Keep(Some(probe.to_string().into())));
+}
 
-impl LastGood {
-    pub fn keep(&self, probe: &Value, context: &Context<'_>) {
-        context.observe(Entry {
-            store: self.clone(),
-            uid: context.resource().uid.clone(),
-            probe: probe.to_string().into(),
-        });
+/// Returns the last good probe. After a restart only the status has it, and the `current` probe must supply what
+/// that withholds. The result must then have any `fingerprint` that was published with the addresses.
+pub fn recall(
+    in_status: Option<&str>,
+    current: &Value,
+    fingerprint: Option<&str>,
+    context: &Context<'_>,
+) -> Option<Value> {
+    if let Some(probe) = context.subscribe(Keep(None)).flatten() {
+        return serde_json::from_str(&probe).ok();
     }
+    restored(in_status?, current)
+        .filter(|probe| fingerprint.is_none_or(|it| it == stored::probe_fingerprint(probe.clone())))
+}
 
-    /// Returns the last good probe. After a restart only the status has it, and the `current` probe must supply what
-    /// that withholds. The result must then have any `fingerprint` that was published with the addresses.
-    pub fn recall(
-        &self,
-        in_status: Option<&str>,
-        current: &Value,
-        fingerprint: Option<&str>,
-        context: &Context<'_>,
-    ) -> Option<Value> {
-        if let Some(probe) = self.entries().get(&context.resource().uid) {
-            return serde_json::from_str(probe).ok();
+/// The probe as the status may hold it.
+pub fn for_status(mut probe: Value) -> String {
+    headers(&mut probe).for_each(|header| drop(header.remove("value")));
+    for place in WITHHELD {
+        match probe.pointer_mut(place) {
+            Some(Value::String(path)) if place == PATH && !path.contains('?') => {}
+            Some(value) => *value = Value::Null,
+            None => {}
         }
-        restored(in_status?, current).filter(|probe| {
-            fingerprint.is_none_or(|it| it == stored::probe_fingerprint(probe.clone()))
-        })
     }
-
-    /// The probe as the status may hold it.
-    pub fn for_status(mut probe: Value) -> String {
-        headers(&mut probe).for_each(|header| drop(header.remove("value")));
-        for place in WITHHELD {
-            match probe.pointer_mut(place) {
-                Some(Value::String(path)) if place == PATH && !path.contains('?') => {}
-                Some(value) => *value = Value::Null,
-                None => {}
-            }
-        }
-        probe.sort_all_objects();
-        probe.to_string()
-    }
-
-    fn entries(&self) -> MutexGuard<'_, HashMap<Box<str>, Arc<str>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    probe.sort_all_objects();
+    probe.to_string()
 }
 
 fn restored(in_status: &str, current: &Value) -> Option<Value> {
@@ -102,31 +84,18 @@ fn headers(probe: &mut Value) -> impl Iterator<Item = &mut serde_json::Map<Strin
         .filter_map(Value::as_object_mut)
 }
 
-struct Entry {
-    store: LastGood,
-    uid: Box<str>,
-    probe: Arc<str>,
-}
+/// The JSON of a probe to remember, or `None` to go on with any earlier one.
+struct Keep(Option<Arc<str>>);
 
-impl Observer for Entry {
-    type Report = ();
+impl Subscription for Keep {
+    type Handle = Option<Arc<str>>;
+    type Report = Option<Arc<str>>;
 
-    fn identity(&self) -> impl Hash {
-        &self.probe
+    fn report(&self, kept: &Self::Handle) -> Self::Report {
+        kept.clone()
     }
 
-    async fn run(self, _: Publisher<()>) {
-        (self.store.entries()).insert(self.uid.clone(), self.probe.clone());
-        pending().await
-    }
-}
-
-impl Drop for Entry {
-    fn drop(&mut self) {
-        // A later probe may have taken the place, and each plan also makes an entry that never runs.
-        let mut entries = self.store.entries();
-        if (entries.get(&self.uid)).is_some_and(|probe| Arc::ptr_eq(probe, &self.probe)) {
-            entries.remove(&self.uid);
-        }
+    fn renew(self, kept: Option<Self::Handle>, _: &Wake) -> Self::Handle {
+        self.0.or(kept.flatten())
     }
 }

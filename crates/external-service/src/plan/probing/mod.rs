@@ -1,10 +1,9 @@
 //! Which probe runs, and with what: the one in the spec or the last good one, and its Secrets.
 
 mod environment;
-mod last_good;
+pub mod last_good;
 mod secrets;
 mod survey;
 
 pub use self::environment::Environment;
-pub use self::last_good::LastGood;
 pub use self::survey::{Finding, Survey};

@@ -86,6 +86,7 @@ impl HttpCheck {
         // A request that announced a body would leave the backend waiting for it.
         headers.retain(|(name, _)| ![HOST, CONTENT_LENGTH, TRANSFER_ENCODING].contains(name));
         headers.retain(|(name, value)| !(value.is_empty() && [ACCEPT, USER_AGENT].contains(name)));
+        headers.shrink_to_fit();
 
         let expect = http.expect.as_ref();
         let statuses = expect.map_or(Vec::new(), |expect| expect.statuses.clone());

@@ -4,15 +4,12 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::time::{Instant, advance, sleep};
 
-use super::executor::Executor;
-use super::job::{Attempt, Jobs};
-use super::schedule::Schedule;
-use super::shares::{CAPACITY, Cost, Owner, Waiting};
-use crate::probe::fixtures::settings;
 use crate::probe::{Failure, Trace};
+use crate::scheduler::executor::Executor;
+use crate::scheduler::job::{Attempt, Jobs};
+use crate::scheduler::shares::{CAPACITY, Cost, Owner, Waiting};
 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
@@ -292,23 +289,4 @@ async fn a_probe_that_panics_is_inconclusive_and_the_next_one_runs() {
         harness.submit(QUIET, 1, backend);
         assert_eq!(harness.next_result(QUIET).await, expected);
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn lateness_that_comes_and_goes_is_reported_once_and_ends_after_a_punctual_minute() {
-    let (mut schedule, (sender, reports)) = (Schedule::default(), std::sync::mpsc::channel());
-    schedule.acquire(QUIET, settings(json!({"tcpSocket": {"port": 1}})));
-    schedule.subscribe(
-        QUIET.group,
-        Box::new(move |results| sender.send(results.is_late).unwrap()),
-    );
-    for wait in [1, 6, 1, 6, 1, 6, 1, 1, 1] {
-        let since = Instant::now();
-        advance(wait * SECOND).await;
-        schedule.note_wait(QUIET.group, since);
-        advance(20 * SECOND).await;
-        schedule.forget_old_lateness(Instant::now());
-        schedule.publish();
-    }
-    assert_eq!(Vec::from_iter(reports.try_iter()), [false, true, false]);
 }
