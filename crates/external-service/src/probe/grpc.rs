@@ -1,8 +1,8 @@
 //! One call of `grpc.health.v1.Health/Check`. Its two messages have one field each, so they are encoded here without a protobuf library.
 
+use bytes::Bytes;
 use http::header::{CONTENT_TYPE, TE, USER_AGENT};
 use http::{HeaderMap, Request};
-use hyper::body::Bytes;
 
 use super::connection::driving;
 use super::failure::Failure;

@@ -5,11 +5,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::rc::Rc;
 
 use rustix::io::Errno;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
 use super::failure::Failure;
-use super::settings::Settings;
+use super::settings::{Check, Settings};
 use super::tls::{Handshake, NO_COMMON_CIPHER};
 use super::trace::{Metered, Trace};
 
@@ -62,10 +63,9 @@ impl Target<'_> {
     /// Opens a TCP connection. `for_tls` charges it for a handshake that is to follow.
     pub async fn open(&self, port: u16, for_tls: bool) -> Result<Metered, Failure> {
         let backend = SocketAddr::new(self.address, port);
-        let stream = TcpStream::connect(backend).await;
+        let is_one_write = !for_tls && matches!(self.settings.check, Check::Http(_));
+        let stream = connect(backend, is_one_write).await;
         let stream = stream.map_err(|error| blame(error, backend))?;
-        // Without this, the second of two small writes would wait for the first to be acknowledged.
-        stream.set_nodelay(true).ok();
         let bytes = self.settings.connection_bytes(for_tls);
         Ok(Metered::new(stream, self.trace.clone(), bytes))
     }
@@ -90,6 +90,22 @@ impl Target<'_> {
         let (stream, distrust) = Box::pin(self.settings.tls.handshake(stream, handshake)).await?;
         Ok((Box::new(stream), distrust))
     }
+}
+
+/// With `is_one_write`, we speak first and only once.
+async fn connect(backend: SocketAddr, is_one_write: bool) -> io::Result<TcpStream> {
+    let socket = match backend {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    if is_one_write {
+        // The request then carries the handshake's last acknowledgement, and our close that of the answer.
+        SockRef::from(&socket).set_tcp_quickack(false).ok();
+    } else {
+        // Without this, the second of two small writes would wait for the first to be acknowledged.
+        socket.set_nodelay(true).ok();
+    }
+    socket.connect(backend).await
 }
 
 /// The local address from which to reach `backend` by UDP.
