@@ -136,7 +136,7 @@ impl Manager {
         let (queue, woken) = (self.queue.clone(), id.clone());
         let wake: Wake = Arc::new(move || queue.add([woken.clone()], Priority::Urgent));
         let deadline = &self.cluster.shared.api.write_deadline;
-        let spawn_observer = &|task| observers::spawn(task, wake.clone(), deadline);
+        let spawn_observer = &observers::Tasks { wake, deadline };
         let measure = &|health: &Health, samples: &[Sample]| {
             self.records.lock().measure(id, health, samples);
         };
