@@ -19,7 +19,7 @@ mod simulate;
 mod telemetry;
 
 pub use cache::cluster_set::{Member, Outage, SecretUse};
-pub use cache::{Cached, Source};
+pub use cache::{Cached, Group, Grouping, Source};
 pub use cli::{
     Controller, Flags, Format, Inspected, NoCommand, OwnCommand, PeerSecret, inspect, main,
 };

@@ -9,6 +9,7 @@ pub const OS_ID: &str = "feature.node.kubernetes.io/system-os_release.ID";
 pub const OS_VERSION: &str = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
 pub const KERNEL: &str = "feature.node.kubernetes.io/kernel-version.full";
 pub const GPU_PRESENT: &str = "nvidia.com/gpu.present";
+pub const WORKLOAD: &str = "nvidia.com/gpu.workload.config";
 pub const DEPLOY: &str = "nvidia.com/gpu.deploy.";
 pub const DEPLOY_DRIVER: &str = "nvidia.com/gpu.deploy.driver";
 pub const DEPLOY_TOOLKIT: &str = "nvidia.com/gpu.deploy.container-toolkit";
@@ -83,7 +84,7 @@ impl Workload {
         };
         let sandbox = &spec.sandbox_workloads;
         let chosen = node
-            .label("nvidia.com/gpu.workload.config")
+            .label(WORKLOAD)
             .and_then(named)
             .or(named(&sandbox.default_workload));
         chosen
@@ -143,8 +144,6 @@ pub enum Runtime {
 }
 
 impl Runtime {
-    pub const ALL: [Self; 3] = [Self::Containerd, Self::Crio, Self::Docker];
-
     pub fn of(node: &NodeView) -> Option<Self> {
         match node.container_runtime() {
             "containerd" => Some(Self::Containerd),

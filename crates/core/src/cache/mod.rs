@@ -2,6 +2,7 @@
 
 pub(crate) mod cluster_set;
 mod crd_state;
+mod groups;
 pub(crate) mod health;
 mod index;
 mod interner;
@@ -15,6 +16,7 @@ mod store;
 mod stores;
 
 pub(crate) use self::crd_state::CrdState;
+pub use self::groups::{Group, Grouping};
 pub(crate) use self::index::Indexer;
 pub(crate) use self::readers::Interest;
 pub(crate) use self::scope::Scope;

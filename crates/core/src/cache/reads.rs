@@ -1,7 +1,10 @@
 //! Reads of the cache on behalf of a resource. Each is recorded, so that a change to what was read wakes that resource.
 
+use std::collections::BTreeSet;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::groups::{Facet, Group, Groups};
 use super::index::{Indexer, Term};
 use super::readers::Interest;
 use super::store::{StoreId, SyncState};
@@ -50,31 +53,103 @@ impl Cache {
         objects
     }
 
-    /// Reads the objects that have one of `terms`. The first use of an indexer on a store builds its index.
+    /// Reads the first `limit` objects of each of `terms`. The first use of an indexer on a store builds its index.
     pub fn read_indexed(
         &mut self,
         reader: &Id,
         id: StoreId,
         indexer: Indexer,
         terms: &[Term],
+        limit: usize,
     ) -> Vec<Arc<Object>> {
         let Some(store) = self.stores.get_mut(&id) else {
             return Vec::new();
         };
-        store.index.add(indexer, store.objects.values());
+        let index = store.index.of(indexer, store.objects.values());
         for term in terms {
             self.readers.add(reader, Interest::Term(id.clone(), *term));
         }
         terms
             .iter()
-            .flat_map(|term| store.index.keys(*term))
+            .flat_map(|term| index.keys(*term).take(limit))
             .filter_map(|key| store.objects.get(key).cloned())
             .collect()
     }
 
-    /// Forgets what `reader` no longer reads. Drops the undeclared stores that nobody reads, and returns them.
+    /// Reads one object for each of the terms that `indexer` gives.
+    pub fn read_distinct(
+        &mut self,
+        reader: &Id,
+        id: StoreId,
+        indexer: Indexer,
+    ) -> Vec<Arc<Object>> {
+        let Some(store) = self.stores.get_mut(&id) else {
+            return Vec::new();
+        };
+        self.readers
+            .add(reader, Interest::Term(id, indexer.values()));
+        let index = store.index.of(indexer, store.objects.values());
+        BTreeSet::from_iter(index.first_keys())
+            .into_iter()
+            .filter_map(|key| store.objects.get(key).cloned())
+            .collect()
+    }
+
+    /// Reads the groups of a grouping. Its first use sorts the objects into them.
+    pub fn read_groups<T>(
+        &mut self,
+        reader: &Id,
+        grouping: Term,
+        facets: Vec<(StoreId, Facet)>,
+    ) -> Result<Vec<Group<T>>, Problem> {
+        let stores = &self.stores;
+        let groups = self.groupings.entry(grouping).or_insert_with(|| {
+            let mut ids = Vec::new();
+            for (id, _) in &facets {
+                ids.extend((!ids.contains(id)).then(|| id.clone()));
+            }
+            let mut groups = Groups::new(facets);
+            for id in &ids {
+                for object in stores.get(id).iter().flat_map(|it| it.objects.values()) {
+                    groups.replace(id, None, Some(object));
+                }
+            }
+            groups
+        });
+        let interest = Interest::Term(groups.store().clone(), grouping);
+        self.readers.add(reader, interest);
+        groups.check_readable()?;
+        let describe = |(shape, size, oldest): (u64, usize, &Key)| {
+            Some(Group {
+                size,
+                oldest: stores.get(groups.store())?.objects.get(oldest)?.clone(),
+                grouping,
+                shape,
+                view: PhantomData,
+            })
+        };
+        Ok(groups.all().into_iter().filter_map(describe).collect())
+    }
+
+    /// The first `limit` members of a group. Whoever has read the group is woken when it changes.
+    pub fn members_of<T>(&self, group: &Group<T>, limit: usize) -> Vec<Arc<Object>> {
+        let Some(groups) = self.groupings.get(&group.grouping) else {
+            return Vec::new();
+        };
+        let store = self.stores.get(groups.store());
+        (groups.members(group.shape).take(limit))
+            .filter_map(|key| store?.objects.get(key).cloned())
+            .collect()
+    }
+
+    /// Forgets what `reader` no longer reads. Drops the groups and the undeclared stores that nobody reads, and returns
+    /// those stores.
     pub fn end_pass(&mut self, reader: &Id) -> Vec<StoreId> {
         self.readers.end_pass(reader);
+        self.groupings.retain(|grouping, groups| {
+            let interest = Interest::Term(groups.store().clone(), *grouping);
+            self.readers.of(&interest).next().is_some()
+        });
         let is_read = |id: &StoreId| {
             let interest = Interest::Store(id.clone());
             self.readers.of(&interest).next().is_some()

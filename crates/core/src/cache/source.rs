@@ -119,6 +119,13 @@ impl<T> Source<T> {
         self
     }
 
+    /// Keeps no object whose condition `Ready` is true. No selector can say that, so the API server still sends them.
+    /// Use it only for objects that the controller does not write, as a late response could undo a later event.
+    pub fn only_unready(mut self) -> Self {
+        self.watch.keeps_only_unready = true;
+        self
+    }
+
     /// Leaves an object that does not fit the view out of lists, where it would fail the read. Use it for objects that
     /// other tenants write, so that one of them cannot stop every plan.
     pub fn skipping_unreadable(mut self) -> Self {

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::cluster_set::Members;
+use super::groups::Groups;
+use super::index::Term;
 use super::interner::Interner;
 use super::readers::{Interest, Readers};
 use super::scope::Scope;
@@ -27,6 +29,8 @@ pub(crate) struct Cache {
     /// This cluster and its peers, if a planner declares a cluster set.
     pub members: Option<Members>,
     pub(super) readers: Readers,
+    /// The groups of each grouping that some plan reads.
+    pub(super) groupings: HashMap<Term, Groups>,
     interner: Interner,
     /// Pairs of owner and child. It goes by the owner's name, so it also finds the children of one that is gone.
     children: BTreeSet<(Id, Id)>,
@@ -45,6 +49,7 @@ impl Cache {
             unlabelled: HashMap::new(),
             members: None,
             readers: Readers::default(),
+            groupings: HashMap::new(),
             interner: Interner::default(),
             children: BTreeSet::new(),
             woken: Vec::new(),
@@ -157,6 +162,11 @@ impl Cache {
         put: fn(&mut Store, Arc<Object>) -> Option<Change>,
     ) -> Option<Arc<Object>> {
         let store = self.stores.get_mut(id)?;
+        if store.watch.leaves_out(&object) {
+            let old = store.objects.remove(&Key::of(&object["metadata"]));
+            self.changed(id, [Change { old, new: None }]);
+            return None;
+        }
         let mut object = Object::new(&store.watch, object);
         object
             .internable_texts()
@@ -319,6 +329,12 @@ impl Cache {
                             .of(&Interest::Term(store.clone(), term))
                             .cloned(),
                     );
+                }
+            }
+            for (grouping, groups) in &mut self.groupings {
+                if groups.replace(store, old.as_ref(), new.as_ref()) {
+                    let interest = Interest::Term(groups.store().clone(), *grouping);
+                    self.woken.extend(self.readers.of(&interest).cloned());
                 }
             }
             let StoreId::Managed(kind) = store else {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::kind::Kind;
 use super::marks;
-use super::shapes::json::text;
+use super::shapes::json::{items, text};
 use super::shapes::selector::Selector;
 use super::view::Projection;
 
@@ -47,6 +47,7 @@ pub(crate) struct Watch {
     pub key_prefixes: &'static [&'static str],
     /// `key_prefixes` limits only the annotations.
     pub keeps_all_labels: bool,
+    pub keeps_only_unready: bool,
 }
 
 impl Watch {
@@ -61,6 +62,7 @@ impl Watch {
             is_optional: false,
             key_prefixes: &[""],
             keeps_all_labels: false,
+            keeps_only_unready: false,
         }
     }
 
@@ -106,6 +108,12 @@ impl Watch {
             && (key == marks::PAUSED
                 || self.labels.as_deref() == Some(key)
                 || self.key_prefixes.iter().any(is_wanted))
+    }
+
+    /// Whether the cache does without `object`, although the API server shows it.
+    pub fn leaves_out(&self, object: &Value) -> bool {
+        let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
+        self.keeps_only_unready && items(&object["status"]["conditions"]).any(is_ready)
     }
 
     /// Returns the fields of `object` that the cache keeps as text.

@@ -1,7 +1,7 @@
 //! A planner's view of the world. Every read is remembered, and a change to what was read plans the resource again, so
 //! no controller has to map events to resources.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::sync::Arc;
@@ -13,7 +13,8 @@ use super::observer::{Observations, Observer};
 use super::optional::{Availability, Optional};
 use crate::cache::cluster_set::Members;
 use crate::cache::{
-    Cache, Cached, Indexer, Interest, Source, Store, StoreId, SyncState, being_listed,
+    Cache, Cached, Group, Grouping, Indexer, Interest, Source, Store, StoreId, SyncState,
+    being_listed,
 };
 use crate::k8s::{Id, Key, Kind, Metadata, Object, Problem, Watch, reason};
 
@@ -39,6 +40,8 @@ pub struct Context<'a> {
     pub(crate) orphans: RefCell<BTreeMap<Id, Arc<Object>>>,
     /// The error of an optional read, which fails the plan once the planner has returned.
     pub(crate) deferred: RefCell<Option<Problem>>,
+    /// How many objects the planner has been given.
+    pub(crate) objects_read: Cell<usize>,
     /// During an optional read: the state of what it has read.
     optional: RefCell<Option<SyncState>>,
     cache: RefCell<&'a mut Cache>,
@@ -60,6 +63,7 @@ impl<'a> Context<'a> {
             avoided: RefCell::default(),
             orphans: RefCell::default(),
             deferred: RefCell::default(),
+            objects_read: Cell::default(),
             optional: RefCell::default(),
             cache: RefCell::new(cache),
             observations: RefCell::new(observations),
@@ -91,7 +95,7 @@ impl<'a> Context<'a> {
         let children = self.read(source, |cache, _, _| {
             cache.children(self.resource, source.kind())
         })?;
-        decode_all(source, children)
+        self.decode_all(source, children)
     }
 
     /// Reads one child. Naming a child, here or in a plan, also adopts an orphan of that name, such as a restore leaves.
@@ -126,7 +130,7 @@ impl<'a> Context<'a> {
         self.note_orphan(id);
         found
             .filter(|found| found.is_owned_by(self.resource))
-            .map(Cached::decode)
+            .map(|found| self.decode(found))
             .transpose()
     }
 
@@ -171,7 +175,7 @@ impl<'a> Context<'a> {
     ) -> Result<Option<Cached<T>>, Problem> {
         let key = Key::new(namespace, name);
         self.read(source, |cache, reader, id| cache.read_one(reader, id, &key))?
-            .map(Cached::decode)
+            .map(|found| self.decode(found))
             .transpose()
     }
 
@@ -183,7 +187,7 @@ impl<'a> Context<'a> {
         let objects = self.read(source, |cache, reader, id| {
             cache.read_all(reader, id, source.ignores_status)
         })?;
-        decode_all(source, objects)
+        self.decode_all(source, objects)
     }
 
     /// Reads the objects for which `indexer` gives `value`. Unlike after [`Self::list`], only changes to those wake the
@@ -197,13 +201,60 @@ impl<'a> Context<'a> {
         indexer: impl Fn(&Cached<T>) -> Vec<K> + Send + 'static,
         value: K,
     ) -> Result<Vec<Cached<T>>, Problem> {
+        self.find_first(usize::MAX, source, indexer, value)
+    }
+
+    /// As [`Self::find`], but reads only the first `limit` by namespace and name.
+    pub fn find_first<T: DeserializeOwned + 'static, K: Hash>(
+        &self,
+        limit: usize,
+        source: &Source<T>,
+        indexer: impl Fn(&Cached<T>) -> Vec<K> + Send + 'static,
+        value: K,
+    ) -> Result<Vec<Cached<T>>, Problem> {
         let indexer = Indexer::new(indexer);
         let mut terms = vec![indexer.term(&value)];
         terms.extend((!source.skips_unreadable).then(|| indexer.unreadable()));
         let objects = self.read(source, |cache, reader, id| {
-            cache.read_indexed(reader, id, indexer, &terms)
+            cache.read_indexed(reader, id, indexer, &terms, limit)
         })?;
-        decode_all(source, objects)
+        self.decode_all(source, objects)
+    }
+
+    /// Reads one object for each value that `indexer` gives. Only a change that brings a new value, or takes the last
+    /// object with one, wakes the resource. So a plan must rely on nothing of these objects but what the value says.
+    pub fn distinct<T: DeserializeOwned + 'static, K: Hash>(
+        &self,
+        source: &Source<T>,
+        indexer: impl Fn(&Cached<T>) -> Vec<K> + Send + 'static,
+    ) -> Result<Vec<Cached<T>>, Problem> {
+        let objects = self.read(source, |cache, reader, id| {
+            cache.read_distinct(reader, id, Indexer::new(indexer))
+        })?;
+        self.decode_all(source, objects)
+    }
+
+    /// Reads the groups of objects that are alike, in the order of their first members' names. Only a change that
+    /// moves an object to another group, or adds or removes one, wakes the resource.
+    ///
+    /// The first call sorts the objects into groups, and the cache keeps those up to date while some plan reads them.
+    pub fn groups<T>(&self, grouping: Grouping<T>) -> Result<Vec<Group<T>>, Problem> {
+        let reader = self.resource.id();
+        let mut facets = Vec::new();
+        for facet in grouping.facets {
+            facets.push((self.open(&reader, &facet.watch, facet.reads_view)?, facet));
+        }
+        (self.cache.borrow_mut()).read_groups(&reader, grouping.id, facets)
+    }
+
+    /// Reads the first `limit` members of a group, by namespace and name.
+    pub fn members<T: DeserializeOwned + 'static>(
+        &self,
+        group: &Group<T>,
+        limit: usize,
+    ) -> Result<Vec<Cached<T>>, Problem> {
+        let members = self.cache.borrow().members_of(group, limit);
+        members.into_iter().map(|it| self.decode(it)).collect()
     }
 
     /// Makes a read that does not fail if its watch is forbidden or failing, or its kind is not installed, as in
@@ -275,15 +326,24 @@ impl<'a> Context<'a> {
         }
         Ok(id)
     }
-}
 
-fn decode_all<T: DeserializeOwned + 'static>(
-    source: &Source<T>,
-    objects: Vec<Arc<Object>>,
-) -> Result<Vec<Cached<T>>, Problem> {
-    objects
-        .into_iter()
-        .map(Cached::decode)
-        .filter(|decoded| decoded.is_ok() || !source.skips_unreadable)
-        .collect()
+    fn decode<T: DeserializeOwned + 'static>(
+        &self,
+        object: Arc<Object>,
+    ) -> Result<Cached<T>, Problem> {
+        self.objects_read.update(|count| count + 1);
+        Cached::decode(object)
+    }
+
+    fn decode_all<T: DeserializeOwned + 'static>(
+        &self,
+        source: &Source<T>,
+        objects: Vec<Arc<Object>>,
+    ) -> Result<Vec<Cached<T>>, Problem> {
+        objects
+            .into_iter()
+            .map(|object| self.decode(object))
+            .filter(|decoded| decoded.is_ok() || !source.skips_unreadable)
+            .collect()
+    }
 }

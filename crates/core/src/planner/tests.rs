@@ -1,5 +1,7 @@
 //! What a planner reads through its context, and what then wakes its resource.
 
+use std::cell::Cell;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -7,8 +9,8 @@ use serde_json::{Value, json};
 use super::context::{Context, LastWrites};
 use super::declaration::{Declaration, cache_for};
 use super::observer::Observations;
-use crate::cache::{Cache, Cached, Scope, Source, SyncState};
-use crate::k8s::{Kind, Metadata, Object, Problem, kind, marks, reason};
+use crate::cache::{Cache, Cached, Grouping, Scope, Source, SyncState};
+use crate::k8s::{Key, Kind, Metadata, Object, Problem, kind, marks, reason};
 
 const READER: &Kind = &Kind::custom("test.flotilla.dev", "v1", "Reader", "readers");
 
@@ -137,6 +139,134 @@ fn only_a_change_to_the_view_of_what_could_be_found_wakes_the_reader() {
     assert!(!fixture.write("a", json!({}), json!({"colour": "red", "unread": "1"})));
     assert!(fixture.paint("b", "red"));
     assert!(fixture.paint("a", "blue"));
+}
+
+#[test]
+fn only_a_value_that_comes_or_goes_wakes_the_reader_of_distinct_values() {
+    let mut fixture = Fixture::new(|it| it.watches(paints()));
+    let distinct = |it: &Context<'_>| it.distinct(&paints(), by_colour);
+    for (name, colour) in [("a", "red"), ("b", "red"), ("c", "blue")] {
+        fixture.paint(name, colour);
+    }
+    assert_eq!(fixture.read(distinct).unwrap(), "a c");
+    assert!(!fixture.paint("d", "blue"));
+    assert!(!fixture.paint("a", "blue"));
+    assert!(fixture.paint("e", "green"));
+    assert!(fixture.paint("b", "green"));
+    assert_eq!(fixture.read(distinct).unwrap(), "a b");
+    let first = |it: &Context<'_>| it.find_first(2, &paints(), by_colour, "blue".into());
+    assert_eq!(fixture.read(first).unwrap(), "a c");
+}
+
+thread_local! {
+    static SHAPES_TAKEN: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Walls by the first letters of their colour, and by the colours of the stains on them.
+fn walls(letters: usize) -> Grouping<Paint> {
+    let shape = |wall: &Cached<Paint>, letters: &usize| {
+        SHAPES_TAKEN.set(SHAPES_TAKEN.get() + 1);
+        wall.data.colour[..*letters].to_owned()
+    };
+    let stain = |it: &Cached<Paint>| Some((Key::new("ns", it.label("on")?), by_colour(it)));
+    Grouping::new(&paints().label_selector("!on"), letters, shape)
+        .with(&paints().label_selector("on"), stain)
+}
+
+impl Fixture {
+    fn of_walls() -> Self {
+        let labelled = |selector| paints().label_selector(selector);
+        Self::new(|it| it.watches(labelled("!on")).watches(labelled("on")))
+    }
+
+    fn stain(&mut self, name: &str, wall: &str, colour: impl Into<Value>) -> bool {
+        self.write(name, json!({"on": wall}), json!({"colour": colour.into()}))
+    }
+
+    fn remove(&mut self, name: &str) {
+        for id in self.cache.stores_of(kind::CONFIG_MAP, |_, _| true) {
+            self.cache.remove(&id, &Key::new("ns", name), self.version);
+        }
+    }
+
+    /// Runs one pass, and returns the names of each group's members.
+    fn groups(&mut self, letters: usize) -> Result<Vec<String>, Problem> {
+        let mut groups = Vec::new();
+        self.read::<Paint>(|context| {
+            for group in context.groups(walls(letters))? {
+                let members = context.members(&group, usize::MAX)?;
+                assert_eq!(group.size, members.len());
+                groups.push(members.iter().map(Cached::name).collect());
+            }
+            Ok(Vec::new())
+        })?;
+        Ok(groups)
+    }
+}
+
+#[test]
+fn groups_follow_their_members_and_what_is_attached_to_those() {
+    let mut fixture = Fixture::of_walls();
+    for (name, colour) in [("a", "red"), ("b", "blue"), ("c", "rose"), ("d", "red")] {
+        fixture.paint(name, colour);
+    }
+    fixture.stain("1", "e", "ink");
+    assert_eq!(fixture.groups(1).unwrap(), ["acd", "b"]);
+    assert!(!fixture.paint("a", "ruby"));
+
+    assert!(fixture.stain("2", "c", "ink"));
+    assert!(fixture.paint("e", "red"));
+    assert_eq!(fixture.groups(1).unwrap(), ["ad", "b", "ce"]);
+    fixture.stain("3", "c", "ink");
+    assert_eq!(fixture.groups(1).unwrap(), ["ad", "b", "c", "e"]);
+    fixture.stain("3", "d", "ink");
+    fixture.remove("1");
+    fixture.remove("b");
+    assert_eq!(fixture.groups(1).unwrap(), ["ae", "cd"]);
+    assert_eq!(fixture.groups(2).unwrap(), ["a", "c", "d", "e"]);
+
+    assert!(fixture.stain("2", "c", 7));
+    assert_eq!(fixture.groups(2).unwrap_err().reason, reason::UNREADABLE);
+    fixture.remove("2");
+    assert_eq!(fixture.groups(2).unwrap(), ["a", "c", "d", "e"]);
+}
+
+#[test]
+fn a_change_regroups_one_object_and_groups_that_nobody_reads_are_dropped() {
+    let mut fixture = Fixture::of_walls();
+    for wall in 0..100 {
+        fixture.paint(&wall.to_string(), "red");
+    }
+    fixture.groups(1).unwrap();
+    assert_eq!(SHAPES_TAKEN.take(), 100);
+
+    fixture.paint("7", "blue");
+    fixture.stain("ink", "8", "black");
+    assert_eq!(fixture.groups(1).unwrap().len(), 3);
+    assert_eq!(SHAPES_TAKEN.take(), 2);
+
+    fixture.read::<Paint>(|_| Ok(Vec::new())).unwrap();
+    assert!(!fixture.paint("7", "green"));
+    assert_eq!(SHAPES_TAKEN.take(), 0);
+}
+
+#[test]
+fn a_source_of_unready_objects_holds_one_only_while_it_is_not_ready() {
+    let unready = || Source::<Metadata>::new(kind::POD).only_unready();
+    let mut fixture = Fixture::new(|it| it.watches(unready()));
+    for (version, (ready, held)) in [("True", ""), ("False", "a"), ("True", ""), ("False", "a")]
+        .into_iter()
+        .enumerate()
+    {
+        let pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"namespace": "ns", "name": "a", "resourceVersion": version.to_string()},
+            "status": {"conditions": [{"type": "Ready", "status": ready}]},
+        });
+        fixture.cache.refresh(kind::POD, &pod);
+        assert_eq!(fixture.read(|it| it.list(&unready())).unwrap(), held);
+    }
 }
 
 #[test]

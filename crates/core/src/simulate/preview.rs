@@ -86,10 +86,17 @@ impl<P: Planner> Preview<P> {
     }
 
     pub fn plan(&self, resource: &Value) -> Result<Plan<P::Status>, Problem> {
-        Ok(self.any_plan(resource)?.map_status(|status| status.typed()))
+        let (plan, _) = self.any_plan(resource)?;
+        Ok(plan.map_status(|status| status.typed()))
     }
 
-    fn any_plan(&self, resource: &Value) -> Result<AnyPlan, Problem> {
+    /// How many objects the plan reads. Those that only an index or a grouping looks at do not count.
+    pub fn objects_read(&self, resource: &Value) -> Result<usize, Problem> {
+        self.any_plan(resource).map(|(_, count)| count)
+    }
+
+    /// Returns the plan, and how many objects it has read.
+    fn any_plan(&self, resource: &Value) -> Result<(AnyPlan, usize), Problem> {
         let declaration = &self.planner.declaration;
         let mut cache = cache_for("preview", Scope::default(), [declaration]);
         cache.minor_version = self.minor_version;
@@ -115,16 +122,17 @@ impl<P: Planner> Preview<P> {
         let resource = Object::new(&declaration.resource, resource.clone());
         loop {
             let (last_writes, mut observations) = (LastWrites::new(), Observations::default());
-            let plan = self.planner.plan(&Context::new(
+            let context = Context::new(
                 &resource,
                 self.now,
                 &last_writes,
                 &mut cache,
                 &mut observations,
-            ));
+            );
+            let (plan, objects_read) = (self.planner.plan(&context), context.objects_read.get());
             let unfilled = overlay::unfilled_watches(&cache);
             if unfilled.is_empty() {
-                return plan;
+                return plan.map(|plan| (plan, objects_read));
             }
             for watch in unfilled {
                 let state = if self.absent.contains(&watch.kind) {
@@ -147,7 +155,9 @@ impl<P: Planner> Preview<P> {
 
     /// The status that the resource would get if every write were accepted.
     pub fn status(&self, resource: &Value) -> Result<Value, Problem> {
-        let plan = self.any_plan(resource).unwrap_or_else(Plan::unchanged);
+        let plan = self
+            .any_plan(resource)
+            .map_or_else(Plan::unchanged, |(plan, _)| plan);
         self.planner.status(
             &plan.status,
             &Outcome {

@@ -4,7 +4,8 @@ use flotilla_core::Object;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{ASSIGNED, DriverKind, OWNER, assignment, digest_of};
+use super::identity::is_narrowed;
+use super::{DriverKind, OWNER, assignment, digest_of};
 use crate::facts::{self, Os};
 use crate::views::{DaemonSet, PodSpec, PodTemplate, SchedulingGate};
 
@@ -22,7 +23,7 @@ const RETIRED: &str = "flotilla.dev/retired";
 pub struct DriverSet {
     pub object: DaemonSet,
     pub kind: DriverKind,
-    /// The value of [`ASSIGNED`] on its nodes.
+    /// The value of [`ASSIGNED`](super::ASSIGNED) on its nodes.
     pub assignment: String,
     /// Its controller has acted on its latest spec.
     pub is_observed: bool,
@@ -116,7 +117,7 @@ impl DriverSet {
 
     /// Whether it selects only the nodes that are assigned to it.
     pub fn is_narrowed(&self) -> bool {
-        self.pod().node_selector.contains_key(ASSIGNED)
+        is_narrowed(self.pod())
     }
 
     /// Whether the DaemonSet controller may take it to select every node. It may see a node's labels before it sees a

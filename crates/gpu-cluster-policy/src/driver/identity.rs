@@ -17,6 +17,11 @@ pub fn assignment(daemon_set: &str) -> String {
     names::label_value(daemon_set)
 }
 
+/// Whether a DaemonSet with this pod selects only the nodes that are assigned to it.
+pub fn is_narrowed(pod: &PodSpec) -> bool {
+    pod.node_selector.contains_key(ASSIGNED)
+}
+
 /// The digest in a pod's spec. A driver stays loaded while one pod follows another with the same.
 pub fn digest_of(pod: &PodSpec) -> Option<&str> {
     pod.variable(DIGEST_VARIABLE)

@@ -11,7 +11,7 @@ pub const FENCED: &str = "paused-by-flotilla";
 const HOST_MANAGER: &str = "vgpu-host-manager";
 
 /// The operands whose pod cannot end without taking a node's GPUs from their users.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum DriverKind {
     Gpu,
     Vfio,

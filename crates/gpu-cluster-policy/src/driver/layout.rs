@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::DriverNode;
+
 /// Whether the DaemonSets of one kind of driver are what the policy asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Templates {
@@ -38,7 +40,7 @@ pub enum Labelling {
 #[derive(Default)]
 pub struct Layout {
     pub templates: Templates,
-    /// The target of each node, by name. A node that is absent is undecided.
+    /// The target of each cohort, by name. One that is absent is undecided.
     pub targets: BTreeMap<String, Target>,
     /// The DaemonSets whose next pod is about to be another driver, or none, by their assignment. Each has the time
     /// until which that change can wait for a node.
@@ -47,7 +49,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn target(&self, node: &str) -> &Target {
-        self.targets.get(node).unwrap_or(&Target::Undecided)
+    pub fn target(&self, node: &DriverNode) -> &Target {
+        self.targets
+            .get(node.cohort.name())
+            .unwrap_or(&Target::Undecided)
     }
 }

@@ -8,6 +8,7 @@
 //! A driver comes from the policy or from an NVIDIADriver. An NVIDIADriver's DaemonSets always select by that label, so
 //! to the upgrade a change of owner is a move from one DaemonSet to another.
 
+mod cohorts;
 mod daemon_set;
 mod identity;
 mod kind;
@@ -15,12 +16,14 @@ mod layout;
 pub mod marks;
 mod nodes;
 mod owners;
+mod pod_shape;
 mod pods;
 pub mod record;
 mod revisions;
 mod sources;
 pub mod taints;
 
+pub use self::cohorts::{Cohort, MAX_NAMED};
 pub use self::daemon_set::{
     DriverSet, KERNEL, MAX_HOLD, OS, PENDING, retirement, without_minor_version,
 };

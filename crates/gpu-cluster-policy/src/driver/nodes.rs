@@ -1,14 +1,17 @@
 //! Which driver a node has.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use flotilla_core::Object;
+use flotilla_core::{Context, Object, Problem};
 
-use super::{ASSIGNED, DriverKind, DriverSet, Drivers, PodState, taints};
+use super::pods::{NodePods, Placed};
+use super::{ASSIGNED, Cohort, DriverKind, DriverSet, Drivers, PodState, taints};
 use crate::facts;
-use crate::views::{NodeView, Taint, Toleration};
+use crate::views::{Node, Taint, Toleration};
 
 /// What a node is to the resource that is being planned.
+#[derive(Clone)]
 pub struct Role {
     /// The kind of driver for its workload.
     pub kind: DriverKind,
@@ -20,9 +23,15 @@ pub struct Role {
     pub moves_when_idle: bool,
 }
 
+/// A node, which stands for its whole cohort until that is [split](Self::split).
+#[derive(Clone)]
 pub struct DriverNode {
     pub role: Role,
     pub object: Arc<Object>,
+    pub cohort: Rc<Cohort>,
+    /// How many nodes it stands for, with itself.
+    pub count: usize,
+    pub pods: NodePods,
     /// The kind of driver that the node has. While its workload changes, that is the kind for the old workload.
     pub kind: DriverKind,
     /// It has that kind's label, and no person has switched its operands off.
@@ -39,7 +48,41 @@ pub struct DriverNode {
 }
 
 impl DriverNode {
-    pub fn new(object: &Arc<Object>, view: &NodeView, role: Role, drivers: &Drivers) -> Self {
+    pub fn new(cohort: &Rc<Cohort>, role: Role, drivers: &Drivers) -> Self {
+        let pods = drivers.pods_of_cohort(cohort);
+        Self {
+            count: cohort.size(),
+            ..Self::member(cohort, cohort.node(), pods, role, drivers)
+        }
+    }
+
+    /// The first `limit` nodes of its cohort, of which the last also stands for those that follow.
+    pub fn split(
+        &self,
+        limit: usize,
+        drivers: &Drivers,
+        context: &Context<'_>,
+    ) -> Result<Vec<Self>, Problem> {
+        let mut nodes = Vec::new();
+        for node in self.cohort.members(limit, context)? {
+            let (pods, role) = (drivers.pods_on(node.name(), context)?, self.role.clone());
+            nodes.push(Self::member(&self.cohort, &node, pods, role, drivers));
+        }
+        let rest = self.cohort.size() - nodes.len();
+        if let Some(last) = nodes.last_mut() {
+            last.count += rest;
+        }
+        Ok(nodes)
+    }
+
+    fn member(
+        cohort: &Rc<Cohort>,
+        view: &Node,
+        pods: NodePods,
+        role: Role,
+        drivers: &Drivers,
+    ) -> Self {
+        let object = &view.meta;
         let has_gpu = facts::is_gpu_node(object)
             || facts::has_gpu_hardware(object)
             || !facts::has_nfd_labels(object);
@@ -48,13 +91,16 @@ impl DriverNode {
         let is_outgoing = |kind: &DriverKind| {
             *kind != wanted
                 && kind.is_on(object)
-                && (!wanted.is_on(object) || drivers.on(*kind, object.name()).is_some())
+                && (!wanted.is_on(object) || pods.drivers.contains_key(kind))
         };
         let kind = DriverKind::fenced_on(object)
             .or(DriverKind::ALL.into_iter().find(is_outgoing))
             .unwrap_or(wanted);
         let mut node = Self {
             object: object.clone(),
+            cohort: cohort.clone(),
+            count: 1,
+            pods,
             kind,
             is_on: kind.is_on(object) && !facts::declines_operands(object),
             is_wanted: has_gpu && kind == wanted && !facts::declines_operands(object),
@@ -74,6 +120,16 @@ impl DriverNode {
 
     pub fn name(&self) -> &str {
         self.object.name()
+    }
+
+    /// The pod of the kind of driver that it has.
+    pub fn pod(&self) -> Option<&Placed> {
+        self.pods.drivers.get(&self.kind)
+    }
+
+    /// Whether it has such a pod that is not ending.
+    pub fn has_staying_pod(&self) -> bool {
+        (self.pod()).is_some_and(|pod| !matches!(pod.state, PodState::Terminating))
     }
 
     pub fn has_our_driver(&self) -> bool {
@@ -96,8 +152,8 @@ impl DriverNode {
     }
 
     fn find_daemon_set(&self, drivers: &Drivers) -> Option<String> {
-        let pod = drivers.on(self.kind, self.name());
-        if let Some(pod) = pod.filter(|pod| !matches!(pod.state, PodState::Terminating)) {
+        let pod = self.pod();
+        if let Some(pod) = pod.filter(|_| self.has_staying_pod()) {
             return Some(pod.assignment.clone());
         }
         if !self.is_on {

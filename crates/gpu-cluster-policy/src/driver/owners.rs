@@ -90,6 +90,10 @@ impl Owner {
         self.object.name()
     }
 
+    pub fn selector(&self) -> &Strings {
+        &self.selector
+    }
+
     /// A host manager's virtual machines cannot be evicted.
     pub fn upgrades(&self) -> bool {
         self.kind == DriverKind::Gpu && self.upgrade_policy.auto_upgrade != Some(false)

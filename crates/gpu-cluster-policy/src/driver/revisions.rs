@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::{Cached, Object};
+use flotilla_core::Cached;
 
 use super::sources::{REVISION, RevisionView};
 use super::{DriverSet, digest_of};
@@ -65,12 +65,12 @@ impl History {
         }
     }
 
-    /// `None` while the pod may be of a revision that has not reached us yet.
-    pub fn drift(&self, pod: &Object) -> Option<Drift> {
+    /// That of a pod of this revision. `None` while the revision may not have reached us yet.
+    pub fn drift(&self, revision: Option<&str>) -> Option<Drift> {
         if self.is_retired {
             return Some(Drift::Driver);
         }
-        pod.label(REVISION)
+        revision
             .and_then(|hash| self.drifts.get(hash))
             .copied()
             .or_else(|| {

@@ -1,11 +1,11 @@
 //! The watches of the drivers' and validators' pods, and of the drivers' ControllerRevisions.
 
-use flotilla_core::{Kind, Source, View, kind};
+use flotilla_core::{Cached, Context, Kind, Problem, Source, View, kind};
 use serde::{Deserialize, Serialize};
 
 use super::DriverKind;
 use crate::runtime::VALIDATOR;
-use crate::views::{PodTemplate, SchedulingGate};
+use crate::views::{PodTemplate, SchedulingGate, daemon_sets, nodes};
 
 pub const REVISION: &str = "controller-revision-hash";
 const MAX_RESTARTS: i64 = 10;
@@ -40,8 +40,40 @@ pub fn revisions(namespace: &str) -> Source<RevisionView> {
     of_drivers(kind::CONTROLLER_REVISION, namespace, &[VALIDATOR])
 }
 
+/// The sources that the fleet's drivers are read from.
+pub struct Sources {
+    pub pods: Vec<Source<PodView>>,
+    pub revisions: Vec<Source>,
+}
+
+impl Sources {
+    /// The VFIO manager's are among them while it has a DaemonSet or a node.
+    pub fn read(namespace: &str, context: &Context<'_>) -> Result<Self, Problem> {
+        let mut sources = Self {
+            pods: vec![pods(namespace)],
+            revisions: vec![revisions(namespace).metadata()],
+        };
+        let is_its_set = |set: &Cached| {
+            let is_vfio = DriverKind::of_daemon_set(set.name()) == Some(DriverKind::Vfio);
+            Vec::from_iter(is_vfio.then_some(()))
+        };
+        let is_its_node =
+            |node: &Cached| Vec::from_iter(DriverKind::Vfio.is_on(&node.meta).then_some(()));
+        let sets = context.distinct(&daemon_sets().metadata(), is_its_set)?;
+        let nodes = context.distinct(&nodes().metadata(), is_its_node)?;
+        if !sets.is_empty() || !nodes.is_empty() {
+            let more_revisions = of_vfio_manager(revisions(namespace)).metadata();
+            // This read starts the watch, which would otherwise wait until the pods are listed.
+            context.list(&more_revisions).ok();
+            sources.revisions.push(more_revisions);
+            sources.pods.push(of_vfio_manager(pods(namespace)));
+        }
+        Ok(sources)
+    }
+}
+
 /// Turns [`pods`] or [`revisions`] into the source for the VFIO manager, whose pods have no label `app`.
-pub fn of_vfio_manager<T>(source: Source<T>) -> Source<T> {
+fn of_vfio_manager<T>(source: Source<T>) -> Source<T> {
     source.label_selector(format!("name={}", DriverKind::Vfio.name()))
 }
 

@@ -24,14 +24,14 @@ use self::kinds::{ADMISSION_BINDING, ADMISSION_POLICY, CLAIM_TEMPLATE, DEVICE_CL
 use self::setup::Setup;
 use crate::api::{CLAIMS_FINALIZER, GPU_CLUSTER, GpuCluster};
 use crate::authority::Authority;
-use crate::driver::Owners;
+use crate::driver::{Cohort, Owners};
 use crate::plan::{Plan, PlannedStatus};
 use crate::policy::keeping::Kept;
 use crate::policy::lookup::Lookup;
 use crate::policy::rollout::{self, Rollout};
 use crate::policy::status::{StateReport, causes};
 use crate::policy::{children, cluster, limits};
-use crate::views::{daemon_sets, nodes};
+use crate::views::daemon_sets;
 use crate::{facts, support, upgrade};
 
 /// One operand with all its objects. Each fails or succeeds by itself.
@@ -156,15 +156,11 @@ impl Planner for ClusterPlanner {
             plan.note("there is no exporter, as spec.dcgmExporter is absent".to_owned());
         }
 
-        let nodes = context.list(&nodes())?;
-        upgrade::measure_sums(
-            &nodes,
-            &Owners::read(context)?.unwrap_or_default(),
-            None,
-            &mut plan,
-        );
-        let awaits_labels = (nodes.iter())
-            .any(|it| facts::has_gpu_hardware(&it.meta) && !facts::is_gpu_node(&it.meta));
+        let owners = Owners::read(context)?.unwrap_or_default();
+        let cohorts = Cohort::without_pods(&owners, context)?;
+        upgrade::measure_sums(&cohorts, &owners, None, &mut plan);
+        let awaits_labels = (cohorts.iter().map(|cohort| cohort.object()))
+            .any(|node| facts::has_gpu_hardware(node) && !facts::is_gpu_node(node));
         plan.health = status::health(&reports, awaits_labels);
         plan.status.states = Some(reports.iter().map(StateReport::entry).collect());
         Ok(plan)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_core::{Cached, Context, Object, Problem};
+use flotilla_core::{Context, Object, Problem};
 use serde_json::{Value, json};
 
 use super::operands::{
@@ -10,9 +10,9 @@ use super::operands::{
 };
 use crate::api::{ALL_DISABLED, Spec};
 use crate::driver::{DriverKind, DriverSet};
-use crate::facts::{self, DEPLOY, DEPLOY_TOOLKIT, GPU_PRESENT, Runtime, Workload};
+use crate::facts::{self, DEPLOY, DEPLOY_TOOLKIT, GPU_PRESENT, Runtime, WORKLOAD, Workload};
 use crate::runtime::choose_runtime;
-use crate::views::{NodeView, daemon_sets, nodes};
+use crate::views::{Node, NodeView, daemon_sets, nodes};
 
 pub const MIG_CONFIG: &str = "nvidia.com/mig.config";
 
@@ -95,21 +95,19 @@ fn has_another_runtime(
         return Ok(false);
     };
     let mut runtimes = BTreeSet::from([own]);
-    for other in Runtime::ALL.into_iter().filter(|runtime| *runtime != own) {
-        let found = context.find(&nodes().metadata(), runtime_of_gpu_node, other)?;
-        if found.iter().any(|it| facts::takes_toolkit(&it.meta, spec)) {
-            runtimes.insert(other);
-        }
+    for example in context.distinct(&nodes(), toolkit_case)? {
+        runtimes
+            .extend(Runtime::of(&example).filter(|_| facts::takes_toolkit(&example.meta, spec)));
     }
     let daemon_sets = daemon_sets().metadata().ignoring_status();
     Ok(runtimes.len() > 1 && choose_runtime(&runtimes, &context.list(&daemon_sets)?) != own)
 }
 
-/// Indexes GPU nodes by their runtime. It decodes the view itself, so that a lookup need not decode each node it finds.
-fn runtime_of_gpu_node(node: &Cached) -> Vec<Runtime> {
+/// Indexes the GPU nodes that may take the toolkit, by their runtime and by the label that decides whether they do.
+fn toolkit_case(node: &Node) -> Vec<(Option<Runtime>, Option<String>)> {
     let has_gpu = facts::is_gpu_node(&node.meta) || facts::has_gpu_hardware(&node.meta);
-    let view = has_gpu.then(|| node.meta.decode().ok()).flatten();
-    Vec::from_iter(view.as_ref().and_then(Runtime::of))
+    let case = || (Runtime::of(node), node.label(WORKLOAD).map(str::to_owned));
+    Vec::from_iter((has_gpu && facts::accepts(&node.meta, DEPLOY_TOOLKIT)).then(case))
 }
 
 /// Whether the driver's label would bring this node the driver for another OS, or the policy's in place of an

@@ -1,25 +1,26 @@
 //! The nodes that concern an NVIDIADriver: those that it manages, and those that are leaving it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use flotilla_core::{Cached, Context, Object, Problem};
 
 use super::setup::Setup;
-use crate::driver::{ASSIGNED, Claim, DriverKind, DriverNode, Drivers, OWNER, Owner, Role, Target};
-use crate::facts::{self, Runtime};
-use crate::views::{self, DaemonSet, NodeView};
+use crate::driver::{
+    ASSIGNED, Claim, Cohort, DriverKind, DriverNode, Drivers, OWNER, Owner, Role, Target,
+};
+use crate::facts;
+use crate::views::DaemonSet;
 
 pub struct Nodes {
+    /// One for each cohort.
     pub all: Vec<DriverNode>,
     pub drivers: Drivers,
-    /// The container runtime of each, by name.
-    pub runtimes: BTreeMap<String, Runtime>,
     /// The first conflict with another driver.
     pub conflict: Option<Problem>,
 }
 
 impl Nodes {
-    /// Decodes only its own nodes, as every driver is planned whenever any node changes.
     pub fn read(
         setup: &Setup<'_>,
         own_sets: &[DaemonSet],
@@ -27,33 +28,33 @@ impl Nodes {
     ) -> Result<Self, Problem> {
         let (name, surroundings) = (setup.resource.name(), setup.surroundings);
         let (owners, policy) = (&surroundings.owners, surroundings.policy.as_ref());
-        let fleet = context.list(&views::nodes().metadata())?;
+        let fleet = Cohort::with_pods(owners, setup.namespace, context)?;
         let assignments: BTreeSet<&str> = own_sets.iter().map(Cached::name).collect();
         let is_managed = |node: &Object| {
             owners
                 .manager(node, policy)
                 .is_some_and(|it| it.name() == name)
         };
-        let is_relevant = |node: &&Cached| {
+        let is_relevant = |cohort: &&Rc<Cohort>| {
+            let node = cohort.object();
             node.label(OWNER) == Some(name)
                 || node
                     .label(ASSIGNED)
                     .is_some_and(|it| assignments.contains(it))
-                || (facts::is_gpu_node(&node.meta) && is_managed(&node.meta))
+                || (facts::is_gpu_node(node) && is_managed(node))
         };
-        let relevant: Vec<&Cached> = fleet.iter().filter(is_relevant).collect();
-        let objects: Vec<&Object> = relevant.iter().map(|node| &*node.meta).collect();
+        let relevant = Vec::from_iter(fleet.iter().filter(is_relevant));
         let drivers = Drivers::read(
             own_sets,
-            &objects,
+            &relevant,
             surroundings.release,
             setup.namespace,
             context,
         )?;
 
-        let (mut all, mut runtimes) = (Vec::new(), BTreeMap::new());
-        for Cached { meta: node, .. } in relevant {
-            let view: NodeView = node.decode()?;
+        let mut all = Vec::new();
+        for cohort in relevant {
+            let node = cohort.object();
             let claimed = owners.claim(node).owner();
             let giver = owners.present(node).filter(|it| it.name() != name);
             let role = Role {
@@ -65,17 +66,15 @@ impl Nodes {
                 is_managed: is_managed(node),
                 moves_when_idle: giver.is_some_and(|giver| !giver.upgrades() || !setup.upgrades()),
             };
-            runtimes.extend(Runtime::of(&view).map(|runtime| (node.name().to_owned(), runtime)));
             all.extend(
-                Some(DriverNode::new(node, &view, role, &drivers)).filter(DriverNode::concerns_us),
+                Some(DriverNode::new(cohort, role, &drivers)).filter(DriverNode::concerns_us),
             );
         }
         let conflict = (setup.owner())
-            .and_then(|it| owners.conflict(it, fleet.iter().map(|node| &*node.meta)));
+            .and_then(|it| owners.conflict(it, fleet.iter().map(|cohort| &**cohort.object())));
         Ok(Self {
             all,
             drivers,
-            runtimes,
             conflict,
         })
     }
@@ -105,10 +104,8 @@ impl Nodes {
             Claim::By(_) if node.kind == setup.kind => return None,
             // Its workload needs another type of driver than this one.
             Claim::By(_) => has_policys,
-            Claim::Contested => self.drivers.runs_on(node.kind, node.name()),
-            Claim::Nobody => {
-                node.is_foreign && (has_policys || self.drivers.runs_on(node.kind, node.name()))
-            }
+            Claim::Contested => node.has_staying_pod(),
+            Claim::Nobody => node.is_foreign && (has_policys || node.has_staying_pod()),
         };
         Some(if stays {
             Target::Untouched
@@ -122,10 +119,10 @@ impl Nodes {
         (self.all.iter()).any(|node| self.target_without_pool(node, setup) == Some(Target::Nowhere))
     }
 
-    /// The names of those that still have one of its pods.
-    pub fn with_our_driver(&self) -> Vec<&str> {
+    /// Those that still have one of its pods.
+    pub fn with_our_driver(&self) -> impl Iterator<Item = &Rc<Cohort>> {
         let nodes = self.all.iter().filter(|node| node.has_our_driver());
-        nodes.map(DriverNode::name).collect()
+        nodes.map(|node| &node.cohort)
     }
 }
 

@@ -50,7 +50,7 @@ pub fn add_to(wanted: &mut Wanted, setup: &Setup<'_>, nodes: &Nodes) -> Result<(
     let mut first_error = None;
     for (name, (mut pool, members)) in pools {
         let live = nodes.drivers.set(&name);
-        pool.runtime = runtime_of(&members, live, nodes);
+        pool.runtime = runtime_of(&members, live);
         match daemon_set::manifest(setup, &pool, live) {
             Ok(manifest) => wanted.manifests.push(manifest),
             // A new pool that cannot be built stops no other.
@@ -67,7 +67,7 @@ pub fn add_to(wanted: &mut Wanted, setup: &Setup<'_>, nodes: &Nodes) -> Result<(
             (wanted.targets).insert(node.name().to_owned(), Target::DaemonSet(name.clone()));
         }
     }
-    let unlabelled = Vec::from_iter(unlabelled.into_iter().map(DriverNode::name));
+    let unlabelled = Vec::from_iter(unlabelled.into_iter().map(|node| &node.cohort));
     wanted.fault = first_error.or_else(|| lack_of_labels(&unlabelled));
     Ok(())
 }
@@ -116,9 +116,9 @@ pub fn name(driver_type: &str, os_tag: &str, uid: &str, kernel: Option<&str>) ->
 }
 
 /// The runtime decides some mounts, so the one in force stays while a node of the pool has it.
-fn runtime_of(members: &[&DriverNode], live: Option<&DriverSet>, nodes: &Nodes) -> Runtime {
+fn runtime_of(members: &[&DriverNode], live: Option<&DriverSet>) -> Runtime {
     let runtimes: BTreeSet<Runtime> = (members.iter())
-        .filter_map(|node| nodes.runtimes.get(node.name()).copied())
+        .filter_map(|node| Runtime::of(node.cohort.node()))
         .collect();
     let in_force = live.and_then(|set| set.object.annotation(RUNTIME));
     let kept = runtimes.iter().find(|it| Some(it.name()) == in_force);

@@ -9,7 +9,7 @@ use super::setup::Setup;
 use crate::api::DriverSpec;
 use crate::driver::{CONFLICT, DriverNode, marks};
 use crate::plan::{Plan, PlannedStatus};
-use crate::policy::fleet::listed;
+use crate::policy::fleet::listed_nodes;
 use crate::policy::keeping::Kept;
 use crate::policy::status::convention::{self, FAILED, NOT_READY, RECONCILED, Wording};
 
@@ -20,7 +20,7 @@ pub fn health(setup: &Setup<'_>, nodes: &Nodes, obstacle: Option<&Problem>) -> H
     if setup.resource.deleting {
         let mut message = format!(
             "it is being deleted, and these nodes still have its driver: {}",
-            listed(&nodes.with_our_driver())
+            listed_nodes(nodes.with_our_driver()).unwrap_or_default()
         );
         message.extend(obstacle.map(|it| format!("; {}", it.message)));
         return Problem::new(Class::Progressing, DELETING, message).into();
@@ -64,12 +64,11 @@ pub fn warn_of_unselected_nodes(setup: &Setup<'_>, nodes: &Nodes, plan: &mut Pla
             && owner.awaits_discovery(&node.object)
             && (node.object.label(marks::STATE)).is_none_or(|state| state == marks::DONE)
     };
-    let kept = Vec::from_iter(nodes.all.iter().filter(is_kept).map(DriverNode::name));
-    if !kept.is_empty() {
+    let kept = nodes.all.iter().filter(is_kept).map(|node| &node.cohort);
+    if let Some(names) = listed_nodes(kept) {
         let message = format!(
             "these nodes lack a label of feature discovery that spec.nodeSelector names, and keep this driver in case it \
-             returns: {}; to let one go, give it that label with another value",
-            listed(&kept)
+             returns: {names}; to let one go, give it that label with another value"
         );
         plan.warn("SelectedLabelMissing", message);
     }

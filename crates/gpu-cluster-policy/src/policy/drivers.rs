@@ -2,12 +2,13 @@
 //! removes their pods on our account: the upgrade does, node by node.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use flotilla_core::{Class, Context, Object, Problem};
 use serde_json::Value;
 
 use super::daemonset;
-use super::fleet::listed;
+use super::fleet::listed_nodes;
 use super::operands::driver;
 use super::operands::sandbox::{vfio_manager, vgpu_manager};
 use super::pools::{self, Pools, Wanted};
@@ -16,14 +17,14 @@ use super::rollout::Rollout;
 use super::setup::Setup;
 use super::transition::Transition;
 use crate::driver::{
-    ASSIGNED, DriverKind, DriverNode, Drivers, KERNEL, Layout, OWNER, Owners, Role, Target,
+    ASSIGNED, Cohort, DriverKind, DriverNode, Drivers, KERNEL, Layout, OWNER, Owners, Role, Target,
     assignment, marks,
 };
 use crate::facts;
 use crate::plan::{Plan, Pods};
 use crate::runtime::NvidiaRuntime;
 use crate::upgrade;
-use crate::views::{self, DaemonSet, Node, daemon_sets};
+use crate::views::{self, DaemonSet, daemon_sets};
 
 /// What a driver's state is to apply. Its other DaemonSets are already kept or deleted in the plan.
 pub struct Outcome {
@@ -38,14 +39,14 @@ pub type Outcomes = BTreeMap<DriverKind, Outcome>;
 /// Under a policy that is not valid, no DaemonSet changes, no upgrade starts, and those under way end as soon as they can.
 pub fn plan(
     setup: &Setup<'_>,
-    nodes: &[Node],
+    cohorts: &[Rc<Cohort>],
     owners: &Owners,
     is_valid: bool,
     context: &Context<'_>,
     plan: &mut Plan,
 ) -> Result<Outcomes, Problem> {
     let spec = setup.spec;
-    let (drivers, nodes) = read(setup, nodes, owners, context)?;
+    let (drivers, nodes) = read(setup, cohorts, owners, context)?;
 
     let transitions = DriverKind::ALL.map(|kind| {
         let own: Vec<&DriverNode> = nodes.iter().filter(|node| node.kind == kind).collect();
@@ -141,7 +142,7 @@ pub fn plan(
 /// The nodes that the policy manages, and those that an NVIDIADriver is taking from it.
 fn read(
     setup: &Setup<'_>,
-    nodes: &[Node],
+    cohorts: &[Rc<Cohort>],
     owners: &Owners,
     context: &Context<'_>,
 ) -> Result<(Drivers, Vec<DriverNode>), Problem> {
@@ -150,27 +151,27 @@ fn read(
         (node.label(ASSIGNED)).is_some_and(|it| DriverKind::of_nvidia_drivers(it).is_some())
             && !is_managed(node)
     };
-    let nodes: Vec<&Node> = nodes.iter().filter(|it| !has_left(&it.meta)).collect();
-    let objects: Vec<&Object> = nodes.iter().map(|node| &*node.meta).collect();
+    let cohorts = Vec::from_iter(cohorts.iter().filter(|it| !has_left(it.object())));
     let drivers = Drivers::read(
         setup.daemon_sets,
-        &objects,
+        &cohorts,
         setup.release,
         setup.namespace,
         context,
     )?;
-    let describe = |node: &Node| {
+    let describe = |cohort: &Rc<Cohort>| {
+        let node = cohort.object();
         let role = Role {
-            kind: DriverKind::for_node(&node.meta, setup.spec),
-            owner: (owners.claim(&node.meta).owner()).map(|owner| owner.name().to_owned()),
-            is_managed: is_managed(&node.meta),
+            kind: DriverKind::for_node(node, setup.spec),
+            owner: (owners.claim(node).owner()).map(|owner| owner.name().to_owned()),
+            is_managed: is_managed(node),
             moves_when_idle: false,
         };
-        DriverNode::new(&node.meta, node, role, &drivers)
+        DriverNode::new(cohort, role, &drivers)
     };
-    let nodes = nodes
+    let nodes = cohorts
         .into_iter()
-        .filter(|node| has_driver_marks(&node.meta))
+        .filter(|cohort| has_driver_marks(cohort.object()))
         .map(describe)
         .filter(DriverNode::concerns_us)
         .collect();
@@ -184,15 +185,12 @@ fn warn_of_unclaimed(nodes: &[DriverNode], setup: &Setup<'_>, plan: &mut Plan) {
             && node.has_our_driver()
             && node.kind != DriverKind::Vfio
     };
-    let names: Vec<&str> = nodes
-        .iter()
-        .filter(is_unclaimed)
-        .map(DriverNode::name)
-        .collect();
-    if setup.spec.delegates_drivers() && !names.is_empty() {
+    let unclaimed = nodes.iter().filter(is_unclaimed).map(|node| &node.cohort);
+    if setup.spec.delegates_drivers()
+        && let Some(names) = listed_nodes(unclaimed)
+    {
         let message = format!(
-            "no NVIDIADriver selects {}; each keeps the policy's driver pod, but gets no other if that is lost",
-            listed(&names)
+            "no NVIDIADriver selects {names}; each keeps the policy's driver pod, but gets no other if that is lost"
         );
         plan.warn("NoNvidiaDriver", message);
     }
@@ -200,7 +198,7 @@ fn warn_of_unclaimed(nodes: &[DriverNode], setup: &Setup<'_>, plan: &mut Plan) {
 
 /// The target of a node while the policy does not run its kind of driver.
 fn target_while_off(node: &DriverNode, setup: &Setup<'_>, drivers: &Drivers) -> Target {
-    let has_pod = drivers.runs_on(node.kind, node.name());
+    let has_pod = node.has_staying_pod();
     let stays = if node.is_foreign {
         // An NVIDIADriver retires its DaemonSets when it is deleted.
         let set = node.current.as_deref().and_then(|it| drivers.set(it));

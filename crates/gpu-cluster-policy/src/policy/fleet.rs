@@ -1,30 +1,30 @@
 //! The GPU nodes, as far as they decide what is deployed.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use flotilla_core::{Object, Problem};
 
 use crate::api::{Spec, given};
-use crate::driver::{DriverKind, DriverSet};
+use crate::driver::{Cohort, DriverKind, DriverSet, MAX_NAMED};
 use crate::facts::{self, KERNEL, Os, Runtime, Workload};
 use crate::runtime::choose_runtime;
-use crate::views::{DaemonSet, Node};
-
-/// More nodes would not fit in a condition's message.
-const MAX_NAMED: usize = 5;
+use crate::views::DaemonSet;
 
 pub struct Fleet {
     pub has_nfd_labels: bool,
     /// Some node has a GPU and not yet the labels for it.
     pub awaits_labels: bool,
-    /// The oldest first. A node counts from before it is labelled, so that its driver is in place by then.
+    /// One for each cohort, that with the oldest node first. A node counts from before it is labelled, so that its driver
+    /// is in place by then.
     pub nodes: Vec<GpuNode>,
     pub runtime: Runtime,
 }
 
 pub struct GpuNode {
     pub object: Arc<Object>,
+    pub cohort: Rc<Cohort>,
     pub os: Option<Os>,
     pub workload: Workload,
     /// The driver that it runs, or will once it is labelled or resumed.
@@ -40,12 +40,15 @@ impl GpuNode {
 }
 
 impl Fleet {
-    pub fn survey(all: &[Node], spec: &Spec, daemon_sets: &[DaemonSet]) -> Self {
-        let has_gpu =
-            |node: &&Node| facts::is_gpu_node(&node.meta) || facts::has_gpu_hardware(&node.meta);
-        let with_gpu: Vec<&Node> = all.iter().filter(has_gpu).collect();
-        let runtime_to_set_up =
-            |node: &Node| Runtime::of(node).filter(|_| facts::takes_toolkit(&node.meta, spec));
+    pub fn survey(all: &[Rc<Cohort>], spec: &Spec, daemon_sets: &[DaemonSet]) -> Self {
+        let has_gpu = |it: &&Rc<Cohort>| {
+            facts::is_gpu_node(it.object()) || facts::has_gpu_hardware(it.object())
+        };
+        let mut with_gpu: Vec<&Rc<Cohort>> = all.iter().filter(has_gpu).collect();
+        with_gpu.sort_by_key(|it| (it.oldest().created, it.oldest().name()));
+        let runtime_to_set_up = |it: &Rc<Cohort>| {
+            Runtime::of(it.node()).filter(|_| facts::takes_toolkit(it.object(), spec))
+        };
         let mut runtimes: BTreeSet<Runtime> = with_gpu
             .iter()
             .copied()
@@ -53,14 +56,14 @@ impl Fleet {
             .collect();
         let is_mixed = runtimes.len() > 1;
         if runtimes.is_empty() {
-            runtimes.extend(with_gpu.iter().filter_map(|node| Runtime::of(node)));
+            runtimes.extend(with_gpu.iter().filter_map(|it| Runtime::of(it.node())));
         }
         let runtime = choose_runtime(&runtimes, daemon_sets);
 
-        let describe = |cached: &Node| {
-            let node = &cached.meta;
+        let describe = |cohort: &Rc<Cohort>| {
+            let node = cohort.object();
             let other_runtime = is_mixed
-                .then(|| runtime_to_set_up(cached))
+                .then(|| runtime_to_set_up(cohort))
                 .flatten()
                 .filter(|it| *it != runtime);
             let takes = |kind: &DriverKind| {
@@ -69,14 +72,14 @@ impl Fleet {
             };
             GpuNode {
                 object: node.clone(),
+                cohort: cohort.clone(),
                 os: facts::os(node),
                 workload: Workload::of(node, spec),
                 driver: Some(DriverKind::for_node(node, spec)).filter(takes),
                 other_runtime,
             }
         };
-        let mut nodes: Vec<GpuNode> = with_gpu.into_iter().map(describe).collect();
-        nodes.sort_by_key(|node| node.object.created);
+        let nodes: Vec<GpuNode> = with_gpu.into_iter().map(describe).collect();
 
         let is_unlabelled = |GpuNode { object, driver, .. }: &GpuNode| {
             !facts::is_gpu_node(object)
@@ -84,11 +87,16 @@ impl Fleet {
                     && driver.is_some_and(|it| object.label(it.deploy_label()).is_none()))
         };
         Self {
-            has_nfd_labels: all.iter().any(|node| facts::has_nfd_labels(&node.meta)),
+            has_nfd_labels: all.iter().any(|it| facts::has_nfd_labels(it.object())),
             awaits_labels: nodes.iter().any(is_unlabelled),
             runtime,
             nodes,
         }
+    }
+
+    /// The number of GPU nodes.
+    pub fn size(&self) -> usize {
+        self.nodes.iter().map(|node| node.cohort.size()).sum()
     }
 
     /// The one OS to build for: that of `live` while a node for this driver has it, and else the oldest such node's.
@@ -106,19 +114,28 @@ impl Fleet {
 
     /// Names the nodes that get no operands, as the toolkit would set up a runtime that they do not have.
     pub fn left_out(&self) -> Option<Problem> {
-        let describe = |node: &GpuNode| {
-            Some(format!(
-                "{} ({})",
-                node.object.name(),
-                node.other_runtime?.name()
-            ))
-        };
-        let nodes: Vec<String> = self.nodes.iter().filter_map(describe).collect();
+        let (mut nodes, mut count) = (Vec::new(), 0);
+        for GpuNode {
+            cohort,
+            other_runtime,
+            ..
+        } in &self.nodes
+        {
+            if let Some(runtime) = other_runtime {
+                nodes.extend(
+                    cohort
+                        .names()
+                        .map(|name| format!("{name} ({})", runtime.name())),
+                );
+                count += cohort.size();
+            }
+        }
+        nodes.sort();
         let message = format!(
             "the toolkit is made for the container runtime {}, so these nodes are left out: {}; set their runtime up by \
              hand and label them {}=false, or label them nvidia.com/gpu.deploy.operands=false",
             self.runtime.name(),
-            listed(&Vec::from_iter(nodes.iter().map(String::as_str))),
+            first_of(count, &Vec::from_iter(nodes.iter().map(String::as_str))),
             facts::DEPLOY_TOOLKIT,
         );
         (!nodes.is_empty()).then(|| Problem::waiting("MixedFleet", message))
@@ -132,12 +149,27 @@ impl Fleet {
     }
 }
 
-pub fn listed(nodes: &[&str]) -> String {
-    match nodes.split_at_checked(MAX_NAMED) {
-        Some((named, rest)) if !rest.is_empty() => {
-            format!("{} and {} more", named.join(", "), rest.len())
-        }
-        _ => nodes.join(", "),
+pub fn listed(names: &[&str]) -> String {
+    first_of(names.len(), names)
+}
+
+/// Lists the nodes of some cohorts, if there are any.
+pub fn listed_nodes<'a>(cohorts: impl IntoIterator<Item = &'a Rc<Cohort>>) -> Option<String> {
+    let (mut names, mut count) = (Vec::new(), 0);
+    for cohort in cohorts {
+        names.extend(cohort.names());
+        count += cohort.size();
+    }
+    names.sort_unstable();
+    (count > 0).then(|| first_of(count, &names))
+}
+
+/// `names` are the first of `count`.
+fn first_of(count: usize, names: &[&str]) -> String {
+    let named = &names[..names.len().min(MAX_NAMED)];
+    match count - named.len() {
+        0 => named.join(", "),
+        rest => format!("{} and {rest} more", named.join(", ")),
     }
 }
 

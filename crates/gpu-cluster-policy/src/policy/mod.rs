@@ -27,7 +27,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_core::status::Outcome;
-use flotilla_core::{Class, Context, Declaration, Health, Planner, Problem, kind};
+use flotilla_core::{Cached, Class, Context, Declaration, Health, Planner, Problem, kind};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -42,7 +42,7 @@ use self::status::metrics::Passes;
 use self::status::{causes, images, metrics};
 use crate::api::{CLUSTER_POLICY, ClusterPolicy};
 use crate::authority::Authority;
-use crate::driver::{self, Owners};
+use crate::driver::{self, Cohort, Owners};
 use crate::plan::{Plan, PlannedStatus};
 use crate::release::{Detection, Release};
 use crate::views::{daemon_sets, nodes};
@@ -109,19 +109,16 @@ impl Planner for PolicyPlanner {
         }
         // In a cluster that we do not support, the plan goes on only to release nodes that we cordoned or fenced.
         let supported = support::check(context.resource(), spec, &self.default_images, context);
-        if supported.is_err()
-            && !context
-                .list(&nodes().metadata())?
-                .iter()
-                .any(|node| driver::marks::is_cordoned_or_fenced(&node.meta))
-        {
+        if supported.is_err() && !has_marked_nodes(context)? {
             supported.clone()?;
         }
         drivers::adopt_orphans(context)?;
         children::check_namespace(&self.namespace, context)?;
+        let owners = Owners::under(spec, context)?;
         // A read decodes what it returns, so these two are read once for the whole pass.
-        let (nodes, daemon_sets) = (context.list(&nodes())?, context.children(&daemon_sets())?);
-        let fleet = Fleet::survey(&nodes, spec, &daemon_sets);
+        let cohorts = Cohort::with_pods(&owners, &self.namespace, context)?;
+        let daemon_sets = context.children(&daemon_sets())?;
+        let fleet = Fleet::survey(&cohorts, spec, &daemon_sets);
         let detection = Detection::of(context.resource(), spec, &self.default_images);
         let setup = Setup {
             spec,
@@ -146,12 +143,17 @@ impl Planner for PolicyPlanner {
             Err(listing) if listing.class == Class::Stale => return Err(listing),
             checked => checked,
         };
-        let owners = Owners::under(spec, context)?;
         if spec.delegates_drivers() {
-            upgrade::measure_sums(&nodes, &owners, Some(spec), &mut plan);
+            upgrade::measure_sums(&cohorts, &owners, Some(spec), &mut plan);
         }
-        let mut drivers =
-            drivers::plan(&setup, &nodes, &owners, checked.is_ok(), context, &mut plan)?;
+        let mut drivers = drivers::plan(
+            &setup,
+            &cohorts,
+            &owners,
+            checked.is_ok(),
+            context,
+            &mut plan,
+        )?;
         if let Err(problem) = checked {
             plan.keep_all();
             plan.health = problem.into();
@@ -172,7 +174,7 @@ impl Planner for PolicyPlanner {
         });
         causes::explain(&mut reports, &daemon_sets, context);
         if spec.delegates_drivers()
-            && let Some(obstacle) = delegation::obstacle(&nodes, context)
+            && let Some(obstacle) = delegation::obstacle(&cohorts, context)
             && let Some(report) = reports.iter_mut().find(|it| it.name == states::DRIVER)
         {
             let rollout = report.rollout.get_or_insert_default();
@@ -206,6 +208,14 @@ impl Planner for PolicyPlanner {
     fn status(&self, planned: PlannedStatus, outcome: &Outcome<'_>) -> impl Serialize {
         status::status(planned, outcome, &self.namespace)
     }
+}
+
+/// Whether some node bears our cordon or our fence.
+fn has_marked_nodes(context: &Context<'_>) -> Result<bool, Problem> {
+    let is_marked = |node: &Cached| {
+        Vec::from_iter(driver::marks::is_cordoned_or_fenced(&node.meta).then_some(()))
+    };
+    Ok(!context.distinct(&nodes().metadata(), is_marked)?.is_empty())
 }
 
 fn allow_privileged_pods(

@@ -3,13 +3,14 @@
 //! A DaemonSet keeps its name for as long as it has nodes, as under another its pods would start anew.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use flotilla_core::{Problem, names};
 use serde_json::Value;
 
-use super::fleet::{GpuNode, listed, no_os_labels};
+use super::fleet::{GpuNode, listed_nodes, no_os_labels};
 use super::setup::Setup;
-use crate::driver::{DriverKind, DriverNode, DriverSet, Drivers, OS, Target, assignment};
+use crate::driver::{Cohort, DriverKind, DriverNode, DriverSet, Drivers, OS, Target, assignment};
 use crate::facts::{self, Os};
 use crate::image;
 use crate::views::Toleration;
@@ -19,7 +20,7 @@ use crate::views::Toleration;
 pub struct Wanted {
     /// The DaemonSets before any narrowing, when each selects every node that has the kind's deploy label.
     pub manifests: Vec<Value>,
-    /// The target of each node, by name.
+    /// The target of each cohort, by name.
     pub targets: BTreeMap<String, Target>,
     /// The nodes are split between DaemonSets, so each must select only the nodes that are assigned to it.
     pub is_divided: bool,
@@ -33,6 +34,7 @@ pub struct Pool<'a> {
     pub os: Os,
     /// Set only for precompiled drivers.
     pub kernel: Option<String>,
+    /// The names of its cohorts.
     pub nodes: Vec<&'a str>,
     kind: DriverKind,
 }
@@ -86,7 +88,7 @@ pub struct Pools<'a> {
     pub pools: Vec<Pool<'a>>,
     pub is_divided: bool,
     /// The nodes that lack the labels to choose a driver by. Each keeps what it has.
-    pub unlabelled: Vec<&'a str>,
+    pub unlabelled: Vec<&'a Rc<Cohort>>,
 }
 
 /// `nodes` are those that have this kind of driver now.
@@ -126,7 +128,7 @@ pub fn divide<'a>(
             .as_ref()
             .filter(|_| kernel.is_some() == is_precompiled)
         {
-            None => unknown.push(name),
+            None => unknown.push(&node.cohort),
             Some(os) => match pools.iter_mut().find(|pool| pool.has(os, kernel)) {
                 Some(pool) => pool.nodes.push(name),
                 None => pools.push(pool(os, kernel, vec![name])),
@@ -167,21 +169,22 @@ pub fn divide<'a>(
         .sets(kind)
         .any(|set| set.is_narrowed() || pools.iter().all(|it| it.name != set.name()));
     let is_divided = is_precompiled || pools.len() > 1 || (was_divided && !unknown.is_empty());
-    unknown.retain(|name| {
+    unknown.retain(|&cohort| {
+        let name = cohort.name();
         let current = nodes
             .iter()
-            .find(|node| node.name() == *name)
+            .find(|node| node.name() == name)
             .and_then(|node| node.current.as_ref());
         let own = pools
             .iter_mut()
             .find(|pool| !is_divided || current == Some(&assignment(&pool.name)));
         own.map(|pool| pool.nodes.push(name)).is_none()
     });
-    let unseen = members
-        .iter()
-        .filter(|node| !facts::has_nfd_labels(&node.object))
-        .map(|node| node.object.name());
-    let unlabelled = Vec::from_iter(unseen.chain(unknown).collect::<BTreeSet<_>>());
+    let is_unlabelled = |cohort: &&Rc<Cohort>| {
+        !facts::has_nfd_labels(cohort.object()) || unknown.iter().any(|it| Rc::ptr_eq(it, cohort))
+    };
+    let cohorts = members.into_iter().map(|node| &node.cohort);
+    let unlabelled = cohorts.filter(is_unlabelled).collect();
     Ok(Pools {
         pools,
         is_divided,
@@ -226,12 +229,12 @@ fn assign_names(
     }
 }
 
-pub fn lack_of_labels(nodes: &[&str]) -> Option<Problem> {
+pub fn lack_of_labels(cohorts: &[&Rc<Cohort>]) -> Option<Problem> {
     let message = format!(
         "no driver can be chosen for {}: NFD's labels for the OS or the kernel are missing; a driver that is there stays",
-        listed(nodes)
+        listed_nodes(cohorts.iter().copied())?
     );
-    (!nodes.is_empty()).then(|| Problem::waiting("NodeLabelsMissing", message))
+    Some(Problem::waiting("NodeLabelsMissing", message))
 }
 
 pub fn without_architecture(kernel: &str) -> String {

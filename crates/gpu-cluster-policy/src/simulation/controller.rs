@@ -94,43 +94,13 @@ impl Controller {
     }
 
     fn plan_children(&mut self, resource: &Value, cluster: &mut Cluster) -> Option<()> {
-        let budget = json!({
-            "apiVersion": "policy/v1",
-            "kind": "PodDisruptionBudget",
-            "metadata": {"name": "training", "namespace": "team"},
-            "spec": {"selector": {"matchLabels": {"protected": "true"}}},
-        });
-        let sets = [
-            &cluster.nodes,
-            &cluster.daemon_sets,
-            &cluster.revisions,
-            &cluster.nvidia_drivers,
-        ]
-        .into_iter()
-        .flat_map(BTreeMap::values);
-        let others = [&cluster.policy, &cluster.certificates, &budget];
-        let objects: Vec<Value> = sets
-            .chain(&cluster.drivers)
-            .chain(&cluster.jobs)
-            .chain(others)
-            .cloned()
-            .chain(cluster.claims())
-            .collect();
+        let objects = objects_of(cluster);
         let uid = text(&resource["metadata"]["uid"]);
         if !self.is_due(uid, &objects, cluster.now) {
             return Some(());
         }
-        let plan = match resource["kind"] == "ClusterPolicy" {
-            true => empty_cluster()
-                .with(objects.clone())
-                .at(cluster.now)
-                .plan(resource),
-            false => drivers::empty_cluster()
-                .with(objects.clone())
-                .at(cluster.now)
-                .plan(resource),
-        };
-        let plan = self.carry_out(uid, objects, &plan.unwrap(), cluster)?;
+        let plan = plan_of(resource, objects.clone(), cluster.now);
+        let plan = self.carry_out(uid, objects, &plan, cluster)?;
 
         let mut wanted = BTreeSet::new();
         let is_driver = |child: &&Value| {
@@ -251,6 +221,39 @@ impl Controller {
         }
         Some(())
     }
+}
+
+/// All that the plan of a policy or an NVIDIADriver can read.
+pub fn objects_of(cluster: &Cluster) -> Vec<Value> {
+    let budget = json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": "training", "namespace": "team"},
+        "spec": {"selector": {"matchLabels": {"protected": "true"}}},
+    });
+    let sets = [
+        &cluster.nodes,
+        &cluster.daemon_sets,
+        &cluster.revisions,
+        &cluster.nvidia_drivers,
+    ]
+    .into_iter()
+    .flat_map(BTreeMap::values);
+    let others = [&cluster.policy, &cluster.certificates, &budget];
+    sets.chain(&cluster.drivers)
+        .chain(&cluster.jobs)
+        .chain(others)
+        .cloned()
+        .chain(cluster.claims())
+        .collect()
+}
+
+pub fn plan_of(resource: &Value, objects: Vec<Value>, now: Timestamp) -> crate::plan::Plan {
+    let plan = match resource["kind"] == "ClusterPolicy" {
+        true => empty_cluster().with(objects).at(now).plan(resource),
+        false => (drivers::empty_cluster().with(objects).at(now)).plan(resource),
+    };
+    plan.unwrap()
 }
 
 fn store(cluster: &mut Cluster, mut daemon_set: Value) {

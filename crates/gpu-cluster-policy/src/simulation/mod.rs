@@ -5,6 +5,7 @@
 //! switched the driver off there. `SEEDS=100..200` runs other sequences.
 
 mod cluster;
+mod cohorts;
 mod controller;
 mod events;
 mod scenario;
@@ -23,11 +24,15 @@ const FINAL_TICKS: usize = 200;
 /// Longer than any wait of the planners.
 const RESTING_TICKS: usize = 14;
 
+type Check = fn(&Cluster) -> Result<(), String>;
+
 struct World {
     cluster: Cluster,
     controller: Controller,
     rng: Rng,
     has_owners: bool,
+    /// It is asked of the cluster after each event, and after the ticks that follow.
+    check: Check,
 }
 
 impl World {
@@ -52,7 +57,9 @@ impl World {
             let event = kinds[self.rng.usize(..kinds.len())];
             history.push(event.happen(&mut self.cluster, &mut self.controller, &mut self.rng));
             let ticks = [0, 1, 2, 4, 8, 16][self.rng.usize(..6)];
+            (self.check)(&self.cluster)?;
             self.run(ticks)?;
+            (self.check)(&self.cluster)?;
         }
         history.push("all is mended, and the jobs end".into());
         scenario::mend(&mut self.cluster);
@@ -121,7 +128,7 @@ fn seeds(usual: impl Iterator<Item = u64>) -> Vec<u64> {
     (first.parse().unwrap()..end.parse().unwrap()).collect()
 }
 
-fn play_all(seeds: Vec<u64>, has_owners: bool) {
+fn play_all(seeds: Vec<u64>, has_owners: bool, check: Check) {
     let mut failures = 0;
     for seed in seeds {
         let mut rng = Rng::with_seed(seed);
@@ -135,6 +142,7 @@ fn play_all(seeds: Vec<u64>, has_owners: bool) {
             controller: Controller::default(),
             rng,
             has_owners,
+            check,
         };
         if let Err(violation) = world.play(&mut history) {
             println!("seed {seed}: {}\n  => {violation}", history.join("; "));
@@ -147,11 +155,17 @@ fn play_all(seeds: Vec<u64>, has_owners: bool) {
 #[test]
 fn no_driver_ends_or_changes_under_a_gpu_pod_and_every_node_gets_its_driver_in_the_end() {
     // The last three cover a change from a digest to a tag, a new pod label, and a reverted switch to precompiled drivers.
-    play_all(seeds((0..12).chain([18, 322, 743])), false);
+    play_all(seeds((0..12).chain([18, 322, 743])), false, |_| Ok(()));
 }
 
 #[test]
 fn no_driver_ends_under_a_gpu_pod_while_nodes_change_their_owners() {
     // Each of these faults fails one of the three: an owner label that changes at once, no finalizer, and claims that do not count.
-    play_all(seeds(0..3), true);
+    play_all(seeds(0..3), true, |_| Ok(()));
+}
+
+#[test]
+fn a_plan_by_cohorts_is_the_same_as_one_that_reads_every_node() {
+    play_all(seeds(3..4), false, cohorts::check);
+    play_all(seeds(3..4), true, cohorts::check);
 }

@@ -30,6 +30,7 @@ pub struct Input<'a> {
     pub tolerations: Vec<Toleration>,
     pub runtime: NvidiaRuntime<'a>,
     pub drivers: &'a Drivers,
+    /// One for each cohort.
     pub nodes: &'a [DriverNode],
     /// In the order of [`DriverKind::ALL`].
     pub layouts: [&'a Layout; 3],

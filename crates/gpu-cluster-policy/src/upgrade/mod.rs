@@ -3,11 +3,13 @@
 //!
 //! [`machine`] decides. This module reads its input from the caches, and turns its decisions into a plan.
 
+mod attention;
 mod gpu_use;
 mod input;
 mod machine;
 mod model;
 mod observe;
+mod placement;
 mod progress;
 mod settings;
 #[cfg(test)]
@@ -23,9 +25,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use flotilla_core::{Context, Notice, Object, Problem};
 use jiff::Timestamp;
 
+use self::attention::BOOKKEEPING_PER_PLAN;
 pub use self::input::Input;
 use self::machine::Mode;
 use self::model::{Decision, Node};
+use self::placement::placement;
 use self::progress::Tally;
 pub use self::progress::measure_sums;
 use self::settings::Settings;
@@ -33,13 +37,8 @@ use self::slots::Slots;
 use self::workloads::Workloads;
 use crate::driver::marks;
 use crate::driver::record::{Failure, Step};
-use crate::driver::{
-    ASSIGNED, DriverKind, DriverNode, FENCED, Labelling, OWNER, Templates, taints,
-};
+use crate::driver::{DriverKind, DriverNode, Templates};
 use crate::plan::Plan;
-
-/// Limits the node writes that only record state, so that labelling a large fleet never delays an urgent write.
-const BOOKKEEPING_PER_PLAN: usize = 20;
 
 pub struct Progress {
     /// Why a kind of driver is not ready, if the upgrade knows a reason.
@@ -62,8 +61,9 @@ pub fn plan(
         (Ok(settings), Templates::Settled) => Mode::On(settings),
     };
     let mut workloads = Workloads::new(context, input, settings.as_ref().ok())?;
+    let singled_out = attention::nodes(input, mode, context)?;
     let (managed, leaving): (Vec<_>, Vec<_>) =
-        input.nodes.iter().partition(|node| node.role.is_managed);
+        singled_out.iter().partition(|node| node.role.is_managed);
     let mut nodes: Vec<Node> = managed
         .iter()
         .map(|node| input.observe(node, &mut workloads))
@@ -94,10 +94,7 @@ pub fn plan(
             .iter()
             .filter_map(|name| workloads.by_name.get(name))
             .for_each(|pod| plan.evict(pod));
-        let pod = input
-            .drivers
-            .on(node.kind, &node.name)
-            .filter(|_| decision.deletes_pod);
+        let pod = driver_node.pod().filter(|_| decision.deletes_pod);
         pod.into_iter().for_each(|pod| plan.delete(&pod.object));
         decision
             .requeue_at
@@ -118,7 +115,7 @@ pub fn plan(
 
     let may_start = settings
         .as_ref()
-        .is_ok_and(|settings| settings.max_unavailable(nodes.len()) > 0);
+        .is_ok_and(|settings| settings.max_unavailable(model::count(&nodes)) > 0);
     progress::forecast(&nodes, is_enabled, may_start).for_each(|forecast| plan.diff_note(forecast));
     let mut obstacles = BTreeMap::new();
     for kind in DriverKind::ALL {
@@ -159,50 +156,6 @@ fn held_for(
         .iter()
         .filter_map(|node| node.current.clone().filter(|current| holds(node, current)))
         .collect()
-}
-
-/// The labels and taints that decide which driver the node runs, if they have to change.
-fn placement(
-    input: &Input<'_>,
-    node: &DriverNode,
-    decision: &Decision,
-) -> Option<marks::Placement> {
-    let (object, is_fenced) = (&node.object, decision.record.fence.is_some());
-    let mut labels = BTreeMap::new();
-    for kind in DriverKind::ALL
-        .into_iter()
-        .filter(|kind| kind.is_on(object))
-    {
-        let value = match kind == node.kind {
-            true if is_fenced => Some(FENCED),
-            true if node.is_on && !decision.moves => Some("true"),
-            true => node.is_wanted.then_some("true"),
-            false if kind == node.role.kind || !input.is_valid || !input.has_workloads => continue,
-            false if input.drivers.on(kind, node.name()).is_some() => continue,
-            false => None,
-        };
-        labels.insert(kind.deploy_label(), value);
-    }
-    let is_assigned = node.label().is_some() || input.layout(node.kind).labelling == Labelling::Set;
-    let assignment = if decision.moves {
-        input.destination(node).0.filter(|_| is_assigned)
-    } else {
-        input.label_of(node)
-    };
-    labels.insert(ASSIGNED, assignment);
-    if input.is_valid {
-        let source = assignment.or(node.current.as_deref().filter(|_| !decision.moves));
-        labels.insert(OWNER, input.owner_of(node, source));
-    }
-    labels.retain(|key, value| object.label(key) != *value);
-
-    let taints = (node.taints.iter().any(taints::is_fence) != is_fenced)
-        .then(|| marks::taints(&node.taints, is_fenced));
-    let labels: BTreeMap<_, _> = labels
-        .into_iter()
-        .map(|(key, value)| (key, value.map(str::to_owned)))
-        .collect();
-    (!labels.is_empty() || taints.is_some()).then_some(marks::Placement { labels, taints })
 }
 
 fn store(

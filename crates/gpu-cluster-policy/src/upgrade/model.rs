@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::driver::record::{Cordon, Record};
+use crate::driver::record::{Cordon, Record, Step};
 use crate::driver::{Drift, DriverKind, DriverPod};
 
 /// More would crowd the other nodes out of the message.
@@ -77,6 +77,8 @@ pub struct Workload {
 #[derive(Clone, Debug)]
 pub struct Node {
     pub name: String,
+    /// How many nodes it stands for, with itself. If that is more than one, its workloads are never read.
+    pub count: usize,
     pub kind: DriverKind,
     pub record: Record,
     pub is_ready: bool,
@@ -90,6 +92,11 @@ pub struct Node {
     pub is_validated: bool,
     /// The node's other pods or, while they are unknown, what we are waiting for.
     pub workloads: Result<Vec<Workload>, String>,
+}
+
+/// How many nodes these stand for.
+pub fn count<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> usize {
+    nodes.into_iter().map(|node| node.count).sum()
 }
 
 impl Node {
@@ -177,6 +184,13 @@ impl Node {
             || self.is_blocked()
             || self.record.is_requested
             || self.record.awaits_safe_load
+    }
+
+    /// Whether its driver is yet to change. `is_enabled` says whether upgrades are on.
+    pub fn is_pending(&self, is_enabled: bool) -> bool {
+        let is_queued = self.record.step() == Step::Required || self.needs_upgrade();
+        let is_leaving = self.next.is_move || self.record.fence.is_some();
+        self.is_covered() && (is_leaving || self.is_outdated() || (is_enabled && is_queued))
     }
 
     /// Whether GPU pods must leave first. Without a driver pod to compare, they must unless the loaded driver stays.

@@ -14,7 +14,7 @@ use crate::driver::{
 impl Input<'_> {
     /// The assignment that the node is to have in the end, and whether that was decided.
     pub(super) fn destination<'n>(&'n self, node: &'n DriverNode) -> (Option<&'n str>, bool) {
-        match self.layout(node.kind).target(node.name()) {
+        match self.layout(node.kind).target(node) {
             _ if !node.is_wanted && self.is_valid => (None, true),
             Target::DaemonSet(assignment) => (Some(assignment), true),
             Target::Nowhere => (None, true),
@@ -53,7 +53,7 @@ impl Input<'_> {
         };
         match (
             self.drivers.set(source),
-            self.layout(node.kind).target(node.name()),
+            self.layout(node.kind).target(node),
         ) {
             (Some(set), _) => set.owner(),
             (None, Target::DaemonSet(new)) if new == source => wanted,
@@ -69,16 +69,36 @@ impl Input<'_> {
     }
 
     pub(super) fn observe(&self, node: &DriverNode, workloads: &mut Workloads<'_, '_>) -> Node {
-        let (object, name) = (&node.object, node.name());
+        let mut seen = self.observe_without_workloads(node);
+        if seen.needs_workloads() && seen.count == 1 {
+            match workloads.on(&seen) {
+                Ok(pods) => seen.workloads = Ok(pods),
+                Err(problem) if problem.class == Class::Stale => {}
+                Err(problem) => {
+                    seen.workloads = Err(format!("its pods to be listed ({})", problem.message))
+                }
+            }
+        }
+        // If upgrades are on, a busy node with a misplaced driver is upgraded as usual and does not wait to be idle.
+        let is_upgrading = seen.record.step().is_under_way() && seen.record.step() != Step::Restart;
+        if self.is_misplaced(node, &seen.next)
+            && !seen.next.is_removal
+            && self.is_enabled
+            && !self.is_handed_over(node, &seen.next)
+            && (seen.is_in_use() || is_upgrading)
+        {
+            seen.strategy = UpgradeStrategy::Upgrade;
+        }
+        seen
+    }
+
+    pub(super) fn observe_without_workloads(&self, node: &DriverNode) -> Node {
+        let object = &node.object;
         let record = marks::read(object, node.is_unschedulable);
         let (destination, is_decided) = self.destination(node);
-        let present = node
-            .current
-            .as_deref()
-            .and_then(|current| self.drivers.set(current));
-        let next = self.next(node, present);
-        let is_untouched = *self.layout(node.kind).target(name) == Target::Untouched;
-        let driver = match self.drivers.on(node.kind, name).map(|pod| &pod.state) {
+        let next = self.next(node);
+        let is_untouched = *self.layout(node.kind).target(node) == Target::Untouched;
+        let driver = match node.pod().map(|pod| &pod.state) {
             _ if !node.is_on => Driver::Unwanted,
             Some(PodState::Present(pod)) if next.is_move => Driver::Present(DriverPod {
                 drift: Drift::Driver,
@@ -116,12 +136,8 @@ impl Input<'_> {
                 .map(|set| format!("the ClusterPolicy to narrow DaemonSet {}", set.name())),
         };
         let is_skipped = object.label(marks::SKIP) == Some("true");
-        // The node's OS or kernel has changed, so its driver is replaced whatever the upgrade policy says.
-        let is_misplaced =
-            next.is_move && !is_skipped && present.is_some_and(|set| !set.suits(object));
-        let is_handed_over = node.role.moves_when_idle
-            && next.is_move
-            && present.is_none_or(|set| set.owner().is_some());
+        let is_misplaced = self.is_misplaced(node, &next);
+        let is_handed_over = self.is_handed_over(node, &next);
         let rolls = is_handed_over || (node.kind != DriverKind::Gpu && self.rolling.is_some());
         let strategy = if is_removed || is_misplaced {
             UpgradeStrategy::AtOnceWhenIdle
@@ -130,11 +146,12 @@ impl Input<'_> {
         } else {
             UpgradeStrategy::Upgrade
         };
-        let mut seen = Node {
-            name: name.to_owned(),
+        Node {
+            name: node.name().to_owned(),
+            count: node.count,
             kind: node.kind,
             is_ready: node.is_ready,
-            is_validated: self.drivers.is_validated(name)
+            is_validated: node.pods.is_validated
                 || (self.validator).is_none_or(|key| object.label(key) == Some("false")),
             workloads: Err("its pods to be listed".to_owned()),
             is_skipped,
@@ -143,31 +160,29 @@ impl Input<'_> {
             driver,
             next,
             strategy,
-        };
-        if seen.needs_workloads() {
-            match workloads.on(&seen) {
-                Ok(pods) => seen.workloads = Ok(pods),
-                Err(problem) if problem.class == Class::Stale => {}
-                Err(problem) => {
-                    seen.workloads = Err(format!("its pods to be listed ({})", problem.message))
-                }
-            }
         }
-        // If upgrades are on, a busy node with a misplaced driver is upgraded as usual and does not wait to be idle.
-        let is_upgrading = seen.record.step().is_under_way() && seen.record.step() != Step::Restart;
-        if is_misplaced
-            && !is_removed
-            && self.is_enabled
-            && !is_handed_over
-            && (seen.is_in_use() || is_upgrading)
-        {
-            seen.strategy = UpgradeStrategy::Upgrade;
-        }
-        seen
     }
 
-    fn next(&self, node: &DriverNode, present: Option<&DriverSet>) -> Next {
-        let layout = self.layout(node.kind);
+    /// The DaemonSet that the node's driver comes from, if that still exists.
+    fn present(&self, node: &DriverNode) -> Option<&DriverSet> {
+        self.drivers.set(node.current.as_deref()?)
+    }
+
+    /// The node's OS or kernel has changed, so its driver is replaced whatever the upgrade policy says.
+    fn is_misplaced(&self, node: &DriverNode, next: &Next) -> bool {
+        next.is_move
+            && node.object.label(marks::SKIP) != Some("true")
+            && (self.present(node)).is_some_and(|set| !set.suits(&node.object))
+    }
+
+    fn is_handed_over(&self, node: &DriverNode, next: &Next) -> bool {
+        node.role.moves_when_idle
+            && next.is_move
+            && self.present(node).is_none_or(|set| set.owner().is_some())
+    }
+
+    fn next(&self, node: &DriverNode) -> Next {
+        let (layout, present) = (self.layout(node.kind), self.present(node));
         let (destination, _) = self.destination(node);
         let is_outgoing = !node.is_wanted && self.is_valid;
         let current = node.current.as_deref();
@@ -177,14 +192,13 @@ impl Input<'_> {
         let foreign_change = present
             .filter(|set| !set.is_own)
             .and_then(|set| set.pending()?.1.checked_add(MAX_HOLD).ok());
-        let pod = self.drivers.on(node.kind, node.name());
         Next {
             is_move,
             is_removal,
             is_settled: is_outgoing
                 || (layout.templates != Templates::Changing && self.wide_rival(node).is_none()),
             is_cut_off: current.is_some() && present.is_none_or(DriverSet::is_retired),
-            is_orphaned: pod.is_some_and(|pod| pod.is_orphan),
+            is_orphaned: node.pod().is_some_and(|pod| pod.is_orphan),
             changes_by: current
                 .and_then(|current| layout.changing.get(current))
                 .copied()

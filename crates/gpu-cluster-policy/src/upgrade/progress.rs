@@ -1,21 +1,20 @@
 //! What users are told of an upgrade: in the policy's status, in metrics, and by `diff`.
 
+use std::rc::Rc;
+
 use flotilla_core::{Class, Gauge, Problem, reason};
 use jiff::{SignedDuration, Timestamp};
 
-use super::model::{Decision, Node, UpgradeStrategy};
+use super::model::{Decision, Node, UpgradeStrategy, count};
 use super::settings::Settings;
 use super::slots::Slots;
 use crate::api::Spec;
 use crate::driver::record::{Failure, Step};
-use crate::driver::{Drift, DriverKind, Owners, marks};
+use crate::driver::{Cohort, Drift, DriverKind, MAX_NAMED, Owners, marks};
 use crate::plan::Plan;
-use crate::views;
 
 /// An upgrade of many nodes takes hours. It counts as stuck, for the alerts, once no node has moved for this long.
 const STALL_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
-/// More would not fit in a condition's message.
-const MAX_NAMED: usize = 5;
 
 const fn gauge(name: &'static str, help: &'static str) -> Gauge {
     Gauge {
@@ -49,30 +48,34 @@ const AVAILABLE: &Gauge = &gauge("gpu_operator_nodes_upgrades_available", "Free 
 
 /// The gauges for all NVIDIADrivers together. Each plans by itself, so this goes by what they have stored on the nodes.
 pub fn measure_sums(
-    nodes: &[views::Node],
+    cohorts: &[Rc<Cohort>],
     owners: &Owners,
     policy: Option<&Spec>,
     plan: &mut Plan,
 ) {
-    let managers: Vec<_> = nodes
+    let managers: Vec<_> = cohorts
         .iter()
-        .filter(|node| DriverKind::Gpu.is_on(&node.meta))
-        .filter_map(|node| Some((owners.manager(&node.meta, policy)?.name(), node)))
+        .filter(|it| DriverKind::Gpu.is_on(it.object()))
+        .filter_map(|it| Some((owners.manager(it.object(), policy)?.name(), it)))
         .collect();
     let [mut done, mut in_progress, mut pending, mut failed, mut free] = [0; 5];
     for owner in owners.iter().filter(|owner| owner.upgrades()) {
         let [mut count, mut held, mut unavailable] = [0; 3];
-        for (_, node) in managers.iter().filter(|(name, _)| *name == owner.name()) {
+        for (_, cohort) in managers.iter().filter(|(name, _)| *name == owner.name()) {
+            let (node, size) = (cohort.node(), cohort.size());
             let record = marks::read(&node.meta, node.spec.unschedulable);
             *match record.step() {
                 _ if record.holds_slot() => &mut held,
                 Step::Required => &mut pending,
                 _ => &mut done,
-            } += 1;
-            count += 1;
-            failed += usize::from(record.step() == Step::Failed);
-            unavailable +=
-                usize::from(record.holds_slot() || node.spec.unschedulable || !node.is_ready());
+            } += size;
+            count += size;
+            if record.step() == Step::Failed {
+                failed += size;
+            }
+            if record.holds_slot() || node.spec.unschedulable || !node.is_ready() {
+                unavailable += size;
+            }
         }
         in_progress += held;
         free += Settings::new(&owner.upgrade_policy, "")
@@ -91,6 +94,10 @@ pub fn measure_sums(
 }
 
 type Group<'a> = Vec<(&'a Node, &'a Decision)>;
+
+fn size(group: &Group<'_>) -> usize {
+    count(group.iter().map(|(node, _)| *node))
+}
 
 #[derive(Default)]
 pub struct Tally<'a> {
@@ -116,14 +123,9 @@ impl<'a> Tally<'a> {
             let group = match node.record.step() {
                 Step::Failed => &mut tally.failed,
                 _ if node.record.holds_slot() => &mut tally.moving,
-                _ if !node.is_covered() => continue,
-                _ if node.next.is_move || node.record.fence.is_some() => &mut tally.pending,
-                step if node.is_outdated()
-                    || (is_enabled && (step == Step::Required || node.needs_upgrade())) =>
-                {
-                    &mut tally.pending
-                }
-                _ => &mut tally.done,
+                _ if node.is_pending(is_enabled) => &mut tally.pending,
+                _ if node.is_covered() => &mut tally.done,
+                _ => continue,
             };
             group.push((node, decision));
         }
@@ -133,10 +135,10 @@ impl<'a> Tally<'a> {
     pub fn measure(&self, is_enabled: bool, free_slots: usize, plan: &mut Plan) {
         plan.measure(ENABLED, &[], is_enabled);
         for (gauge, nodes) in [
-            (DONE, self.done.len()),
-            (IN_PROGRESS, self.moving.len() + self.failed.len()),
-            (PENDING, self.pending.len()),
-            (FAILED, self.failed.len()),
+            (DONE, size(&self.done)),
+            (IN_PROGRESS, size(&self.moving) + size(&self.failed)),
+            (PENDING, size(&self.pending)),
+            (FAILED, size(&self.failed)),
             (AVAILABLE, free_slots),
         ] {
             plan.measure(gauge, &[], if is_enabled { nodes } else { 0 });
@@ -146,7 +148,7 @@ impl<'a> Tally<'a> {
     /// Why the driver is not ready, if some node is not done.
     pub fn obstacle(&self, is_enabled: bool, now: Timestamp, plan: &mut Plan) -> Option<Problem> {
         let [done, moving, pending, failed] =
-            [&self.done, &self.moving, &self.pending, &self.failed].map(Vec::len);
+            [&self.done, &self.moving, &self.pending, &self.failed].map(size);
         if moving + pending + failed == 0 {
             return None;
         }
@@ -170,7 +172,7 @@ impl<'a> Tally<'a> {
                 }),
         );
         let by_hand = "its driver pod to be deleted by hand, as upgrades are off";
-        let mut waiting = Vec::<(&str, Vec<&str>)>::new();
+        let mut waiting = Vec::<(&str, Vec<&Node>)>::new();
         for (node, decision) in self.moving.iter().chain(&self.pending) {
             let Some(awaited) = decision
                 .waits_for
@@ -180,8 +182,8 @@ impl<'a> Tally<'a> {
                 continue;
             };
             match waiting.iter_mut().find(|(known, _)| *known == awaited) {
-                Some((_, nodes)) => nodes.push(&node.name),
-                None => waiting.push((awaited, vec![&node.name])),
+                Some((_, nodes)) => nodes.push(node),
+                None => waiting.push((awaited, vec![node])),
             }
         }
         parts.extend(
@@ -208,15 +210,12 @@ impl<'a> Tally<'a> {
     }
 }
 
-fn subject(nodes: &[&str]) -> String {
-    match nodes {
-        [node] => format!("{node} waits"),
-        _ if nodes.len() <= MAX_NAMED => format!("{} each wait", nodes.join(", ")),
-        _ => format!(
-            "{} and {} more each wait",
-            nodes[..MAX_NAMED].join(", "),
-            nodes.len() - MAX_NAMED
-        ),
+fn subject(nodes: &[&Node]) -> String {
+    let named = Vec::from_iter(nodes.iter().take(MAX_NAMED).map(|node| &*node.name));
+    match (&named[..], count(nodes.iter().copied()) - named.len()) {
+        ([node], 0) => format!("{node} waits"),
+        (_, 0) => format!("{} each wait", named.join(", ")),
+        (_, rest) => format!("{} and {rest} more each wait", named.join(", ")),
     }
 }
 
@@ -227,7 +226,7 @@ pub fn forecast(nodes: &[Node], is_enabled: bool, may_start: bool) -> impl Itera
                 && node.strategy != UpgradeStrategy::Upgrade
                 && node.next.is_removal == is_removal
         };
-        let count = nodes.iter().filter(is_due).count();
+        let count = count(nodes.iter().filter(is_due));
         (count > 0).then(|| {
             format!(
                 "{} would {fate}, each once no pod uses its GPUs",
@@ -259,10 +258,8 @@ fn upgrades(nodes: &[Node], is_enabled: bool, may_start: bool) -> Option<String>
             .filter(|node| node.is_outdated() && !is_passed_over(node))
     };
     let (total, emptied) = (
-        outdated().count(),
-        outdated()
-            .filter(|node| node.drift() == Some(Drift::Driver))
-            .count(),
+        count(outdated()),
+        count(outdated().filter(|node| node.drift() == Some(Drift::Driver))),
     );
     match (total, emptied) {
         (0, _) => None,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::model::{Node, UpgradeStrategy};
+use super::model::{Node, UpgradeStrategy, count};
 use super::settings::Settings;
 
 /// A slot is free only once its node's release is in the cache, so a write that is lost or late cannot overfill them.
@@ -25,7 +25,7 @@ impl Slots {
         let limit = match rolling.strip_suffix('%') {
             Some(percent) => percent
                 .parse()
-                .map(|percent: u16| (rolled().count() * usize::from(percent)).div_ceil(100)),
+                .map(|percent: u16| (count(rolled()) * usize::from(percent)).div_ceil(100)),
             None => rolling.parse(),
         };
         // A node that has been handed over holds its slot until its new driver works.
@@ -37,21 +37,21 @@ impl Slots {
         };
         let rolling = limit
             .unwrap_or(1)
-            .saturating_sub(nodes.iter().filter(is_rolling).count());
+            .saturating_sub(count(nodes.iter().filter(is_rolling)));
         let Some(settings) = settings else {
             return Self {
                 rolling,
                 ..Self::default()
             };
         };
-        let covered = nodes.iter().filter(|node| node.is_covered()).count();
-        let held = nodes.iter().filter(|node| node.record.holds_slot()).count();
+        let covered = count(nodes.iter().filter(|node| node.is_covered()));
+        let held = count(nodes.iter().filter(|node| node.record.holds_slot()));
         let unavailable = nodes.iter().filter(|node| {
             node.record.holds_slot() || (node.is_covered() && node.is_unavailable())
         });
         Self {
             rolling,
-            ..Self::left(settings, covered, held, unavailable.count())
+            ..Self::left(settings, covered, held, count(unavailable))
         }
     }
 

@@ -1,4 +1,4 @@
-//! Nodes, as every planner reads them. The view is small because each pass over the policy decodes every node.
+//! Nodes, as every planner reads them.
 
 use flotilla_core::shapes::conditions::Readiness;
 use flotilla_core::{Cached, Source, kind};

@@ -1,7 +1,7 @@
 //! A DaemonSet's pod template. It is kept whole, because templates are compared and copied, and has typed fields for
 //! the parts that planners decide by.
 
-use flotilla_core::shapes::json::Strings;
+use flotilla_core::shapes::json::{Strings, items, text};
 use flotilla_core::shapes::selector::Selector;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
@@ -148,6 +148,20 @@ impl PodSpec {
             let mut terms = required.node_selector_terms.iter();
             terms.any(|term| Selector::from_object(term).matches(&label))
         })
+    }
+
+    /// Each label that its selector or its required node affinity names, with each value that they name.
+    pub fn selected_labels(&self) -> Vec<(&str, &str)> {
+        let selector = self.node_selector.iter();
+        let mut labels = Vec::from_iter(selector.map(|(key, value)| (&**key, &**value)));
+        let required = (self.affinity.node_affinity.iter()).flat_map(|it| &it.required);
+        let terms = required.flat_map(|it| &it.node_selector_terms);
+        for expression in terms.flat_map(|term| items(&term["matchExpressions"])) {
+            // An expression that asks only whether the label exists has no value.
+            let values = items(&expression["values"]).map(text).chain([""]);
+            labels.extend(values.map(|value| (text(&expression["key"]), value)));
+        }
+        labels
     }
 
     /// A ConfigMap that both pods mount, with different keys.

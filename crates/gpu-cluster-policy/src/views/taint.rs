@@ -4,7 +4,7 @@ use flotilla_core::shapes::json::text;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Taint {
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -24,6 +24,14 @@ impl Taint {
             key: key.to_owned(),
             effect: "NoSchedule".to_owned(),
             ..Self::default()
+        }
+    }
+
+    /// The fields that a toleration can match.
+    pub fn without_time(&self) -> Self {
+        Self {
+            other_fields: Map::new(),
+            ..self.clone()
         }
     }
 }

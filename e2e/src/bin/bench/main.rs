@@ -1,6 +1,7 @@
 //! `make bench`: what the release binaries cost on a real control plane.
 
 mod churn;
+mod gpu_fleet;
 mod load;
 mod loaded_cluster;
 mod multicluster;
@@ -52,6 +53,8 @@ enum Run {
     Multicluster(multicluster::Options),
     /// The memory of a GPU fleet under 10 NVIDIADrivers, against a ClusterPolicy alone, whatever --kinds says
     Pools,
+    /// A ClusterPolicy on --count large nodes with their pods, and on a tenth of them, whatever --kinds says
+    Fleet,
     /// All four controllers, while resources and nodes come and go, whatever --kinds and --count say
     Churn {
         #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(3..=1440))]
@@ -65,7 +68,7 @@ fn main() -> std::io::Result<ExitCode> {
         return multicluster::run(options, count.get());
     }
     let kinds = match run {
-        Some(Run::Pools) => vec!["ClusterPolicy".to_owned()],
+        Some(Run::Pools | Run::Fleet) => vec!["ClusterPolicy".to_owned()],
         _ => kinds,
     };
     let mut fixtures = Vec::from(Fixture::all());
@@ -104,6 +107,7 @@ fn main() -> std::io::Result<ExitCode> {
     match run {
         Some(Run::Race) => race::measure(&loaded),
         Some(Run::Pools) => pools::measure(&loaded),
+        Some(Run::Fleet) => gpu_fleet::measure(&loaded),
         Some(Run::Scale { instances }) => scale::measure(&loaded, instances.get()),
         _ => load::measure(&loaded),
     }

@@ -1,8 +1,8 @@
-//! Names the pod, the node and the cause where a state's pods are not ready. They are watched only until they are.
+//! Names the pod, the node and the cause where a state's pods are not ready. Only those pods are cached.
 
-use flotilla_core::diagnosis::{self, Pod};
+use flotilla_core::diagnosis::{self, Pod, PodView};
 use flotilla_core::marks::PART;
-use flotilla_core::{Class, Context, Problem};
+use flotilla_core::{Cached, Class, Context, Problem, Source};
 
 use super::StateReport;
 use crate::plan::Pods;
@@ -11,8 +11,15 @@ use crate::views::DaemonSet;
 
 /// How many pods are looked up in the Events, which alone tell of a failed mount.
 const SAMPLE: usize = 50;
+/// The pods of a larger DaemonSet are watched even while all are ready. Otherwise each that restarts would have us list
+/// them all.
+const MAX_LISTED_ON_DEMAND: i64 = 100;
 
 pub fn explain(reports: &mut [StateReport], daemon_sets: &[DaemonSet], context: &Context<'_>) {
+    let is_large = |it: &&DaemonSet| Pods::of(it).desired > MAX_LISTED_ON_DEMAND;
+    for source in daemon_sets.iter().filter(is_large).filter_map(source_of) {
+        context.optional(|| context.distinct(&source, by_state));
+    }
     for StateReport { name, rollout } in reports {
         let obstacle = rollout
             .as_mut()
@@ -66,33 +73,43 @@ fn with_cause(obstacle: &Problem, cause: &str) -> Problem {
 /// The first pod whose status shows a fault, or else a sample of those that are not ready.
 fn unready_pods(daemon_set: &DaemonSet, context: &Context<'_>) -> Vec<Pod> {
     let counts = Pods::of(daemon_set);
-    if counts.ready >= counts.desired {
-        return Vec::new();
-    }
-    let labels = &daemon_set.spec.template.labels;
-    let Some(selector) = ["app", "name"]
-        .iter()
-        .find_map(|key| Some(format!("{key}={}", labels.get(*key)?)))
-    else {
+    let Some(source) = source_of(daemon_set).filter(|_| counts.ready < counts.desired) else {
         return Vec::new();
     };
-    let source = diagnosis::pods()
-        .only_in(daemon_set.namespace())
-        .label_selector(selector);
-    let all = context.optional(|| context.list(&source)).value.into_iter();
-    let own = all.filter(|pod| {
-        !pod.meta.deleting
-            && pod
-                .meta
-                .controller()
-                .is_some_and(|(_, owner)| owner == daemon_set.name())
-    });
-    let mut unready = Vec::new();
-    for pod in own.map(Pod::new) {
-        if pod.trouble().is_some() {
-            return vec![pod];
-        }
-        unready.extend((unready.len() < SAMPLE && pod.delay().is_some()).then_some(pod));
+    let first = |limit, state| {
+        let value = (daemon_set.name().to_owned(), state);
+        let found = context.optional(|| context.find_first(limit, &source, by_state, value));
+        Vec::from_iter(found.value.into_iter().map(Pod::new))
+    };
+    let troubled = first(1, State::InTrouble);
+    if troubled.is_empty() {
+        first(SAMPLE, State::Delayed)
+    } else {
+        troubled
     }
-    unready
+}
+
+fn source_of(daemon_set: &DaemonSet) -> Option<Source<PodView>> {
+    let labels = &daemon_set.spec.template.labels;
+    let selector = ["app", "name"]
+        .iter()
+        .find_map(|key| Some(format!("{key}={}", labels.get(*key)?)))?;
+    let source = diagnosis::pods().only_in(daemon_set.namespace());
+    Some(source.label_selector(selector).only_unready())
+}
+
+#[derive(Hash)]
+enum State {
+    InTrouble,
+    Delayed,
+}
+
+/// Indexes the pods that are not ready by their DaemonSet and their state.
+fn by_state(cached: &Cached<PodView>) -> Vec<(String, State)> {
+    let pod = Pod::new(cached.clone());
+    let state = (pod.trouble().map(|_| State::InTrouble))
+        .or_else(|| pod.delay().map(|_| State::Delayed))
+        .filter(|_| !cached.meta.deleting);
+    let owner = cached.meta.controller().map(|(_, name)| name.to_owned());
+    Vec::from_iter(owner.zip(state))
 }

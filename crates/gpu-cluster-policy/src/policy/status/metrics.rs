@@ -22,7 +22,7 @@ const HAS_NFD_LABELS: &Gauge = &Gauge {
 const NO_POLICY: i64 = -1;
 
 pub fn measure(fleet: &Fleet, plan: &mut Plan) {
-    plan.measure(GPU_NODES, &[], fleet.nodes.len());
+    plan.measure(GPU_NODES, &[], fleet.size());
     plan.measure(HAS_NFD_LABELS, &[], fleet.has_nfd_labels);
 }
 

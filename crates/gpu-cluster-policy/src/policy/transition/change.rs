@@ -70,7 +70,7 @@ impl<'a> Change<'a> {
         // Nodes of which we cannot tell what they should have keep their DaemonSet as it is.
         let has_undecided_nodes = nodes
             .iter()
-            .any(|it| it.is_wanted && *layout.target(it.name()) == Target::Undecided);
+            .any(|it| it.is_wanted && *layout.target(it) == Target::Undecided);
         let is_retired = manifest.is_none() && (!has_undecided_nodes || set.is_retired());
         let mut change = Self {
             set,

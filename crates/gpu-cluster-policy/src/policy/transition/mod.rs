@@ -71,14 +71,13 @@ impl<'a> Transition<'a> {
             ..Layout::default()
         };
         let name = |manifest: &Value| text(&manifest["metadata"]["name"]).to_owned();
-        let needs_assignment =
-            |node: &&DriverNode| match (layout.target(node.name()), &node.current) {
-                _ if !node.is_on => false,
-                _ if node.is_foreign => true,
-                _ if !node.is_wanted => node.label().is_some(),
-                (_, None) | (Target::Undecided, _) => false,
-                (target, Some(current)) => *target != Target::DaemonSet(current.clone()),
-            };
+        let needs_assignment = |node: &&DriverNode| match (layout.target(node), &node.current) {
+            _ if !node.is_on => false,
+            _ if node.is_foreign => true,
+            _ if !node.is_wanted => node.label().is_some(),
+            (_, None) | (Target::Undecided, _) => false,
+            (target, Some(current)) => *target != Target::DaemonSet(current.clone()),
+        };
         let is_divided = is_divided
             || nodes.iter().any(needs_assignment)
             || drivers.sets(kind).any(|set| {
@@ -146,7 +145,7 @@ impl<'a> Transition<'a> {
             .collect();
         let gets_pod = |node: &&&DriverNode| {
             node.is_on
-                && matches!(layout.target(node.name()), Target::DaemonSet(_))
+                && matches!(layout.target(node), Target::DaemonSet(_))
                 && node
                     .taints
                     .iter()
@@ -156,7 +155,7 @@ impl<'a> Transition<'a> {
             .iter()
             .filter(|_| is_divided)
             .filter(gets_pod)
-            .map(|_| 1)
+            .map(|node| node.count as i64)
             .sum();
         Self {
             layout,

@@ -122,6 +122,7 @@ impl Host {
         };
         Node {
             name: self.name.clone(),
+            count: 1,
             record: self.seen.record.clone(),
             is_ready: self.seen.is_ready,
             is_skipped: false,
