@@ -19,14 +19,14 @@ mod simulate;
 mod telemetry;
 
 pub use cache::cluster_set::{Member, Outage, SecretUse};
-pub use cache::{Cached, Source};
+pub use cache::{Cached, Group, Grouping, Source};
 pub use cli::{
     Controller, Flags, Format, Inspected, NoCommand, OwnCommand, PeerSecret, inspect, main, output,
 };
 pub use client::proxy;
 pub use k8s::{
-    Class, Health, Key, Kind, Metadata, NamespacedName, Object, Problem, View, crd, kind, marks,
-    names, reason, shapes,
+    Class, Health, Key, Kind, Metadata, NamespacedName, Object, Only, Problem, View, crd, kind,
+    marks, names, reason, shapes,
 };
 pub use planner::{
     Availability, Call, Child, Context, Declaration, Gauge, Metrics, Notice, Observer, Optional,

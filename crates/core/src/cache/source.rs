@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use crate::k8s::{
-    Keep, Kind, Metadata, Namespaces, Object, Problem, Projection, Role, View, Watch, reason,
+    Keep, Kind, Metadata, Namespaces, Object, Only, Problem, Projection, Role, View, Watch, reason,
 };
 
 /// A set of objects, and the view `T` through which they are read.
@@ -123,6 +123,13 @@ impl<T> Source<T> {
     /// only the names of those that belong to other instances.
     pub fn read_by_owner_only(mut self) -> Self {
         self.watch.is_read_by_owner_only = true;
+        self
+    }
+
+    /// Keeps only some pods, although the API server sends them all.
+    /// Use it only for objects that the controller does not write, as a late response could undo a later event.
+    pub fn only(mut self, pods: Only) -> Self {
+        self.watch.only = Some(pods);
         self
     }
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::cluster_set::Members;
+use super::groups::Groups;
+use super::index::Term;
 use super::readers::{Interest, Readers};
 use super::scope::Scope;
 use super::store::{Change, InformerStatus, Store, StoreId, SyncState};
@@ -26,6 +28,8 @@ pub(crate) struct Cache {
     /// This cluster and its peers, if a planner declares a cluster set.
     pub members: Option<Members>,
     pub(super) readers: Readers,
+    /// The groups of each grouping that some plan reads.
+    pub(super) groupings: HashMap<Term, Groups>,
     interner: Interner,
     /// Pairs of owner and child. It goes by the owner's name, so it also finds the children of one that is gone.
     children: BTreeSet<(Id, Id)>,
@@ -44,6 +48,7 @@ impl Cache {
             uncached: HashMap::new(),
             members: None,
             readers: Readers::default(),
+            groupings: HashMap::new(),
             interner: Interner::default(),
             children: BTreeSet::new(),
             woken: Vec::new(),
@@ -155,7 +160,13 @@ impl Cache {
         object: Value,
         put: fn(&mut Store, Arc<Object>) -> Option<Change>,
     ) -> Option<Arc<Object>> {
-        let object = Object::new(&self.stores.get(id)?.watch, object);
+        let store = self.stores.get_mut(id)?;
+        if store.watch.leaves_out(&object) {
+            let old = store.objects.remove(&Key::of(&object["metadata"]));
+            self.changed(id, [Change { old, new: None }]);
+            return None;
+        }
+        let object = Object::new(&store.watch, object);
         let object = Arc::new(object.interned(&mut self.interner));
         let put = match self.belongs_to_other_shard(id, &object) {
             true => Store::put_aside,
@@ -318,6 +329,12 @@ impl Cache {
                             .of(&Interest::Term(store.clone(), term))
                             .cloned(),
                     );
+                }
+            }
+            for (grouping, groups) in &mut self.groupings {
+                if groups.replace(store, old.as_ref(), new.as_ref()) {
+                    let interest = Interest::Term(groups.store().clone(), *grouping);
+                    self.woken.extend(self.readers.of(&interest).cloned());
                 }
             }
             let StoreId::Managed(kind) = store else {

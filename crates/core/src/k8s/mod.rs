@@ -27,4 +27,5 @@ pub use self::object::Object;
 pub use self::problem::{Class, Health, Problem, reason};
 pub(crate) use self::view::Projection;
 pub use self::view::{Metadata, View};
+pub use self::watch::Only;
 pub(crate) use self::watch::{Keep, Namespaces, Role, Watch};

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::kind::Kind;
 use super::marks;
-use super::shapes::json::text;
+use super::shapes::json::{items, text};
 use super::shapes::selector::Selector;
 use super::view::Projection;
 
@@ -34,6 +34,36 @@ pub(crate) enum Namespaces {
     Only(String),
 }
 
+/// The pods that a watch keeps, where no selector can say so. Most pods are well, and a plan has no use for those.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Only {
+    /// Its condition `Ready` is not true.
+    Unready,
+    /// One of its containers has exited at some time, or an image has a malformed name, so that it never will start.
+    Exited,
+}
+
+impl Only {
+    fn holds_for(self, pod: &Value) -> bool {
+        let list = |name: &str| items(&pod["status"][name]);
+        match self {
+            Self::Unready => {
+                !list("conditions").any(|it| it["type"] == "Ready" && it["status"] == "True")
+            }
+            Self::Exited => {
+                let has_exited = |container: &Value| {
+                    let states = [&container["state"], &container["lastState"]];
+                    states.iter().any(|state| state["terminated"].is_object())
+                };
+                list("containerStatuses").any(has_exited)
+                    || list("initContainerStatuses")
+                        .chain(list("containerStatuses"))
+                        .any(|it| it["state"]["waiting"]["reason"] == "InvalidImageName")
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Watch {
     pub kind: &'static Kind,
@@ -49,6 +79,7 @@ pub(crate) struct Watch {
     pub keeps_all_labels: bool,
     /// A plan reads only its own resource's children, so those of other instances need not be kept.
     pub is_read_by_owner_only: bool,
+    pub only: Option<Only>,
 }
 
 impl Watch {
@@ -64,6 +95,7 @@ impl Watch {
             key_prefixes: &[""],
             keeps_all_labels: false,
             is_read_by_owner_only: false,
+            only: None,
         }
     }
 
@@ -109,6 +141,11 @@ impl Watch {
             && (key == marks::PAUSED
                 || self.labels.as_deref() == Some(key)
                 || self.key_prefixes.iter().any(is_wanted))
+    }
+
+    /// Whether the cache does without `object`, although the API server shows it.
+    pub fn leaves_out(&self, object: &Value) -> bool {
+        self.only.is_some_and(|only| !only.holds_for(object))
     }
 
     /// Returns the fields of `object` that the cache keeps as text.

@@ -7,7 +7,7 @@ use flotilla_core::{Source, kind};
 use serde::{Deserialize, Serialize};
 
 pub fn services() -> Source<ServiceView> {
-    Source::children(kind::SERVICE)
+    Source::children(kind::SERVICE).read_by_owner_only()
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -74,7 +74,7 @@ pub fn slice_name(name: &str, family: &str, own_port: Option<u16>) -> String {
 }
 
 pub fn slices() -> Source<SliceView> {
-    Source::children(kind::ENDPOINT_SLICE)
+    Source::children(kind::ENDPOINT_SLICE).read_by_owner_only()
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -131,7 +131,7 @@ pub fn first_port(ports: &[EndpointPort]) -> Option<u16> {
 }
 
 pub fn endpoints() -> Source<EndpointsView> {
-    Source::children(kind::ENDPOINTS)
+    Source::children(kind::ENDPOINTS).read_by_owner_only()
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -167,9 +167,9 @@ impl EndpointsView {
 }
 
 pub fn ingresses() -> Source {
-    Source::children(kind::INGRESS)
+    Source::children(kind::INGRESS).read_by_owner_only()
 }
 
 pub fn http_routes() -> Source {
-    Source::children(kind::HTTP_ROUTE)
+    Source::children(kind::HTTP_ROUTE).read_by_owner_only()
 }

@@ -1,6 +1,7 @@
 //! `make bench`: what the release binaries cost on a real control plane.
 
 mod churn;
+mod gpu_fleet;
 mod load;
 mod loaded_cluster;
 mod multicluster;
@@ -61,6 +62,8 @@ enum Run {
     Pools,
     /// The cost of probes, beside HAProxy's, and an outage of all backends, whatever --kinds says
     Probes(probes::Options),
+    /// A ClusterPolicy on --count large nodes with their pods, and on a tenth of them, whatever --kinds says
+    Fleet,
     /// All four controllers, while resources and nodes come and go, whatever --kinds and --count say
     Churn {
         #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(3..=1440))]
@@ -74,8 +77,8 @@ fn main() -> std::io::Result<ExitCode> {
         return multicluster::run(options, count.get());
     }
     let kinds = match run {
-        Some(Run::Pools) => vec!["ClusterPolicy".to_owned()],
         Some(Run::Probes(_)) => vec!["ExternalService".to_owned()],
+        Some(Run::Pools | Run::Fleet) => vec!["ClusterPolicy".to_owned()],
         _ => kinds,
     };
     let mut fixtures = Vec::from(Fixture::all());
@@ -117,6 +120,7 @@ fn main() -> std::io::Result<ExitCode> {
         Some(Run::Scale { instances }) => drop(scale::measure(&loaded, instances.get())),
         Some(Run::Tenfold) => scale::measure_tenfold(&loaded),
         Some(Run::Probes(options)) => probes::measure(&loaded, &options),
+        Some(Run::Fleet) => gpu_fleet::measure(&loaded),
         _ => load::measure(&loaded),
     }
     Ok(match loaded.missed_goals.get() {
