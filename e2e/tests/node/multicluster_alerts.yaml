@@ -28,3 +28,17 @@ tests:
           - exp_labels: {severity: warning, job: flotilla-service-import, namespace: a, name: web, reason: PortConflict}
             exp_annotations: {summary: "The exports of a/web disagree: PortConflict."}
       - {alertname: FlotillaExportConflict, eval_time: 25m}
+  - interval: 1m
+    input_series:
+      - {series: 'flotilla_leader{job="flotilla-service-import", instance="leader"}', values: 1x5}
+      - {series: 'flotilla_leader{job="flotilla-service-import", instance="standby"}', values: 0x5}
+      - {series: 'flotilla_peer_connected{job="flotilla-service-import", instance="leader", peer="east"}', values: 0x5}
+      - {series: 'flotilla_peer_connected{job="flotilla-service-import", instance="standby", peer="east"}', values: 1x5}
+      - {series: 'flotilla_peer_connected{job="flotilla-service-import", instance="leader", peer="north"}', values: 1x5}
+      - {series: 'flotilla_peer_connected{job="flotilla-service-import", instance="standby", peer="north"}', values: 0x5}
+    alert_rule_test:
+      - alertname: FlotillaPeerLost
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: flotilla-service-import, peer: east}
+            exp_annotations: {summary: "The exports of the peer east cannot be read, so its endpoints are out of date."}

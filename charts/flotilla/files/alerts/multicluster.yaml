@@ -1,5 +1,8 @@
 - alert: FlotillaPeerLost
-  expr: max by (job, peer) (flotilla_peer_connected{$JOB}) == 0
+  # Only the leader writes, so a standby that still reaches the peer is no help.
+  expr: >-
+    max by (job, peer) (flotilla_peer_connected{$JOB}) == 0
+    or max by (job, peer) (flotilla_peer_connected{$JOB} == 0 and on (job, instance) flotilla_leader{$JOB} == 1)
   for: 2m
   labels: {severity: critical}
   annotations:

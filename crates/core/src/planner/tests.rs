@@ -10,7 +10,7 @@ use super::context::{Context, LastWrites};
 use super::declaration::{Declaration, cache_for};
 use super::observer::Observations;
 use crate::cache::{Cache, Cached, Grouping, Scope, Source, SyncState};
-use crate::k8s::{Key, Kind, Metadata, Object, Problem, kind, marks, reason};
+use crate::k8s::{Key, Kind, Metadata, Object, Only, Problem, kind, marks, reason};
 
 const READER: &Kind = &Kind::custom("test.flotilla.dev", "v1", "Reader", "readers");
 
@@ -252,7 +252,7 @@ fn a_change_regroups_one_object_and_groups_that_nobody_reads_are_dropped() {
 
 #[test]
 fn a_source_of_unready_objects_holds_one_only_while_it_is_not_ready() {
-    let unready = || Source::<Metadata>::new(kind::POD).only_unready();
+    let unready = || Source::<Metadata>::new(kind::POD).only(Only::Unready);
     let mut fixture = Fixture::new(|it| it.watches(unready()));
     for (version, (ready, held)) in [("True", ""), ("False", "a"), ("True", ""), ("False", "a")]
         .into_iter()
@@ -267,6 +267,40 @@ fn a_source_of_unready_objects_holds_one_only_while_it_is_not_ready() {
         fixture.cache.refresh(kind::POD, &pod);
         assert_eq!(fixture.read(|it| it.list(&unready())).unwrap(), held);
     }
+}
+
+#[test]
+fn a_source_of_exited_pods_holds_none_that_only_finished_its_init_containers() {
+    let exited = || Source::<Metadata>::new(kind::POD).only(Only::Exited);
+    let mut fixture = Fixture::new(|it| it.watches(exited()));
+    let (ended, malformed) = (
+        json!({"terminated": {}}),
+        json!({"waiting": {"reason": "InvalidImageName"}}),
+    );
+    for (name, list, container) in [
+        ("prepared", "initContainerStatuses", json!({"state": ended})),
+        (
+            "running",
+            "containerStatuses",
+            json!({"state": {"running": {}}}),
+        ),
+        (
+            "restarted",
+            "containerStatuses",
+            json!({"lastState": ended}),
+        ),
+        (
+            "unpullable",
+            "initContainerStatuses",
+            json!({"state": malformed}),
+        ),
+    ] {
+        let metadata = json!({"namespace": "ns", "name": name, "resourceVersion": "1"});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": {list: [container]}});
+        fixture.cache.refresh(kind::POD, &pod);
+    }
+    let held = fixture.read(|it| it.list(&exited())).unwrap();
+    assert_eq!(held, "restarted unpullable");
 }
 
 #[test]
