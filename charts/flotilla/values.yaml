@@ -22,7 +22,7 @@ image:
   pullSecrets: []
 
 crds:
-  # False leaves the installed CRDs, such as upstream's, as they are. Ours upgrade with the chart and survive an uninstall.
+  # False leaves the installed CRDs, such as an old operator's, as they are. The chart's are upgraded with it, and survive an uninstall.
   install: true
 
 monitoring:

@@ -21,6 +21,7 @@ pub mod crds;
 pub mod fixtures;
 pub mod fleet;
 pub mod istio;
+pub mod manual;
 pub mod proxy;
 pub mod recorded;
 pub mod sandbox;

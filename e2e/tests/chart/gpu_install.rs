@@ -292,7 +292,7 @@ fn nvidias_release_can_be_held_and_then_left_with_all_that_matters_in_place() {
         assert!(items(&env).any(|variable| variable["name"] == "VALIDATOR_IMAGE"));
 
         manual::shell(
-            "helm upgrade flotilla-gpu charts/flotilla --namespace gpu-operator --values controller.json \
+            "helm upgrade flotilla-gpu $CHART --namespace gpu-operator --values controller.json \
             --values policy.json --set gpuClusterPolicy.policy.driver.version=580.1.2",
         );
         let policy = cluster.object(CLUSTER_POLICY, "", "cluster-policy").get();

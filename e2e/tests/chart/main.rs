@@ -219,6 +219,7 @@ fn the_chart_has_the_crates_version_and_every_alert_has_its_paragraph() {
     assert!(
         chart["version"] == env!("CARGO_PKG_VERSION") && chart["appVersion"] == chart["version"]
     );
+    assert!(read("docs/installing.md").contains(concat!("VERSION=", env!("CARGO_PKG_VERSION"))));
 
     let objects = render(merged(values::everything(), &values::multicluster()));
     let groups = items(&of_kind(&objects, "PrometheusRule")[0]["spec"]["groups"]);

@@ -6,6 +6,7 @@ mod failover;
 mod gateway;
 mod helm_lifecycle;
 mod install;
+mod manual;
 mod models;
 mod monitoring;
 mod multicluster;
@@ -17,7 +18,7 @@ use std::process::Command;
 
 use flotilla_core::kind;
 use flotilla_e2e::fleet::NAMES;
-use flotilla_e2e::{Cluster, chart, merged, output_of, sandbox};
+use flotilla_e2e::{Api, Cluster, chart, merged, output_of, sandbox};
 use serde_json::{Value, json};
 
 const RELEASE: &str = "flotilla";
@@ -28,20 +29,24 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 fn cluster(crds: &[Value]) -> Cluster {
     let cluster = Cluster::start(crds);
     let mut node = Command::new("bash");
-    node.arg(sandbox::repository().join("e2e/tests/node/node.sh"))
-        .current_dir(sandbox::scratch_dir());
+    node.arg(sandbox::repository().join("e2e/tests/node/node.sh"));
     node.args(NAMES.map(|name| sandbox::target_dir().join(format!("images/flotilla-{name}.tar"))));
-    output_of(
-        node.env("KUBELET", sandbox::tool("kubelet"))
-            .env("KUBE_PROXY", sandbox::tool("kube-proxy")),
-    );
-    cluster
-        .object(kind::NODE, "", "node")
-        .wait_for_condition("Ready", "True");
+    start_node(&mut node, &cluster, "node");
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     cluster
         .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
     cluster
+}
+
+/// Runs `node.sh`, or a command that ends in it, and waits for its node.
+fn start_node(command: &mut Command, api: &Api, name: &str) {
+    command.env("KUBELET", sandbox::tool("kubelet"));
+    command.env("KUBE_PROXY", sandbox::tool("kube-proxy"));
+    // A proxy of the machine's cannot be reached from the sandbox, and containerd would pull through it.
+    command.env("NO_PROXY", "*");
+    output_of(command.current_dir(sandbox::scratch_dir()));
+    api.object(kind::NODE, "", name)
+        .wait_for_condition("Ready", "True");
 }
 
 /// Installs or upgrades the release from the archive that `make dist` wrote.

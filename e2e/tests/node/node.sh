@@ -4,6 +4,7 @@
 # but for the pods' cgroups, which hack/e2e removes.
 set -euo pipefail
 [[ -n ${KUBELET:-} && -f admin.conf ]] || { echo "node.sh runs only in a test's sandbox" >&2; exit 1; }
+: "${NODE_NAME:=node}" "${NODE_ADDRESS:=10.77.0.1}" "${POD_RANGE:=10.244.0.0/24}" "${CLUSTER_DNS:=}"
 
 if [ -z "${CGROUP_FS:-}" ]; then
   CGROUP_FS=$(stat --file-system --format %T /sys/fs/cgroup)
@@ -17,7 +18,7 @@ if [ -z "${CGROUP_FS:-}" ]; then
   exec unshare --cgroup bash "$0" "$@"
 fi
 
-echo node >/proc/sys/kernel/hostname
+echo "$NODE_NAME" >/proc/sys/kernel/hostname
 mount --make-rshared /
 mount -t sysfs sysfs /sys
 without_limits=false
@@ -65,7 +66,7 @@ tar -C busybox -cf busybox.tar manifest.json config.json layer.tar
 
 cat >cni/10-pods.conflist <<JSON
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
-  "hairpinMode": true, "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}]}
+  "hairpinMode": true, "ipam": {"type": "host-local", "subnet": "$POD_RANGE"}}]}
 JSON
 cat >containerd.toml <<TOML
 version = 2
@@ -76,6 +77,9 @@ disable_apparmor = true
 disable_cgroup = $without_limits
 disable_hugetlb_controller = true
 cni = {bin_dir = "/usr/lib/cni", conf_dir = "$PWD/cni"}
+containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"
+# On a GPU node, NVIDIA's toolkit adds a runtime of this name.
+containerd.runtimes.nvidia.runtime_type = "io.containerd.runc.v2"
 [plugins."io.containerd.internal.v1.opt"]
 path = "/run/containerd-opt"
 TOML
@@ -91,6 +95,8 @@ enforceNodeAllocatable: []
 failSwapOn: false
 oomScoreAdj: 0
 resolvConf: ""
+clusterDNS: [$CLUSTER_DNS]
+clusterDomain: "${CLUSTER_DNS:+cluster.local}"
 volumePluginDir: /run/volume-plugins
 imageGCHighThresholdPercent: 100
 evictionHard: {nodefs.available: "0%", imagefs.available: "0%", nodefs.inodesFree: "0%"}
@@ -107,4 +113,4 @@ done
 # Masquerading makes a reply between two pods pass through the node, on a kernel that does not filter bridges too.
 "$KUBE_PROXY" --kubeconfig admin.conf --masquerade-all --oom-score-adj 0 --conntrack-max-per-core 0 \
   --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 &>kube-proxy.log &
-"$KUBELET" --config kubelet.yaml --kubeconfig admin.conf --node-ip 10.77.0.1 &>kubelet.log &
+"$KUBELET" --config kubelet.yaml --kubeconfig admin.conf --node-ip "$NODE_ADDRESS" &>kubelet.log &
