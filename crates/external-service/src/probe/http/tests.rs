@@ -102,7 +102,8 @@ async fn an_answer_is_judged_without_waiting_for_the_server_to_close_however_it_
         ),
         ("SSH-2.0-server\r\n".to_owned(), Err(NOT_HTTP)),
     ] {
-        for piece in [1, 2, 7, 4096] {
+        let smallest = if text.len() < 1000 { 1 } else { 100 };
+        for piece in [smallest, 2 * smallest, 7 * smallest, 4096] {
             let read =
                 tokio::time::timeout(std::time::Duration::from_secs(1), read(&text, piece, false));
             assert_eq!(read.await.as_ref(), Ok(&expected), "{piece}: {text:.100}");

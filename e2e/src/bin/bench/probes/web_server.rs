@@ -13,7 +13,6 @@ pub const PORT: u16 = 8081;
 /// This one server stands for thousands, and must not drop a connection that each of those would take.
 const BACKLOG: u32 = 4096;
 
-/// The paths are equally long, so both probers send about the same.
 pub const OUR_PATH: &str = "/healthz";
 pub const HAPROXY_PATH: &str = "/haproxy";
 
