@@ -22,7 +22,7 @@ pub fn normalized(template: &Value) -> Value {
             .and_then(Value::as_object_mut)
             .map(|affinity| affinity.remove("nodeAffinity"));
     }
-    let mut normalized = json!({"spec": spec});
+    let mut normalized = Value::from_iter([("spec", spec)]);
     simplify(&mut normalized);
     for marks in ["labels", "annotations"] {
         let given = template["metadata"][marks].as_object();

@@ -123,7 +123,7 @@ impl<'a> DaemonSet<'a> {
         pod_labels.extend(selector.clone());
         self.pod_annotations.extend(common.annotations.clone());
         let pod_annotations = (!self.pod_annotations.is_empty()).then_some(&self.pod_annotations);
-        let template = json!({"metadata": {"labels": pod_labels, "annotations": pod_annotations}, "spec": self.pod});
+        let template = json!({"metadata": {"labels": pod_labels, "annotations": pod_annotations}});
 
         let mut labels = strings(
             [("app", app)]
@@ -145,6 +145,8 @@ impl<'a> DaemonSet<'a> {
             "metadata": {"name": name, "namespace": setup.namespace, "labels": labels, "annotations": annotations},
             "spec": {"selector": {"matchLabels": selector}, "updateStrategy": strategy, "template": template},
         });
+        // `json!` would copy the pod.
+        manifest["spec"]["template"]["spec"] = self.pod;
         keeping::mark(&mut manifest, setup.release);
         Ok(manifest)
     }

@@ -264,16 +264,18 @@ impl State {
             Work::None | Work::Drivers(_) => {}
             Work::RuntimeClasses => objects.extend(operator::runtime_classes(setup)?),
             Work::DaemonSet(name, build) => {
-                let live = context.child(&daemon_sets(), name)?;
+                // Naming the child adopts an orphan. The pass has decoded the DaemonSets already.
+                context.child(&daemon_sets().metadata(), name)?;
+                let live = setup.daemon_sets.iter().find(|it| it.name() == name);
                 // The runtime and the OS are read from GPU nodes, so without one there is nothing to build from.
                 if setup.fleet.nodes.is_empty() {
                     live.iter().for_each(|live| plan.keep(&live.meta));
                 } else {
                     plan.apply(daemon_set(
                         self.name,
-                        daemonset::manifest(name, setup, live.as_ref(), build)?,
+                        daemonset::manifest(name, setup, live, build)?,
                     ));
-                    rollout = rollout::of(live.as_ref(), context);
+                    rollout = rollout::of(live, context);
                 }
             }
         }
