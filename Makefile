@@ -4,7 +4,7 @@ help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build the four binaries as they ship, in target/release
-	cargo build --release --locked
+	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/hack/static-rustc cargo build --release --locked
 
 demo: ## Show the controllers on a real control plane; KEEP=1 leaves it up
 	@hack/demo $(if $(filter-out 0,$(KEEP)),--keep)

@@ -12,12 +12,9 @@ triple=$(rustc --print host-tuple)
 binaries=$target/$triple/$profile
 
 build_static() {
-  if [ "$profile" = debug ]; then
-    RUSTC_WORKSPACE_WRAPPER=$PWD/hack/static-rustc hack/build
-    mkdir -p "$binaries"
-    install --strip --target-directory "$binaries" "${names[@]/#/$target/debug/flotilla-}"
-  else
-    # Naming the target keeps the flag away from build scripts and macros, which cannot be static.
-    RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static" cargo build --locked --profile "$profile" --target "$triple"
-  fi
+  local build=(cargo build --locked --profile "$profile")
+  [ "$profile" != debug ] || build=(hack/build)
+  RUSTC_WORKSPACE_WRAPPER=$PWD/hack/static-rustc "${build[@]}"
+  mkdir -p "$binaries"
+  install --strip --target-directory "$binaries" "${names[@]/#/$target/$profile/flotilla-}"
 }
