@@ -57,6 +57,7 @@ pub struct Plan<S = ()> {
     finalizer_notice: Option<Notice>,
     pub(crate) warnings: Vec<Problem>,
     pub(crate) announcements: Vec<Notice>,
+    pub(crate) reports_at_once: bool,
     pub(crate) samples: Vec<Sample>,
     pub(crate) consequences: Vec<String>,
     pub(crate) notes: Vec<String>,
@@ -111,6 +112,7 @@ impl<S: Default> Plan<S> {
             status: S::default(),
             warnings: Vec::new(),
             announcements: Vec::new(),
+            reports_at_once: false,
             samples: Vec::new(),
             consequences: Vec::new(),
             notes: Vec::new(),
@@ -143,6 +145,7 @@ impl<S> Plan<S> {
             finalizer_notice: self.finalizer_notice,
             warnings: self.warnings,
             announcements: self.announcements,
+            reports_at_once: self.reports_at_once,
             samples: self.samples,
             consequences: self.consequences,
             notes: self.notes,
@@ -245,6 +248,12 @@ impl<S> Plan<S> {
     /// which no later plan sees.
     pub fn announce(&mut self, notice: Notice) {
         self.announcements.push(notice);
+    }
+
+    /// Has the status written in this pass, even while urgent passes wait. Use it where a later plan could do harm by
+    /// going on from the status that this one replaces.
+    pub fn report_at_once(&mut self) {
+        self.reports_at_once = true;
     }
 
     /// Says what will follow from this plan later on. Only `render` and `diff` show it.

@@ -21,6 +21,8 @@ use crate::planner::{AnyPlan, Observations, Outcome, Registered, Sample};
 
 /// A resource that changes without pause must still get a status now and then.
 const MAX_ROUNDS: u32 = 4;
+/// So must one whose every pass writes a child while urgent passes wait, as when backends flap.
+const MAX_POSTPONED_REPORTS: u8 = 3;
 
 /// What is kept of one resource between passes.
 #[derive(Default)]
@@ -29,6 +31,8 @@ pub(crate) struct ResourceMemory {
     observations: Observations,
     events: EventMemory,
     status: StatusMemory,
+    /// How many passes in a row have left the status and the Events to the next.
+    postponed_reports: u8,
 }
 
 /// How a pass ended, and when the next is due.
@@ -252,10 +256,14 @@ impl<'a> Reconciler<'a> {
             (self.measure)(&health, &plan.samples);
         }
         // Children carry traffic, and a status only tells of it. The next pass has no child to write, so it reports.
-        if executed.wrote && (self.is_holding_up)() {
+        let can_wait =
+            !plan.reports_at_once && self.memory.postponed_reports < MAX_POSTPONED_REPORTS;
+        if executed.wrote && can_wait && (self.is_holding_up)() {
+            self.memory.postponed_reports += 1;
             reconciled.requeue_at = Some(Instant::now());
             return Ok(reconciled);
         }
+        self.memory.postponed_reports = 0;
         let mut reported = Ok(None);
         if self.planner.declaration.reports_status {
             let previous = resource.body()["status"].take();

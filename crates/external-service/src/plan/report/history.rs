@@ -146,12 +146,15 @@ pub fn tell_of_move(plan: &mut Plan, stored: &Status, active: Option<Label>, tar
         (Some(before), Some(active)) if before.at(target_port) != active.at(target_port) => {
             let message = format!("new connections go to {active}, and no longer to {before}");
             plan.announce(normal("ActiveBackendMoved", message));
+            // A deleted slice is rebuilt from the status, which must not go on naming the former primary.
+            plan.report_at_once();
         }
         (None, Some(active)) => {
             plan.announce(normal(
                 "ActiveBackendChosen",
                 format!("new connections go to {active}"),
             ));
+            plan.report_at_once();
         }
         _ => {}
     }
