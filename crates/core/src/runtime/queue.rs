@@ -13,7 +13,7 @@ use crate::k8s::{Id, Kind};
 const SHARED_PASSES: usize = 32;
 /// Beyond the shared ones, each namespace can still have one pass, up to this many in all.
 const MAX_PASSES: usize = 96;
-/// After this many urgent passes in a row one other may start, so that backends which flap cannot hold up every edit.
+/// After this many urgent passes one other may overtake them, so that backends which flap cannot hold up every edit.
 const MAX_URGENT_STREAK: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,10 +48,15 @@ fn has_room<'a>(tenant: &str, places: impl Iterator<Item = &'a Arc<str>>) -> boo
 struct RoundRobin {
     turns: VecDeque<Arc<str>>,
     waiting: HashMap<Arc<str>, VecDeque<Id>>,
+    members: BTreeSet<Id>,
 }
 
 impl RoundRobin {
+    /// A resource that is still in the line keeps its place, so one that is promoted again and again cannot lengthen it.
     fn push(&mut self, id: Id) {
+        if !self.members.insert(id.clone()) {
+            return;
+        }
         let waiting = self.waiting.entry(tenant(&id)).or_default();
         if waiting.is_empty() {
             self.turns.push_back(tenant(&id));
@@ -66,13 +71,14 @@ impl RoundRobin {
                 .position(|namespace| has_room(namespace))?,
         )?;
         let waiting = self.waiting.get_mut(&namespace)?;
-        let id = waiting.pop_front();
+        let id = waiting.pop_front()?;
+        self.members.remove(&id);
         if waiting.is_empty() {
             self.waiting.remove(&namespace);
         } else {
             self.turns.push_back(namespace);
         }
-        id
+        Some(id)
     }
 }
 
@@ -130,10 +136,12 @@ impl Queue {
                 .into_iter()
                 .find_map(|(priority, line)| Some((priority, line.pop(has_room)?)))?;
             if self.queued.get(&id) == Some(&priority) {
-                self.urgent_streak = match priority {
-                    Priority::Urgent => self.urgent_streak.saturating_add(1),
-                    _ => 0,
-                };
+                // A pass whose place no urgent one could have had must not use up the turn of those that are held up.
+                if priority == Priority::Urgent {
+                    self.urgent_streak = self.urgent_streak.saturating_add(1);
+                } else if self.urgent.turns.iter().any(|tenant| has_room(tenant)) {
+                    self.urgent_streak = 0;
+                }
                 self.queued.remove(&id);
                 self.clear_alarm(&id);
                 self.running.insert(id.clone(), None);
@@ -240,6 +248,42 @@ mod tests {
         });
         let edited = order.take_while(|next| *next != id("edited")).count();
         assert_eq!(edited, MAX_URGENT_STREAK as usize);
+    }
+
+    #[test]
+    fn the_passes_of_another_namespace_do_not_use_up_the_turn_of_an_edit() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        let other = Id {
+            kind: kind::POD,
+            key: Key::new("other", "a"),
+        };
+        queue.add(id("edited"), Priority::Fresh);
+        (0..100).for_each(|name| queue.add(id(&name.to_string()), Priority::Urgent));
+        let mut started = drain(&mut queue, now);
+        for _ in 0..MAX_URGENT_STREAK {
+            queue.add(other.clone(), Priority::Fresh);
+            assert_eq!(drain(&mut queue, now), ["other/a"]);
+            queue.vacate(&other);
+            queue.finish(other.clone(), None);
+            queue.vacate(&id("0"));
+            started.extend(drain(&mut queue, now));
+        }
+        assert!(started.contains(&"edited".to_owned()));
+    }
+
+    #[test]
+    fn a_resource_that_is_promoted_again_and_again_is_in_its_old_line_once() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        for _ in 0..10 {
+            queue.add(id("a"), Priority::Fresh);
+            queue.add(id("a"), Priority::Urgent);
+            assert_eq!(queue.start_next(now), Some(id("a")));
+            queue.vacate(&id("a"));
+            queue.finish(id("a"), None);
+        }
+        assert_eq!(queue.fresh.waiting.values().flatten().count(), 1);
+        queue.add(id("a"), Priority::Fresh);
+        assert_eq!(drain(&mut queue, now), ["a"]);
     }
 
     #[test]
