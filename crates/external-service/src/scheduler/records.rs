@@ -39,9 +39,19 @@ pub struct Records {
     /// Sorted by address.
     pub all: Box<[Record]>,
     pub is_late: bool,
+    /// A plan has had to do without the record of some target, and is to be made again once that is there.
+    pub is_awaited: bool,
 }
 
 impl Records {
+    /// Returns the results to a plan that asks for `targets`.
+    pub fn results_for(&mut self, targets: &[Target]) -> ProbeResults {
+        let is_missing = |target: &Target| self.position(target.address).is_none();
+        let lacks_any = targets.iter().any(is_missing);
+        self.is_awaited |= lacks_any;
+        self.results()
+    }
+
     pub fn position(&self, address: SocketAddr) -> Option<usize> {
         (self
             .all

@@ -133,8 +133,12 @@ impl Schedule {
             }
         };
         records.all = targets.into_iter().enumerate().map(record).collect();
+        let is_awaited = std::mem::take(&mut records.is_awaited);
         drop(records);
         self.bring_forward(id, now);
+        if is_awaited {
+            self.note_change(id);
+        }
         old.into_keys().collect()
     }
 

@@ -59,7 +59,7 @@ impl Subscription for Probes {
     type Report = Option<ProbeResults>;
 
     fn report(&self, group: &GroupHandle) -> Self::Report {
-        (group.owner == self.owner).then(|| group.records.lock().results())
+        (group.owner == self.owner).then(|| group.records.lock().results_for(&self.targets))
     }
 
     fn renew(self, group: Option<GroupHandle>, wake: &Wake) -> GroupHandle {

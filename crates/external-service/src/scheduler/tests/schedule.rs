@@ -104,6 +104,18 @@ async fn a_few_addresses_are_probed_together_once_a_period_and_a_new_one_joins_t
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_address_wakes_its_resource_only_if_a_plan_has_missed_its_record() {
+    let mut harness = Harness::default();
+    let records = harness.add(0, GROUP, 1);
+    for (count, wakes) in [(1, 0), (2, 1), (2, 0)] {
+        records.lock().results_for(&targets(count));
+        harness.schedule.assign(GROUP, targets(count));
+        advance(GATHERING).await;
+        assert_eq!(harness.take_wakes(), wakes);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn many_addresses_are_spread_over_the_period() {
     let mut harness = Harness::default();
     harness.add(0, GROUP, 1000);
