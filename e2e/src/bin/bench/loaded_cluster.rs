@@ -226,7 +226,8 @@ impl LoadedCluster<'_> {
         match (self.fixture.kind.namespaced, self.count <= 1000) {
             (true, true) => 18.0,
             (false, true) => 24.0,
-            (_, false) => 64.0,
+            (true, false) => 64.0,
+            (false, false) => 48.0,
         }
     }
 
