@@ -161,7 +161,8 @@ fn one_node_that_differs_is_planned_as_if_every_node_were_read() {
         let fleet = fleet(8, resource, others);
         for patch in &patches {
             let objects = edited(fleet.clone(), "node-006", patch);
-            compare(resource, &objects, Timestamp::UNIX_EPOCH).expect(&patch.to_string());
+            let compared = compare(resource, &objects, Timestamp::UNIX_EPOCH);
+            assert_eq!(compared.err(), None, "{patch}");
         }
     }
 }
