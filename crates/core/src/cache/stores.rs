@@ -11,6 +11,7 @@ use super::index::Term;
 use super::readers::{Interest, Readers};
 use super::scope::Scope;
 use super::store::{Change, InformerStatus, Store, StoreId, SyncState};
+use crate::k8s::shapes::json::text;
 use crate::k8s::{Id, Interner, Key, Kind, Object, Role, Watch, marks};
 
 /// The stores of one cluster.
@@ -139,6 +140,15 @@ impl Cache {
     /// Stores an object from the API, and returns it as the store would hold it.
     pub fn put(&mut self, id: &StoreId, object: Value) -> Option<Arc<Object>> {
         self.store_with(id, object, Store::put)
+    }
+
+    /// Stores the object of a watch event. Many only repeat the response to our own write, and those cost no work.
+    pub fn put_watched(&mut self, id: &StoreId, object: Value) {
+        let metadata = &object["metadata"];
+        let known = (self.stores.get(id)).and_then(|store| store.known_version(&Key::of(metadata)));
+        if known.is_none() || known != text(&metadata["resourceVersion"]).parse().ok() {
+            self.put(id, object);
+        }
     }
 
     pub fn put_listed(&mut self, id: &StoreId, object: Value) {

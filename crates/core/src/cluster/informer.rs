@@ -96,9 +96,10 @@ impl Informer {
                 .shared
                 .cache
                 .with(|cache| cache.end_list(store, namespace, version)),
-            Event::Applied(object) => {
-                drop(self.shared.cache.with(|cache| cache.put(store, object)))
-            }
+            Event::Applied(object) => self
+                .shared
+                .cache
+                .with(|cache| cache.put_watched(store, object)),
             Event::Deleted(object) => {
                 let version = text(&object["metadata"]["resourceVersion"])
                     .parse()

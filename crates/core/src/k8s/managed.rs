@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::kind::Kind;
 use super::marks;
-use super::shapes::json::{items, text};
+use super::shapes::json::{compact, items, text};
 
 /// The time in `managedFields` is taken before admission and `creationTimestamp` after it, so they can differ by this.
 const ADMISSION_TIME: SignedDuration = SignedDuration::from_mins(1);
@@ -39,7 +39,7 @@ impl Managed {
         };
         Self {
             applied: applied
-                .map(|entry| entry["fieldsV1"].to_string().replace(&owner_key, "").into()),
+                .map(|entry| compact(&entry["fieldsV1"]).replace(&owner_key, "").into()),
             is_applied_as_fallback: !kind.fallbacks.is_empty()
                 && applied.is_some_and(|entry| entry["apiVersion"] != kind.api_version()),
             last_writer: entries()

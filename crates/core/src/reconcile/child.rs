@@ -360,7 +360,7 @@ mod tests {
             kind::CONFIG_MAP,
             json!({"metadata": {"name": "a"}, "data": {"text": text}}),
         );
-        Desired::new(&child, resource, "test", "v1").unwrap()
+        Desired::new(child, resource, "test", "v1").unwrap()
     }
 
     /// The child as our apply left it, after someone else has taken the fields that `taken` sets to null.

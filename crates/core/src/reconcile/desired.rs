@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::dropped_fields;
+use crate::k8s::shapes::json::compact;
 use crate::k8s::{Id, Object, Problem, field_set, marks, names, reason};
 use crate::planner::{Child, Precondition};
 
@@ -30,7 +31,7 @@ pub(crate) struct Desired {
 
 impl Desired {
     pub fn new(
-        child: &Child,
+        child: Child,
         resource: &Object,
         controller: &str,
         version: &'static str,
@@ -43,7 +44,7 @@ impl Desired {
             is_optional,
             once,
             ..
-        } = *child;
+        } = child;
         let id = child.id(resource);
         // Both become part of a path, so nothing but a name may pass.
         if !names::is_subdomain(&id.key.name)
@@ -57,9 +58,9 @@ impl Desired {
         }
         let remote = resource.is_remote_from(&id.key.namespace);
 
-        let mut object = child.manifest.clone();
-        if let Some((_, spec)) = child.other_spec.as_ref().filter(|(of, _)| *of == version) {
-            object["spec"] = spec.clone();
+        let mut object = child.manifest;
+        if let Some((_, spec)) = child.other_spec.filter(|(of, _)| *of == version) {
+            object["spec"] = spec;
         }
         object["apiVersion"] = kind.at(version).api_version().into();
         object["kind"] = kind.name.into();
@@ -80,7 +81,7 @@ impl Desired {
         }
         // A dependency could switch serde_json to insertion order, and every stored hash would change with it.
         object.sort_all_objects();
-        let hash = names::hash(&object.to_string());
+        let hash = names::hash(&compact(&object));
         object["metadata"]["annotations"][marks::HASH] = format!("{hash:016x}").into();
         if depth(&object) > MAX_DEPTH {
             return Err(Problem::terminal(
@@ -91,14 +92,14 @@ impl Desired {
         Ok(Self {
             id,
             version,
-            json: object.to_string(),
+            json: compact(&object),
             hash,
             part,
             stage,
             yields,
             is_optional,
             once,
-            replaces: child.replaces.clone(),
+            replaces: child.replaces,
             precondition: child.precondition,
             remote,
         })
@@ -160,7 +161,7 @@ impl Desired {
     pub fn provided(&self, field: &str, value: &str) -> String {
         let mut object = self.object();
         object["metadata"][field] = value.into();
-        object.to_string()
+        compact(&object)
     }
 
     /// The object as an update of `live`, and of no other object. With a precondition, also of no other version.
@@ -170,7 +171,7 @@ impl Desired {
         if let Some(Precondition::Version(version)) = self.precondition {
             object["metadata"]["resourceVersion"] = version.to_string().into();
         }
-        object.to_string()
+        compact(&object)
     }
 }
 

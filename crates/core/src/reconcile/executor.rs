@@ -33,16 +33,14 @@ pub(crate) fn take_children(
     writer: &dyn Writer,
 ) -> Vec<Result<Desired, Failure>> {
     let prepare = |child: Child| {
-        Desired::new(
-            &child,
-            resource,
-            writer.cache().controller,
-            writer.served_version(child.kind),
-        )
-        .map_err(|problem| Failure {
-            kind: child.kind,
-            part: child.part,
-            problem,
+        let (kind, part) = (child.kind, child.part);
+        let version = writer.served_version(kind);
+        Desired::new(child, resource, writer.cache().controller, version).map_err(|problem| {
+            Failure {
+                kind,
+                part,
+                problem,
+            }
         })
     };
     std::mem::take(&mut plan.children)

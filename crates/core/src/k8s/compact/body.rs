@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::k8s::shapes::json::compact;
+
 /// Stands for a value in the skeleton, and ends each among the strings. JSON escapes this character.
 const GAP: char = '\0';
 
@@ -17,7 +19,7 @@ pub(crate) struct Body {
 
 impl Body {
     pub fn new(value: &Value) -> Self {
-        let json = value.to_string();
+        let json = compact(value);
         let (mut skeleton, mut strings, mut rest) = (String::new(), String::new(), &*json);
         while let Some(opening) = rest.find('"') {
             let (before, quoted) = rest.split_at(opening + 1);

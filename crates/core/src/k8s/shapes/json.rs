@@ -55,6 +55,11 @@ pub fn condition<'a>(status: &'a Value, kind: &str) -> Option<&'a Value> {
     items(&status["conditions"]).find(|condition| condition["type"] == kind)
 }
 
+/// The same text as `to_string` gives, without its detour through a formatter. A `Value` always serialises.
+pub(crate) fn compact(value: &Value) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
 /// Removes every null field, so that a manifest can say "not set" with an `Option`.
 pub fn drop_nulls(value: &mut Value) {
     match value {
