@@ -211,6 +211,21 @@ fn the_limits_and_the_status_of_an_upgrade_count_the_nodes_that_are_not_read() {
 }
 
 #[test]
+fn one_plan_gives_every_free_slot_to_the_first_nodes_by_name() {
+    let limits = json!({"maxParallelUpgrades": 0, "maxUnavailable": "30%"});
+    let policy = policy(json!({"driver": {"upgradePolicy": limits}}));
+    let required = labelled(json!({STATE: "upgrade-required"}));
+    let objects = edited(upgrading(fleet(100, &policy, &[])), "node-", &required);
+    let objects = edited(objects, "node-09", &labelled(json!({KERNEL: "6.9.0"})));
+    let plan = compare(&policy, &objects, Timestamp::UNIX_EPOCH).unwrap();
+    let edits = items(&plan["actions"]).filter(|it| text(&it["patch"]).contains("cordon-required"));
+    assert_eq!(
+        Vec::from_iter(edits.map(|it| text(&it["edit"]).to_owned())),
+        Vec::from_iter((0..30).map(|number| format!("Node node-{number:03}")))
+    );
+}
+
+#[test]
 fn every_node_of_a_cohort_is_looked_at_for_jobs_before_its_driver_goes() {
     let objects = fleet(30, &policy(json!({})), &[]);
     let job = |number: usize| {

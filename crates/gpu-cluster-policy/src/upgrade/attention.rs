@@ -17,9 +17,12 @@ pub fn nodes(
     mode: Mode<'_>,
     context: &Context<'_>,
 ) -> Result<Vec<DriverNode>, Problem> {
+    let managed = input.nodes.iter().filter(|cohort| cohort.role.is_managed);
+    let managed = Vec::from_iter(managed.map(|cohort| input.observe_without_workloads(cohort)));
+    let slots = Slots::count(&managed, mode.settings(), input.rolling.unwrap_or_default());
     let mut nodes = Vec::new();
     for cohort in input.nodes {
-        match how_many(cohort, input, mode, context) {
+        match how_many(cohort, input, mode, &slots, context) {
             1 => nodes.push(cohort.clone()),
             limit => nodes.extend(cohort.split(limit, input.drivers, context)?),
         }
@@ -32,6 +35,7 @@ fn how_many(
     cohort: &DriverNode,
     input: &Input<'_>,
     mode: Mode<'_>,
+    slots: &Slots,
     context: &Context<'_>,
 ) -> usize {
     if cohort.count == 1 {
@@ -50,7 +54,13 @@ fn how_many(
         return cohort.count;
     }
     let nodes = std::slice::from_ref(&node);
-    let decisions = machine::decide(nodes, mode, &mut Slots::default(), context.now());
+    let decisions = machine::decide(nodes, mode, &mut slots.clone(), context.now());
+    // The free slots go to the first nodes by name, whichever cohorts those are in.
+    if decisions.iter().any(|it| it.record.holds_slot()) {
+        return slots
+            .room_for(&node)
+            .saturating_add(BOOKKEEPING_PER_PLAN + 1);
+    }
     let is_at_rest = !node.is_pending(input.is_enabled)
         && (decisions.iter())
             .all(|it| it.record == node.record && placement(input, cohort, it).is_none());

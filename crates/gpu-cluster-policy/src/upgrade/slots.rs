@@ -6,7 +6,7 @@ use super::model::{Node, UpgradeStrategy, count};
 use super::settings::Settings;
 
 /// A slot is free only once its node's release is in the cache, so a write that is lost or late cannot overfill them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Slots {
     parallel: usize,
     unavailable: usize,
@@ -79,6 +79,15 @@ impl Slots {
 
     pub fn free(&self) -> usize {
         self.parallel.min(self.unavailable)
+    }
+
+    /// How many nodes like this one could [take](Self::take) a slot.
+    pub fn room_for(&self, node: &Node) -> usize {
+        if node.is_unavailable() {
+            self.parallel
+        } else {
+            self.free()
+        }
     }
 
     /// A node that is already unavailable does not count against `maxUnavailable` again. The error says what it waits for.
