@@ -123,6 +123,7 @@ impl Planner for ClusterPlanner {
         limits::check(resource)?;
         children::check_namespace(&self.namespace, context)?;
         let daemon_sets = context.children(&daemon_sets())?;
+        causes::watch_large(&daemon_sets, context);
         let setup = Setup {
             spec: &cluster.spec,
             lookup: Lookup {

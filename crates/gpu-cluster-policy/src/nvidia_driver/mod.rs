@@ -66,6 +66,7 @@ impl Planner for DriverPlanner {
         children::check_namespace(&self.namespace, context)?;
         let surroundings = Surroundings::read(&self.default_images, context)?;
         let own_sets = context.children(&daemon_sets())?;
+        causes::watch_large(&own_sets, context);
         let setup = Setup {
             resource,
             spec: &driver.spec,

@@ -116,8 +116,9 @@ impl Planner for PolicyPlanner {
         children::check_namespace(&self.namespace, context)?;
         let owners = Owners::under(spec, context)?;
         // A read decodes what it returns, so these two are read once for the whole pass.
-        let cohorts = Cohort::with_pods(&owners, &self.namespace, context)?;
         let daemon_sets = context.children(&daemon_sets())?;
+        causes::watch_large(&daemon_sets, context);
+        let cohorts = Cohort::with_pods(&owners, &self.namespace, context)?;
         let fleet = Fleet::survey(&cohorts, spec, &daemon_sets);
         let detection = Detection::of(context.resource(), spec, &self.default_images);
         let setup = Setup {

@@ -15,11 +15,15 @@ const SAMPLE: usize = 50;
 /// them all.
 const MAX_LISTED_ON_DEMAND: i64 = 100;
 
-pub fn explain(reports: &mut [StateReport], daemon_sets: &[DaemonSet], context: &Context<'_>) {
+/// Call it before any read that can end the plan. The watches then start with the plan's others, and outlast such an end.
+pub fn watch_large(daemon_sets: &[DaemonSet], context: &Context<'_>) {
     let is_large = |it: &&DaemonSet| Pods::of(it).desired > MAX_LISTED_ON_DEMAND;
     for source in daemon_sets.iter().filter(is_large).filter_map(source_of) {
         context.optional(|| context.distinct(&source, by_state));
     }
+}
+
+pub fn explain(reports: &mut [StateReport], daemon_sets: &[DaemonSet], context: &Context<'_>) {
     for StateReport { name, rollout } in reports {
         let obstacle = rollout
             .as_mut()
