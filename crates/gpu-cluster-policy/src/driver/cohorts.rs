@@ -11,7 +11,7 @@ use flotilla_core::{Cached, Context, Group, Grouping, Key, Object, Problem};
 use super::identity::is_narrowed;
 use super::pod_shape::PodShape;
 use super::sources::{PodView, Sources};
-use super::{DriverKind, FENCED, OWNER, Owners};
+use super::{DriverKind, FENCED, OWNER, Owners, taints};
 use crate::facts;
 use crate::views::{DaemonSetView, Node, NodeView, Taint, daemon_sets, nodes};
 
@@ -138,6 +138,7 @@ struct Shape {
     selected: Vec<Option<(bool, bool)>>,
     has_nfd_labels: bool,
     has_gpu_hardware: bool,
+    /// Only those that can decide something. The autoscaler gives each idle node a soft one, with the time as its value.
     taints: Vec<Taint>,
     is_unschedulable: bool,
     is_ready: bool,
@@ -152,13 +153,16 @@ impl Shape {
             let value = node.label(key)?;
             Some((value == named, value == FENCED))
         };
+        let can_decide =
+            |taint: &&Taint| taints::is_fence(taint) || taints::prevents_scheduling(taint, &[]);
+        let deciding = node.spec.taints.iter().filter(can_decide);
         Self {
             labels: node.meta.labels().filter_map(if_read).collect(),
             annotations: node.meta.annotations().filter_map(if_read).collect(),
             selected: selected.iter().map(compare).collect(),
             has_nfd_labels: facts::has_nfd_labels(&node.meta),
             has_gpu_hardware: facts::has_gpu_hardware(&node.meta),
-            taints: node.spec.taints.iter().map(Taint::without_time).collect(),
+            taints: deciding.map(Taint::without_time).collect(),
             is_unschedulable: node.spec.unschedulable,
             is_ready: node.is_ready(),
             runtime: facts::Runtime::of(node),

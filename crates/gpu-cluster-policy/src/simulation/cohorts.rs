@@ -313,6 +313,21 @@ fn what_a_policy_reads_does_not_grow_with_the_fleet() {
 }
 
 #[test]
+fn what_a_policy_reads_does_not_grow_with_the_nodes_that_the_autoscaler_has_marked() {
+    let policy = policy(json!({}));
+    let marked = |size: usize| {
+        let mut objects = fleet(size, &policy, &[]);
+        let nodes = objects.iter_mut().filter(|it| it["kind"] == "Node");
+        for (time, node) in nodes.enumerate() {
+            let taint = json!({"key": "DeletionCandidateOfClusterAutoscaler", "value": time.to_string(), "effect": "PreferNoSchedule"});
+            node["spec"]["taints"] = json!([taint]);
+        }
+        objects
+    };
+    assert_reads(30, empty_cluster, &policy, marked);
+}
+
+#[test]
 fn what_an_nvidia_driver_reads_does_not_grow_with_the_fleet_even_if_another_selects_by_host_name() {
     let default = nvidia_driver("default", json!({}));
     let one_host = json!({"nodeSelector": {"kubernetes.io/hostname": "node-005"}});
