@@ -95,7 +95,7 @@ fn has_another_runtime(
         return Ok(false);
     };
     let mut runtimes = BTreeSet::from([own]);
-    for example in context.distinct(&nodes(), toolkit_case)? {
+    for example in context.distinct(&nodes().skipping_unreadable(), toolkit_case)? {
         runtimes
             .extend(Runtime::of(&example).filter(|_| facts::takes_toolkit(&example.meta, spec)));
     }

@@ -184,6 +184,18 @@ fn only_a_persons_switch_takes_a_drivers_label_off_here() {
 }
 
 #[test]
+fn a_node_is_labelled_although_another_cannot_be_read() {
+    let unreadable = merged(Kubelet::gpu_node("bad"), &json!({"spec": {"taints": "x"}}));
+    let plan = Preview::new(NodePlanner::default())
+        .with([policy(json!({})), unreadable])
+        .plan(&Kubelet::gpu_node("gpu"))
+        .unwrap()
+        .describe();
+    let patch = text(&plan["actions"][0]["patch"]);
+    assert!(patch.contains(DEPLOY_TOOLKIT), "{patch}");
+}
+
+#[test]
 fn a_node_of_a_second_runtime_is_left_out_until_it_opts_out_of_the_toolkit() {
     let labels_of = |labels: Value| {
         let patch = json!({"metadata": {"labels": labels}, "status": {"nodeInfo": {"containerRuntimeVersion": "cri-o://1"}}});
