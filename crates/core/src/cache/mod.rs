@@ -2,19 +2,21 @@
 
 pub(crate) mod cluster_set;
 mod crd_state;
+mod groups;
 pub(crate) mod health;
 mod index;
-mod interner;
 mod member_access;
 mod readers;
 mod reads;
 mod scope;
+mod shard;
 mod shared;
 mod source;
 mod store;
 mod stores;
 
 pub(crate) use self::crd_state::CrdState;
+pub use self::groups::{Group, Grouping};
 pub(crate) use self::index::Indexer;
 pub(crate) use self::readers::Interest;
 pub(crate) use self::scope::Scope;

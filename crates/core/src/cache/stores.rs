@@ -6,11 +6,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::cluster_set::Members;
-use super::interner::Interner;
+use super::groups::Groups;
+use super::index::Term;
 use super::readers::{Interest, Readers};
 use super::scope::Scope;
 use super::store::{Change, InformerStatus, Store, StoreId, SyncState};
-use crate::k8s::{Id, Key, Kind, Object, Role, Watch, marks};
+use crate::k8s::shapes::json::text;
+use crate::k8s::{Id, Interner, Key, Kind, Object, Role, Watch, marks};
 
 /// The stores of one cluster.
 pub(crate) struct Cache {
@@ -22,11 +24,13 @@ pub(crate) struct Cache {
     /// The API server's minor version, such as 34 for Kubernetes 1.34, if it is known.
     pub minor_version: Option<u32>,
     pub scope: Scope,
-    /// The children that are still to be taken over, by their resource.
-    pub unlabelled: HashMap<Id, BTreeSet<Id>>,
+    /// The children that a resource has to read before its plan: those still to be taken over, and those set aside.
+    pub uncached: HashMap<Id, BTreeSet<Id>>,
     /// This cluster and its peers, if a planner declares a cluster set.
     pub members: Option<Members>,
     pub(super) readers: Readers,
+    /// The groups of each grouping that some plan reads.
+    pub(super) groupings: HashMap<Term, Groups>,
     interner: Interner,
     /// Pairs of owner and child. It goes by the owner's name, so it also finds the children of one that is gone.
     children: BTreeSet<(Id, Id)>,
@@ -42,9 +46,10 @@ impl Cache {
             planned: Vec::new(),
             minor_version: None,
             scope,
-            unlabelled: HashMap::new(),
+            uncached: HashMap::new(),
             members: None,
             readers: Readers::default(),
+            groupings: HashMap::new(),
             interner: Interner::default(),
             children: BTreeSet::new(),
             woken: Vec::new(),
@@ -137,6 +142,15 @@ impl Cache {
         self.store_with(id, object, Store::put)
     }
 
+    /// Stores the object of a watch event. Many only repeat the response to our own write, and those cost no work.
+    pub fn put_watched(&mut self, id: &StoreId, object: Value) {
+        let metadata = &object["metadata"];
+        let known = (self.stores.get(id)).and_then(|store| store.known_version(&Key::of(metadata)));
+        if known.is_none() || known != text(&metadata["resourceVersion"]).parse().ok() {
+            self.put(id, object);
+        }
+    }
+
     pub fn put_listed(&mut self, id: &StoreId, object: Value) {
         self.store_with(id, object, Store::put_listed);
     }
@@ -157,12 +171,18 @@ impl Cache {
         put: fn(&mut Store, Arc<Object>) -> Option<Change>,
     ) -> Option<Arc<Object>> {
         let store = self.stores.get_mut(id)?;
-        let mut object = Object::new(&store.watch, object);
-        object
-            .internable_texts()
-            .for_each(|text| self.interner.intern(text));
-        let object = Arc::new(object);
-        let change = put(store, object.clone());
+        if store.watch.leaves_out(&object) {
+            let old = store.objects.remove(&Key::of(&object["metadata"]));
+            self.changed(id, [Change { old, new: None }]);
+            return None;
+        }
+        let object = Object::new(&store.watch, object);
+        let object = Arc::new(object.interned(&mut self.interner));
+        let put = match self.belongs_to_other_shard(id, &object) {
+            true => Store::put_aside,
+            false => put,
+        };
+        let change = put(self.stores.get_mut(id)?, object.clone());
         self.changed(id, change);
         Some(object)
     }
@@ -321,11 +341,20 @@ impl Cache {
                     );
                 }
             }
+            for (grouping, groups) in &mut self.groupings {
+                if groups.replace(store, old.as_ref(), new.as_ref()) {
+                    let interest = Interest::Term(groups.store().clone(), *grouping);
+                    self.woken.extend(self.readers.of(&interest).cloned());
+                }
+            }
             let StoreId::Managed(kind) = store else {
                 continue;
             };
             if self.planned.contains(kind) {
                 self.woken.push(object.id());
+                if old.is_none() && self.scope.is_shard {
+                    self.recall_children(&object.id());
+                }
             }
             let owner_of =
                 |side: &Option<Arc<Object>>| side.as_ref()?.owner.as_ref()?.id_among(&self.planned);

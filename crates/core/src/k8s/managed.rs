@@ -1,21 +1,19 @@
 //! What the cache keeps of a child's `managedFields`.
 
-use std::sync::Arc;
-
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::kind::Kind;
 use super::marks;
-use super::shapes::json::{items, text};
+use super::shapes::json::{compact, items, text};
 
 /// The time in `managedFields` is taken before admission and `creationTimestamp` after it, so they can differ by this.
 const ADMISSION_TIME: SignedDuration = SignedDuration::from_mins(1);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Managed {
     /// The `fieldsV1` of our apply, as JSON. It lacks the owner's UID, so that children of one shape can share it.
-    pub applied: Option<Arc<str>>,
+    pub applied: Option<Box<str>>,
     /// Our apply was made as one of the kind's fallback versions.
     pub is_applied_as_fallback: bool,
     /// Who else wrote it last, so that a conflict can be reported with their name.
@@ -41,7 +39,7 @@ impl Managed {
         };
         Self {
             applied: applied
-                .map(|entry| entry["fieldsV1"].to_string().replace(&owner_key, "").into()),
+                .map(|entry| compact(&entry["fieldsV1"]).replace(&owner_key, "").into()),
             is_applied_as_fallback: !kind.fallbacks.is_empty()
                 && applied.is_some_and(|entry| entry["apiVersion"] != kind.api_version()),
             last_writer: entries()

@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::compact::{Body, Interner, Pairs};
 use super::decode::UNREADABLE;
 use super::identity::{Id, Key, Owner};
 use super::kind::Kind;
 use super::managed::Managed;
 use super::marks;
-use super::pairs::Pairs;
 use super::problem::Problem;
 use super::shapes::json::{drop_nulls, fields, items, text};
 use super::watch::Watch;
@@ -28,16 +28,16 @@ pub struct Object {
     pub created: Option<Timestamp>,
     pub deleting: bool,
     pub(crate) version: u64,
-    pub(crate) owner: Option<Owner>,
+    pub(crate) owner: Option<Arc<Owner>>,
     pub finalizers: Box<[Box<str>]>,
     /// It has an owner reference that is not its controller's.
     has_other_owner: bool,
-    pub(crate) managed: Managed,
+    pub(crate) managed: Arc<Managed>,
     /// A field that its watch keeps could not be parsed, or does not fit the view.
     is_unreadable: bool,
     labels: Pairs,
     annotations: Pairs,
-    body: Box<str>,
+    body: Body,
 }
 
 /// Leaves out the body and the annotations, which may hold the values of a Secret.
@@ -80,21 +80,21 @@ impl Object {
             version: text(&metadata["resourceVersion"])
                 .parse()
                 .unwrap_or_default(),
-            owner,
+            owner: owner.map(Arc::new),
             finalizers: items(&metadata["finalizers"])
                 .map(|name| text(name).into())
                 .collect(),
             has_other_owner: items(&metadata["ownerReferences"])
                 .any(|owner| owner["controller"] != true),
-            managed,
+            managed: Arc::new(managed),
             is_unreadable: false,
             labels: pairs(&metadata["labels"], watch.keeps_all_labels),
             annotations: pairs(&metadata["annotations"], false),
-            body: Box::default(),
+            body: Body::default(),
         };
         let body = watch.project(object);
         kept.is_unreadable = body.get(UNREADABLE).is_some();
-        kept.body = body.to_string().as_str().into();
+        kept.body = Body::new(&body);
         kept
     }
 
@@ -103,24 +103,22 @@ impl Object {
         Self::new(&Watch::metadata(kind), object)
     }
 
-    pub(crate) fn internable_texts(&mut self) -> impl Iterator<Item = &mut Arc<str>> {
-        let owner = self.owner.iter_mut().flat_map(
-            |Owner {
-                 group,
-                 kind,
-                 key,
-                 uid,
-                 ..
-             }| [group, kind, &mut key.namespace, &mut key.name, uid],
-        );
-        owner
-            .chain([&mut self.key.namespace, &mut self.key.name])
-            .chain(&mut self.managed.applied)
+    /// Replaces the parts that other objects may have too with the copies that `interner` holds.
+    pub(crate) fn interned(mut self, interner: &mut Interner) -> Self {
+        interner.intern_key(&mut self.key);
+        if let Some(owner) = &mut self.owner {
+            interner.intern_owner(owner);
+        }
+        interner.managed.intern(&mut self.managed);
+        interner.intern_labels(&mut self.labels);
+        interner.intern_annotations(&mut self.annotations);
+        interner.intern_body(&mut self.body);
+        self
     }
 
-    /// Roughly the memory that it takes in a store.
+    /// Roughly the memory that it takes in a store, if it shares nothing.
     pub(crate) fn size(&self) -> usize {
-        2 * size_of::<Self>() + self.body.len()
+        2 * size_of::<Self>() + self.labels.size() + self.annotations.size() + self.body.size()
     }
 
     pub fn name(&self) -> &str {
@@ -163,7 +161,7 @@ impl Object {
 
     /// Its controller, as a message names it.
     pub fn describe_controller(&self) -> Option<String> {
-        self.owner.as_ref().map(Owner::to_string)
+        self.owner.as_deref().map(Owner::to_string)
     }
 
     /// Whether a child's field, as in `spec.replicas`, is ours. An apply that leaves it out would then remove it.
@@ -212,15 +210,16 @@ impl Object {
 
     /// The fields that its watch keeps.
     pub(crate) fn body(&self) -> Value {
-        serde_json::from_str(&self.body).unwrap_or_default()
+        serde_json::from_str(&self.body.json()).unwrap_or_default()
     }
 
     /// The fields that its watch keeps, as a type. The error names the field that does not fit.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         self.check_readable()?;
         // Tracking the path is slow, so that is done only to explain a failure.
-        serde_json::from_str(&self.body).or_else(|_| {
-            let body: Value = serde_json::from_str(&self.body)
+        let json = self.body.json();
+        serde_json::from_str(&json).or_else(|_| {
+            let body: Value = serde_json::from_str(&json)
                 .map_err(|error| Problem::invalid(self.name(), error))?;
             serde_path_to_error::deserialize(body)
                 .map_err(|error| Problem::invalid(&error.path().to_string(), error.inner()))
@@ -266,7 +265,8 @@ impl Object {
                              ..
                          }: &Owner| serde_json::json!({"apiVersion": format!("{group}/"), "kind": **kind, "name": *key.name, "uid": **uid, "controller": true});
         self.owner
-            .iter()
+            .as_deref()
+            .into_iter()
             .filter(|owner| !owner.remote)
             .map(reference)
             .collect()

@@ -33,16 +33,14 @@ pub(crate) fn take_children(
     writer: &dyn Writer,
 ) -> Vec<Result<Desired, Failure>> {
     let prepare = |child: Child| {
-        Desired::new(
-            &child,
-            resource,
-            writer.cache().controller,
-            writer.served_version(child.kind),
-        )
-        .map_err(|problem| Failure {
-            kind: child.kind,
-            part: child.part,
-            problem,
+        let (kind, part) = (child.kind, child.part);
+        let version = writer.served_version(kind);
+        Desired::new(child, resource, writer.cache().controller, version).map_err(|problem| {
+            Failure {
+                kind,
+                part,
+                problem,
+            }
         })
     };
     std::mem::take(&mut plan.children)
@@ -135,7 +133,12 @@ impl Executor<'_> {
             // The results come in the plan's order, so that the same failure heads the status every time.
             for (index, desired, outcome, mut memory) in side_by_side(self.writer, work).await {
                 memory.tell_plans(&outcome);
-                memories.insert(desired.id.clone(), memory);
+                // The cache's copy of the name is shared, and the plan's would take memory of its own.
+                let cached = self.writer.cache().get(&desired.id);
+                memories.insert(
+                    cached.map_or_else(|| desired.id.clone(), |it| it.id()),
+                    memory,
+                );
                 executed.record_child(desired, &outcome);
                 outcomes[index] = outcome;
             }

@@ -1,11 +1,13 @@
 //! `make bench`: what the release binaries cost on a real control plane.
 
 mod churn;
+mod gpu_fleet;
 mod load;
 mod loaded_cluster;
 mod multicluster;
 mod plain;
 mod pools;
+mod probes;
 mod race;
 mod repair;
 mod runs;
@@ -39,7 +41,11 @@ struct Options {
 #[derive(Subcommand)]
 enum Run {
     /// The time to converge, against a plain client
-    Race,
+    Race {
+        /// The figures are the medians of this many rounds
+        #[arg(long, default_value = "3")]
+        rounds: NonZeroUsize,
+    },
     /// Each of Polyaxon's four kinds against an Operation that runs the same, whatever --kinds says
     Runs,
     /// Only the time and the memory to converge, which is quick enough for larger counts
@@ -48,10 +54,16 @@ enum Run {
         #[arg(long, default_value = "1")]
         instances: NonZeroUsize,
     },
+    /// As `scale`, for --count and then for ten times as many, and how much more CPU those take
+    Tenfold,
     /// service-import with --api mcs, beside peers that export --count services between them
     Multicluster(multicluster::Options),
     /// The memory of a GPU fleet under 10 NVIDIADrivers, against a ClusterPolicy alone, whatever --kinds says
     Pools,
+    /// The cost of probes, beside HAProxy's, and an outage of all backends, whatever --kinds says
+    Probes(probes::Options),
+    /// A ClusterPolicy on --count large nodes with their pods, and on a tenth of them, whatever --kinds says
+    Fleet,
     /// All four controllers, while resources and nodes come and go, whatever --kinds and --count say
     Churn {
         #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(3..=1440))]
@@ -65,7 +77,8 @@ fn main() -> std::io::Result<ExitCode> {
         return multicluster::run(options, count.get());
     }
     let kinds = match run {
-        Some(Run::Pools) => vec!["ClusterPolicy".to_owned()],
+        Some(Run::Probes(_)) => vec!["ExternalService".to_owned()],
+        Some(Run::Pools | Run::Fleet) => vec!["ClusterPolicy".to_owned()],
         _ => kinds,
     };
     let mut fixtures = Vec::from(Fixture::all());
@@ -102,9 +115,12 @@ fn main() -> std::io::Result<ExitCode> {
         missed_goals: Cell::new(0),
     };
     match run {
-        Some(Run::Race) => race::measure(&loaded),
+        Some(Run::Race { rounds }) => race::measure(&loaded, rounds.get()),
         Some(Run::Pools) => pools::measure(&loaded),
-        Some(Run::Scale { instances }) => scale::measure(&loaded, instances.get()),
+        Some(Run::Scale { instances }) => drop(scale::measure(&loaded, instances.get())),
+        Some(Run::Tenfold) => scale::measure_tenfold(&loaded),
+        Some(Run::Probes(options)) => probes::measure(&loaded, &options),
+        Some(Run::Fleet) => gpu_fleet::measure(&loaded),
         _ => load::measure(&loaded),
     }
     Ok(match loaded.missed_goals.get() {

@@ -6,7 +6,7 @@ mod manifests;
 mod names;
 
 use flotilla_core::marks::TEMPLATE;
-use flotilla_core::{Child, Class, Context, Health, Object, Problem, kind};
+use flotilla_core::{Child, Class, Context, Health, Object, Only, Problem, kind};
 use serde_json::json;
 
 use self::exits::BACKOFF_LIMIT_EXCEEDED;
@@ -19,7 +19,6 @@ use super::history::{self, FAILED, Plan, STARTING, STOPPED};
 use super::route;
 use super::settings::Settings;
 use super::template::{self, INSTANCE};
-use super::variant::Rules;
 use crate::workload::deployment::{self, Deployment, Pods, deployments};
 use crate::workload::service::services;
 use crate::workload::{children, claim, diagnosis};
@@ -117,7 +116,7 @@ pub fn plan(
     if let Some(live) = &live {
         // A container may be running again before its Deployment is seen to be unready, so these pods are always read.
         if rules.services_end && deployment::is_observed(live) {
-            let pods = pods(live, &manifests, rules, context).current;
+            let pods = exited_pods(live, &manifests, context).current;
             if let Some(end) = exits::ending(&pods, spec, live.replicas(), operation) {
                 return Ok(end);
             }
@@ -191,23 +190,30 @@ pub fn plan(
     ))
 }
 
-fn pods(live: &Deployment, manifests: &Manifests, rules: &Rules, context: &Context<'_>) -> Pods {
+/// This watch lasts as long as any service does, so all namespaces share it, and it holds no pod that is well.
+fn exited_pods(live: &Deployment, manifests: &Manifests, context: &Context<'_>) -> Pods {
+    let Some(name) = manifests.selector.get(NAME_LABEL) else {
+        return pods(live, manifests, context);
+    };
+    let source = diagnosis::pods()
+        .label_selector(NAME_LABEL)
+        .only(Only::Exited);
+    let exited = diagnosis::read(&source, live.namespace(), (NAME_LABEL, name), context);
+    Pods::of(live, exited)
+}
+
+fn pods(live: &Deployment, manifests: &Manifests, context: &Context<'_>) -> Pods {
     let selector = &manifests.selector;
-    // This watch lasts as long as any service does, so all namespaces share it, and it holds only services' pods. The
-    // instance label is also on those of every job, and of most Helm charts.
-    if let Some(name) = selector.get(NAME_LABEL).filter(|_| rules.services_end) {
-        let source = diagnosis::pods().label_selector(NAME_LABEL);
-        let labelled = diagnosis::read(&source, live.namespace(), (NAME_LABEL, name), context);
-        return Pods::of(live, labelled);
-    }
     let read = |(label, value): (&String, &String)| {
         let source = diagnosis::pods()
             .label_selector(label)
             .only_in(live.namespace());
         diagnosis::read(&source, live.namespace(), (label, value), context)
     };
-    let label = selector
-        .get_key_value(INSTANCE)
+    // The instance label is also on the pods of every job, and of most Helm charts.
+    let label = [NAME_LABEL, INSTANCE]
+        .into_iter()
+        .find_map(|label| selector.get_key_value(label))
         .or(selector.first_key_value());
     Pods::of(live, label.map(read).unwrap_or_default())
 }
@@ -224,7 +230,7 @@ fn diagnose(
         return None;
     };
     if deployment::is_worth_explaining(live, &plan.health) {
-        let pods = pods(live, manifests, &operation.variant.rules, context);
+        let pods = pods(live, manifests, context);
         if !operation.variant.rules.services_end
             && let Some(limit) = operation.termination.backoff_limit.map(|it| it.max(0))
             && let Some(crash) = pods.current.iter().find_map(|pod| pod.crash_beyond(limit))
