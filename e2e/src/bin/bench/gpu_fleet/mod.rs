@@ -72,9 +72,8 @@ fn serve(loaded: &LoadedCluster<'_>, copies: &Copies<'_>, size: usize) -> (Contr
     let controller = loaded.converge(vec![loaded.launch()]).remove(0);
     let labelling = usage::cpu(&controller);
 
-    let (started, writes) = (Instant::now(), controller.writes().len());
+    let writes = controller.writes().len();
     copies.start_pods(size);
-    let minutes = started.elapsed().as_secs_f64() / 60.0;
     await_ready(loaded, &controller);
     let starting_pods = usage::cpu(&controller) - labelling;
     let writes = (controller.writes().len() - writes) as f64;
@@ -93,7 +92,6 @@ fn serve(loaded: &LoadedCluster<'_>, copies: &Copies<'_>, size: usize) -> (Contr
         ("CPU to converge, s", labelling.as_secs_f64()),
         ("CPU while the pods start, s", starting_pods.as_secs_f64()),
         ("writes meanwhile", writes),
-        ("writes meanwhile, a minute", writes / minutes),
         ("CPU for a pod's event, ms", pod_event.as_secs_f64() * 1e3),
     ] {
         loaded.report(&format!("{size} nodes: {figure}"), value);
