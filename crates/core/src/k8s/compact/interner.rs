@@ -21,16 +21,16 @@ pub(crate) struct Interner {
     keys: Interned<NamespacedName>,
     owners: Interned<Owner>,
     layouts: Interned<Layout>,
-    pub(in crate::k8s) managed: Interned<Managed>,
+    pub managed: Interned<Managed>,
 }
 
 impl Interner {
-    pub(in crate::k8s) fn intern_key(&mut self, Key(key): &mut Key) {
+    pub fn intern_key(&mut self, Key(key): &mut Key) {
         self.texts.intern(&mut Arc::make_mut(key).namespace);
         self.keys.intern(key);
     }
 
-    pub(in crate::k8s) fn intern_owner(&mut self, owner: &mut Arc<Owner>) {
+    pub fn intern_owner(&mut self, owner: &mut Arc<Owner>) {
         let Owner {
             group, kind, key, ..
         } = Arc::make_mut(owner);
@@ -40,17 +40,17 @@ impl Interner {
         self.owners.intern(owner);
     }
 
-    pub(in crate::k8s) fn intern_labels(&mut self, labels: &mut Pairs) {
+    pub fn intern_labels(&mut self, labels: &mut Pairs) {
         self.layouts.intern(&mut labels.layout);
         self.intern_values(&mut labels.values);
     }
 
     /// The annotations of a child have its hash, so only their keys can be shared.
-    pub(in crate::k8s) fn intern_annotations(&mut self, annotations: &mut Pairs) {
+    pub fn intern_annotations(&mut self, annotations: &mut Pairs) {
         self.layouts.intern(&mut annotations.layout);
     }
 
-    pub(in crate::k8s) fn intern_body(&mut self, body: &mut Body) {
+    pub fn intern_body(&mut self, body: &mut Body) {
         if body.skeleton.len() <= MAX_SHARED_SKELETON {
             self.skeletons.intern(&mut body.skeleton);
         }
