@@ -16,11 +16,14 @@ const REST: Duration = Duration::from_secs(20);
 const UNRELATED_SERVICES: usize = 5000;
 const PROBES: &str = "flotilla_external_service_probes_total";
 
-pub fn measure(loaded: &LoadedCluster<'_>) {
+pub fn measure_idle(loaded: &LoadedCluster<'_>) {
     let idle = started(loaded);
     loaded.check_goal("RSS, idle, MiB", usage::resident_mib(&idle), 12.0);
     idle.stop();
+}
 
+pub fn measure(loaded: &LoadedCluster<'_>) {
+    measure_idle(loaded);
     let controller = loaded.cluster.undisturbed(|| {
         loaded.populate(1);
         loaded.converge(vec![loaded.launch()]).remove(0)

@@ -47,7 +47,13 @@ enum Run {
         rounds: NonZeroUsize,
     },
     /// Each of Polyaxon's four kinds against an Operation that runs the same, whatever --kinds says
-    Runs,
+    Runs {
+        /// Measures only the runs of this example
+        #[arg(value_parser = ["job", "service", "kfjob", "ray-cluster"])]
+        example: Option<String>,
+    },
+    /// The memory of each controller with no resource
+    Idle,
     /// Only the time and the memory to converge, which is quick enough for larger counts
     Scale {
         /// How many controllers share the resources, by selectors
@@ -87,14 +93,17 @@ fn main() -> std::io::Result<ExitCode> {
     if !sandbox::is_inside() {
         return match run {
             Some(Run::Churn { .. }) => sandbox::run_each(["churn"]),
-            Some(Run::Runs) => sandbox::run_each(runs::PARTS),
+            Some(Run::Runs { example }) => {
+                let prefix = example.unwrap_or_default();
+                sandbox::run_each(runs::PARTS.into_iter().filter(|it| it.starts_with(&prefix)))
+            }
             _ => sandbox::run_each(fixtures.iter().map(|fixture| fixture.kind.name)),
         };
     }
     sandbox::enter();
     let binaries = sandbox::target_dir().join("release");
     let fleet = Fleet(&binaries);
-    if let Some(Run::Runs) = run {
+    if let Some(Run::Runs { .. }) = run {
         return Ok(runs::measure(&fleet, count.get()));
     }
     let cluster = fleet.untuned_cluster();
@@ -118,6 +127,7 @@ fn main() -> std::io::Result<ExitCode> {
         Some(Run::Race { rounds }) => race::measure(&loaded, rounds.get()),
         Some(Run::Pools) => pools::measure(&loaded),
         Some(Run::Scale { instances }) => drop(scale::measure(&loaded, instances.get())),
+        Some(Run::Idle) => load::measure_idle(&loaded),
         Some(Run::Tenfold) => scale::measure_tenfold(&loaded),
         Some(Run::Probes(options)) => probes::measure(&loaded, &options),
         Some(Run::Fleet) => gpu_fleet::measure(&loaded),
