@@ -127,7 +127,7 @@ fn the_external_service_is_deleted_even_in_an_invalid_edit() {
 fn only_a_container_that_is_down_counts_its_restarts() {
     let resource = operation(json!({"termination": {"backoffLimit": 1}}));
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "notebook-a", "controller": true});
-    let labels = json!({"app.kubernetes.io/instance": "notebook", "pod-template-hash": "a"});
+    let labels = json!({"app.kubernetes.io/instance": "notebook", "flotilla.dev/operation": "notebook", "pod-template-hash": "a"});
     let metadata =
         json!({"name": "p", "namespace": "default", "labels": labels, "ownerReferences": [owner]});
     let container = |restarts: u8, state: Value| json!([{"restartCount": restarts, "state": state, "lastState": {"terminated": {"exitCode": 1}}}]);
