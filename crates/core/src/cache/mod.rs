@@ -9,6 +9,7 @@ mod member_access;
 mod readers;
 mod reads;
 mod scope;
+mod set_aside;
 mod shard;
 mod shared;
 mod source;

@@ -33,7 +33,11 @@ impl Cache {
             .stores
             .get(&id)
             .and_then(|store| store.objects.get(key).cloned());
-        self.readers.add(reader, Interest::One(id, key.clone()));
+        // A change to a child wakes its owner in any case.
+        let owner = found.as_ref().and_then(|it| self.owner_of(it));
+        if !matches!(id, StoreId::Managed(_)) || owner.as_ref() != Some(reader) {
+            self.readers.add(reader, Interest::One(id, key.clone()));
+        }
         found
     }
 

@@ -5,7 +5,7 @@
 
 use super::store::{StoreId, SyncState};
 use super::stores::Cache;
-use crate::k8s::{Id, Key, Object};
+use crate::k8s::{Id, Object};
 
 impl Cache {
     fn is_sharded(&self, id: &StoreId) -> bool {
@@ -19,40 +19,37 @@ impl Cache {
         self.is_sharded(id) && planned.any(|it| *it.state(|_| true) == SyncState::Starting)
     }
 
-    /// A child in another namespace always counts as ours, as someone must sweep it up if its owner has gone.
-    pub(super) fn belongs_to_other_shard(&self, id: &StoreId, child: &Object) -> bool {
-        let owner = child.owner.as_ref().filter(|owner| !owner.remote);
-        self.is_sharded(id)
-            && owner
-                .and_then(|owner| owner.id_among(&self.planned))
-                .is_some_and(|owner| self.get(&owner).is_none())
+    /// The owner of `child`, if another instance serves it. A child in another namespace always counts as ours, as
+    /// someone must sweep it up if its owner has gone.
+    pub(super) fn owner_in_other_shard(&self, id: &StoreId, child: &Object) -> Option<Id> {
+        if !self.is_sharded(id) || child.has_remote_owner() {
+            return None;
+        }
+        self.owner_of(child)
+            .filter(|owner| self.get(owner).is_none())
     }
 
-    /// Notes the children that were set aside before `resource` came, for its next pass to read.
-    pub(super) fn recall_children(&mut self, resource: &Id) {
+    /// The children that were set aside before `resource` came to be ours.
+    pub fn set_aside_for(&self, resource: &Id) -> Vec<Id> {
+        let mut children = Vec::new();
         for store in self.stores.values() {
-            let id = |key: &Key| Id {
+            children.extend(store.set_aside.children_of(resource).map(|key| Id {
                 kind: store.watch.kind,
                 key: key.clone(),
-            };
-            for (child, _) in (store.set_aside.iter()).filter(|(_, it)| **it == resource.key) {
-                let children = self.uncached.entry(resource.clone()).or_default();
-                children.insert(id(child));
-            }
+            }));
         }
+        children
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use serde_json::json;
 
     use super::*;
     use crate::cache::{Scope, Source};
     use crate::k8s::kind::{CONFIG_MAP, POD};
-    use crate::k8s::{Metadata, Watch};
+    use crate::k8s::{Key, Metadata, Watch};
 
     const CHILDREN: StoreId = StoreId::Managed(CONFIG_MAP);
 
@@ -95,10 +92,12 @@ mod tests {
         for name in ["moving", "deleted", "vanished"] {
             put_owner(&mut cache, name);
         }
-        let recalled = cache.uncached.values().flatten().map(Id::to_string);
-        assert_eq!(
-            BTreeSet::from_iter(recalled),
-            ["ConfigMap ns/moving".to_owned()].into()
-        );
+        let to_read = |cache: &Cache| {
+            let children = cache.resources().flat_map(|it| cache.set_aside_for(&it));
+            Vec::from_iter(children.map(|child| child.to_string()))
+        };
+        assert_eq!(to_read(&cache), ["ConfigMap ns/moving"]);
+        put_child(&mut cache, "moving");
+        assert!(to_read(&cache).is_empty());
     }
 }

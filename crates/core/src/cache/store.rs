@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::index::Index;
+use super::set_aside::SetAside;
 use crate::k8s::shapes::json::text;
-use crate::k8s::{Class, Key, Kind, Object, Problem, Watch, reason};
+use crate::k8s::{Class, Id, Key, Kind, Object, Problem, Watch, reason};
 
 /// How long a deletion is remembered. No response can be later than this: requests time out sooner.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(60);
@@ -109,8 +110,7 @@ pub(crate) struct Store {
     pub informers: BTreeMap<String, InformerStatus>,
     pub objects: BTreeMap<Key, Arc<Object>>,
     pub index: Index,
-    /// The children that are not kept, as another instance serves their owner, each with the key of that owner.
-    pub(super) set_aside: BTreeMap<Key, Key>,
+    pub(super) set_aside: SetAside,
     tombstones: HashMap<Key, u64>,
     tombstones_by_age: VecDeque<(Instant, Key, u64)>,
 }
@@ -133,7 +133,7 @@ impl Store {
                 .collect(),
             objects: BTreeMap::new(),
             index: Index::default(),
-            set_aside: BTreeMap::new(),
+            set_aside: SetAside::default(),
             tombstones: HashMap::new(),
             tombstones_by_age: VecDeque::new(),
         }
@@ -200,13 +200,13 @@ impl Store {
         self.insert(object)
     }
 
-    /// Keeps only the key of a child, and that of its owner.
-    pub(super) fn put_aside(&mut self, child: Arc<Object>) -> Option<Change> {
-        let (key, owner) = (&child.key, child.owner_key()?);
+    /// Keeps only the name of a child, and that of its owner.
+    pub(super) fn put_aside(&mut self, child: &Object, owner: Id) -> Option<Change> {
+        let key = &child.key;
         if !self.confirm(key) && self.known_version(key) >= Some(child.version) {
             return None;
         }
-        self.set_aside.insert(key.clone(), owner.clone());
+        self.set_aside.insert(key.clone(), owner);
         self.objects.remove(key).map(Change::removal)
     }
 
@@ -280,7 +280,7 @@ impl Store {
             .unwrap_or_default();
         self.tombstones
             .retain(|key, deleted_at| *deleted_at <= version || !unlisted.contains(key));
-        self.set_aside.retain(|key, _| !unlisted.contains(key));
+        unlisted.iter().for_each(|key| self.set_aside.remove(key));
         let vanished = unlisted.iter().filter_map(|key| self.objects.remove(key));
         vanished.map(Change::removal).collect()
     }

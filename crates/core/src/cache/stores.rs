@@ -24,7 +24,7 @@ pub(crate) struct Cache {
     /// The API server's minor version, such as 34 for Kubernetes 1.34, if it is known.
     pub minor_version: Option<u32>,
     pub scope: Scope,
-    /// The children that a resource has to read before its plan: those still to be taken over, and those set aside.
+    /// The children that each resource has yet to take over. No watch shows them.
     pub uncached: HashMap<Id, BTreeSet<Id>>,
     /// This cluster and its peers, if a planner declares a cluster set.
     pub members: Option<Members>,
@@ -115,6 +115,11 @@ impl Cache {
             .flat_map(|store| store.objects.values().map(|object| object.id()))
     }
 
+    /// The resource that `child` names as its controller, whether or not it exists.
+    pub(super) fn owner_of(&self, child: &Object) -> Option<Id> {
+        child.owner.as_ref()?.id_among(&self.planned)
+    }
+
     /// Every object that names `owner` as its controller, whatever the UID.
     pub fn claimed_by<'a>(&'a self, owner: &'a Id) -> impl Iterator<Item = Arc<Object>> + 'a {
         const FIRST: &Kind = &Kind::custom("", "", "", "");
@@ -178,11 +183,10 @@ impl Cache {
         }
         let object = Object::new(&store.watch, object);
         let object = Arc::new(object.interned(&mut self.interner));
-        let put = match self.belongs_to_other_shard(id, &object) {
-            true => Store::put_aside,
-            false => put,
+        let change = match self.owner_in_other_shard(id, &object) {
+            Some(owner) => self.stores.get_mut(id)?.put_aside(&object, owner),
+            None => put(self.stores.get_mut(id)?, object.clone()),
         };
-        let change = put(self.stores.get_mut(id)?, object.clone());
         self.changed(id, change);
         Some(object)
     }
@@ -309,7 +313,8 @@ impl Cache {
 
     fn changed(&mut self, store: &StoreId, changes: impl IntoIterator<Item = Change>) {
         for Change { old, new } in changes {
-            let Some(object) = new.as_ref().or(old.as_ref()) else {
+            let (old, new) = (old.as_ref(), new.as_ref());
+            let Some(id) = new.or(old).map(|object| object.id()) else {
                 continue;
             };
             if let Some(members) = self.members.as_mut().filter(|it| it.secrets == *store)
@@ -318,54 +323,54 @@ impl Cache {
                 members.follow(secrets.objects.values());
                 self.wake_all();
             }
-            if !old
-                .as_ref()
-                .zip(new.as_ref())
-                .is_some_and(|(old, new)| old.differs_only_in_status(new))
-            {
-                self.woken
-                    .extend(self.readers.of(&Interest::Specs(store.clone())).cloned());
-            }
-            for interest in [
-                Interest::Everything(store.clone()),
-                Interest::One(store.clone(), object.key.clone()),
-            ] {
+            for interest in self.update_indexes(store, &id.key, old, new) {
                 self.woken.extend(self.readers.of(&interest).cloned());
             }
-            if let Some(Store { index, .. }) = self.stores.get_mut(store) {
-                for term in index.replace(old.as_ref(), new.as_ref()) {
-                    self.woken.extend(
-                        self.readers
-                            .of(&Interest::Term(store.clone(), term))
-                            .cloned(),
-                    );
-                }
+            if matches!(store, StoreId::Managed(_)) {
+                self.update_owners(id, old, new);
             }
-            for (grouping, groups) in &mut self.groupings {
-                if groups.replace(store, old.as_ref(), new.as_ref()) {
-                    let interest = Interest::Term(groups.store().clone(), *grouping);
-                    self.woken.extend(self.readers.of(&interest).cloned());
-                }
+        }
+    }
+
+    /// Follows a change in the indexes and the groups. Returns all the interests that it concerns.
+    fn update_indexes(
+        &mut self,
+        store: &StoreId,
+        key: &Key,
+        old: Option<&Arc<Object>>,
+        new: Option<&Arc<Object>>,
+    ) -> Vec<Interest> {
+        let mut concerned = vec![
+            Interest::Everything(store.clone()),
+            Interest::One(store.clone(), key.clone()),
+        ];
+        if !(old.zip(new)).is_some_and(|(old, new)| old.differs_only_in_status(new)) {
+            concerned.push(Interest::Specs(store.clone()));
+        }
+        if let Some(Store { index, .. }) = self.stores.get_mut(store) {
+            let terms = index.replace(old, new).into_iter();
+            concerned.extend(terms.map(|term| Interest::Term(store.clone(), term)));
+        }
+        for (grouping, groups) in &mut self.groupings {
+            if groups.replace(store, old, new) {
+                concerned.push(Interest::Term(groups.store().clone(), *grouping));
             }
-            let StoreId::Managed(kind) = store else {
-                continue;
-            };
-            if self.planned.contains(kind) {
-                self.woken.push(object.id());
-                if old.is_none() && self.scope.is_shard {
-                    self.recall_children(&object.id());
-                }
-            }
-            let owner_of =
-                |side: &Option<Arc<Object>>| side.as_ref()?.owner.as_ref()?.id_among(&self.planned);
-            if let Some(owner) = owner_of(&old) {
-                self.children.remove(&(owner.clone(), object.id()));
-                self.woken.push(owner);
-            }
-            if let Some(owner) = owner_of(&new) {
-                self.children.insert((owner.clone(), object.id()));
-                self.woken.push(owner);
-            }
+        }
+        concerned
+    }
+
+    /// Wakes the object itself if it has a planner, and its owner before and after the change.
+    fn update_owners(&mut self, id: Id, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
+        if self.planned.contains(&id.kind) {
+            self.woken.push(id.clone());
+        }
+        if let Some(owner) = old.and_then(|old| self.owner_of(old)) {
+            self.children.remove(&(owner.clone(), id.clone()));
+            self.woken.push(owner);
+        }
+        if let Some(owner) = new.and_then(|new| self.owner_of(new)) {
+            self.children.insert((owner.clone(), id));
+            self.woken.push(owner);
         }
     }
 }

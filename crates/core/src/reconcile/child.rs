@@ -1,7 +1,6 @@
 //! Decides whether one child needs a write now, and remembers how its writes went. Most passes end here, without a
 //! request. Nothing here does I/O or reads a clock.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -12,7 +11,7 @@ use super::desired::Desired;
 use super::writer::{Hints, Holder, ServerState};
 use crate::cache::CrdState;
 use crate::k8s::{Class, Id, Object, Problem, marks, names, reason};
-use crate::planner::{LastWrite, LastWrites};
+use crate::planner::LastWrite;
 
 /// A changed CRD takes a moment to come into force.
 const CRD_SETTLING: Duration = Duration::from_secs(10);
@@ -61,22 +60,12 @@ pub(crate) enum ChildOutcome {
 
 /// What we remember of one child between passes. Losing it costs at most a request.
 #[derive(Default)]
-pub(crate) struct ChildMemory {
+pub(super) struct ChildMemory {
     applied: Option<Applied>,
     refusal: Option<Box<Refusal>>,
     /// `None` until its first repair.
     conflict: Option<Box<ConflictBackoff>>,
     last_write: Option<LastWrite>,
-}
-
-pub(crate) type ChildMemories = HashMap<Id, ChildMemory>;
-
-/// Collects what plans are told of the children's last writes.
-pub(crate) fn last_writes(memories: &ChildMemories) -> LastWrites {
-    memories
-        .iter()
-        .filter_map(|(id, child)| Some((id.clone(), child.last_write?)))
-        .collect()
 }
 
 /// The last time that the child was in place: the hash of what we wanted, and of the fields that we then owned.
@@ -142,6 +131,10 @@ impl From<LastWrite> for ChildMemory {
 }
 
 impl ChildMemory {
+    pub(super) fn last_write(&self) -> Option<LastWrite> {
+        self.last_write
+    }
+
     /// Whether the last write found someone else's object in the child's place.
     pub(super) fn has_name_conflict(&self) -> bool {
         self.refusal

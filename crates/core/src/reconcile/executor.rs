@@ -7,7 +7,8 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
-use super::child::{ChildMemories, ChildMemory, ChildOutcome, Decision, Observed};
+use super::child::{ChildMemory, ChildOutcome, Decision, Observed};
+use super::child_memories::ChildMemories;
 use super::desired::Desired;
 use super::dropped_fields;
 use super::events::publish_notice;
@@ -63,7 +64,7 @@ impl Executor<'_> {
         }
         let wanted: BTreeSet<&Id> = children.iter().flatten().map(|child| &child.id).collect();
         let now = Instant::now();
-        memories.retain(|id, memory| {
+        memories.retain(wanted.len(), |id, memory| {
             wanted.contains(id) || plan.avoided.contains(id) || memory.outlasts_omission(now)
         });
         let outcomes = self.apply_stages(children, memories, &mut executed).await;
@@ -119,7 +120,7 @@ impl Executor<'_> {
                 if desired.stage == stage
                     && (stage == 0 || !self.holds_back(desired.part, executed))
                 {
-                    let mut memory = memories.remove(&desired.id).unwrap_or_default();
+                    let mut memory = memories.take(&desired.id);
                     work.push(async move {
                         (
                             index,
@@ -135,7 +136,7 @@ impl Executor<'_> {
                 memory.tell_plans(&outcome);
                 // The cache's copy of the name is shared, and the plan's would take memory of its own.
                 let cached = self.writer.cache().get(&desired.id);
-                memories.insert(
+                memories.put(
                     cached.map_or_else(|| desired.id.clone(), |it| it.id()),
                     memory,
                 );

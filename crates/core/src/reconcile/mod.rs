@@ -2,6 +2,7 @@
 
 mod backoff;
 mod child;
+mod child_memories;
 mod conflict_backoff;
 mod desired;
 pub(crate) mod dropped_fields;
@@ -17,7 +18,8 @@ mod writer;
 
 pub use self::backoff::Backoff;
 pub(crate) use self::backoff::{RARE_RETRY, earlier};
-pub(crate) use self::child::{ChildMemory, ChildOutcome, last_writes, obstacle};
+pub(crate) use self::child::{ChildOutcome, obstacle};
+pub(crate) use self::child_memories::ChildMemories;
 pub(crate) use self::desired::Desired;
 pub(crate) use self::executor::{Executor, take_children};
 pub(crate) use self::planning::{Planning, adopt_orphans};

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::backoff::earlier;
-use super::child::{ChildMemories, last_writes};
+use super::child_memories::ChildMemories;
 use super::events::{EventMemory, publish_notice};
 use super::executed::Executed;
 use super::executor::{Executor, take_children};
@@ -31,8 +31,20 @@ pub(crate) struct ResourceMemory {
     observations: Observations,
     events: EventMemory,
     status: StatusMemory,
-    /// How many passes in a row have left the status and the Events to the next.
-    postponed_reports: u8,
+    postponed_reports: PostponedReports,
+}
+
+/// How many passes in a row have left the status and the Events to the next.
+#[derive(Default)]
+struct PostponedReports(u8);
+
+impl PostponedReports {
+    /// Returns whether the report of a pass that has carried out `plan` is to wait.
+    fn postpone(&mut self, plan: &AnyPlan, is_in_the_way: bool) -> bool {
+        let waits = is_in_the_way && !plan.reports_at_once && self.0 < MAX_POSTPONED_REPORTS;
+        self.0 = if waits { self.0 + 1 } else { 0 };
+        waits
+    }
 }
 
 /// How a pass ended, and when the next is due.
@@ -110,7 +122,7 @@ impl<'a> Reconciler<'a> {
         {
             return Err(problem);
         }
-        let known = self.memory.children.keys().cloned().collect();
+        let known = self.memory.children.ids();
         self.finalizer().release(&mut resource, known).await
     }
 
@@ -143,7 +155,7 @@ impl<'a> Reconciler<'a> {
         &mut self,
         resource: &mut Arc<Object>,
     ) -> Option<(AnyPlan, Executed)> {
-        let (mut known, mut has_written) = (last_writes(&self.memory.children), false);
+        let (mut known, mut has_written) = (self.memory.children.last_writes(), false);
         for round in 1.. {
             let planned = if resource.is_paused() {
                 Ok(self.planning().plan(resource, &known))
@@ -161,7 +173,7 @@ impl<'a> Reconciler<'a> {
                 }
             };
             let mut executed = self.execute(resource, &mut plan).await;
-            let assumed = std::mem::replace(&mut known, last_writes(&self.memory.children));
+            let assumed = std::mem::replace(&mut known, self.memory.children.last_writes());
             let is_settled = !executed.wrote && known == assumed;
             has_written |= executed.wrote;
             executed.wrote = has_written;
@@ -207,7 +219,7 @@ impl<'a> Reconciler<'a> {
             .execute(plan, &children, &mut self.memory.children)
             .await;
         let released = if resource.deleting {
-            let known = self.memory.children.keys().cloned().collect();
+            let known = self.memory.children.ids();
             finalizer.release(resource, known).await
         } else if has_remote {
             Ok(())
@@ -256,14 +268,11 @@ impl<'a> Reconciler<'a> {
             (self.measure)(&health, &plan.samples);
         }
         // Children carry traffic, and a status only tells of it. The next pass has no child to write, so it reports.
-        let can_wait =
-            !plan.reports_at_once && self.memory.postponed_reports < MAX_POSTPONED_REPORTS;
-        if executed.wrote && can_wait && (self.is_holding_up)() {
-            self.memory.postponed_reports += 1;
+        let is_in_the_way = executed.wrote && (self.is_holding_up)();
+        if self.memory.postponed_reports.postpone(plan, is_in_the_way) {
             reconciled.requeue_at = Some(Instant::now());
             return Ok(reconciled);
         }
-        self.memory.postponed_reports = 0;
         let mut reported = Ok(None);
         if self.planner.declaration.reports_status {
             let previous = resource.body()["status"].take();
@@ -339,4 +348,14 @@ fn paused() -> Health {
         marks::PAUSED
     );
     Problem::new(Class::Progressing, reason::PAUSED, message).into()
+}
+
+#[test]
+fn a_report_waits_only_a_few_passes_and_never_against_its_plan() {
+    let (mut postponed, mut plan) = (PostponedReports::default(), AnyPlan::default());
+    assert!(!postponed.postpone(&plan, false));
+    let in_a_row = [(); 5].map(|()| postponed.postpone(&plan, true));
+    assert_eq!(in_a_row, [true, true, true, false, true]);
+    plan.report_at_once();
+    assert!(!postponed.postpone(&plan, true));
 }

@@ -20,11 +20,13 @@ pub(super) async fn take_over(
     resource: &Object,
 ) -> Result<Vec<(Id, Problem)>, Problem> {
     let (cache, owner, is_paused) = (writer.cache(), resource.id(), resource.is_paused());
-    let (children, mut failures) = (
-        cache.with(|cache| cache.uncached.get(&owner).cloned()),
-        Vec::new(),
-    );
-    for id in children.iter().flatten() {
+    let children = cache.with(|cache| {
+        let mut children = cache.uncached.get(&owner).cloned().unwrap_or_default();
+        children.extend(cache.set_aside_for(&owner));
+        children
+    });
+    let mut failures = Vec::new();
+    for id in &children {
         if is_paused && cache.get(id).is_some() {
             continue;
         }

@@ -122,7 +122,7 @@ impl Queue {
             self.clear_alarm(&id);
             self.add(id, Priority::Fresh);
         }
-        while self.places.len() < MAX_PASSES {
+        loop {
             let has_room = |tenant: &str| has_room(tenant, self.places.iter());
             let mut lines = [
                 (Priority::Urgent, &mut self.urgent),
@@ -149,7 +149,6 @@ impl Queue {
                 return Some(id);
             }
         }
-        None
     }
 
     /// Whether an urgent pass could start if that of `id` ended.
@@ -218,6 +217,13 @@ mod tests {
         }
     }
 
+    fn namespaced(namespace: &str, name: &str) -> Id {
+        Id {
+            kind: kind::POD,
+            key: Key::new(namespace, name),
+        }
+    }
+
     fn drain(queue: &mut Queue, now: Instant) -> Vec<String> {
         std::iter::from_fn(|| queue.start_next(now))
             .map(|id| id.key.to_string())
@@ -253,10 +259,7 @@ mod tests {
     #[test]
     fn the_passes_of_another_namespace_do_not_use_up_the_turn_of_an_edit() {
         let (mut queue, now) = (Queue::default(), Instant::now());
-        let other = Id {
-            kind: kind::POD,
-            key: Key::new("other", "a"),
-        };
+        let other = namespaced("other", "a");
         queue.add(id("edited"), Priority::Fresh);
         (0..100).for_each(|name| queue.add(id(&name.to_string()), Priority::Urgent));
         let mut started = drain(&mut queue, now);
@@ -289,10 +292,7 @@ mod tests {
     #[test]
     fn a_pass_holds_up_only_the_urgent_passes_that_could_have_its_place() {
         let (mut queue, now) = (Queue::default(), Instant::now());
-        let other = Id {
-            kind: kind::POD,
-            key: Key::new("other", "a"),
-        };
+        let other = namespaced("other", "a");
         (0..17).for_each(|name| queue.add(id(&name.to_string()), Priority::Fresh));
         assert_eq!(drain(&mut queue, now).len(), 16);
         assert!(!queue.is_holding_up(&id("0")));
@@ -308,14 +308,8 @@ mod tests {
         let (mut queue, now) = (Queue::default(), Instant::now());
         let mut started = |namespace: usize, resources: usize| {
             for name in 0..resources {
-                let key = Key::new(&namespace.to_string(), &name.to_string());
-                queue.add(
-                    Id {
-                        kind: kind::POD,
-                        key,
-                    },
-                    Priority::Fresh,
-                );
+                let id = namespaced(&namespace.to_string(), &name.to_string());
+                queue.add(id, Priority::Fresh);
             }
             drain(&mut queue, now).len()
         };
@@ -345,13 +339,7 @@ mod tests {
     fn namespaces_take_turns() {
         let mut queue = Queue::default();
         for (namespace, name) in [("a", "1"), ("a", "2"), ("a", "3"), ("b", "1")] {
-            queue.add(
-                Id {
-                    kind: kind::POD,
-                    key: Key::new(namespace, name),
-                },
-                Priority::Fresh,
-            );
+            queue.add(namespaced(namespace, name), Priority::Fresh);
         }
         assert_eq!(
             drain(&mut queue, Instant::now()),

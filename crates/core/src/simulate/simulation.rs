@@ -21,8 +21,7 @@ use crate::planner::{
     planner_of,
 };
 use crate::reconcile::{
-    ChildMemory, ChildOutcome, Desired, Executor, Planning, Reader, Writer, last_writes,
-    take_children,
+    ChildMemories, ChildOutcome, Desired, Executor, Planning, Reader, Writer, take_children,
 };
 
 const MAX_ROUNDS: usize = 8;
@@ -225,11 +224,7 @@ impl<'a> Simulation<'a> {
             .with(|cache| overlay::put(cache, resource.kind, with_status));
 
         // No time passes between rounds, so backoffs are not carried from one to the next.
-        let mut memories = forecast
-            .last_writes
-            .iter()
-            .map(|(id, last)| (id.clone(), ChildMemory::from(*last)))
-            .collect();
+        let mut memories = ChildMemories::from(&forecast.last_writes);
         let children = take_children(&mut plan, &resource, writer);
         let executor = Executor {
             writer,
@@ -237,7 +232,7 @@ impl<'a> Simulation<'a> {
             resource: &resource,
         };
         let (_, outcomes) = executor.execute(&plan, &children, &mut memories).await;
-        let assumed = std::mem::replace(&mut forecast.last_writes, last_writes(&memories));
+        let assumed = std::mem::replace(&mut forecast.last_writes, memories.last_writes());
 
         let wanted: BTreeSet<Id> = children
             .iter()

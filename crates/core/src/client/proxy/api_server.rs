@@ -12,7 +12,7 @@ use super::rules::{Proxies, Setting};
 
 /// A connection that has carried a list keeps its buffer, which would otherwise grow to half a megabyte. This also
 /// limits the headers of a response.
-const MAX_BUFFER: usize = 64 << 10;
+const MAX_BUFFER: usize = 32 << 10;
 
 /// Loads a kubeconfig so that `proxy_url` is the kubeconfig's own, or `None`. kube would fill it from `HTTPS_PROXY`,
 /// and fail on a value that it cannot parse, even for a server that `NO_PROXY` exempts.
