@@ -42,6 +42,42 @@ fn a_move_changes_the_address_and_the_port_of_the_one_slice_and_is_told_once_it_
 }
 
 #[test]
+fn the_status_is_written_at_once_only_when_it_names_a_new_active_backend() {
+    let plan = |slices: &[Value], is_first_drained: bool, in_status: Option<&str>| {
+        let first = json!({"address": "192.0.2.1", "drain": is_first_drained});
+        let resource = one(
+            json!([first, {"address": "192.0.2.2"}]),
+            json!({"status": {"activeBackend": in_status}}),
+        );
+        preview().with(slices.to_vec()).plan(&resource).unwrap()
+    };
+    let (first, second) = (Some("192.0.2.1"), Some("192.0.2.2"));
+    let on_first = slices_of(&plan(&[], false, None));
+    let on_second = slices_of(&plan(&on_first, true, first));
+    for (step, plan, reported, is_at_once) in [
+        ("choosing", plan(&[], false, None), None, false),
+        ("chosen", plan(&on_first, false, None), first, true),
+        ("at rest", plan(&on_first, false, first), first, false),
+        ("moving", plan(&on_first, true, first), first, false),
+        ("moved", plan(&on_second, true, first), second, true),
+        (
+            "at rest again",
+            plan(&on_second, true, second),
+            second,
+            false,
+        ),
+    ] {
+        let plan = plan.describe();
+        assert_eq!(plan["status"]["activeBackend"].as_str(), reported, "{step}");
+        assert_eq!(
+            plan["reportsAtOnce"].as_bool(),
+            is_at_once.then_some(true),
+            "{step}"
+        );
+    }
+}
+
+#[test]
 fn the_choice_outlasts_a_new_target_port_a_refused_edit_and_the_loss_of_the_slice_or_of_every_backend()
  {
     let both = json!([{"address": "192.0.2.1"}, {"address": "192.0.2.2"}]);
