@@ -7,6 +7,7 @@ mod limits;
 mod plan;
 mod probe;
 mod scheduler;
+mod single_probe;
 
 use std::net::IpAddr;
 use std::process::ExitCode;

@@ -16,10 +16,12 @@ mod service;
 mod sizes;
 mod slices;
 mod states;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod views;
 
 pub use self::guard::Rules;
 pub use self::planner::ExternalServicePlanner;
-pub use self::probing::{Environment, Finding, Survey};
+pub use self::probing::Environment;
+pub use self::survey::{Finding, Survey};

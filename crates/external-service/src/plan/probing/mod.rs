@@ -3,7 +3,5 @@
 mod environment;
 pub mod last_good;
 mod secrets;
-mod survey;
 
 pub use self::environment::Environment;
-pub use self::survey::{Finding, Survey};

@@ -1,23 +1,18 @@
 //! The planner of the `probe` command. It finds a resource's backends as the controller does, and probes each once.
 
-use std::hash::Hash;
-use std::net::SocketAddr;
-use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
-use flotilla_core::{Context, Declaration, Observer, Plan, Planner, Problem, Publisher};
+use flotilla_core::{Context, Declaration, Plan, Planner, Problem};
 use serde::Serialize;
-use tokio::time::{Instant, timeout};
 
-use super::environment::Environment;
+use super::backend_state::State;
+use super::observed::Observed;
+use super::pool::{self, Inputs};
+use super::probing::Environment;
+use super::{service, sizes};
 use crate::api::{ExternalService, Spec};
-use crate::plan::backend_state::State;
-use crate::plan::observed::Observed;
-use crate::plan::pool::{self, Inputs};
-use crate::plan::{service, sizes};
-use crate::probe::{self, Failure, Settings, Trace};
-use crate::scheduler::{Cost, Owner, Scheduler};
+use crate::probe::Failure;
+use crate::single_probe::SingleProbe;
 
 const PASSES: &str = "pass";
 
@@ -74,7 +69,7 @@ impl Planner for Survey {
         let (mut findings, mut is_complete) = (Vec::new(), !pool.awaits_dns());
         for (backend, member) in &pool.members {
             let name = member.names.first();
-            let Some((result, took)) = context.observe(Once {
+            let Some((result, took)) = context.observe(SingleProbe {
                 scheduler: scheduler.clone(),
                 owner: scheduler.owner(context.resource(), &settings),
                 settings: settings.clone(),
@@ -120,48 +115,5 @@ impl Planner for Survey {
             plan.health = Problem::progressing("waiting for DNS and the probes").into();
         }
         Ok(plan)
-    }
-}
-
-/// One probe of one backend. It reports the result, and the time that it took.
-struct Once {
-    scheduler: Arc<Scheduler>,
-    owner: Owner,
-    settings: Arc<Settings>,
-    backend: SocketAddr,
-    name: Option<Arc<str>>,
-}
-
-impl Observer for Once {
-    type Report = (Result<(), Failure>, Duration);
-
-    fn identity(&self) -> impl Hash {
-        self.backend
-    }
-
-    async fn run(self, publisher: Publisher<Self::Report>) {
-        let Self {
-            settings,
-            backend,
-            name,
-            ..
-        } = self;
-        let (limit, bytes) = (settings.timeout, settings.expected_bytes());
-        let work = move || {
-            let (trace, started) = (Rc::<Trace>::default(), Instant::now());
-            let probe = probe::run(settings.clone(), backend, name.clone(), trace.clone());
-            async move {
-                let result = timeout(limit, probe).await;
-                (
-                    result.unwrap_or_else(|_| Err(trace.timed_out())),
-                    started.elapsed(),
-                )
-            }
-        };
-        // The probe's own timeout comes first, as only that knows the cause.
-        let report = self
-            .scheduler
-            .run(self.owner, Cost { sockets: 1, bytes }, 2 * limit, work);
-        publisher.publish(report.await.unwrap_or((Err(Failure::Ours), limit)));
     }
 }
