@@ -98,12 +98,12 @@ pub fn result_in(entry: &BackendStatus) -> Option<ProbeResult> {
 /// makes no backend a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Label {
+pub struct BackendId {
     pub address: IpAddr,
     pub port: Option<u16>,
 }
 
-impl Label {
+impl BackendId {
     pub fn of(entry: &BackendStatus) -> Option<Self> {
         Some(Self {
             address: entry.address.parse().ok()?,
@@ -119,7 +119,7 @@ impl Label {
     }
 }
 
-impl fmt::Display for Label {
+impl fmt::Display for BackendId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.port {
             Some(port) => SocketAddr::new(self.address, port).fmt(f),
@@ -128,7 +128,7 @@ impl fmt::Display for Label {
     }
 }
 
-impl FromStr for Label {
+impl FromStr for BackendId {
     type Err = AddrParseError;
 
     fn from_str(text: &str) -> Result<Self, AddrParseError> {
@@ -140,7 +140,7 @@ impl FromStr for Label {
     }
 }
 
-impl TryFrom<String> for Label {
+impl TryFrom<String> for BackendId {
     type Error = AddrParseError;
 
     fn try_from(text: String) -> Result<Self, AddrParseError> {
@@ -148,8 +148,8 @@ impl TryFrom<String> for Label {
     }
 }
 
-impl From<Label> for String {
-    fn from(label: Label) -> Self {
-        label.to_string()
+impl From<BackendId> for String {
+    fn from(id: BackendId) -> Self {
+        id.to_string()
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::active::Record;
-use super::backend_state::Label;
+use super::backend_state::BackendId;
 use crate::dns::SrvTarget;
 
 pub const NOTES: &str = "flotilla.dev/backends";
@@ -34,11 +34,11 @@ pub struct Notes {
     pub port: Option<u16>,
     /// It is there with `activeBackends: One`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub one: Option<Record<Label>>,
+    pub one: Option<Record<BackendId>>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub backups: BTreeSet<Label>,
+    pub backups: BTreeSet<BackendId>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub draining: BTreeSet<Label>,
+    pub draining: BTreeSet<BackendId>,
     /// The addresses take traffic although their probes fail.
     #[serde(skip_serializing_if = "Not::not")]
     pub failing_open: bool,
@@ -134,11 +134,11 @@ mod tests {
         let each = limits::DNS_RECORDS / limits::BACKENDS;
         let name = |n: usize| (format!("{n:0>253}"), (n..n + each).map(address).collect());
         let names: BTreeMap<String, BTreeSet<IpAddr>> = (0..limits::BACKENDS).map(name).collect();
-        let label = |n| Label {
+        let id = |n| BackendId {
             address: address(n),
             port: None,
         };
-        let all: BTreeSet<Label> = (0..limits::BACKENDS).map(label).collect();
+        let all: BTreeSet<BackendId> = (0..limits::BACKENDS).map(id).collect();
         let notes = Notes {
             names: names.clone(),
             backups: all.clone(),

@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use flotilla_core::{Cached, Context, Problem, marks};
 
 use super::active::Record;
-use super::backend_state::{Label, State, result_in};
+use super::backend_state::{BackendId, State, result_in};
 use super::notes::Notes;
 use super::views::{self, FAMILIES, ServiceView, SliceView, first_port, slice_name};
 use crate::api::{BackendStatus, Status};
@@ -110,26 +110,26 @@ impl<'a> Observed<'a> {
     fn read_status(&mut self, status: &'a Status) {
         for entry in &status.backends {
             self.entries.insert(&entry.address, entry);
-            let Some(label) = Label::of(entry) else {
+            let Some(id) = BackendId::of(entry) else {
                 continue;
             };
             if let Some(name) = &entry.name {
                 let addresses = self.notes.names.entry(name.clone()).or_default();
-                addresses.insert(label.address);
+                addresses.insert(id.address);
             }
-            let backend = label.at(self.target_port);
+            let backend = id.at(self.target_port);
             self.backends.insert(backend, entry);
             self.results
                 .extend(result_in(entry).map(|it| (backend, it)));
         }
         let in_slice = self.notes.one.as_ref();
-        let in_slice = in_slice.map(|record| record.map(|label| label.at(self.target_port)));
+        let in_slice = in_slice.map(|record| record.map(|id| id.at(self.target_port)));
         self.record = in_slice.or_else(|| self.record_in(status));
     }
 
     /// Rebuilds the record of a slice that has been deleted. It may lack a successor, but never has one too many.
     fn record_in(&self, status: &Status) -> Option<Record> {
-        let active = status.active_backend.as_ref()?.parse::<Label>().ok()?;
+        let active = status.active_backend.as_ref()?.parse::<BackendId>().ok()?;
         let active = active.at(self.target_port);
         let others = self.backends.keys().copied().filter(|it| *it != active);
         let (successors, excluded) = others.partition(|it| self.was(*it, State::OtherRole));
@@ -161,9 +161,9 @@ impl<'a> Observed<'a> {
         self.is_among(&self.notes.draining, backend) || self.was(backend, State::Draining)
     }
 
-    fn is_among(&self, labels: &BTreeSet<Label>, backend: SocketAddr) -> bool {
+    fn is_among(&self, ids: &BTreeSet<BackendId>, backend: SocketAddr) -> bool {
         let has = |port| {
-            labels.contains(&Label {
+            ids.contains(&BackendId {
                 address: backend.ip(),
                 port,
             })
@@ -183,7 +183,7 @@ impl<'a> Observed<'a> {
         takes_traffic: bool,
     ) -> Option<SocketAddr> {
         let address = address.parse().ok()?;
-        let backend = Label { address, port }.at(self.target_port);
+        let backend = BackendId { address, port }.at(self.target_port);
         self.serving.extend(takes_traffic.then_some(backend));
         // An unhealthy backend takes traffic while we fail open, and a healthy one takes none in these states.
         let idle = [State::Standby, State::Conflict, State::Draining];

@@ -120,7 +120,7 @@ impl Addresses<'_> {
             probe: states.fingerprint.clone(),
             failing_open: states.is_failing_open,
             port: own_port,
-            one: (states.choice.as_ref()).map(|choice| choice.record.map(|it| pool.label(it))),
+            one: (states.choice.as_ref()).map(|choice| choice.record.map(|it| pool.id_of(it))),
             ..Notes::default()
         };
         let port = own_port.unwrap_or(pool.target_port);
@@ -145,9 +145,9 @@ impl Addresses<'_> {
                 let addresses = notes.names.entry(name.to_string()).or_default();
                 addresses.insert(address.ip());
             }
-            let label = pool.label(*address);
-            notes.backups.extend(member.is_backup.then_some(label));
-            notes.draining.extend(member.is_draining.then_some(label));
+            let id = pool.id_of(*address);
+            notes.backups.extend(member.is_backup.then_some(id));
+            notes.draining.extend(member.is_draining.then_some(id));
         }
         notes
     }

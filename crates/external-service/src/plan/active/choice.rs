@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
 use super::record::Record;
-use crate::plan::backend_state::Label;
+use crate::plan::backend_state::BackendId;
 use crate::probe::{ProbeResult, Readiness};
 
 /// The annotation by which a user forces a move.
@@ -212,11 +212,11 @@ impl Ballot<'_> {
     /// Returns `None` while the backend has yet to be probed.
     fn answer(&self, request: &str) -> Option<Activation> {
         let refuse = |cause| Some(Activation::Refused(cause));
-        let Ok(label) = request.trim().parse::<Label>() else {
+        let Ok(id) = request.trim().parse::<BackendId>() else {
             return refuse("it is not of the form ADDRESS or ADDRESS:PORT");
         };
-        let exact = label.at(self.target_port);
-        let is_named = |it: &&Candidate<'_>| match label.port {
+        let exact = id.at(self.target_port);
+        let is_named = |it: &&Candidate<'_>| match id.port {
             Some(_) => it.address == exact,
             None => it.address.ip() == exact.ip(),
         };

@@ -96,11 +96,11 @@ pub fn as_published(spec: &Spec, inputs: &Inputs<'_, '_>) -> Pool {
         srv: observed.notes.srv.clone(),
         ..Pool::default()
     };
-    for (backend, label) in &observed.published {
+    for (backend, published_hostname) in &observed.published {
         let listed_port = observed.backends.get(backend).and_then(|entry| entry.port);
         let member = Member {
             own_port: listed_port.or(pool.other_port(*backend)),
-            hostname: hostname(label),
+            hostname: hostname(published_hostname),
             is_backup: observed.is_backup(*backend),
             is_draining: observed.is_draining(*backend),
             ..Member::default()

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use flotilla_core::{Context, names};
 
 use crate::dns::SrvTarget;
-use crate::plan::backend_state::{Label, NOT_CHECKED_YET, NOT_RESOLVED_YET, State};
+use crate::plan::backend_state::{BackendId, NOT_CHECKED_YET, NOT_RESOLVED_YET, State};
 use crate::plan::guard::{Denial, Guard};
 use crate::plan::observed::Observed;
 use crate::scheduler::Scheduler;
@@ -73,9 +73,9 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn label(&self, backend: SocketAddr) -> Label {
+    pub fn id_of(&self, backend: SocketAddr) -> BackendId {
         let own_port = self.members.get(&backend).and_then(|it| it.own_port);
-        Label {
+        BackendId {
             address: backend.ip(),
             port: own_port.or(self.other_port(backend)),
         }

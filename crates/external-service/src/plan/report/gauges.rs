@@ -48,7 +48,7 @@ pub fn measure(plan: &mut Plan, states: &States, resource: &Object) {
             let labels = [
                 namespace,
                 name,
-                &states.pool.label(backend.address).to_string(),
+                &states.pool.id_of(backend.address).to_string(),
             ];
             plan.measure(&CERTIFICATE_EXPIRY, &labels, expiry);
         }

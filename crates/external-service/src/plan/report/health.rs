@@ -91,7 +91,7 @@ fn problem(states: &States) -> Problem {
 
 fn in_conflict(states: &States) -> String {
     let backends = states.backends().filter(|it| it.state == State::Conflict);
-    Vec::from_iter(backends.map(|it| states.pool.label(it.address).to_string())).join(", ")
+    Vec::from_iter(backends.map(|it| states.pool.id_of(it.address).to_string())).join(", ")
 }
 
 /// Another role is the cause only if no backend fails, as replicas are meant to have one.

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::planned::Plan;
 use crate::api::{BackendStatus, Status};
-use crate::plan::backend_state::{Label, State, result_in};
+use crate::plan::backend_state::{BackendId, State, result_in};
 use crate::plan::observed::Observed;
 use crate::probe::Readiness;
 
@@ -47,13 +47,13 @@ pub fn tell_of_backends(
 ) {
     let mut listed = BTreeSet::new();
     for entry in entries {
-        let Some(label) = Label::of(entry) else {
+        let Some(id) = BackendId::of(entry) else {
             continue;
         };
-        let backend = label.at(observed.target_port);
+        let backend = id.at(observed.target_port);
         listed.insert(backend);
         if let Some(before) = observed.backends.get(&backend) {
-            entry.changes_in_a_row = tell_of_backend(plan, label, before, entry, now);
+            entry.changes_in_a_row = tell_of_backend(plan, id, before, entry, now);
         }
     }
     for (backend, before) in &observed.backends {
@@ -69,7 +69,7 @@ pub fn tell_of_backends(
 /// Returns the new count of changes in a row.
 fn tell_of_backend(
     plan: &mut Plan,
-    label: Label,
+    id: BackendId,
     before: &BackendStatus,
     after: &BackendStatus,
     now: Timestamp,
@@ -86,7 +86,7 @@ fn tell_of_backend(
     // A drain is someone's edit, and is always told.
     let is_drain = from != to && [from, to].contains(&Condition::Draining);
     if is_drain || (from == to && was_flapping && was_steady) {
-        plan.announce(change(label, before, after, to));
+        plan.announce(change(id, before, after, to));
         return None;
     }
     let count = match earlier {
@@ -98,19 +98,19 @@ fn tell_of_backend(
         plan.requeue_at(steady_at(after));
     }
     if from != to && count < FLAPPING {
-        plan.announce(change(label, before, after, to));
+        plan.announce(change(id, before, after, to));
     } else if from != to && !was_flapping {
         let cause = with_cause(after.reason.as_ref().or(before.reason.as_ref()));
         plan.announce(Notice {
             is_warning: true,
             reason: "BackendFlapping",
-            message: format!("{label} keeps changing its state, which is not told again until it has been steady for 5 minutes{cause}"),
+            message: format!("{id} keeps changing its state, which is not told again until it has been steady for 5 minutes{cause}"),
         });
     }
     Some(count)
 }
 
-fn change(label: Label, before: &BackendStatus, after: &BackendStatus, to: Condition) -> Notice {
+fn change(id: BackendId, before: &BackendStatus, after: &BackendStatus, to: Condition) -> Notice {
     let cause = with_cause(after.reason.as_ref());
     match to {
         Condition::Passing => {
@@ -119,29 +119,26 @@ fn change(label: Label, before: &BackendStatus, after: &BackendStatus, to: Condi
                 (Some(cause), _) => format!(" (before: {cause})"),
                 _ => String::new(),
             };
-            normal("BackendUp", format!("{label} passes its probe{was}"))
+            normal("BackendUp", format!("{id} passes its probe{was}"))
         }
-        Condition::OtherRole => normal(
-            "BackendOtherRole",
-            format!("{label} has another role{cause}"),
-        ),
+        Condition::OtherRole => normal("BackendOtherRole", format!("{id} has another role{cause}")),
         Condition::Draining => normal(
             "BackendDraining",
-            format!("{label} is draining, and gets no new connections"),
+            format!("{id} is draining, and gets no new connections"),
         ),
         Condition::Down => Notice {
             is_warning: true,
             reason: "BackendDown",
-            message: format!("{label} fails its probe{cause}"),
+            message: format!("{id} fails its probe{cause}"),
         },
     }
 }
 
-pub fn tell_of_move(plan: &mut Plan, stored: &Status, active: Option<Label>, target_port: u16) {
+pub fn tell_of_move(plan: &mut Plan, stored: &Status, active: Option<BackendId>, target_port: u16) {
     let before = stored
         .active_backend
         .as_ref()
-        .and_then(|it| it.parse::<Label>().ok());
+        .and_then(|it| it.parse::<BackendId>().ok());
     match (before, active) {
         (Some(before), Some(active)) if before.at(target_port) != active.at(target_port) => {
             let message = format!("new connections go to {active}, and no longer to {before}");

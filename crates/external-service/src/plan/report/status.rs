@@ -25,7 +25,7 @@ pub fn report(
     // This is the record in the slice, so a move is reported only once it has been made.
     let record = observed.record.as_ref().filter(|_| states.choice.is_some());
     let active = record.and_then(|record| record.active);
-    let active = active.map(|backend| states.pool.label(backend));
+    let active = active.map(|backend| states.pool.id_of(backend));
     history::tell_of_move(plan, stored, active, observed.target_port);
     gauges::measure(plan, states, context.resource());
     warnings::warn(plan, states, &backends, context.now());
@@ -51,7 +51,7 @@ fn backends(states: &States, observed: &Observed<'_>, now: Timestamp) -> Vec<Bac
         let is_reached = (observed.service.as_ref()).is_none_or(|service| service.reaches(family));
         BackendStatus {
             address: address.ip().to_string(),
-            port: states.pool.label(address).port,
+            port: states.pool.id_of(address).port,
             name: backend.member.names.first().map(|name| name.to_string()),
             state: backend.state.name().into(),
             reason: match backend.state {

@@ -8,7 +8,7 @@ use super::health::health;
 use super::planned::Plan;
 use crate::api::BackendStatus;
 use crate::plan::active::{ACTIVATE, Activation};
-use crate::plan::backend_state::{Label, State};
+use crate::plan::backend_state::{BackendId, State};
 use crate::plan::observed::Observed;
 use crate::plan::states::{Probing, States};
 
@@ -46,7 +46,7 @@ pub fn warn(plan: &mut Plan, states: &States, entries: &[BackendStatus], now: Ti
     }
     let without_verdict = Vec::from_iter(states.backends().filter_map(|backend| {
         let cause = backend.result.no_verdict.as_ref()?;
-        Some(format!("{}: {cause}", states.pool.label(backend.address)))
+        Some(format!("{}: {cause}", states.pool.id_of(backend.address)))
     }));
     if !without_verdict.is_empty() {
         let message = format!(
@@ -67,7 +67,7 @@ fn warn_of_conflicts(plan: &mut Plan, entries: &[BackendStatus], now: Timestamp)
         let since = entry.since.parse::<Timestamp>().ok();
         match since.and_then(|since| since.checked_add(CONFLICT_GRACE).ok()) {
             Some(due) if now < due => plan.requeue_at(due),
-            _ => lasting.extend(Label::of(entry).map(String::from)),
+            _ => lasting.extend(BackendId::of(entry).map(String::from)),
         }
     }
     if !lasting.is_empty() {
