@@ -7,7 +7,7 @@ use std::sync::Arc;
 use flotilla_core::Problem;
 use jiff::Timestamp;
 
-use super::active::{ACTIVATE, Ballot, Candidate, Choice, Obstacle};
+use super::active::{ACTIVATE, Candidate, Choice, Obstacle, Selection};
 use super::backend_state::State;
 use super::observed::Observed;
 use super::pool::{Inputs, Member, Pool};
@@ -159,10 +159,10 @@ impl States {
 
     fn choose(&self, inputs: &Inputs<'_, '_>) -> Choice {
         let (observed, pool) = (inputs.observed, &self.pool);
-        let (mut candidates, mut bystanders) = (Vec::new(), BTreeSet::new());
+        let (mut candidates, mut of_other_family) = (Vec::new(), BTreeSet::new());
         for ((address, member), result) in pool.members.iter().zip(&self.results) {
             if !self.can_use(*address) {
-                bystanders.insert(*address);
+                of_other_family.insert(*address);
                 continue;
             }
             candidates.push(Candidate {
@@ -175,9 +175,9 @@ impl States {
             });
         }
         let record = observed.record.as_ref();
-        let ballot = Ballot {
+        let selection = Selection {
             candidates,
-            bystanders,
+            of_other_family,
             denied: &pool.denied,
             published: &observed.serving,
             follows_primary: match self.probing {
@@ -189,7 +189,7 @@ impl States {
             request: inputs.context.resource().annotation(ACTIVATE),
             target_port: pool.target_port,
         };
-        ballot.choose(record)
+        selection.choose(record)
     }
 
     /// A backend that is added while we fail open does not end that until it passes.

@@ -43,10 +43,10 @@ impl Candidate<'_> {
 }
 
 /// All that a choice depends on, beside the record.
-pub struct Ballot<'a> {
+pub struct Selection<'a> {
     pub candidates: Vec<Candidate<'a>>,
     /// Backends that are listed, and cannot be chosen because of their address family.
-    pub bystanders: BTreeSet<SocketAddr>,
+    pub of_other_family: BTreeSet<SocketAddr>,
     /// Addresses that are listed, and that the guard denies.
     pub denied: &'a BTreeSet<IpAddr>,
     /// The backends that the slices now give traffic.
@@ -87,7 +87,7 @@ pub enum Activation {
     Refused(&'static str),
 }
 
-impl Ballot<'_> {
+impl Selection<'_> {
     pub fn choose(&self, previous: Option<&Record>) -> Choice {
         // A choice that was made without regard to roles may have fallen on a replica, so it does not count for them.
         let mut record = match previous {
@@ -111,7 +111,7 @@ impl Ballot<'_> {
             (_, None) => self.first_choice(),
         };
         let all = (self.candidates.iter().map(|it| it.address))
-            .chain(self.bystanders.iter().copied())
+            .chain(self.of_other_family.iter().copied())
             .collect();
         if let Ok(Some(next)) = next
             && record.active != Some(next)
@@ -238,7 +238,7 @@ impl Ballot<'_> {
     /// Whether the spec or DNS still names this backend.
     fn is_listed(&self, address: SocketAddr) -> bool {
         self.find(address).is_some_and(|it| !it.is_leaving)
-            || self.bystanders.contains(&address)
+            || self.of_other_family.contains(&address)
             || self.denied.contains(&address.ip())
     }
 

@@ -5,5 +5,5 @@ mod record;
 #[cfg(test)]
 mod tests;
 
-pub use self::choice::{ACTIVATE, Activation, Ballot, Candidate, Choice, Obstacle};
+pub use self::choice::{ACTIVATE, Activation, Candidate, Choice, Obstacle, Selection};
 pub use self::record::Record;

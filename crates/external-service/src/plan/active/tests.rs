@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 
 use proptest::prelude::*;
 
-use super::{Activation, Ballot, Candidate, Choice, Obstacle, Record};
+use super::{Activation, Candidate, Choice, Obstacle, Record, Selection};
 use crate::probe::{ProbeResult, Readiness};
 
 fn address(index: usize) -> SocketAddr {
@@ -55,9 +55,9 @@ impl Story {
             is_leaving: letter == 'L',
             position,
         };
-        let ballot = Ballot {
+        let selection = Selection {
             candidates: listed.map(candidate).collect(),
-            bystanders: BTreeSet::new(),
+            of_other_family: BTreeSet::new(),
             denied: &BTreeSet::new(),
             published: &self.published,
             follows_primary: self.follows_primary,
@@ -66,7 +66,7 @@ impl Story {
             request,
             target_port: 5432,
         };
-        let choice = ballot.choose(self.record.as_ref());
+        let choice = selection.choose(self.record.as_ref());
         self.record = Some(choice.record.clone());
         self.published = choice.serving.into_iter().collect();
         choice

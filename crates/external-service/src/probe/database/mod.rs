@@ -4,7 +4,7 @@ mod mysql;
 mod mysql_packets;
 mod postgres;
 mod redis;
-mod standing;
+mod role;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -14,10 +14,10 @@ use super::settings::{DatabaseCheck, Protocol};
 use super::target::Target;
 
 pub async fn probe(target: &Target<'_>, check: &DatabaseCheck) -> Result<(), Failure> {
-    let standing = match &check.protocol {
+    let role = match &check.protocol {
         Protocol::Postgres { database } => postgres::ask(target, check, database).await?,
         Protocol::MySql => mysql::ask(target, check).await?,
         Protocol::Redis => redis::ask(target, check).await?,
     };
-    standing.judge(check)
+    role.judge(check)
 }

@@ -7,7 +7,7 @@ use ring::digest::{Algorithm, SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use tokio::io::BufReader;
 
 use super::mysql_packets::{Connection, END, Fields, MALFORMED, OK};
-use super::standing::{Standing, seconds};
+use super::role::{ServerRole, seconds};
 use super::wire::{self, NO_TLS};
 use crate::probe::failure::Failure;
 use crate::probe::settings::DatabaseCheck;
@@ -35,7 +35,7 @@ const NOBODY: &str = "flotilla-probe-without-trust";
 
 const ROLE: &str = "SHOW GLOBAL VARIABLES WHERE variable_name IN ('read_only', 'innodb_read_only')";
 
-pub async fn ask(target: &Target<'_>, check: &DatabaseCheck) -> Result<Standing, Failure> {
+pub async fn ask(target: &Target<'_>, check: &DatabaseCheck) -> Result<ServerRole, Failure> {
     let wants_tls = target.settings.uses_tls;
     let mut plain = Connection {
         stream: target.open(target.port, wants_tls).await?,
@@ -57,7 +57,7 @@ pub async fn ask(target: &Target<'_>, check: &DatabaseCheck) -> Result<Standing,
         stream: BufReader::new(stream),
         sequence: plain.sequence,
     };
-    let standing = match distrust {
+    let role = match distrust {
         None => converse(&mut connection, &greeting, check, has_tls).await,
         Some(cause) => {
             if log_in(&mut connection, &greeting, NOBODY, b"", has_tls)
@@ -70,7 +70,7 @@ pub async fn ask(target: &Target<'_>, check: &DatabaseCheck) -> Result<Standing,
         }
     };
     wire::close(&mut connection.stream, b"").await;
-    standing
+    role
 }
 
 pub async fn converse(
@@ -78,12 +78,12 @@ pub async fn converse(
     greeting: &Greeting,
     check: &DatabaseCheck,
     has_tls: bool,
-) -> Result<Standing, Failure> {
+) -> Result<ServerRole, Failure> {
     let password = check.password.as_ref().map_or(&[][..], |it| it.expose());
     log_in(connection, greeting, &check.user, password, has_tls).await?;
-    let standing = standing(connection, check).await;
+    let role = query_role(connection, check).await;
     connection.quit().await;
-    standing
+    role
 }
 
 pub struct Greeting {
@@ -204,10 +204,10 @@ fn proof(plugin: &[u8], password: &[u8], nonce: &[u8]) -> Option<Vec<u8>> {
     )
 }
 
-async fn standing(
+async fn query_role(
     connection: &mut Connection<impl Stream>,
     check: &DatabaseCheck,
-) -> Result<Standing, Failure> {
+) -> Result<ServerRole, Failure> {
     let switches = connection.query(ROLE, &["Value"]).await?.concat();
     if switches.is_empty() {
         return Err("the server names no role".into());
@@ -216,10 +216,10 @@ async fn standing(
         .iter()
         .all(|value| value.as_deref() == Some(b"OFF"))
     {
-        return Ok(Standing::Primary);
+        return Ok(ServerRole::Primary);
     }
     if !check.limits_lag() {
-        return Ok(Standing::Replica { lag: None });
+        return Ok(ServerRole::Replica { lag: None });
     }
     let columns = ["Seconds_Behind_Source", "Seconds_Behind_Master"];
     let sources = connection
@@ -228,5 +228,5 @@ async fn standing(
         .concat();
     let lags: Option<Vec<f64>> = sources.iter().map(|lag| seconds(lag.as_ref()?)).collect();
     let lag = lags.and_then(|lags| lags.into_iter().reduce(f64::max));
-    Ok(Standing::Replica { lag })
+    Ok(ServerRole::Replica { lag })
 }

@@ -10,7 +10,7 @@ use postgres_protocol::message::backend::{AuthenticationSaslBody, ErrorResponseB
 use postgres_protocol::message::frontend;
 use tokio::io::BufReader;
 
-use super::standing::{Standing, seconds};
+use super::role::{ServerRole, seconds};
 use super::wire::{self, NO_TLS};
 use crate::probe::failure::Failure;
 use crate::probe::settings::DatabaseCheck;
@@ -30,7 +30,7 @@ pub async fn ask(
     target: &Target<'_>,
     check: &DatabaseCheck,
     database: &str,
-) -> Result<Standing, Failure> {
+) -> Result<ServerRole, Failure> {
     let uses_tls = target.settings.uses_tls;
     let mut plain = target.open(target.port, uses_tls).await?;
     let stream: Box<dyn Stream> = if uses_tls {
@@ -55,19 +55,19 @@ pub async fn converse(
     check: &DatabaseCheck,
     database: &str,
     is_verified: bool,
-) -> Result<Standing, Failure> {
+) -> Result<ServerRole, Failure> {
     let (mut session, mut farewell) = (Session(BufReader::new(stream)), BytesMut::new());
-    let standing = match session.log_in(check, database, is_verified).await {
+    let role = match session.log_in(check, database, is_verified).await {
         Ok(true) => {
             // Before the login has ended, the server would log this as a breach of the protocol.
             frontend::terminate(&mut farewell);
-            session.standing(check).await
+            session.query_role(check).await
         }
-        Ok(false) => Ok(Standing::AsksForPassword),
+        Ok(false) => Ok(ServerRole::AsksForPassword),
         Err(failure) => Err(failure),
     };
     wire::close(&mut session.0, &farewell).await;
-    standing
+    role
 }
 
 struct Session<S>(BufReader<S>);
@@ -157,17 +157,17 @@ impl<S: Stream> Session<S> {
         }
     }
 
-    async fn standing(&mut self, check: &DatabaseCheck) -> Result<Standing, Failure> {
+    async fn query_role(&mut self, check: &DatabaseCheck) -> Result<ServerRole, Failure> {
         let row = self.query(ROLE).await?;
         match Vec::from_iter(row.iter().map(Option::as_deref))[..] {
-            [Some(b"f"), Some(b"off")] => Ok(Standing::Primary),
-            [Some(b"f"), Some(b"on")] => Ok(Standing::ReadOnly),
+            [Some(b"f"), Some(b"off")] => Ok(ServerRole::Primary),
+            [Some(b"f"), Some(b"on")] => Ok(ServerRole::ReadOnly),
             [Some(b"t"), _] if check.limits_lag() => {
                 let lag = self.query(LAG).await?.pop().flatten();
                 let lag = lag.as_deref().and_then(seconds);
-                Ok(Standing::Replica { lag })
+                Ok(ServerRole::Replica { lag })
             }
-            [Some(b"t"), _] => Ok(Standing::Replica { lag: None }),
+            [Some(b"t"), _] => Ok(ServerRole::Replica { lag: None }),
             _ => Err(MALFORMED.into()),
         }
     }

@@ -2,7 +2,7 @@
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::standing::{Standing, seconds};
+use super::role::{ServerRole, seconds};
 use super::wire::{self, CLOSED};
 use crate::probe::failure::Failure;
 use crate::probe::settings::DatabaseCheck;
@@ -11,17 +11,17 @@ use crate::probe::target::{Stream, Target};
 const MALFORMED: &str = "the answer is not Redis";
 const MAX_LINE_BYTES: u64 = 4096;
 
-pub async fn ask(target: &Target<'_>, check: &DatabaseCheck) -> Result<Standing, Failure> {
+pub async fn ask(target: &Target<'_>, check: &DatabaseCheck) -> Result<ServerRole, Failure> {
     let mut stream = BufReader::new(target.connect().await?);
-    let standing = converse(&mut stream, check).await;
+    let role = converse(&mut stream, check).await;
     wire::close(&mut stream, b"").await;
-    standing
+    role
 }
 
 pub async fn converse(
     stream: &mut BufReader<impl Stream>,
     check: &DatabaseCheck,
-) -> Result<Standing, Failure> {
+) -> Result<ServerRole, Failure> {
     if let Some(password) = &check.password {
         let mut words = vec![&b"AUTH"[..]];
         words.extend(Some(check.user.as_bytes()).filter(|user| !user.is_empty()));
@@ -38,13 +38,13 @@ pub async fn converse(
         lines.find_map(|line| line.trim_ascii_end().strip_prefix(name))
     };
     match (field(b"role:"), field(b"master_link_status:")) {
-        (Some(b"master"), _) => Ok(Standing::Primary),
-        (Some(b"slave"), Some(b"up")) => Ok(Standing::Replica { lag: Some(0.0) }),
+        (Some(b"master"), _) => Ok(ServerRole::Primary),
+        (Some(b"slave"), Some(b"up")) => Ok(ServerRole::Replica { lag: Some(0.0) }),
         (Some(b"slave"), _) => {
             // A link that has never been up is down since -1.
             let down = field(b"master_link_down_since_seconds:").and_then(seconds);
             let lag = down.filter(|seconds| *seconds >= 0.0);
-            Ok(Standing::Replica { lag })
+            Ok(ServerRole::Replica { lag })
         }
         _ => Err("the server names no role".into()),
     }

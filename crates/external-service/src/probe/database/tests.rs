@@ -34,7 +34,7 @@ fn talk(
     let mut sent = Vec::new();
     let mut stream = BufReader::new(join(script, &mut sent));
     let conversation = async move {
-        let standing = match &check.protocol {
+        let role = match &check.protocol {
             Protocol::Postgres { database } => {
                 postgres::converse(stream, check, database, has_tls).await
             }
@@ -49,7 +49,7 @@ fn talk(
                 mysql::converse(&mut connection, &greeting, check, has_tls).await
             }
         };
-        standing?.judge(check)
+        role?.judge(check)
     };
     // Memory is always ready, so a conversation that is pending would never end.
     let Poll::Ready(result) = pin!(conversation).poll(&mut Context::from_waker(Waker::noop()))

@@ -5,7 +5,7 @@ use crate::probe::failure::Failure;
 use crate::probe::settings::DatabaseCheck;
 
 #[derive(Debug, PartialEq)]
-pub enum Standing {
+pub enum ServerRole {
     Primary,
     /// The lag is in seconds. It is `None` if it is unknown, or was not asked for.
     Replica {
@@ -17,7 +17,7 @@ pub enum Standing {
     AsksForPassword,
 }
 
-impl Standing {
+impl ServerRole {
     pub fn judge(&self, check: &DatabaseCheck) -> Result<(), Failure> {
         let other = |cause| Err(Failure::OtherRole(cause));
         match (self, check.role, check.max_lag_seconds) {
