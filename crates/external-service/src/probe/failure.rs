@@ -1,6 +1,8 @@
 //! The ways in which a probe does not pass. A cause holds our own words and perhaps an error code, and nothing else that
 //! the backend sent.
 
+pub const CLOSED: &str = "the connection closed before an answer";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
     /// The backend failed.

@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UdpSocket;
 use tokio::time::{Instant, timeout_at};
 
-use super::failure::Failure;
+use super::failure::{CLOSED, Failure};
 use super::settings::{Exchange, MAX_SEARCHED_BYTES};
 use super::target::{Target, any_source, blame};
 
@@ -39,7 +39,7 @@ pub async fn tcp(target: &Target<'_>, Exchange { send, expect }: &Exchange) -> R
     let (mut seen, mut chunk) = (Vec::new(), vec![0; 1024]);
     while seen.len() < MAX_SEARCHED_BYTES {
         match stream.read(&mut chunk).await.unwrap_or(0) {
-            0 if seen.is_empty() => return Err("the connection closed before an answer".into()),
+            0 if seen.is_empty() => return Err(CLOSED.into()),
             0 => break,
             read if expect.ends_in(&chunk[..read], &mut seen) => {
                 stream.shutdown().await.ok();

@@ -3,8 +3,8 @@
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
 use super::role::{ServerRole, seconds};
-use super::wire::{self, CLOSED};
-use crate::probe::failure::Failure;
+use super::wire;
+use crate::probe::failure::{CLOSED, Failure};
 use crate::probe::settings::DatabaseCheck;
 use crate::probe::target::{Stream, Target};
 

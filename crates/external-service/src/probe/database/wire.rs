@@ -2,12 +2,11 @@
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::probe::failure::Failure;
+use crate::probe::failure::{CLOSED, Failure};
 use crate::probe::target::Stream;
 
 /// The longest message of a server. Those that we ask for take a few KiB.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 10;
-pub const CLOSED: &str = "the connection closed before an answer";
 pub const NO_TLS: &str = "the server does not offer TLS";
 
 /// A server that has hung up has often said why, so a write that fails is left for the next read to report.

@@ -6,6 +6,7 @@ use http::HeaderValue;
 use httparse::{EMPTY_HEADER, ParserConfig, Response, Status};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
+use crate::probe::failure::CLOSED;
 use crate::probe::settings::MAX_SEARCHED_BYTES;
 
 const MAX_HEADERS: usize = 100;
@@ -15,7 +16,6 @@ const BUFFER_BYTES: usize = 1000;
 
 pub const TOO_LARGE: &str = "the headers are more than 100, or over 64 KiB";
 pub const NOT_HTTP: &str = "the answer is not HTTP";
-pub const CLOSED: &str = "the connection closed before an answer";
 pub const CUT_SHORT: &str = "the response was cut short";
 
 pub struct Answer {

@@ -6,9 +6,10 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 
-use super::answer::{Answer, CLOSED, CUT_SHORT, NOT_HTTP, TOO_LARGE};
+use super::answer::{Answer, CUT_SHORT, NOT_HTTP, TOO_LARGE};
 use super::{Destination, redirected};
 use crate::probe::connection::driving;
+use crate::probe::failure::CLOSED;
 use crate::probe::settings::{MAX_SEARCHED_BYTES, Redirects};
 
 /// The status and the body, or the cause.
