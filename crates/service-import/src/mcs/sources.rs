@@ -15,7 +15,7 @@ use super::views::{Service, ServiceExport};
 /// The cause of an outage in which no attempt has ended yet.
 pub const NO_ANSWER: &str = "its API server cannot be reached";
 
-pub struct Source<'a> {
+pub struct SourceCluster<'a> {
     pub cluster: String,
     /// `None` once its Secret has gone.
     pub member: Option<&'a Member>,
@@ -27,7 +27,7 @@ pub struct Source<'a> {
     pub is_read: bool,
 }
 
-impl Source<'_> {
+impl SourceCluster<'_> {
     pub fn is_local(&self) -> bool {
         self.member.is_some_and(|member| member.is_local)
     }
@@ -41,7 +41,7 @@ pub struct Sources<'a> {
     settings: &'a Settings,
     now: Timestamp,
     /// The oldest offer is first.
-    pub all: Vec<Source<'a>>,
+    pub all: Vec<SourceCluster<'a>>,
     /// When the next grace or expiry ends.
     due: Option<Timestamp>,
 }
@@ -98,7 +98,7 @@ impl<'a> Sources<'a> {
             }
             _ => false,
         };
-        self.all.push(Source {
+        self.all.push(SourceCluster {
             cluster: member.name.to_string(),
             member: Some(member),
             offer,
@@ -128,7 +128,7 @@ impl<'a> Sources<'a> {
         if !self.has_come(after(since, self.settings.grace))
             && let Some(offer) = record.offer(cluster)
         {
-            self.all.push(Source {
+            self.all.push(SourceCluster {
                 cluster: cluster.to_owned(),
                 member: None,
                 offer,
@@ -150,7 +150,7 @@ impl<'a> Sources<'a> {
     /// Puts the oldest first. One export under two names is one cluster, and counts under the name that serves best.
     fn rank(&mut self) {
         self.all.sort_by_cached_key(|source| {
-            let Source { offer, cluster, .. } = source;
+            let SourceCluster { offer, cluster, .. } = source;
             let has_left = source.member.is_none();
             let worth = (!source.is_local(), has_left, source.absence.is_some());
             (offer.created, offer.uid.clone(), worth, cluster.clone())

@@ -19,7 +19,7 @@ use self::status::{Plan, Status};
 use super::exported_maps::{ISTIO_FAILOVER, PREFER_LOCAL};
 use super::offer::Properties;
 use super::settings::Settings;
-use super::sources::{Source, Sources};
+use super::sources::{SourceCluster, Sources};
 use super::views::{ServiceImport, derived_services, imported_slices, imports};
 
 const ENDPOINTS: Gauge = Gauge {
@@ -116,7 +116,7 @@ impl ImportPlanner {
         manifest::plan(&slices, &stored, &derived, context, plan);
 
         // The message has no count, so that a pod's change writes its slice and nothing else.
-        Ok(if !sources.all.iter().any(Source::has_endpoints) {
+        Ok(if !sources.all.iter().any(SourceCluster::has_endpoints) {
             let message =
                 "every cluster that exports the service has left, or is past --peer-expiry";
             Problem::waiting("NoSourceLeft", message).into()

@@ -7,7 +7,7 @@ use flotilla_core::{Cached, Context, Key, Problem, names};
 use super::service::Derived;
 use super::status::Plan;
 use crate::mcs::settings::Settings;
-use crate::mcs::sources::Source;
+use crate::mcs::sources::SourceCluster;
 use crate::mcs::views::{
     Conditions, Endpoint, EndpointSlice, Family, Port, SERVICE_NAME, SOURCE_CLUSTER,
     imported_slices,
@@ -25,7 +25,7 @@ const MAX_SLICES: usize = 500;
 pub struct Slice<'a> {
     /// The name of our copy.
     pub name: String,
-    pub source: &'a Source<'a>,
+    pub source: &'a SourceCluster<'a>,
     pub family: Family,
     /// Each port of the derived Service that these endpoints serve, with the number on which they do.
     pub ports: Vec<(&'a Port, u16)>,
@@ -57,7 +57,7 @@ pub fn stored(context: &Context<'_>) -> Result<Vec<Cached>, Problem> {
 
 /// Returns the slices of one source. What is wrong with them is a warning, so that it harms no other source.
 pub fn of<'a>(
-    source: &'a Source<'a>,
+    source: &'a SourceCluster<'a>,
     stored: &[Cached],
     derived: &'a Derived<'_>,
     settings: &Settings,
@@ -112,7 +112,11 @@ pub fn of<'a>(
 }
 
 /// The API server would refuse a whole slice for one address that is not a pod's.
-fn address_fault(address: &str, family: Family, source: &Source<'_>) -> Option<&'static str> {
+fn address_fault(
+    address: &str,
+    family: Family,
+    source: &SourceCluster<'_>,
+) -> Option<&'static str> {
     let is_usable = |address: &IpAddr| {
         let fits = match address {
             IpAddr::V4(v4) => family == Family::IPv4 && !v4.is_link_local(),
@@ -140,7 +144,7 @@ struct Read {
 }
 
 impl Read {
-    fn listed(slice: Cached<EndpointSlice>, source: &Source<'_>, service: &Key) -> Self {
+    fn listed(slice: Cached<EndpointSlice>, source: &SourceCluster<'_>, service: &Key) -> Self {
         let stem = format!("{}-{}", service.name, source.cluster);
         let identity = format!("{}/{}/{}", service.name, source.cluster, slice.name());
         let offered = &source.offer.properties.spec.ports;
@@ -175,7 +179,11 @@ impl Read {
 
     /// A port is matched by its protocol and number, so that it reaches only the clusters that expose it. Returns `None`
     /// for a slice of a family that the import lacks.
-    fn into_slice<'a>(self, source: &'a Source<'a>, derived: &'a Derived<'_>) -> Option<Slice<'a>> {
+    fn into_slice<'a>(
+        self,
+        source: &'a SourceCluster<'a>,
+        derived: &'a Derived<'_>,
+    ) -> Option<Slice<'a>> {
         let family = self.slice.family();
         let family = family.filter(|it| derived.spec.ip_families.contains(it))?;
         let ports = self
