@@ -1,5 +1,7 @@
 //! Our copies of the sources' slices. There is one for each, so a pod's change writes one.
 
+use std::collections::BTreeSet;
+
 use flotilla_core::{Cached, Child, Context, kind};
 use serde_json::{Value, json};
 
@@ -27,8 +29,8 @@ pub fn plan(
     let is_refused =
         |it: &Slice<'_>| context.is_refused(kind::ENDPOINT_SLICE, import.namespace(), &it.name);
     if slices.iter().any(is_refused) {
-        let is_unwanted = |copy: &&Cached| slices.iter().all(|slice| slice.name != copy.name());
-        for copy in stored.iter().filter(is_unwanted) {
+        let wanted: BTreeSet<&str> = slices.iter().map(|slice| slice.name.as_str()).collect();
+        for copy in stored.iter().filter(|copy| !wanted.contains(copy.name())) {
             plan.delete(&copy.meta);
         }
     }

@@ -12,7 +12,7 @@ enum Rank {
 
 pub struct Priorities {
     prefers_local: bool,
-    /// The family and the rank of each slice that could take traffic now.
+    /// The families and ranks of the slices that could take traffic now. Each pair is here once.
     serving: Vec<(Family, Rank)>,
 }
 
@@ -21,12 +21,16 @@ impl Priorities {
         let serves = |slice: &&Slice<'_>| {
             slice.ready().next().is_some() && (spec.is_headless() || !slice.ports.is_empty())
         };
-        let serving = slices.iter().filter(serves);
+        let mut serving = Vec::new();
+        for slice in slices.iter().filter(serves) {
+            let pair = (slice.family, rank(slice, prefers_local));
+            if !serving.contains(&pair) {
+                serving.push(pair);
+            }
+        }
         Self {
             prefers_local,
-            serving: serving
-                .map(|it| (it.family, rank(it, prefers_local)))
-                .collect(),
+            serving,
         }
     }
 
