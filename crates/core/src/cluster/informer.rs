@@ -12,7 +12,7 @@ use super::list_watch::{Event, ListWatch};
 use super::retry::Retry;
 use super::service_range;
 use super::shared::Shared;
-use crate::cache::{CrdState, InformerStatus, StoreId, SyncState, health};
+use crate::cache::{Cache, CrdState, InformerStatus, StoreId, SyncState, health};
 use crate::k8s::shapes::json::{items, text};
 use crate::k8s::{ApiError, Key, UNREADABLE, Watch, kind};
 use crate::reconcile::RARE_RETRY;
@@ -44,7 +44,8 @@ impl Informer {
         let mut crd_state = self.shared.crd_changes(self.watch.kind);
         let mut list_watch = ListWatch::new(&self.shared.api, &self.watch, &self.namespace);
         let mut retry = Retry::new(self.shared.forbidden_after);
-        self.await_resources().await;
+        let awaits_resources = |cache: &Cache| cache.awaits_resources(&self.store);
+        self.shared.wait_while(awaits_resources).await;
         loop {
             wait_for(&mut crd_state, |crd| *crd != CrdState::Unknown).await;
             if *crd_state.borrow() == CrdState::Absent {
@@ -61,22 +62,8 @@ impl Informer {
         }
     }
 
-    async fn await_resources(&self) {
-        loop {
-            let changed = self.shared.sync_changed.notified();
-            if !self
-                .shared
-                .cache
-                .with(|it| it.awaits_resources(&self.store))
-            {
-                return;
-            }
-            changed.await;
-        }
-    }
-
     fn handle(&self, event: Event, retry: &mut Retry) {
-        let (store, namespace) = (&self.store, self.namespace.as_str());
+        let (cache, store, namespace) = (&self.shared.cache, &self.store, self.namespace.as_str());
         if let Event::Listed(object) | Event::Applied(object) = &event
             && let Some(fields) = object.get(UNREADABLE)
         {
@@ -84,29 +71,15 @@ impl Informer {
         }
         let is_contact = event.is_contact();
         match event {
-            Event::ListStarted => self
-                .shared
-                .cache
-                .with(|cache| cache.begin_list(store, namespace)),
-            Event::Listed(object) => self
-                .shared
-                .cache
-                .with(|cache| cache.put_listed(store, object)),
-            Event::ListEnded(version) => self
-                .shared
-                .cache
-                .with(|cache| cache.end_list(store, namespace, version)),
-            Event::Applied(object) => self
-                .shared
-                .cache
-                .with(|cache| cache.put_watched(store, object)),
+            Event::ListStarted => cache.with(|it| it.begin_list(store, namespace)),
+            Event::Listed(object) => cache.with(|it| it.put_listed(store, object)),
+            Event::ListEnded(version) => cache.with(|it| it.end_list(store, namespace, version)),
+            Event::Applied(object) => cache.with(|it| it.put_watched(store, object)),
             Event::Deleted(object) => {
                 let version = text(&object["metadata"]["resourceVersion"])
                     .parse()
                     .unwrap_or(u64::MAX);
-                self.shared
-                    .cache
-                    .with(|cache| cache.remove(store, &Key::of(&object["metadata"]), version));
+                cache.with(|it| it.remove(store, &Key::of(&object["metadata"]), version));
             }
             Event::Synced if self.state() == SyncState::Synced => retry.succeeded(Instant::now()),
             Event::Synced => {

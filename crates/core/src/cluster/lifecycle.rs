@@ -92,17 +92,8 @@ impl Cluster {
                 .values()
                 .any(|informer| informer.state == SyncState::Starting)
         };
-        loop {
-            let changed = self.shared.sync_changed.notified();
-            if !self
-                .shared
-                .cache
-                .with(|cache| cache.stores.values().any(is_starting))
-            {
-                return;
-            }
-            changed.await;
-        }
+        let any_is_starting = |cache: &Cache| cache.stores.values().any(is_starting);
+        self.shared.wait_while(any_is_starting).await;
     }
 
     /// Learns what must be known, beside the caches, before the first plan. Returns the scans that have to come later.

@@ -17,6 +17,7 @@ const EARLY: Duration = Duration::from_secs(60);
 /// A watch that has worked for this long resets the backoff, so one that is refused just after it opens does not.
 const STABLE: Duration = Duration::from_secs(10);
 
+#[derive(Default)]
 pub(super) struct Retry {
     forbidden_after: Duration,
     backoff: Backoff,
@@ -28,14 +29,9 @@ pub(super) struct Retry {
 
 impl Retry {
     pub fn new(forbidden_after: Duration) -> Self {
-        let (backoff, synced_at, failing_since, refused_since, is_denied) = Default::default();
         Self {
             forbidden_after,
-            backoff,
-            synced_at,
-            failing_since,
-            refused_since,
-            is_denied,
+            ..Self::default()
         }
     }
 

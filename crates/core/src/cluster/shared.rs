@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use crate::cache::{CrdState, SharedCache, StoreId, SyncState};
+use crate::cache::{Cache, CrdState, SharedCache, StoreId, SyncState};
 use crate::client::Api;
 use crate::k8s::Kind;
 
@@ -69,6 +69,17 @@ impl Shared {
                     .any(|informer| informer.state == SyncState::Synced)
             })
         })
+    }
+
+    /// Waits for as long as `holds` is true. It is asked again whenever an informer's state changes.
+    pub(super) async fn wait_while(&self, holds: impl Fn(&Cache) -> bool) {
+        loop {
+            let changed = self.sync_changed.notified();
+            if !self.cache.with(|cache| holds(cache)) {
+                return;
+            }
+            changed.await;
+        }
     }
 
     pub(super) fn sync_state(&self, store: &StoreId, namespace: &str) -> SyncState {
