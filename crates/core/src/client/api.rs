@@ -90,6 +90,22 @@ impl Api {
         }
     }
 
+    /// As [`Self::list`], with each object parsed. It fails if one cannot be, as that one would seem to be gone.
+    pub async fn list_objects(
+        &self,
+        watch: &Watch,
+        namespace: &str,
+        mut each: impl FnMut(Value),
+    ) -> Result<String, ApiError> {
+        let mut failure = None;
+        let parse_each = |json: &[u8]| match parse(json) {
+            Ok(object) => each(object),
+            Err(error) => failure = Some(error),
+        };
+        let version = self.list(watch, namespace, parse_each).await?;
+        failure.map_or(Ok(version), Err)
+    }
+
     /// Moves on from a fallback version if the cluster has come to serve a better one.
     pub async fn look_for_better_version(&self, kind: &'static Kind, namespace: &str) {
         let current = self.served.of(kind).version;
@@ -257,6 +273,7 @@ impl Api {
         mut patch: Value,
     ) -> Result<Value, ApiError> {
         patch["metadata"]["resourceVersion"] = object.version.to_string().into();
+        // The tree is dropped here, so that only the text is held while the request is in flight.
         let patch = std::mem::take(&mut patch).to_string();
         self.write(
             Method::PATCH,

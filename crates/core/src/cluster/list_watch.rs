@@ -100,13 +100,9 @@ impl<'a> ListWatch<'a> {
         handle: &mut impl FnMut(Event),
     ) -> Result<std::convert::Infallible, ApiError> {
         handle(Event::ListStarted);
-        let mut failure = None;
-        let each = |json: &[u8]| match parse(json) {
-            Ok(object) => handle(Event::Listed(object)),
-            Err(error) => failure = Some(error),
-        };
-        let mut version = self.api.list(self.watch, self.namespace, each).await?;
-        failure.map_or(Ok(()), Err)?;
+        let each = |object: Value| handle(Event::Listed(object));
+        let listed = self.api.list_objects(self.watch, self.namespace, each);
+        let mut version = listed.await?;
         handle(Event::ListEnded(version.parse().unwrap_or_default()));
         let mut versions_tried = Instant::now();
         loop {

@@ -4,11 +4,12 @@ use std::convert::Infallible;
 
 use futures::future::select_all;
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
 use crate::cache::SharedCache;
 use crate::cache::cluster_set::{ClusterSetSpec, ExportedObjects, MAX_PEER_BYTES, Part};
-use crate::client::{Api, parse};
+use crate::client::Api;
 use crate::cluster::list_watch::{Event, ListWatch};
 use crate::k8s::ApiError;
 
@@ -151,16 +152,10 @@ impl Session<'_> {
             return Ok(false);
         };
         for (part, watch) in ExportedObjects::lookups(self.spec, &exports) {
-            let mut unparsed = Ok(());
-            let each = |json: &[u8]| match parse(json) {
-                Ok(object) => self.update(|it| it.put(part, object)),
-                Err(error) => unparsed = Err(error),
-            };
+            let each = |object: Value| self.update(|it| it.put(part, object));
             let started = Timestamp::now();
-            let listed = self.api.list(&watch, namespace, each).await;
-            listed
-                .and(unparsed)
-                .map_err(|error| Failure::new(error, started))?;
+            let listed = self.api.list_objects(&watch, namespace, each).await;
+            listed.map_err(|error| Failure::new(error, started))?;
         }
         self.check_room()?;
         self.update(|it| it.mark_read(namespace, arrivals));
