@@ -3,7 +3,6 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::Context;
 use futures::{StreamExt, stream};
@@ -15,10 +14,9 @@ use super::files::load;
 use super::flags::Flags;
 use super::output::{ERROR, Format, print, report_problems, say};
 use super::snapshot::snapshot;
-use crate::client::{config_of, connect_with, dry_run};
+use crate::client::{config_of, connect_for_command, dry_run};
 use crate::planner::Registered;
 use crate::simulate::{Forecast, Simulation};
-use crate::telemetry::Metrics;
 
 const CHANGES: u8 = 1;
 const DRY_RUNS_AT_ONCE: usize = 8;
@@ -32,7 +30,7 @@ pub(crate) async fn run(
     planners: &[Registered],
 ) -> anyhow::Result<ExitCode> {
     let (config, context) = config_of(&flags.target()).await?;
-    let client = connect_with(config, controller, Arc::new(Metrics::new()?))?;
+    let client = connect_for_command(config, controller)?;
     let manifests = load(
         files,
         crds,

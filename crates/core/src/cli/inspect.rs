@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::slice;
-use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
@@ -12,11 +11,10 @@ use super::files::load;
 use super::flags::Flags;
 use super::snapshot::snapshot;
 use crate::cache::{Cache, Scope};
-use crate::client::connect;
+use crate::client::{config_of, connect_for_command};
 use crate::k8s::{Id, Key, Problem};
 use crate::planner::{Planner, Registered};
 use crate::simulate::Inspection;
-use crate::telemetry::Metrics;
 
 /// The resources that a command looks at.
 pub enum Inspected {
@@ -40,7 +38,8 @@ pub async fn inspect<P: Planner>(
         Inspected::Named(name) => (&[][..], Some(name)),
     };
     let client = if name.is_some() || flags.kubeconfig.is_some() || flags.context.is_some() {
-        Some(connect(&flags.target(), controller, Arc::new(Metrics::new()?)).await?)
+        let (config, _) = config_of(&flags.target()).await?;
+        Some(connect_for_command(config, controller)?)
     } else {
         None
     };

@@ -1,7 +1,5 @@
 //! `peer-secret`: prints the Secret with which other clusters read this one.
 
-use std::sync::Arc;
-
 use anyhow::{Context, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
@@ -12,11 +10,10 @@ use serde_json::{Value, json};
 use super::flags::Flags;
 use super::output::{Format, say, tell, yaml};
 use crate::cache::cluster_set::{Access, KUBECONFIG_KEY, PEER_LABEL, RANGES_KEY};
-use crate::client::{Api, config_of, connect_with};
+use crate::client::{Api, config_of, connect_for_command};
 use crate::k8s::shapes::json::{drop_nulls, text};
 use crate::k8s::{Key, Object, Watch, kind, names};
 use crate::reconcile::Reader;
-use crate::telemetry::Metrics;
 
 /// The label of the ServiceAccount that the chart makes for peers. Its value is the cluster's name.
 const ACCOUNT_LABEL: &str = "flotilla.dev/peer-account";
@@ -57,7 +54,7 @@ impl PeerSecret {
     ) -> anyhow::Result<()> {
         let (config, _) = config_of(&flags.target()).await?;
         let cluster = self.cluster_entry(&config)?;
-        let api = Api::new(connect_with(config, controller, Arc::new(Metrics::new()?))?);
+        let api = Api::new(connect_for_command(config, controller)?);
         let account = self.find_account(&api, cluster_name).await?;
         let name = cluster_name
             .or(account.label(ACCOUNT_LABEL))

@@ -69,18 +69,26 @@ pub(crate) async fn config_of(target: &Target) -> anyhow::Result<(Config, String
     }
 }
 
-pub(crate) fn connect_with(
+/// Makes a client for a command, which serves no metrics.
+pub(crate) fn connect_for_command(config: Config, controller: &str) -> anyhow::Result<Client> {
+    connect_with(config, controller, Arc::new(Metrics::new()?))
+}
+
+/// Gives `config` the settings that all our clients have.
+pub(super) fn configure(config: &mut Config, controller: &str) -> anyhow::Result<()> {
+    // The built-in retry can hold one call for minutes. Ours is per child, and shows in the status.
+    config.default_retry = false;
+    let agent = HeaderValue::from_str(&format!("flotilla-{controller}/{VERSION}"))?;
+    config.headers.push((header::USER_AGENT, agent));
+    Ok(())
+}
+
+fn connect_with(
     mut config: Config,
     controller: &str,
     metrics: Arc<Metrics>,
 ) -> anyhow::Result<Client> {
-    // The built-in retry can hold one call for minutes. Ours is per child, and shows in the status.
-    config.default_retry = false;
-    config.headers.push((
-        header::USER_AGENT,
-        HeaderValue::from_str(&format!("flotilla-{controller}/{VERSION}"))?,
-    ));
-
+    configure(&mut config, controller)?;
     let namespace = config.default_namespace.clone();
     let mut inner = api_client(config.clone()).context("cannot set up the API client")?;
     let mut connected = Instant::now();

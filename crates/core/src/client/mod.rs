@@ -13,6 +13,6 @@ mod unknown_fields;
 
 pub(crate) use self::api::{Api, parse, unreadable};
 pub(crate) use self::apply::{Applier, delete_object};
-pub(crate) use self::connection::{Target, config_of, connect, connect_with};
+pub(crate) use self::connection::{Target, config_of, connect, connect_for_command};
 pub(crate) use self::events::EventRecorder;
 pub(crate) use self::peer::connect_to_peer;

@@ -1,12 +1,11 @@
 //! The client for a peer's API server.
 
-use http::{HeaderValue, header};
 use kube::Config;
 
 use super::api::Api;
+use super::connection::configure;
 use super::proxy::api_client;
 use crate::cache::cluster_set::Access;
-use crate::telemetry::VERSION;
 
 /// Starts from an empty configuration, which names no program and no file, and fills in only what `access` holds.
 pub(crate) fn connect_to_peer(access: &Access, controller: &str) -> anyhow::Result<Api> {
@@ -18,8 +17,6 @@ pub(crate) fn connect_to_peer(access: &Access, controller: &str) -> anyhow::Resu
         config.auth_info.client_certificate_data = Some(certificate);
         config.auth_info.client_key_data = Some(key.into());
     }
-    config.default_retry = false;
-    let agent = HeaderValue::from_str(&format!("flotilla-{controller}/{VERSION}"))?;
-    config.headers.push((header::USER_AGENT, agent));
+    configure(&mut config, controller)?;
     Ok(Api::new(api_client(config)?))
 }
