@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::apply::{ONLY_IF_ABSENT, check_replacement, immutable_field};
+use super::child::{ONLY_IF_ABSENT, check_replacement, immutable_field};
 use super::{lost_fields, unknown_fields};
 use crate::k8s::shapes::json::{items, patch_between, text};
 use crate::k8s::{

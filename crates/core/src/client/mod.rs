@@ -2,9 +2,11 @@
 
 mod api;
 mod apply;
+mod child;
 mod connection;
 pub(crate) mod dry_run;
 mod events;
+mod field_claim;
 mod lost_fields;
 mod peer;
 pub mod proxy;
