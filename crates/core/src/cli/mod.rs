@@ -1,9 +1,7 @@
 //! Flags, files, output and `main`.
 
-mod changes;
 mod commands;
 mod diff;
-mod diff_report;
 mod entry;
 mod files;
 mod flags;

@@ -10,7 +10,6 @@ use crate::k8s::{
     ApiError, Id, Object, Owner, Problem, field_set, is_our_apply, is_rollback, reason,
 };
 use crate::reconcile::{Desired, Reader};
-use crate::simulate::Edit;
 
 const PRUNED: &str = "pod fields that the cluster does not know are left out; flotilla.dev/dropped-fields names them";
 const REPLACED: &str = "it would be deleted and made again, as an immutable field changes";
@@ -181,15 +180,4 @@ pub(crate) async fn delete(api: &Api, child: &Object) -> Result<Change, Problem>
         after: None,
         caveat: None,
     })
-}
-
-pub(crate) fn edit(Edit { id, before, patch }: &Edit) -> Change {
-    let mut after = before.clone();
-    json_patch::merge(&mut after, patch);
-    Change {
-        id: id.clone(),
-        before: Some(before.clone()),
-        after: Some(after),
-        caveat: None,
-    }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::client::dry_run::Change;
 use crate::k8s::shapes::json::fields;
 use crate::k8s::{Id, kind, marks};
+use crate::simulate::Edit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +33,18 @@ pub(super) struct Shown {
 impl Shown {
     pub fn warnings(&self) -> impl Iterator<Item = &'static str> {
         self.effect_on_pods.into_iter().chain(self.caveat)
+    }
+}
+
+/// The change that a plan's patch makes. The simulation knows both sides, so no dry run is needed.
+pub(super) fn of_edit(Edit { id, before, patch }: &Edit) -> Change {
+    let mut after = before.clone();
+    json_patch::merge(&mut after, patch);
+    Change {
+        id: id.clone(),
+        before: Some(before.clone()),
+        after: Some(after),
+        caveat: None,
     }
 }
 

@@ -1,5 +1,8 @@
 //! `diff`: what the controller would create, change and delete in the cluster now. It writes nothing.
 
+mod changes;
+mod report;
+
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,8 +11,7 @@ use anyhow::Context;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::changes::{self, Shown};
-use super::diff_report;
+use self::changes::Shown;
 use super::files::load;
 use super::flags::Flags;
 use super::output::{ERROR, Format, print, report_problems, say};
@@ -71,7 +73,7 @@ pub(crate) async fn run(
         for child in &forecast.removed {
             results.push(dry_run::delete(api, child).await);
         }
-        results.extend(forecast.edits.iter().map(|edit| Ok(dry_run::edit(edit))));
+        results.extend(forecast.edits.iter().map(|edit| Ok(changes::of_edit(edit))));
         for result in results {
             match result {
                 Ok(change) => changes.push(change),
@@ -107,14 +109,9 @@ fn show(
     forecasts: &[Forecast],
 ) -> anyhow::Result<()> {
     if let Some(format) = format {
-        return format.print_one(&diff_report::data(context, changes, forecasts));
+        return format.print_one(&report::data(context, changes, forecasts));
     }
     let is_coloured = std::io::stdout().is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    print(&diff_report::text(
-        context,
-        changes,
-        forecasts,
-        is_coloured,
-    )?)
+    print(&report::text(context, changes, forecasts, is_coloured)?)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::changes::{Action, Shown};
-use super::output::{notes, one_line, yaml};
+use crate::cli::output::{notes, one_line, yaml};
 use crate::k8s::shapes::json::drop_nulls;
 use crate::simulate::Forecast;
 
@@ -153,7 +153,7 @@ mod tests {
     use flotilla_e2e::merged;
 
     use super::*;
-    use crate::cli::changes::sorted;
+    use crate::cli::diff::changes::sorted;
     use crate::client::dry_run::Change;
     use crate::k8s::{Id, Key, Kind, kind, marks};
 
