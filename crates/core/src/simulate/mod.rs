@@ -2,6 +2,7 @@
 
 mod edits;
 mod forecast;
+mod inputs;
 mod inspection;
 mod manifest;
 mod members;

@@ -1,21 +1,18 @@
 //! Carries plans out on a copy of the cache instead of the cluster, until they settle. One plan is not enough: a route
 //! is planned only once its Service exists, and a DaemonSet once a node is labelled.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::edits::Edits;
 use super::forecast::{Forecast, PlannedChild};
 use super::manifest::Manifest;
 use super::memory_writer::{Journal, MemoryWriter};
-use super::{members, overlay};
-use crate::cache::{Cache, Scope, SyncState};
-use crate::k8s::shapes::json::drop_nulls;
-use crate::k8s::{Class, Id, Namespaces, Object, Problem, Watch, field_set, marks, reason};
+use super::{inputs, members, overlay};
+use crate::cache::{Cache, Scope};
+use crate::k8s::{Class, Id, Object, Problem, marks, reason};
 use crate::planner::{
     Action, AnyPlan, Declaration, Failure, LastWrites, Observations, Registered, cache_for,
     planner_of,
@@ -61,7 +58,7 @@ impl<'a> Simulation<'a> {
 
     /// Plans the resources in `manifests`, or all of them if it holds none, or holds something that any of them may read.
     pub async fn run(mut self, manifests: &[Manifest]) -> Vec<Forecast> {
-        let unreadable = self.put_manifests(manifests).await;
+        let unreadable = inputs::put_manifests(&self.writer, self.planners, manifests).await;
         let plans_all =
             manifests.is_empty() || manifests.iter().any(|manifest| !manifest.is_served);
         let is_foreign = |id: &Id| {
@@ -88,7 +85,7 @@ impl<'a> Simulation<'a> {
                 .cache()
                 .with(|cache| overlay::unfilled_watches(cache))
             {
-                self.fill_on_demand(&watch, manifests).await;
+                inputs::fill_on_demand(&self.writer, &watch, manifests).await;
                 has_changed = true;
             }
             if !has_changed {
@@ -104,98 +101,6 @@ impl<'a> Simulation<'a> {
             ..Forecast::new(id)
         }));
         forecasts
-    }
-
-    /// Puts the objects in the cache as applying them would leave them. Returns those that could not be read.
-    async fn put_manifests(&self, manifests: &[Manifest]) -> BTreeMap<Id, Problem> {
-        let (cache, mut unreadable) = (self.writer.cache(), BTreeMap::new());
-        let declarations = || self.planners.iter().map(|planner| &planner.declaration);
-        let has_cluster_set = declarations().any(|it| it.cluster_set.is_some());
-        let mut for_members = Vec::new();
-        for (index, manifest) in manifests.iter().enumerate() {
-            let id = &manifest.id;
-            if declarations().any(|it| it.on_demand.contains(&id.kind)) {
-                continue;
-            }
-            match self.as_applied(manifest, index).await {
-                Ok(object) => {
-                    for_members.extend(has_cluster_set.then(|| object.clone()));
-                    cache.with(|cache| overlay::put(cache, id.kind, object));
-                }
-                Err(problem) => drop(unreadable.insert(id.clone(), problem)),
-            }
-        }
-        let for_members = Vec::from_iter(&for_members);
-        unreadable.extend(members::add_files(cache, self.writer.cluster, &for_members).await);
-        for problem in unreadable.values_mut() {
-            problem.class = Class::Terminal;
-        }
-        unreadable
-    }
-
-    async fn as_applied(&self, manifest: &Manifest, index: usize) -> Result<Value, Problem> {
-        let id = &manifest.id;
-        let live = match self.writer.cluster {
-            Some(cluster) => cluster.object(id).await?,
-            None => None,
-        };
-        let mut object = match live {
-            Some(mut live) => {
-                field_set::drop_applied_marks(&mut live["metadata"]);
-                json!({"metadata": live["metadata"], "status": live["status"]})
-            }
-            None => {
-                json!({"metadata": {"uid": overlay::placeholder_uid(index), "creationTimestamp": Timestamp::now()}})
-            }
-        };
-        let identity = json!({"uid": object["metadata"]["uid"], "creationTimestamp": object["metadata"]["creationTimestamp"]});
-        json_patch::merge(&mut object, &manifest.decode());
-        if self.writer.cluster.is_some() {
-            json_patch::merge(&mut object["metadata"], &identity);
-        }
-        drop_nulls(&mut object);
-        Ok(object)
-    }
-
-    /// Fills an undeclared watch from one list of the cluster, if there is one, and then from the files.
-    async fn fill_on_demand(&self, watch: &Arc<Watch>, manifests: &[Manifest]) {
-        let mut objects = Vec::new();
-        let namespace = if let Namespaces::Only(namespace) = &watch.namespaces {
-            namespace.as_str()
-        } else {
-            ""
-        };
-        let listed = match self.writer.cluster {
-            Some(cluster) => {
-                cluster
-                    .list_each(watch, namespace, &mut |object| objects.push(object))
-                    .await
-            }
-            None => Ok(()),
-        };
-        let state = match listed {
-            Ok(()) => SyncState::Synced,
-            Err(error) if error.is_not_found() => SyncState::Absent,
-            Err(error) => {
-                let state = if error.is_forbidden() {
-                    SyncState::Forbidden
-                } else {
-                    SyncState::Failed
-                };
-                state(error.problem(format_args!("list {}", watch.kind.resource_name())))
-            }
-        };
-        let of_kind = manifests
-            .iter()
-            .filter(|manifest| manifest.id.kind == watch.kind);
-        objects.extend(
-            of_kind
-                .map(Manifest::decode)
-                .filter(|object| watch.selects(object)),
-        );
-        self.writer
-            .cache()
-            .with(|cache| overlay::fill_on_demand(cache, watch, objects, &state));
     }
 
     /// Plans one resource once, and carries the plan out. Returns whether that changed anything that a plan can see.
