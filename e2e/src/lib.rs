@@ -52,7 +52,7 @@ pub use wait::{eventually, holds_for, within};
 use flotilla_core::Kind;
 use proptest::test_runner::{Config, RngSeed};
 
-pub const REPLICA_SET: &Kind = &Kind::custom("apps", "v1", "ReplicaSet", "replicasets");
+pub const REPLICA_SET: &Kind = &Kind::builtin("apps", "v1", "ReplicaSet", "replicasets");
 
 /// Settings for property tests. The seed is fixed, so that a run can be repeated; `PROPTEST_RNG_SEED` picks another.
 pub fn seeded() -> Config {

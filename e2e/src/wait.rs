@@ -5,20 +5,20 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// This timeout is generous because tests share a slow machine. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 const FIRST_POLL: Duration = Duration::from_millis(25);
 const POLL: Duration = Duration::from_millis(100);
 
 /// Polls until `check` succeeds. Its last error says what was seen instead.
 #[track_caller]
 pub fn eventually<T, E: Display>(what: &str, check: impl FnMut() -> Result<T, E>) -> T {
-    within(PATIENCE, what, check)
+    within(TIMEOUT, what, check)
 }
 
 /// As [`eventually`], with the caller's own timeout.
 #[track_caller]
 pub fn within<T, E: Display>(
-    patience: Duration,
+    timeout: Duration,
     what: &str,
     mut check: impl FnMut() -> Result<T, E>,
 ) -> T {
@@ -26,7 +26,7 @@ pub fn within<T, E: Display>(
     loop {
         match check() {
             Ok(value) => return value,
-            Err(seen) if started.elapsed() > patience => {
+            Err(seen) if started.elapsed() > timeout => {
                 panic!("timed out waiting for {what}; last seen: {seen}")
             }
             Err(_) => sleep(pause_after(started.elapsed())),

@@ -75,7 +75,7 @@ impl Subject {
         self.stage_under(crds::ours(self.binary))
     }
 
-    pub fn stage_under(&self, mut own_crds: Vec<Value>) -> Stage {
+    fn stage_under(&self, mut own_crds: Vec<Value>) -> Stage {
         own_crds.extend(self.needs.iter().map(|kind| crds::third_party(kind)));
         let cluster = Cluster::start(&own_crds);
         Stage {

@@ -75,10 +75,10 @@ impl Rule<'_> {
                 sent.is_some_and(|value| matches(pattern, value))
             }),
             "withoutHeaders" => fields(wanted).all(|(header, barred)| {
-                assert_eq!(header, ":path", "no other header is restated");
+                assert_eq!(header, ":path", "no other header is modelled");
                 !matches(barred, &request.path)
             }),
-            other => panic!("a match on {other} is not restated"),
+            other => panic!("a match on {other} is not modelled"),
         })
     }
 
