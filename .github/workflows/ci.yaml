@@ -24,6 +24,7 @@ jobs:
       - run: hack/release/github prepare
       - run: hack/lint
       - run: hack/generate --check
+      - run: hack/check-docs
       - run: hack/test
       - run: hack/upgrade
 
