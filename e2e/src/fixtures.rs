@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{Api, fleet, merged};
 
+/// The Slice that has an egress gateway.
+pub const EGRESS_SLICE: &str = "egress";
+
 pub struct Fixture {
     pub controller: &'static str,
     pub kind: &'static Kind,
@@ -70,7 +73,7 @@ impl Fixture {
                     &json!({"status": {"endpoints": [endpoint("a.slice.local")]}}),
                 ),
                 update: json!({"spec": {"ports": [{"name": "tcp", "containerPort": 5432}]}}),
-                change_of_mode: json!({"metadata": {"annotations": {"flotilla.dev/routing": "failover"}}, "spec": {"slice": "egress"}}),
+                change_of_mode: json!({"metadata": {"annotations": {"flotilla.dev/routing": "failover"}}, "spec": {"slice": EGRESS_SLICE}}),
                 child_kinds: &[
                     kind::SERVICE,
                     kind::SERVICE_ENTRY,
@@ -114,7 +117,7 @@ pub fn create_slices(api: &Api) {
     let egress = json!({"externalGatewayConfig": {"egress": {"enabled": true}}});
     api.create(&merged(
         slice.clone(),
-        &json!({"metadata": {"name": "egress"}, "status": {"sliceConfig": egress}}),
+        &json!({"metadata": {"name": EGRESS_SLICE}, "status": {"sliceConfig": egress}}),
     ));
     api.create(&slice);
 }

@@ -17,17 +17,12 @@ pub(crate) fn is_optional(cache: &Cache, watch: &Watch) -> bool {
 
 /// Lists why the controller as a whole cannot work. With `needs_crd`, one of its own CRDs must be installed.
 pub(crate) fn obstacles(cache: &Cache, needs_crd: bool) -> Vec<String> {
-    let is_absent = |kind| {
-        cache
-            .managed(kind)
-            .is_some_and(|store| *store.state(|_| true) == SyncState::Absent)
-    };
     let lacks_crd = needs_crd
         && cache
             .planned
             .iter()
             .filter(|kind| kind.custom)
-            .all(|kind| is_absent(kind));
+            .all(|kind| cache.is_absent(kind));
     let mut obstacles: Vec<String> = (cache.stores.values())
         .filter_map(|store| {
             let kind = store.watch.kind;

@@ -103,6 +103,12 @@ impl Cache {
         self.stores.get(&StoreId::Managed(kind))
     }
 
+    /// Whether the cluster does not serve a kind that the controller reconciles or owns.
+    pub fn is_absent(&self, kind: &'static Kind) -> bool {
+        self.managed(kind)
+            .is_some_and(|store| *store.state(|_| true) == SyncState::Absent)
+    }
+
     pub fn get(&self, id: &Id) -> Option<Arc<Object>> {
         self.managed(id.kind)?.objects.get(&id.key).cloned()
     }

@@ -4,6 +4,7 @@ use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
 use super::problem::Problem;
+use super::shapes::json::compact;
 
 pub const MAX_LABEL: usize = 63;
 pub const MAX_SUBDOMAIN: usize = 253;
@@ -20,10 +21,7 @@ pub fn hash(text: &str) -> u64 {
 
 /// Tells one document from another. It is stored too, and is valid as a label's value.
 pub fn fingerprint(document: &Value) -> String {
-    // A dependency could switch serde_json to insertion order.
-    let mut document = document.clone();
-    document.sort_all_objects();
-    format!("{:016x}", hash(&document.to_string()))
+    format!("{:016x}", hash(&compact(document)))
 }
 
 fn is_word(text: &str) -> bool {

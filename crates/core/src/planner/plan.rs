@@ -316,6 +316,7 @@ impl<S> Plan<S> {
             "calls": non_empty(self.calls.iter().map(|call| call.description.as_str().into()).collect()),
             "warnings": non_empty(self.warnings.iter().map(|warning| warning.to_string().into()).collect()),
             "announcements": non_empty(self.announcements.iter().map(|it| format!("{}: {}", it.reason, it.message).into()).collect()),
+            "reportsAtOnce": self.reports_at_once.then_some(true),
             "consequences": (!self.consequences.is_empty()).then_some(&self.consequences),
             "notes": (!self.notes.is_empty()).then_some(&self.notes),
             "requeueAt": self.requeue_at,

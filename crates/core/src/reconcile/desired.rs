@@ -79,8 +79,6 @@ impl Desired {
             reference["blockOwnerDeletion"] = child.blocks_owner_deletion.into();
             metadata["ownerReferences"] = json!([reference]);
         }
-        // A dependency could switch serde_json to insertion order, and every stored hash would change with it.
-        object.sort_all_objects();
         let hash = names::hash(&compact(&object));
         object["metadata"]["annotations"][marks::HASH] = format!("{hash:016x}").into();
         if depth(&object) > MAX_DEPTH {

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::backoff::earlier;
 use super::executor::delete_all;
 use super::writer::{Reader, Writer, read_metadata};
-use crate::cache::{Cache, SharedCache, SyncState};
+use crate::cache::{Cache, SharedCache};
 use crate::k8s::{Id, Object, Problem, Watch, marks};
 use crate::planner::{Declaration, Finalizers};
 
@@ -122,11 +122,7 @@ impl Finalizer<'_> {
                 children.push(Arc::new(child));
             }
         };
-        let is_absent = |cache: &mut Cache| {
-            cache
-                .managed(kind)
-                .is_some_and(|store| *store.state(|_| true) == SyncState::Absent)
-        };
+        let is_absent = |cache: &mut Cache| cache.is_absent(kind);
         match self.reader.list_each(&watch, namespace, &mut each).await {
             Ok(()) => Ok(children),
             // Where a kind is not served there is nothing to clean, and we may have no right to ask.

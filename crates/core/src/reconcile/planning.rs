@@ -15,15 +15,13 @@ use crate::planner::{AnyPlan, Context, LastWrites, Observations, Registered, Spa
 /// Each child that a plan comes to see may show it the names of others, as a Service does those of its routes.
 const MAX_ADOPTION_ROUNDS: u32 = 8;
 
-pub(crate) type SpawnObserver<'a> = &'a dyn Spawner;
-
 /// The planning of one resource, over one pass.
 pub(crate) struct Planning<'a> {
     pub planner: &'a Registered,
     pub writer: &'a dyn Writer,
     pub observations: &'a mut Observations,
     /// With `None` no observer or call runs, and plans get no reports.
-    pub spawn_observer: Option<SpawnObserver<'a>>,
+    pub spawner: Option<&'a dyn Spawner>,
     /// The time spent in the planner is added to this.
     pub spent: &'a mut Duration,
 }
@@ -91,8 +89,8 @@ impl Planning<'_> {
             self.observations
                 .retain_calls(|task| plan.calls.iter().any(|call| call.task == *task));
         }
-        match self.spawn_observer.filter(|_| plan.is_ok()) {
-            Some(spawn) => self.observations.commit(spawn),
+        match self.spawner.filter(|_| plan.is_ok()) {
+            Some(spawner) => self.observations.commit(spawner),
             None => self.observations.discard(),
         }
         (plan, orphans)

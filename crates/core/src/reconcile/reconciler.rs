@@ -12,12 +12,12 @@ use super::events::{EventMemory, publish_notice};
 use super::executed::Executed;
 use super::executor::{Executor, take_children};
 use super::finalizer::Finalizer;
-use super::planning::{Planning, SpawnObserver};
+use super::planning::Planning;
 use super::status::StatusMemory;
 use super::takeover::take_over;
 use super::writer::Clients;
 use crate::k8s::{Class, Health, Id, Object, Problem, marks, reason};
-use crate::planner::{AnyPlan, Observations, Outcome, Registered, Sample};
+use crate::planner::{AnyPlan, Observations, Outcome, Registered, Sample, Spawner};
 
 /// A resource that changes without pause must still get a status now and then.
 const MAX_ROUNDS: u32 = 4;
@@ -60,7 +60,7 @@ pub(crate) struct Reconciled {
 pub(crate) struct Reconciler<'a> {
     pub clients: Clients<'a>,
     pub planner: &'a Registered,
-    pub spawn_observer: SpawnObserver<'a>,
+    pub spawner: &'a dyn Spawner,
     /// Is given the resource's health and its plan's gauges before its status is written.
     pub measure: &'a (dyn Fn(&Health, &[Sample]) + Sync),
     /// Whether an urgent pass waits for this one's place.
@@ -317,7 +317,7 @@ impl<'a> Reconciler<'a> {
             planner: self.planner,
             writer: self.clients.writer,
             observations: &mut self.memory.observations,
-            spawn_observer: Some(self.spawn_observer),
+            spawner: Some(self.spawner),
             spent: self.planning_time,
         }
     }

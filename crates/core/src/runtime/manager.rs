@@ -136,7 +136,7 @@ impl Manager {
         let (queue, woken) = (self.queue.clone(), id.clone());
         let wake: Wake = Arc::new(move || queue.add([woken.clone()], Priority::Urgent));
         let deadline = &self.cluster.shared.api.write_deadline;
-        let spawn_observer = &observers::Tasks { wake, deadline };
+        let spawner = &observers::Tasks { wake, deadline };
         let measure = &|health: &Health, samples: &[Sample]| {
             self.records.lock().measure(id, health, samples);
         };
@@ -144,7 +144,7 @@ impl Manager {
         let reconciler = Reconciler {
             clients: self.writer.clients(),
             planner,
-            spawn_observer,
+            spawner,
             measure,
             is_holding_up,
             memory,

@@ -197,7 +197,7 @@ impl<'a> Simulation<'a> {
             planner,
             writer: &self.writer,
             observations,
-            spawn_observer: None,
+            spawner: None,
             spent,
         };
         let planned = planning

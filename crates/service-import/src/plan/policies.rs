@@ -1,7 +1,7 @@
 //! An import's DestinationRules: one that ejects failing endpoints, and one that lets WebSockets through the gateway.
 
 use flotilla_core::shapes::istio::covers;
-use flotilla_core::{Availability, Child, Context, Key, Problem, kind};
+use flotilla_core::{Availability, Cached, Child, Context, Key, Problem, kind};
 use serde_json::{Value, json};
 
 use super::endpoints::canonical;
@@ -12,7 +12,8 @@ use super::status::Plan;
 use super::stored::Stored;
 use super::waits::Drain;
 use crate::ejection::ejection;
-use crate::views::destination_rule::{foreign_rules, own_rules};
+use crate::views::WithSpec;
+use crate::views::destination_rule::{DestinationRule, foreign_rules, own_rules};
 
 pub(super) fn plan(
     import: &Import<'_>,
@@ -109,17 +110,19 @@ fn obstacle(gateway: &Gateway, is_scoped: bool, context: &Context<'_>) -> Option
     } else {
         foreign_rules()
     };
-    let others = context.optional(|| context.list(&others));
-    let (is_missing, host) = (
-        others.availability == Availability::Missing,
-        canonical(&gateway.host()),
-    );
-    let cause = match others.last_known() {
+    let host = canonical(&gateway.host());
+    let candidates = context.optional(|| {
+        let mut rules = context.find(&others, plain_host, Some(host.clone()))?;
+        rules.extend(context.find(&others, plain_host, None)?);
+        Ok(rules)
+    });
+    let is_missing = candidates.availability == Availability::Missing;
+    let cause = match candidates.last_known() {
         Ok(Some(rules)) => {
-            let other = rules.iter().find(|rule| {
-                let named = canonical(&expanded(&rule.spec.host, rule.namespace()));
-                covers(&named, &host) && !rule.meta.is_owned_by(context.resource())
-            })?;
+            let displaced = rules.iter().filter(|rule| {
+                covers(&host_of(rule), &host) && !rule.meta.is_owned_by(context.resource())
+            });
+            let other = displaced.min_by_key(|rule| &rule.meta.key)?;
             format!("it would displace DestinationRule {}", other.meta.key)
         }
         Ok(None) if is_missing => "the cluster does not serve DestinationRules".to_owned(),
@@ -135,6 +138,16 @@ fn obstacle(gateway: &Gateway, is_scoped: bool, context: &Context<'_>) -> Option
         cause,
         is_lasting: true,
     })
+}
+
+fn host_of(rule: &Cached<WithSpec<DestinationRule>>) -> String {
+    canonical(&expanded(&rule.spec.host, rule.namespace()))
+}
+
+/// Indexes the rules by their host, and all those with a wildcard under `None`. A mesh has thousands of rules, and a
+/// change to one for another host must not wake every import.
+fn plain_host(rule: &Cached<WithSpec<DestinationRule>>) -> Vec<Option<String>> {
+    vec![Some(host_of(rule)).filter(|host| !host.starts_with('*'))]
 }
 
 const CANNOT_TELL: &str = "the controller cannot list the DestinationRules of all namespaces, to see if it would displace one";

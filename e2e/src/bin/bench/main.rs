@@ -19,8 +19,8 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use flotilla_e2e::fixtures::Fixture;
-use flotilla_e2e::fleet::Fleet;
+use flotilla_e2e::fixtures::{EGRESS_SLICE, Fixture};
+use flotilla_e2e::fleet::{Fleet, SERVICE_IMPORT};
 use flotilla_e2e::sandbox;
 
 use self::loaded_cluster::LoadedCluster;
@@ -36,6 +36,9 @@ struct Options {
     /// How many resources, or for a ClusterPolicy how many nodes
     #[arg(long, global = true, default_value = "1000")]
     count: NonZeroUsize,
+    /// Routes the imports through an egress gateway
+    #[arg(long, global = true)]
+    egress: bool,
 }
 
 #[derive(Subcommand)]
@@ -78,7 +81,12 @@ enum Run {
 }
 
 fn main() -> std::io::Result<ExitCode> {
-    let Options { run, kinds, count } = Options::parse();
+    let Options {
+        run,
+        kinds,
+        count,
+        egress,
+    } = Options::parse();
     if let Some(Run::Multicluster(options)) = &run {
         return multicluster::run(options, count.get());
     }
@@ -90,6 +98,12 @@ fn main() -> std::io::Result<ExitCode> {
     let mut fixtures = Vec::from(Fixture::all());
     fixtures
         .retain(|fixture| kinds.is_empty() || kinds.iter().any(|kind| kind == fixture.kind.name));
+    for import in fixtures
+        .iter_mut()
+        .filter(|it| egress && it.kind == SERVICE_IMPORT)
+    {
+        import.resource["spec"]["slice"] = EGRESS_SLICE.into();
+    }
     if !sandbox::is_inside() {
         return match run {
             Some(Run::Churn { .. }) => sandbox::run_each(["churn"]),

@@ -14,7 +14,7 @@ pub fn service_host(name: &str, namespace: &str, cluster_domain: &str) -> String
 
 /// Istio's idea of a DNS label, which unlike Kubernetes' allows capitals.
 pub fn is_label(text: &str) -> bool {
-    crate::names::is_label(&text.to_ascii_lowercase())
+    crate::k8s::names::is_label(&text.to_ascii_lowercase())
 }
 
 /// Whether a host, which may begin with a wildcard, stands for `host`.

@@ -104,6 +104,12 @@ mod tests {
 
     use super::*;
 
+    /// A dependency could switch serde_json to insertion order, and every stored hash would change with it.
+    #[test]
+    fn fields_are_written_in_the_order_of_their_names() {
+        assert_eq!(compact(&json!({"b": 1, "a": 2})), r#"{"a":2,"b":1}"#);
+    }
+
     #[test]
     fn a_patch_keeps_only_what_changes() {
         let current = json!({"labels": {"same": "1", "old": "1", "gone": "1"}, "list": [1]});

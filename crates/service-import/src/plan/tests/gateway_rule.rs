@@ -69,6 +69,16 @@ fn it_is_left_out_where_it_would_displace_another_rule() {
 }
 
 #[test]
+fn the_rules_for_other_hosts_are_not_read() {
+    let read = |rules: usize| {
+        let others = (0..rules).map(|index| rule(&format!("team-{index}"), "database"));
+        let cluster = preview(egress()).with(others);
+        cluster.objects_read(&import(json!({}))).unwrap()
+    };
+    assert_eq!(read(50), read(0));
+}
+
+#[test]
 fn an_import_is_routed_without_it_where_the_kind_is_missing_or_cannot_be_listed() {
     let (missing, failing) = (
         preview(egress()).without(kind::DESTINATION_RULE),
