@@ -1,6 +1,7 @@
 //! The MIG layouts that the MIG manager falls back on when it cannot discover a GPU's own.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
@@ -66,8 +67,19 @@ const BALANCED: &[(&str, &[u16])] = &[
     ("20B7", &[6, 12]),
 ];
 
-/// The manager's `config.yaml`. JSON is YAML.
-pub fn config(release: Release) -> String {
+/// The manager's `config.yaml`. It is made once, since every plan needs it and it takes under 20 KB to keep.
+pub fn config(release: Release) -> &'static str {
+    static COMPLETE: LazyLock<String> = LazyLock::new(|| render(true));
+    static FOR_OLDER_MANAGERS: LazyLock<String> = LazyLock::new(|| render(false));
+    if release.knows_all_mig_profiles() {
+        COMPLETE.as_str()
+    } else {
+        FOR_OLDER_MANAGERS.as_str()
+    }
+}
+
+/// JSON is YAML.
+fn render(with_all_profiles: bool) -> String {
     let mut layouts = BTreeMap::<String, Vec<Value>>::new();
     layouts.insert(
         "all-disabled".into(),
@@ -75,8 +87,7 @@ pub fn config(release: Release) -> String {
     );
     layouts.insert("all-enabled".into(), vec![entry(ANY, json!({}))]);
     let is_known = |pattern: &str| {
-        release.knows_all_mig_profiles()
-            || !(pattern.ends_with("-me") || pattern.ends_with("+me.all"))
+        with_all_profiles || !(pattern.ends_with("-me") || pattern.ends_with("+me.all"))
     };
     for (count, pattern, sizes, devices) in
         UNIFORM.iter().filter(|(_, pattern, ..)| is_known(pattern))
@@ -123,7 +134,7 @@ mod tests {
 
     #[test]
     fn every_layout_is_there_and_a_shared_name_tells_devices_apart() {
-        let config: Value = serde_json::from_str(&config(Release::NEWEST)).unwrap();
+        let config: Value = serde_json::from_str(config(Release::NEWEST)).unwrap();
         let layouts = &config["mig-configs"];
         assert_eq!(layouts.as_object().unwrap().len(), 81);
         assert_eq!(

@@ -47,7 +47,7 @@ pub fn objects(setup: &Setup<'_>) -> Vec<Child> {
             LAYOUTS,
             Value::Null,
             "config.yaml",
-            &mig_layouts::config(setup.release),
+            mig_layouts::config(setup.release),
         ));
     }
     if own_clients(setup).is_none() {
