@@ -6,13 +6,28 @@ use serde_json::{Value, json};
 use crate::api::{EnvVar, given};
 use crate::policy::setup::Setup;
 
-/// Their order is part of the pod template, so setting one again keeps its place.
+/// Their order is part of the pod template, so setting one again keeps its place. `None` is the place that
+/// [`Env::then`] leaves.
 #[derive(Default, Serialize)]
-pub struct Env(Vec<Value>);
+pub struct Env(Vec<Option<Variable>>);
+
+#[derive(Serialize)]
+struct Variable {
+    name: String,
+    #[serde(flatten)]
+    content: Content,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Content {
+    Value(Option<String>),
+    ValueFrom(Value),
+}
 
 impl Env {
     pub fn set(self, name: &str, value: &str) -> Self {
-        self.put(json!({"name": name, "value": given(value)}))
+        self.put(name, Content::Value(given(value).map(str::to_owned)))
     }
 
     pub fn set_some(self, name: &str, value: Option<&str>) -> Self {
@@ -23,7 +38,8 @@ impl Env {
 
     /// From the downward API.
     pub fn field(self, name: &str, path: &str) -> Self {
-        self.put(json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}}))
+        let source = json!({"fieldRef": {"apiVersion": "v1", "fieldPath": path}});
+        self.put(name, Content::ValueFrom(source))
     }
 
     pub fn node_name(self) -> Self {
@@ -40,8 +56,8 @@ impl Env {
 
     /// Ends the variables that are there under every policy. It leaves a null where `HOST_ROOT` may have to go.
     pub fn then(mut self) -> Self {
-        if !self.0.contains(&Value::Null) {
-            self.0.push(Value::Null);
+        if self.0.iter().all(Option::is_some) {
+            self.0.push(None);
         }
         self
     }
@@ -72,14 +88,14 @@ impl Env {
         )
     }
 
-    fn put(mut self, variable: Value) -> Self {
-        match self
-            .0
-            .iter_mut()
-            .find(|known| known["name"] == variable["name"])
-        {
-            Some(known) => *known = variable,
-            None => self.0.push(variable),
+    fn put(mut self, name: &str, content: Content) -> Self {
+        let known = self.0.iter_mut().flatten().find(|it| it.name == name);
+        match known {
+            Some(known) => known.content = content,
+            None => self.0.push(Some(Variable {
+                name: name.to_owned(),
+                content,
+            })),
         }
         self
     }

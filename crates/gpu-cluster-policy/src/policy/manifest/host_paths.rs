@@ -54,7 +54,10 @@ pub fn apply(pod: &mut Value, setup: &Setup<'_>) -> Result<(), Problem> {
 /// Removes the place that each container's variables keep for `HOST_ROOT`, or fills it if the root has `moved`.
 pub fn finish_env(pod: &mut Value, moved: Option<&str>) {
     for container in containers_mut(pod) {
-        let mut env: Vec<Value> = items(&container["env"]).cloned().collect();
+        let mut env = match container["env"].take() {
+            Value::Array(env) => env,
+            _ => Vec::new(),
+        };
         if let Some(root) =
             moved.filter(|_| env.iter().all(|variable| variable["name"] != HOST_ROOT))
         {
@@ -62,6 +65,6 @@ pub fn finish_env(pod: &mut Value, moved: Option<&str>) {
             env.insert(place, json!({"name": HOST_ROOT, "value": root}));
         }
         env.retain(|variable| !variable.is_null());
-        container["env"] = json!((!env.is_empty()).then_some(env));
+        container["env"] = Value::from((!env.is_empty()).then_some(env));
     }
 }

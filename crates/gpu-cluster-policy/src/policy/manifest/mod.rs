@@ -7,7 +7,6 @@ pub mod monitoring;
 pub mod rbac;
 mod storage;
 
-use flotilla_core::shapes::json::items;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -22,5 +21,8 @@ pub const COMPONENT: &str = "app.kubernetes.io/component";
 /// Appends to a list in a manifest.
 pub fn append(list: &mut Value, more: impl IntoIterator<Item = impl Serialize>) {
     let more = more.into_iter().map(|item| json!(item));
-    *list = items(list).cloned().chain(more).collect();
+    match list.as_array_mut() {
+        Some(items) => items.extend(more),
+        None => *list = more.collect(),
+    }
 }

@@ -7,8 +7,8 @@ pub const READ: &str = "get list watch";
 
 /// Resources and verbs are separated by spaces.
 pub fn rule(group: &str, resources: &str, verbs: &str) -> Value {
-    let words = |list: &str| list.split(' ').map(str::to_owned).collect::<Vec<_>>();
-    json!({"apiGroups": [group], "resources": words(resources), "verbs": words(verbs)})
+    let [resources, verbs] = [resources, verbs].map(|list| Vec::from_iter(list.split(' ')));
+    json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
 }
 
 /// The right to run privileged pods on OpenShift. Elsewhere it means nothing.

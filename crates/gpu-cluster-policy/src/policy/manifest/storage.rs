@@ -6,32 +6,45 @@ use serde_json::{Value, json};
 
 pub const VALIDATIONS: &str = "/run/nvidia/validations";
 
-#[derive(Clone, Serialize)]
-pub struct Mount(Value);
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mount {
+    name: String,
+    mount_path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    read_only: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mount_propagation: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sub_path: Option<String>,
+}
 
 pub fn mount(volume: &str, path: &str) -> Mount {
-    Mount(json!({"name": volume, "mountPath": path}))
+    Mount {
+        name: volume.to_owned(),
+        mount_path: path.to_owned(),
+        ..Mount::default()
+    }
 }
 
 impl Mount {
-    pub fn read_only(self) -> Self {
-        self.with("readOnly", true)
+    pub fn read_only(mut self) -> Self {
+        self.read_only = Some(true);
+        self
     }
 
-    pub fn host_to_container(self) -> Self {
-        self.with("mountPropagation", "HostToContainer")
+    pub fn host_to_container(mut self) -> Self {
+        self.mount_propagation = Some("HostToContainer");
+        self
     }
 
-    pub fn bidirectional(self) -> Self {
-        self.with("mountPropagation", "Bidirectional")
+    pub fn bidirectional(mut self) -> Self {
+        self.mount_propagation = Some("Bidirectional");
+        self
     }
 
-    pub fn sub_path(self, key: &str) -> Self {
-        self.with("subPath", key)
-    }
-
-    fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
-        self.0[field] = value.into();
+    pub fn sub_path(mut self, key: &str) -> Self {
+        self.sub_path = Some(key.to_owned());
         self
     }
 }
