@@ -3,6 +3,7 @@
 //! Kubernetes calls a pod outdated after any change to the template, even one to where it may run. So we look up the
 //! template that the pod was made from, in its ControllerRevision, and compare the rest.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use flotilla_core::Cached;
@@ -31,7 +32,7 @@ pub struct History {
 impl History {
     pub fn of(set: &DriverSet, revisions: &[Cached]) -> Self {
         let present = &set.template().json;
-        let wanted = normalized(present);
+        let wanted = LazyCell::new(|| normalized(present));
         let own = revisions.iter().filter(|it| {
             it.meta
                 .controller()
@@ -44,14 +45,14 @@ impl History {
             let view = revision.meta.decode::<RevisionView>().ok()?;
             let (hash, past) = (revision.label(REVISION)?, view.template());
             // A revision's template also has a patch directive, so the two are never equal as a whole.
-            if ["spec", "metadata"]
+            let is_latest = ["spec", "metadata"]
                 .iter()
-                .all(|part| past.json[part] == present[part])
-            {
+                .all(|part| past.json[part] == present[part]);
+            if is_latest {
                 latest = Some(hash.to_owned());
             }
             let drift = match digest_of(&past.spec) {
-                _ if normalized(&past.json) == wanted => Drift::None,
+                _ if is_latest || normalized(&past.json) == *wanted => Drift::None,
                 Some(digest) if Some(digest) == set.digest.as_deref() => Drift::Pod,
                 _ => Drift::Driver,
             };

@@ -99,28 +99,25 @@ impl<'a> Change<'a> {
             return change;
         };
 
-        let template = &manifest["spec"]["template"];
-        let planned: PodSpec = views::of_manifest(&template["spec"]);
-        if !is_applied && let Some(config_map) = planned.config_map_with_other_keys(set.pod()) {
-            change.is_announced = true;
-            if now < after(INPUT_SETTLING) {
-                let (step, requeue_at) = (
-                    Step::AwaitInput(config_map.to_owned()),
-                    Some(after(INPUT_SETTLING)),
-                );
-                return Self {
-                    step,
-                    requeue_at,
-                    changes_by: None,
-                    patch: json!({}),
-                    ..change
-                };
+        if !is_applied {
+            let template = &manifest["spec"]["template"];
+            let planned: PodSpec = views::of_manifest(&template["spec"]);
+            if let Some(config_map) = planned.config_map_with_other_keys(set.pod()) {
+                change.is_announced = true;
+                if now < after(INPUT_SETTLING) {
+                    return Self {
+                        step: Step::AwaitInput(config_map.to_owned()),
+                        requeue_at: Some(after(INPUT_SETTLING)),
+                        changes_by: None,
+                        patch: json!({}),
+                        ..change
+                    };
+                }
             }
-        }
-        let keeps_driver = set.digest.is_some() && set.digest.as_deref() == digest_of(&planned);
-        if !is_applied && !keeps_driver && normalized(template) != normalized(&set.template().json)
-        {
-            change.changes_by = Some(after(MAX_HOLD));
+            let keeps_driver = set.digest.is_some() && set.digest.as_deref() == digest_of(&planned);
+            if !keeps_driver && normalized(template) != normalized(&set.template().json) {
+                change.changes_by = Some(after(MAX_HOLD));
+            }
         }
         match (is_placed, is_divided) {
             (false, _) => placement::keep_selection(&mut manifest, set),

@@ -94,17 +94,15 @@ impl<'a> Transition<'a> {
         };
         let is_refused = manifests.iter().any(is_refused);
 
-        let (known, mut new): (Vec<_>, Vec<_>) = manifests
+        let (mut known, mut new): (Vec<_>, Vec<_>) = manifests
             .into_iter()
             .partition(|manifest| drivers.set(&assignment(&name(manifest))).is_some());
         new.iter_mut()
             .filter(|_| is_divided)
             .for_each(placement::narrow);
         let change = |set: &'a DriverSet| {
-            let manifest = known
-                .iter()
-                .find(|manifest| name(manifest) == set.name())
-                .cloned();
+            let place = known.iter().position(|it| name(it) == set.name());
+            let manifest = place.map(|place| known.remove(place));
             let own = nodes
                 .iter()
                 .copied()
