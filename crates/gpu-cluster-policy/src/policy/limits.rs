@@ -2,6 +2,7 @@
 //! policy that the API server stores could otherwise take many times the controller's memory.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use flotilla_core::shapes::json::{fields, items};
 use flotilla_core::{Object, Problem};
@@ -40,7 +41,7 @@ pub fn check_whole(resource: &Object) -> Result<(), Problem> {
 fn check_section(path: &str, section: &RawValue) -> Result<(), Problem> {
     // The size comes first, so that no tree is built of a large section.
     check_limit(
-        path,
+        &path,
         section.get().len(),
         MAX_SECTION_BYTES,
         "bytes of JSON",
@@ -48,15 +49,15 @@ fn check_section(path: &str, section: &RawValue) -> Result<(), Problem> {
     let section =
         serde_json::from_str(section.get()).map_err(|error| Problem::invalid(path, error))?;
     check_limit(
-        path,
-        count_checked(path, &section)?,
+        &path,
+        count_checked(&path, &section)?,
         MAX_SECTION_VALUES,
         "values",
     )
 }
 
 /// Checks each list, map and text in `value`, and returns how many values that is, with itself.
-fn count_checked(path: &str, value: &Value) -> Result<usize, Problem> {
+fn count_checked(path: &dyn Display, value: &Value) -> Result<usize, Problem> {
     match value {
         Value::String(text) => check_limit(path, text.len(), MAX_TEXT_BYTES, "bytes")?,
         Value::Array(list) => check_limit(path, list.len(), MAX_ENTRIES, "entries")?,
@@ -65,17 +66,17 @@ fn count_checked(path: &str, value: &Value) -> Result<usize, Problem> {
     }
     let in_list = items(value)
         .enumerate()
-        .map(|(index, item)| count_checked(&format!("{path}[{index}]"), item));
-    let in_map = fields(value).map(|(key, field)| count_checked(&format!("{path}.{key}"), field));
+        .map(|(index, item)| count_checked(&format_args!("{path}[{index}]"), item));
+    let in_map = fields(value).map(|(key, field)| count_checked(&format_args!("{path}.{key}"), field));
     in_list.chain(in_map).chain([Ok(1)]).sum()
 }
 
-fn check_limit(path: &str, count: usize, limit: usize, unit: &str) -> Result<(), Problem> {
+fn check_limit(path: &dyn Display, count: usize, limit: usize, unit: &str) -> Result<(), Problem> {
     if count <= limit {
         return Ok(());
     }
     Err(Problem::invalid(
-        path,
+        &path.to_string(),
         format_args!("{count} {unit} are more than the limit of {limit}"),
     ))
 }
