@@ -67,7 +67,8 @@ fn count_checked(path: &dyn Display, value: &Value) -> Result<usize, Problem> {
     let in_list = items(value)
         .enumerate()
         .map(|(index, item)| count_checked(&format_args!("{path}[{index}]"), item));
-    let in_map = fields(value).map(|(key, field)| count_checked(&format_args!("{path}.{key}"), field));
+    let in_map =
+        fields(value).map(|(key, field)| count_checked(&format_args!("{path}.{key}"), field));
     in_list.chain(in_map).chain([Ok(1)]).sum()
 }
 
