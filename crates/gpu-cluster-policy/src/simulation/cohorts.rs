@@ -138,6 +138,15 @@ fn upgrading(objects: Vec<Value>) -> Vec<Value> {
     [edited(objects, "first", &outdated()), vec![second]].concat()
 }
 
+/// A policy that lets `max_unavailable` nodes upgrade at once, and its fleet of 100 nodes that all wait for that.
+fn awaiting_upgrade(max_unavailable: &str) -> (Value, Vec<Value>) {
+    let limits = json!({"maxParallelUpgrades": 0, "maxUnavailable": max_unavailable});
+    let policy = policy(json!({"driver": {"upgradePolicy": limits}}));
+    let required = labelled(json!({STATE: "upgrade-required"}));
+    let objects = edited(upgrading(fleet(100, &policy, &[])), "node-", &required);
+    (policy, objects)
+}
+
 #[test]
 fn one_node_that_differs_is_planned_as_if_every_node_were_read() {
     let annotated = |key: &str| json!({"metadata": {"annotations": {key: "true"}}});
@@ -186,10 +195,7 @@ fn the_oldest_node_decides_which_os_gets_the_plain_name_although_it_is_not_the_f
 
 #[test]
 fn the_limits_and_the_status_of_an_upgrade_count_the_nodes_that_are_not_read() {
-    let limits = json!({"maxParallelUpgrades": 0, "maxUnavailable": "10%"});
-    let policy = policy(json!({"driver": {"upgradePolicy": limits}}));
-    let required = labelled(json!({STATE: "upgrade-required"}));
-    let objects = edited(upgrading(fleet(100, &policy, &[])), "node-", &required);
+    let (policy, objects) = awaiting_upgrade("10%");
     // Of the ten nodes that may be out of service, these are two.
     let objects = edited(
         objects,
@@ -213,10 +219,7 @@ fn the_limits_and_the_status_of_an_upgrade_count_the_nodes_that_are_not_read() {
 
 #[test]
 fn one_plan_gives_every_free_slot_to_the_first_nodes_by_name() {
-    let limits = json!({"maxParallelUpgrades": 0, "maxUnavailable": "30%"});
-    let policy = policy(json!({"driver": {"upgradePolicy": limits}}));
-    let required = labelled(json!({STATE: "upgrade-required"}));
-    let objects = edited(upgrading(fleet(100, &policy, &[])), "node-", &required);
+    let (policy, objects) = awaiting_upgrade("30%");
     let objects = edited(objects, "node-09", &labelled(json!({KERNEL: "6.9.0"})));
     let plan = compare(&policy, &objects, Timestamp::UNIX_EPOCH).unwrap();
     let edits = items(&plan["actions"]).filter(|it| text(&it["patch"]).contains("cordon-required"));
