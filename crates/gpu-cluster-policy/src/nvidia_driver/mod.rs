@@ -3,6 +3,7 @@
 mod daemon_set;
 mod digest;
 mod nodes;
+mod pod;
 mod pools;
 mod setup;
 mod status;

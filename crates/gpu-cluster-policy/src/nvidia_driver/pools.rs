@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_core::{Class, Problem};
 
-use super::daemon_set::{self, OS_LABEL, Pool};
+use super::daemon_set::{self, OS_LABEL};
 use super::nodes::Nodes;
-use super::setup::Setup;
+use super::setup::{Pool, Setup};
 use crate::api::given;
 use crate::driver::{DriverNode, DriverSet, Target};
 use crate::facts::{self, Runtime};

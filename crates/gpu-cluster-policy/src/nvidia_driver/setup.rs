@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::api::{ClusterPolicy, DEFAULT_DRIVER_IMAGE, DriverSpec, Operand, Spec, given, or};
 use crate::authority::Authority;
 use crate::driver::{DriverKind, Owner, Owners};
+use crate::facts::{Os, Runtime};
 use crate::policy::limits;
 use crate::policy::lookup::{Lookup, Section};
 use crate::policy::operands::driver::sidecars::{GDRCOPY, GDS, Module};
@@ -81,6 +82,15 @@ impl Surroundings {
         let of_policy = |spec| NvidiaRuntime::of(spec, self.release);
         (self.policy.as_ref()).map_or(NvidiaRuntime::WITHOUT_TOOLKIT, of_policy)
     }
+}
+
+/// The nodes that one DaemonSet serves have these in common.
+pub struct Pool {
+    pub name: String,
+    pub os: Os,
+    /// Set only for precompiled drivers.
+    pub kernel: Option<String>,
+    pub runtime: Runtime,
 }
 
 pub struct Setup<'a> {
@@ -180,6 +190,15 @@ impl<'a> Setup<'a> {
         operand: &'a Operand,
     ) -> Result<Section<'a>, Problem> {
         self.section(module.field, operand, "").map_err(bad_image)
+    }
+
+    /// The ServiceAccount of the pools of one OS.
+    pub fn account_name(&self, os_tag: &str) -> String {
+        let (name, os_tag) = (self.resource.name(), os_tag.to_lowercase());
+        match self.kind {
+            DriverKind::Vgpu => format!("nvidia-vgpu-manager-{name}-{os_tag}"),
+            _ => format!("nvidia-{}-driver-{name}-{os_tag}", self.driver_type()),
+        }
     }
 
     pub fn driver_type(&self) -> &'a str {
