@@ -157,7 +157,7 @@ impl Files {
     }
 
     /// Mounts each key in `directory`, beside what the image has there, and returns those mounts.
-    pub fn add_config_map(
+    fn add_config_map(
         &mut self,
         lookup: &Lookup<'_>,
         field: &str,

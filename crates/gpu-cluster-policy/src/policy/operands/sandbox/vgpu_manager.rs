@@ -1,6 +1,5 @@
 //! The vGPU host driver.
 
-use crate::api::given;
 use crate::driver::DriverKind;
 use crate::policy::operands::driver::files::Files;
 use crate::policy::operands::prelude::*;
@@ -36,14 +35,8 @@ pub fn daemon_set<'a>(setup: &Setup<'a>, pool: &Pool) -> Result<DaemonSet<'a>, P
         "DRIVER_MANAGER_IMAGE",
     )?;
     let mut files = Files::default();
-    if let Some(name) = given(&spec.kernel_module_config.name) {
-        files.add_config_map(
-            setup,
-            "vgpuManager.kernelModuleConfig.name",
-            name,
-            "/drivers",
-        )?;
-    }
+    let parameters = spec.kernel_module_config.name.as_str();
+    files.add_parameters(setup, ("vgpuManager.kernelModuleConfig.name", parameters))?;
     let mut pod = json!({
         "serviceAccountName": ACCOUNT,
         "hostPID": true,
