@@ -2,41 +2,11 @@
 
 use flotilla_core::Problem;
 
-use super::api::{Autoscaling, Spec, Step};
+use super::api::{Autoscaling, Spec};
 
 const MAX_STEPS: usize = 100;
-const DEFAULT_DEADLINE: i32 = 600;
-const DEFAULT_DRAIN: i32 = 10;
 
 impl Spec {
-    /// In seconds.
-    pub fn deadline(&self) -> i64 {
-        self.progress_deadline_seconds
-            .unwrap_or(DEFAULT_DEADLINE)
-            .into()
-    }
-
-    /// In seconds.
-    pub fn drain(&self) -> i64 {
-        self.drain_seconds.unwrap_or(DEFAULT_DRAIN).into()
-    }
-
-    pub fn steps(&self) -> &[Step] {
-        self.canary.as_ref().map_or(&[], |canary| &canary.steps)
-    }
-
-    pub fn max_extra_pods(&self) -> Option<i64> {
-        self.canary.as_ref()?.max_extra_pods.map(i64::from)
-    }
-
-    /// The greatest weight of a canary beside `replicas` pods, at which none of its pods bears more than its usual load.
-    pub fn greatest_weight(&self, replicas: i64) -> i32 {
-        self.max_extra_pods()
-            .and_then(|extra| (100 * extra).checked_div(replicas))
-            .and_then(|weight| i32::try_from(weight.clamp(1, 100)).ok())
-            .unwrap_or(100)
-    }
-
     pub fn check(&self) -> Result<(), Problem> {
         at_least("spec.replicas", self.replicas, 0)?;
         at_least("spec.drainSeconds", self.drain_seconds, 0)?;

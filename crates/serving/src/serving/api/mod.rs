@@ -19,6 +19,9 @@ pub use self::status::{
 };
 use crate::kinds::SERVING;
 
+const DEFAULT_DEADLINE: i32 = 600;
+const DEFAULT_DRAIN: i32 = 10;
+
 pub fn crd() -> serde_json::Value {
     let columns = [
         Column::text("Ref", ".status.ref"),
@@ -89,6 +92,36 @@ pub struct Spec {
     pub route: Option<Route>,
     /// Tries each new template beside the old one, with a growing share of the traffic.
     pub canary: Option<Canary>,
+}
+
+impl Spec {
+    /// In seconds.
+    pub fn deadline(&self) -> i64 {
+        self.progress_deadline_seconds
+            .unwrap_or(DEFAULT_DEADLINE)
+            .into()
+    }
+
+    /// In seconds.
+    pub fn drain(&self) -> i64 {
+        self.drain_seconds.unwrap_or(DEFAULT_DRAIN).into()
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        self.canary.as_ref().map_or(&[], |canary| &canary.steps)
+    }
+
+    pub fn max_extra_pods(&self) -> Option<i64> {
+        self.canary.as_ref()?.max_extra_pods.map(i64::from)
+    }
+
+    /// The greatest weight of a canary beside `replicas` pods, at which none of its pods bears more than its usual load.
+    pub fn greatest_weight(&self, replicas: i64) -> i32 {
+        self.max_extra_pods()
+            .and_then(|extra| (100 * extra).checked_div(replicas))
+            .and_then(|weight| i32::try_from(weight.clamp(1, 100)).ok())
+            .unwrap_or(100)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
