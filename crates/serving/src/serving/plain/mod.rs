@@ -223,25 +223,14 @@ pub fn plan(
     let has_taken_over = stable.deployment.as_ref().is_some_and(|live| {
         live.has_available_pod() || replicas.wanted == 0 || workload.stops_old_pods_first()
     });
-    // Knative has a Service of its own under this name, which has to go before ours can come.
-    let knative = children::owned(&children::of(kind::KNATIVE_SERVICE), name, context);
-    match &knative {
-        _ if !has_taken_over => keep_predecessors([stable, canary], context, &mut plan),
-        Some(old) => plan.delete(&old.meta),
-        None => {}
-    }
-    let kept_service = stable.service.as_ref().filter(|_| !desired.updates_stable);
-    let kept_port = kept_service.and_then(|live| workload.outdated_port(live));
-    match kept_service.filter(|_| kept_port.is_some()) {
-        Some(live) => {
-            plan.keep(&live.meta);
-            plan.patch(&live.meta, &json!({"spec": {"selector": labels.pods}}));
-        }
-        None if knative.is_none() || has_taken_over => {
-            plan.apply(workload.service(stable, &labels))
-        }
-        None => {}
-    }
+    let kept_port = plan_service(
+        [stable, canary],
+        (&workload, &labels),
+        has_taken_over,
+        desired.updates_stable,
+        context,
+        &mut plan,
+    );
 
     let url = route
         .as_ref()
@@ -292,6 +281,36 @@ fn repair_from(revision: &Revision, stable: &Pair) -> Option<Template> {
         .as_ref()
         .filter(|_| !revision.data.is_copy || stable.deployment.is_none())?;
     Some(Template::from_stored(stored, revision.fingerprint()))
+}
+
+/// Plans the stable Service, and the end of whatever served before. Returns the Service's first port if its ports stay
+/// as they are, for the sake of pods that keep their template.
+fn plan_service(
+    [stable, canary]: [&Pair; 2],
+    (workload, labels): (&Workload<'_>, &Labels),
+    has_taken_over: bool,
+    updates_stable: bool,
+    context: &Context<'_>,
+    plan: &mut Plan,
+) -> Option<u16> {
+    // Knative has a Service of its own under this name, which has to go before ours can come.
+    let knative = children::owned(&children::of(kind::KNATIVE_SERVICE), &stable.name, context);
+    match &knative {
+        _ if !has_taken_over => keep_predecessors([stable, canary], context, plan),
+        Some(old) => plan.delete(&old.meta),
+        None => {}
+    }
+    let kept_service = stable.service.as_ref().filter(|_| !updates_stable);
+    let kept_port = kept_service.and_then(|live| workload.outdated_port(live));
+    match kept_service.filter(|_| kept_port.is_some()) {
+        Some(live) => {
+            plan.keep(&live.meta);
+            plan.patch(&live.meta, &json!({"spec": {"selector": labels.pods}}));
+        }
+        None if knative.is_none() || has_taken_over => plan.apply(workload.service(stable, labels)),
+        None => {}
+    }
+    kept_port
 }
 
 fn plan_canary(
