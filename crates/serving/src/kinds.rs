@@ -10,10 +10,7 @@ pub const SERVING: &Kind = &Kind::custom(
 );
 pub const OPERATION: &Kind = &Kind::custom("core.polyaxon.com", "v1", "Operation", "operations");
 pub const GATEWAY: &Kind = &Kind::custom("gateway.networking.k8s.io", "v1", "Gateway", "gateways");
-pub const REPLICA_SET: &Kind = &Kind {
-    custom: false,
-    ..Kind::custom("apps", "v1", "ReplicaSet", "replicasets")
-};
+pub const REPLICA_SET: &Kind = &Kind::builtin("apps", "v1", "ReplicaSet", "replicasets");
 
 pub const POLYAXON_JOB: &Kind = &polyaxon("Job", "jobs").labelled("Job.polyaxon.com");
 pub const POLYAXON_SERVICE: &Kind =

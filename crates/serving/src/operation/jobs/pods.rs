@@ -48,7 +48,7 @@ impl Pods {
     }
 
     /// Those that are not being deleted.
-    pub fn staying(&self) -> impl DoubleEndedIterator<Item = &Pod> + Clone {
+    fn staying(&self) -> impl DoubleEndedIterator<Item = &Pod> + Clone {
         self.all.iter().filter(|pod| !pod.meta().deleting)
     }
 
