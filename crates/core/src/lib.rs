@@ -25,7 +25,7 @@ pub use cli::{
 };
 pub use client::proxy;
 pub use k8s::{
-    Class, Health, Key, Kind, Metadata, NamespacedName, Object, Only, Problem, View, crd, kind,
+    Class, Health, Key, Kind, Metadata, NamespacedName, Object, Only, Present, Problem, View, crd, kind,
     marks, names, reason, shapes,
 };
 pub use planner::{

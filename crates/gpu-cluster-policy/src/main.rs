@@ -14,6 +14,7 @@ mod release;
 mod runtime;
 #[cfg(test)]
 mod simulation;
+mod stack;
 mod support;
 mod template;
 mod upgrade;

@@ -26,6 +26,6 @@ pub(crate) use self::managed::{is_our_apply, is_restore_remainder, is_rollback};
 pub use self::object::Object;
 pub use self::problem::{Class, Health, Problem, reason};
 pub(crate) use self::view::Projection;
-pub use self::view::{Metadata, View};
+pub use self::view::{Metadata, Present, View};
 pub use self::watch::Only;
 pub(crate) use self::watch::{Keep, Namespaces, Role, Watch};

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::hash::{Hash, Hasher};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -26,6 +26,17 @@ impl Metadata {
     /// Whether `T` is this view, for which nothing is kept or decoded.
     pub(crate) fn is<T: 'static>() -> bool {
         TypeId::of::<T>() == TypeId::of::<Self>()
+    }
+}
+
+/// A value of which only the presence matters. The cache keeps `{}` in its place.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(from = "IgnoredAny")]
+pub struct Present {}
+
+impl From<IgnoredAny> for Present {
+    fn from(_: IgnoredAny) -> Self {
+        Self {}
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::kinds::{ADMISSION_BINDING, ADMISSION_POLICY, DEVICE_CLASS};
 use super::setup::{Setup, component, metadata, service_account};
-use crate::policy::manifest::rbac::{READ, grant, rule};
+use crate::stack::manifest::rbac::{READ, grant, rule};
 
 pub const STATE: &str = "state-dra-driver";
 pub const APP: &str = "nvidia-dra-driver";

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{monitoring, validator};
 use crate::api::CLAIMS_FINALIZER;
 use crate::plan::Plan;
-use crate::policy::fleet::listed;
+use crate::stack::fleet::listed;
 use crate::views::{claims, daemon_sets};
 
 pub const DRAINING: &str = "DrainingClaimConsumers";

@@ -3,7 +3,7 @@
 use flotilla_core::{Class, Context, Kind, Problem, Source, kind};
 use serde::{Deserialize, Serialize};
 
-use crate::policy::rollout::PODS_NOT_READY;
+use crate::stack::rollout::PODS_NOT_READY;
 
 const fn of_dra(name: &'static str, plural: &'static str) -> Kind {
     Kind {

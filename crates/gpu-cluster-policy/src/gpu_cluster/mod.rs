@@ -26,11 +26,11 @@ use crate::api::{CLAIMS_FINALIZER, GPU_CLUSTER, GpuCluster};
 use crate::authority::Authority;
 use crate::driver::{Cohort, Owners};
 use crate::plan::{Plan, PlannedStatus};
-use crate::policy::keeping::Kept;
-use crate::policy::lookup::Lookup;
-use crate::policy::rollout::{self, Rollout};
-use crate::policy::status::{StateReport, causes};
-use crate::policy::{children, cluster, limits};
+use crate::stack::keeping::Kept;
+use crate::stack::lookup::Lookup;
+use crate::stack::rollout::{self, Rollout};
+use crate::stack::status::{StateReport, causes};
+use crate::stack::{children, cluster, limits};
 use crate::views::daemon_sets;
 use crate::{facts, support, upgrade};
 

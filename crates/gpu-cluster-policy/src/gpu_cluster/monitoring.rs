@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::setup::{AdminClaim, CRITICAL, Setup, Workload, labelled, metadata, service_account};
 use crate::api::{Operand, Strings};
-use crate::policy::daemonset::set_network;
-use crate::policy::manifest::monitoring::Metrics;
-use crate::policy::manifest::rbac::{READ, grant, rule};
-use crate::policy::operands::{dcgm, dcgm_exporter};
+use crate::stack::daemonset::set_network;
+use crate::stack::manifest::monitoring::Metrics;
+use crate::stack::manifest::rbac::{READ, grant, rule};
+use crate::stack::operands::{dcgm, dcgm_exporter};
 
 pub const DCGM_STATE: &str = "state-dcgm";
 pub const DCGM: &str = "nvidia-dcgm-dra";

@@ -10,12 +10,12 @@ pub use super::access::{CONTROLLER, PLUGIN as NAME, STATE};
 use super::setup::{CRITICAL, Setup, Workload, any_of, component};
 use crate::api::{ComputeDomains, KubeletPlugin, Strings, given, or};
 use crate::facts::GPU_PRESENT;
-use crate::policy::lookup::Section;
-use crate::policy::manifest::{
+use crate::stack::lookup::Section;
+use crate::stack::manifest::{
     Env, Mount, VALIDATIONS, append, container, env, host_dir, host_dir_or_create, host_path,
     host_root_mount, mount,
 };
-use crate::policy::scripts;
+use crate::stack::scripts;
 
 /// What differs between the two plugins.
 struct Plugin<'a> {

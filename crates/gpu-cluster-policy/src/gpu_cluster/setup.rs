@@ -10,10 +10,10 @@ use super::kinds::CLAIM_TEMPLATE;
 use crate::api::{ClusterSpec, DcgmExporter, Operand, Strings, given, or};
 use crate::facts::DEPLOY;
 use crate::image;
-use crate::policy::daemonset::{PART_OF, pull_secrets, update_strategy};
-use crate::policy::keeping;
-use crate::policy::lookup::{Lookup, Section};
-use crate::policy::manifest::{STATE_LABEL, host_paths};
+use crate::stack::daemonset::{PART_OF, pull_secrets, update_strategy};
+use crate::stack::keeping;
+use crate::stack::lookup::{Lookup, Section};
+use crate::stack::manifest::{STATE_LABEL, host_paths};
 use crate::release::Release;
 use crate::views::DaemonSet;
 

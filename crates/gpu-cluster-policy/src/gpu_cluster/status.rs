@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::deletion::DRAINING;
 use crate::api::BasicStatus;
 use crate::plan::PlannedStatus;
-use crate::policy::status::convention::{self, FAILED, NOT_READY, Wording, sync_failed};
-use crate::policy::status::{self, StateReport};
+use crate::stack::status::convention::{self, FAILED, NOT_READY, Wording, sync_failed};
+use crate::stack::status::{self, StateReport};
 
 pub const IGNORED: &str = "PrerequisiteNotMet";
 

@@ -8,7 +8,7 @@ use super::setup::{
 };
 use crate::api::{Strings, given};
 use crate::facts::GPU_PRESENT;
-use crate::policy::scripts;
+use crate::stack::scripts;
 use crate::runtime::VALIDATOR;
 
 pub const STATE: &str = "state-dra-validation";

@@ -10,12 +10,12 @@ use super::setup::{Pool, STATE, Setup, bad_image};
 use crate::api::or;
 use crate::driver::{DriverSet, KERNEL, OS};
 use crate::image;
-use crate::policy::keeping;
-use crate::policy::lookup::Section;
-use crate::policy::manifest::rbac::{grant, privileged};
-use crate::policy::manifest::{COMPONENT, STATE_LABEL};
-use crate::policy::operands::driver::pod::{CONTAINER, cluster_rules};
-use crate::policy::pools::without_architecture;
+use crate::stack::keeping;
+use crate::stack::lookup::Section;
+use crate::stack::manifest::rbac::{grant, privileged};
+use crate::stack::manifest::{COMPONENT, STATE_LABEL};
+use crate::stack::operands::driver::pod::{CONTAINER, cluster_rules};
+use crate::stack::pools::without_architecture;
 use crate::runtime::RUNTIME;
 
 pub const OS_LABEL: &str = "nvidia.com/node.os-version";

@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::setup::Setup;
 use crate::api::Operand;
-use crate::policy::lookup::Section;
-use crate::policy::operands::driver::digest::{
+use crate::stack::lookup::Section;
+use crate::stack::operands::driver::digest::{
     flag, mounts, of_fields, string, variables, volumes, words,
 };
-use crate::policy::operands::driver::files::Files;
-use crate::policy::operands::driver::sidecars::Module;
+use crate::stack::operands::driver::files::Files;
+use crate::stack::operands::driver::sidecars::Module;
 
 /// What goes into the digest beside the spec.
 pub struct Resolved<'a> {

@@ -7,12 +7,12 @@ use super::digest::{self, Resolved};
 use super::setup::{Pool, Setup, bad_image};
 use crate::api::or;
 use crate::driver::{DIGEST_VARIABLE, DriverKind, OWNER};
-use crate::policy::daemonset::{pull_secrets, set_network};
-use crate::policy::lookup::Section;
-use crate::policy::manifest::{append, env, host_dir, host_paths, mount};
-use crate::policy::operands::driver::files::Files;
-use crate::policy::operands::driver::pod::{self, PROBE_VOLUME, Pod};
-use crate::policy::operands::driver::{digest as pod_digest, sidecars};
+use crate::stack::daemonset::{pull_secrets, set_network};
+use crate::stack::lookup::Section;
+use crate::stack::manifest::{append, env, host_dir, host_paths, mount};
+use crate::stack::operands::driver::files::Files;
+use crate::stack::operands::driver::pod::{self, PROBE_VOLUME, Pod};
+use crate::stack::operands::driver::{digest as pod_digest, sidecars};
 use crate::template;
 
 /// Anti-affinity holds both ways, so it is enough that a host manager, whose component is the last, shuns them all.

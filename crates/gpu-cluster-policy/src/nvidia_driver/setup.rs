@@ -10,11 +10,11 @@ use crate::api::{ClusterPolicy, DEFAULT_DRIVER_IMAGE, DriverSpec, Operand, Spec,
 use crate::authority::Authority;
 use crate::driver::{DriverKind, Owner, Owners};
 use crate::facts::{Os, Runtime};
-use crate::policy::limits;
-use crate::policy::lookup::{Lookup, Section};
-use crate::policy::operands::driver::sidecars::{GDRCOPY, GDS, Module};
-use crate::policy::setup::default_toleration;
-use crate::policy::status::convention::sync_failed;
+use crate::stack::limits;
+use crate::stack::lookup::{Lookup, Section};
+use crate::stack::operands::driver::sidecars::{GDRCOPY, GDS, Module};
+use crate::stack::setup::default_toleration;
+use crate::stack::status::convention::sync_failed;
 use crate::release::{Detection, Release};
 use crate::runtime::NvidiaRuntime;
 use crate::{facts, image};

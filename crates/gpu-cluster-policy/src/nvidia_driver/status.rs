@@ -9,9 +9,9 @@ use super::setup::Setup;
 use crate::api::DriverSpec;
 use crate::driver::{CONFLICT, DriverNode, marks};
 use crate::plan::{Plan, PlannedStatus};
-use crate::policy::fleet::listed_nodes;
-use crate::policy::keeping::Kept;
-use crate::policy::status::convention::{self, FAILED, NOT_READY, RECONCILED, Wording};
+use crate::stack::fleet::listed_nodes;
+use crate::stack::keeping::Kept;
+use crate::stack::status::convention::{self, FAILED, NOT_READY, RECONCILED, Wording};
 
 const DISABLED: &str = "Disabled";
 const DELETING: &str = "Deleting";

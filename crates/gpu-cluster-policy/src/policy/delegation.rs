@@ -5,7 +5,7 @@ use std::rc::Rc;
 use flotilla_core::{Cached, Class, Context, Problem};
 use serde::Deserialize;
 
-use super::fleet::{listed, listed_nodes};
+use crate::stack::fleet::{listed, listed_nodes};
 use crate::api::nvidia_drivers;
 use crate::driver::{Cohort, OWNER, marks};
 

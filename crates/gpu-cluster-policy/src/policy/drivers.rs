@@ -7,15 +7,15 @@ use std::rc::Rc;
 use flotilla_core::{Class, Context, Object, Problem};
 use serde_json::Value;
 
-use super::daemonset;
-use super::fleet::listed_nodes;
-use super::operands::driver;
-use super::operands::sandbox::{vfio_manager, vgpu_manager};
-use super::pools::{self, Pools, Wanted};
-use super::probe_script;
-use super::rollout::Rollout;
-use super::setup::Setup;
-use super::transition::Transition;
+use crate::stack::daemonset;
+use crate::stack::fleet::listed_nodes;
+use crate::stack::operands::driver;
+use crate::stack::operands::sandbox::{vfio_manager, vgpu_manager};
+use crate::stack::pools::{self, Pools, Wanted};
+use crate::stack::probe_script;
+use crate::stack::rollout::Rollout;
+use crate::stack::setup::Setup;
+use crate::stack::transition::Transition;
 use crate::driver::{
     ASSIGNED, Cohort, DriverKind, DriverNode, Drivers, KERNEL, Layout, OWNER, Owners, Role, Target,
     assignment, marks,

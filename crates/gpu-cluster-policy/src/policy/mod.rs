@@ -1,27 +1,11 @@
-//! From the active ClusterPolicy to the objects of its operands. The planners of NVIDIADrivers and of the GPUCluster
-//! build theirs from the modules that are public here.
+//! From the active ClusterPolicy to the objects of its operands.
 
-pub mod children;
-pub mod cluster;
-pub mod daemonset;
 mod delegation;
 mod drivers;
-pub mod fleet;
-pub mod keeping;
-pub mod limits;
-pub mod lookup;
-pub mod manifest;
-pub mod operands;
-pub mod pools;
-pub mod probe_script;
-pub mod rollout;
-pub mod scripts;
-pub mod setup;
 mod states;
-pub mod status;
+mod status;
 #[cfg(test)]
 pub mod tests;
-pub mod transition;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,15 +15,16 @@ use flotilla_core::{Cached, Class, Context, Declaration, Health, Planner, Proble
 use serde::Serialize;
 use serde_json::Value;
 
-use self::fleet::Fleet;
-use self::keeping::Kept;
-use self::lookup::Lookup;
-use self::operands::sandbox::vgpu_device_manager;
-use self::setup::Setup;
+use crate::stack::fleet::Fleet;
+use crate::stack::keeping::Kept;
+use crate::stack::lookup::Lookup;
+use crate::stack::operands::sandbox::vgpu_device_manager;
+use crate::stack::setup::Setup;
 use self::states::STATES;
-use self::status::StateReport;
 use self::status::metrics::Passes;
-use self::status::{causes, images, metrics};
+use self::status::{images, metrics};
+use crate::stack::status::{StateReport, causes};
+use crate::stack::{children, cluster, limits};
 use crate::api::{CLUSTER_POLICY, ClusterPolicy};
 use crate::authority::Authority;
 use crate::driver::{self, Cohort, Owners};

@@ -5,19 +5,19 @@
 use flotilla_core::{Child, Context, Problem, kind};
 use serde_json::Value;
 
-use super::daemonset::{self, DaemonSet};
+use crate::stack::daemonset::{self, DaemonSet};
 use super::drivers::{self, Outcome, Outcomes};
-use super::keeping::Kept;
-use super::operands::sandbox::{
+use crate::stack::keeping::Kept;
+use crate::stack::operands::sandbox::{
     cc_manager, kata_plugin, sandbox_plugin, sandbox_validator, vfio_manager, vgpu_device_manager,
     vgpu_manager,
 };
-use super::operands::{
+use crate::stack::operands::{
     dcgm, dcgm_exporter, device_plugin, driver, feature_discovery, mig_manager, mps, node_status,
     operator, toolkit, validator,
 };
-use super::rollout::{self, Rollout};
-use super::setup::Setup;
+use crate::stack::rollout::{self, Rollout};
+use crate::stack::setup::Setup;
 use crate::driver::DriverKind;
 use crate::plan::{Plan, Pods};
 use crate::views::daemon_sets;

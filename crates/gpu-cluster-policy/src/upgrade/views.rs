@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use flotilla_core::shapes::conditions::Readiness;
 use flotilla_core::shapes::selector::Selector;
-use flotilla_core::{Object, Source, kind};
+use flotilla_core::{Present, Object, Source, kind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::views::{Present, Toleration};
+use crate::views::Toleration;
 
 /// The pods on a node that have not ended.
 pub fn pods_on(node: &str) -> Source<PodView> {

@@ -7,7 +7,7 @@ mod pod_template;
 mod taint;
 
 use flotilla_core::shapes::json::drop_nulls;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,17 +16,6 @@ pub use self::daemon_set::{DaemonSet, DaemonSetView, daemon_sets};
 pub use self::node::{NFD, Node, NodeView, nodes};
 pub use self::pod_template::{PodSpec, PodTemplate, SchedulingGate};
 pub use self::taint::{Taint, Toleration};
-
-/// A value of which only the presence matters. The cache keeps `{}` in its place.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(from = "IgnoredAny")]
-pub struct Present {}
-
-impl From<IgnoredAny> for Present {
-    fn from(_: IgnoredAny) -> Self {
-        Self {}
-    }
-}
 
 /// Reads a part of a manifest as it will read once it is stored. A part that does not fit reads as the default, since
 /// the API server will refuse it.

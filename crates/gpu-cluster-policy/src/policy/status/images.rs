@@ -3,7 +3,7 @@
 use flotilla_core::Problem;
 
 use crate::image;
-use crate::policy::setup::Setup;
+use crate::stack::setup::Setup;
 
 /// `has_failed` says whether some state has. Until there is a GPU node none does, and only a policy without any image is
 /// then at fault.

@@ -6,7 +6,7 @@ use prometheus::{IntCounter, IntGauge, Registry};
 
 use super::{IGNORED, NFD_LABELS_MISSING, is_refusal};
 use crate::plan::Plan;
-use crate::policy::fleet::Fleet;
+use crate::stack::fleet::Fleet;
 
 const GPU_NODES: &Gauge = &Gauge {
     name: "gpu_operator_gpu_nodes_total",

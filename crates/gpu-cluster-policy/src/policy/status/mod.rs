@@ -1,7 +1,5 @@
 //! A ClusterPolicy's status, in upstream's convention: `state`, and the conditions `Ready` and `Error`. We add `states`.
 
-pub mod causes;
-pub mod convention;
 pub mod images;
 pub mod metrics;
 
@@ -9,42 +7,17 @@ use flotilla_core::status::Outcome;
 use flotilla_core::{Class, Health, Problem, reason};
 use serde::Serialize;
 
-use self::convention::{FAILED, RECONCILED, Wording};
-use super::fleet::Fleet;
-use super::rollout::{PODS_NOT_READY, Rollout};
-use crate::plan::{Phase, PlannedStatus, StateEntry};
+use crate::stack::status::convention::{self, FAILED, RECONCILED, Wording};
+use crate::stack::status::{NOT_READY, StateReport, WRONG_NAMESPACE};
+use crate::stack::fleet::Fleet;
+use crate::stack::rollout::PODS_NOT_READY;
+use crate::plan::PlannedStatus;
 
 pub const IGNORED: &str = "Ignored";
-pub const WRONG_NAMESPACE: &str = "WrongNamespace";
 pub const NFD_LABELS_MISSING: &str = "NFDLabelsMissing";
-pub const NOT_READY: &str = "OperandNotReady";
 /// How many pods in trouble the message names. `status.states` names one for every state.
 const MAX_CAUSES: usize = 3;
 const STATE_FAILED: &str = "Failed to reconcile";
-
-/// How one state is doing.
-pub struct StateReport {
-    pub name: &'static str,
-    /// `None` if it is disabled.
-    pub rollout: Option<Rollout>,
-}
-
-impl StateReport {
-    pub fn entry(&self) -> StateEntry {
-        let Some(Rollout { pods, obstacle }) = &self.rollout else {
-            return StateEntry::new(self.name, Phase::Disabled, None);
-        };
-        let mut entry = StateEntry::new(self.name, Phase::Ready, *pods);
-        if let Some(problem) = obstacle {
-            entry.set_problem(problem);
-        }
-        entry
-    }
-
-    pub fn obstacle(&self) -> Option<&Problem> {
-        self.rollout.as_ref()?.obstacle.as_ref()
-    }
-}
 
 pub fn health(fleet: &Fleet, reports: &[StateReport]) -> Health {
     let obstacles = || {

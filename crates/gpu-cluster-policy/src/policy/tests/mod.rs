@@ -1,6 +1,7 @@
 mod causes;
 mod fleets;
 mod keeping;
+mod limits;
 mod options;
 mod releases;
 
@@ -10,6 +11,7 @@ use serde_json::json;
 
 use super::*;
 use crate::facts;
+use crate::stack::operands;
 
 type Preview = flotilla_core::Preview<PolicyPlanner>;
 

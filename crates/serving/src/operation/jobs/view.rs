@@ -5,8 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::{Cached, Kind, Source};
-use serde::de::IgnoredAny;
+use flotilla_core::{Present, Cached, Kind, Source};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -61,17 +60,6 @@ struct RunPolicy {
     backoff_limit: Option<i64>,
     ttl_seconds_after_finished: Option<i64>,
     suspend: Option<bool>,
-}
-
-/// A field of which only the presence is kept.
-#[derive(PartialEq, Deserialize, Serialize)]
-#[serde(from = "IgnoredAny")]
-struct Present {}
-
-impl From<IgnoredAny> for Present {
-    fn from(_: IgnoredAny) -> Self {
-        Self {}
-    }
 }
 
 #[derive(Default, PartialEq, Deserialize, Serialize)]

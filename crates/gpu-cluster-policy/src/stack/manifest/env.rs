@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::api::{EnvVar, given};
-use crate::policy::setup::Setup;
+use crate::stack::setup::Setup;
 
 /// Their order is part of the pod template, so setting one again keeps its place. `None` is the place that
 /// [`Env::then`] leaves.

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::{Cached, Context, Kind, Problem, Source, View, kind};
+use flotilla_core::{Present, Cached, Context, Kind, Problem, Source, View, kind};
 use serde::{Deserialize, Serialize};
 
-use crate::views::Present;
 
 /// What the operands need of a [`Context`], without its lifetime. A read gives `None` if the object does not exist.
 pub trait Cluster {

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::api::Rdma;
-use crate::policy::lookup::Section;
-use crate::policy::operands::prelude::*;
+use crate::stack::lookup::Section;
+use crate::stack::operands::prelude::*;
 
 pub const PEERMEM: &str = "nvidia-peermem-ctr";
 

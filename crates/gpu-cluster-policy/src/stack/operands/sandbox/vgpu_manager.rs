@@ -1,9 +1,9 @@
 //! The vGPU host driver.
 
 use crate::driver::DriverKind;
-use crate::policy::operands::driver::files::Files;
-use crate::policy::operands::prelude::*;
-use crate::policy::pools::Pool;
+use crate::stack::operands::driver::files::Files;
+use crate::stack::operands::prelude::*;
+use crate::stack::pools::Pool;
 
 pub const NAME: &str = DriverKind::Vgpu.name();
 const ACCOUNT: &str = "nvidia-vgpu-manager";

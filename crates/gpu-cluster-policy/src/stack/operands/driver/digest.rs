@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::sidecars::{GDRCOPY, GDS, PEERMEM};
 use crate::driver::DIGEST_VARIABLE as VARIABLE;
-use crate::policy::manifest::append;
+use crate::stack::manifest::append;
 use crate::template::containers_mut;
 
 /// Gives the finished pod its digest.

@@ -3,7 +3,7 @@
 use flotilla_core::kind;
 
 use super::prelude::*;
-use crate::policy::manifest::monitoring::Metrics;
+use crate::stack::manifest::monitoring::Metrics;
 
 const METRICS: Metrics = Metrics {
     app: "gpu-operator",

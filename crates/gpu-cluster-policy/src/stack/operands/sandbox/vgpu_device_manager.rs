@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::api::{given, or};
 use crate::facts::Workload;
-use crate::policy::operands::prelude::*;
+use crate::stack::operands::prelude::*;
 
 pub const NAME: &str = "nvidia-vgpu-device-manager";
 pub const CATALOGUE: &str = "default-vgpu-devices-config";

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::api::ServiceMonitor;
-use crate::policy::manifest::monitoring::Metrics;
+use crate::stack::manifest::monitoring::Metrics;
 
 pub const NAME: &str = "nvidia-node-status-exporter";
 const METRICS: Metrics = Metrics {

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::files::Files;
 use crate::api::{ProbeTimings, Rdma};
-use crate::policy::lookup::Section;
-use crate::policy::operands::prelude::*;
-use crate::policy::probe_script;
+use crate::stack::lookup::Section;
+use crate::stack::operands::prelude::*;
+use crate::stack::probe_script;
 
 pub const CONTAINER: &str = "nvidia-driver-ctr";
 pub const PROBE_VOLUME: &str = "driver-startup-probe-script";

@@ -2,8 +2,8 @@
 
 use crate::driver::DriverKind;
 use crate::image;
-use crate::policy::manifest::host_paths;
-use crate::policy::operands::prelude::*;
+use crate::stack::manifest::host_paths;
+use crate::stack::operands::prelude::*;
 
 pub const NAME: &str = DriverKind::Vfio.name();
 

@@ -6,7 +6,7 @@ use flotilla_core::{Cached, Class, Context, Only, Problem, Source};
 
 use super::StateReport;
 use crate::plan::Pods;
-use crate::policy::rollout::PODS_NOT_READY;
+use crate::stack::rollout::PODS_NOT_READY;
 use crate::views::DaemonSet;
 
 /// How many pods are looked up in the Events, which alone tell of a failed mount.

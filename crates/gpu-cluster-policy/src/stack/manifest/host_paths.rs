@@ -5,7 +5,7 @@ use flotilla_core::shapes::json::{items, text};
 use serde_json::{Value, json};
 
 use crate::api::or;
-use crate::policy::setup::Setup;
+use crate::stack::setup::Setup;
 use crate::template::containers_mut;
 
 const HOST_ROOT: &str = "HOST_ROOT";

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::api::given;
-use crate::policy::lookup::Section;
+use crate::stack::lookup::Section;
 
 pub const NAME: &str = crate::runtime::VALIDATOR;
 

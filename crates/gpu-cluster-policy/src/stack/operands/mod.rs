@@ -21,9 +21,9 @@ mod prelude {
     pub use flotilla_core::{Child, Problem};
     pub use serde_json::json;
 
-    pub use crate::policy::daemonset::DaemonSet;
-    pub use crate::policy::manifest::rbac::{Account, READ, cluster_versions, privileged, rule};
-    pub use crate::policy::manifest::*;
-    pub(super) use crate::policy::scripts;
-    pub use crate::policy::setup::{DRIVER_ROOT, Setup};
+    pub use crate::stack::daemonset::DaemonSet;
+    pub use crate::stack::manifest::rbac::{Account, READ, cluster_versions, privileged, rule};
+    pub use crate::stack::manifest::*;
+    pub(super) use crate::stack::scripts;
+    pub use crate::stack::setup::{DRIVER_ROOT, Setup};
 }

@@ -1,8 +1,8 @@
 //! The validator of nodes for virtual machines. Each check passes at once on a node for another workload.
 
 use crate::api::{Validation, or};
-use crate::policy::operands::prelude::*;
-use crate::policy::operands::validator::idle;
+use crate::stack::operands::prelude::*;
+use crate::stack::operands::validator::idle;
 
 pub const NAME: &str = "nvidia-sandbox-validator";
 

@@ -4,7 +4,7 @@ use flotilla_core::kind;
 use serde_json::Value;
 
 use super::prelude::*;
-use crate::policy::lookup::Section;
+use crate::stack::lookup::Section;
 
 pub const NAME: &str = "nvidia-dcgm";
 pub const PORT: u16 = 5555;

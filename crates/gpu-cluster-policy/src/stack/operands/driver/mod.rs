@@ -10,9 +10,9 @@ use self::pod::{CONTAINER, Pod, manager_env, probe, with_module_type, with_rdma}
 use super::prelude::*;
 use crate::api::{given, or};
 use crate::driver::DriverKind;
-use crate::policy::lookup::Section;
-use crate::policy::pools::Pool;
-use crate::policy::probe_script;
+use crate::stack::lookup::Section;
+use crate::stack::pools::Pool;
+use crate::stack::probe_script;
 
 pub const NAME: &str = DriverKind::Gpu.name();
 const ACCOUNT: &str = "nvidia-driver";

@@ -1,7 +1,7 @@
 //! The device plugin that offers GPUs to Kata Containers.
 
 use super::sandbox_plugin::{account, passthrough_gate};
-use crate::policy::operands::prelude::*;
+use crate::stack::operands::prelude::*;
 
 pub const NAME: &str = "nvidia-kata-sandbox-device-plugin-daemonset";
 const ACCOUNT: &str = "nvidia-kata-sandbox-device-plugin";

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::api::given;
 use crate::facts::Runtime;
-use crate::policy::lookup::Lookup;
-use crate::policy::operands::prelude::*;
-use crate::policy::pools::Pool;
+use crate::stack::lookup::Lookup;
+use crate::stack::operands::prelude::*;
+use crate::stack::pools::Pool;
 
 #[derive(Default)]
 pub struct Files {

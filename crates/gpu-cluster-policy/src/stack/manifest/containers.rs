@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::env::{Env, env};
 use super::storage::{Mount, host_root_mount, mount};
 use crate::api::given;
-use crate::policy::lookup::Section;
-use crate::policy::scripts;
-use crate::policy::setup::{DRIVER_ROOT, Setup};
+use crate::stack::lookup::Section;
+use crate::stack::scripts;
+use crate::stack::setup::{DRIVER_ROOT, Setup};
 
 /// The rest of a container, from the section of the policy that it belongs to. Every container is privileged.
 pub fn container(section: &Section<'_>, mut manifest: Value) -> Value {

@@ -4,7 +4,7 @@ use flotilla_core::{Child, kind};
 use serde_json::{Value, json};
 
 use crate::api::{ServiceMonitor, Strings, given};
-use crate::policy::setup::Setup;
+use crate::stack::setup::Setup;
 
 pub struct Metrics {
     /// The name of both objects, and the `app` label of the pods.

@@ -6,9 +6,9 @@ use serde_json::Value;
 use super::dcgm;
 use super::prelude::*;
 use crate::api::{DcgmExporter, given, or};
-use crate::policy::lookup::Lookup;
-use crate::policy::manifest::monitoring::Metrics;
-use crate::policy::manifest::rbac::grant;
+use crate::stack::lookup::Lookup;
+use crate::stack::manifest::monitoring::Metrics;
+use crate::stack::manifest::rbac::grant;
 
 pub const NAME: &str = "nvidia-dcgm-exporter";
 pub const METRICS: Metrics = Metrics {

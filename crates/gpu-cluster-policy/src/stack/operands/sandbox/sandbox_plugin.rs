@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::policy::lookup::Section;
-use crate::policy::operands::prelude::*;
+use crate::stack::lookup::Section;
+use crate::stack::operands::prelude::*;
 
 pub const NAME: &str = "nvidia-sandbox-device-plugin-daemonset";
 const ACCOUNT: &str = "nvidia-sandbox-device-plugin";

@@ -1,7 +1,7 @@
 //! The CC manager, which sets the confidential computing mode that a node's label `nvidia.com/cc.mode` asks for.
 
 use crate::api::given;
-use crate::policy::operands::prelude::*;
+use crate::stack::operands::prelude::*;
 
 pub const NAME: &str = "nvidia-cc-manager";
 
