@@ -25,8 +25,8 @@ pub use cli::{
 };
 pub use client::proxy;
 pub use k8s::{
-    Class, Health, Key, Kind, Metadata, NamespacedName, Object, Only, Present, Problem, View, crd, kind,
-    marks, names, reason, shapes,
+    Class, Health, Key, Kind, Metadata, NamespacedName, Object, Only, Present, Problem, View, crd,
+    kind, marks, names, reason, shapes,
 };
 pub use planner::{
     Availability, Call, Child, Context, Declaration, Gauge, Metrics, Notice, Observer, Optional,

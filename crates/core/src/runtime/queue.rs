@@ -122,7 +122,8 @@ impl Queue {
             self.clear_alarm(&id);
             self.add(id, Priority::Fresh);
         }
-        loop {
+        // With every place taken, each waiting tenant would be asked in vain.
+        while self.places.len() < MAX_PASSES {
             let has_room = |tenant: &str| has_room(tenant, self.places.iter());
             let mut lines = [
                 (Priority::Urgent, &mut self.urgent),
@@ -149,6 +150,7 @@ impl Queue {
                 return Some(id);
             }
         }
+        None
     }
 
     /// Whether an urgent pass could start if that of `id` ended.

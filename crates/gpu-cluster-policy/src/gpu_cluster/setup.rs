@@ -10,11 +10,11 @@ use super::kinds::CLAIM_TEMPLATE;
 use crate::api::{ClusterSpec, DcgmExporter, Operand, Strings, given, or};
 use crate::facts::DEPLOY;
 use crate::image;
+use crate::release::Release;
 use crate::stack::daemonset::{PART_OF, pull_secrets, update_strategy};
 use crate::stack::keeping;
 use crate::stack::lookup::{Lookup, Section};
 use crate::stack::manifest::{STATE_LABEL, host_paths};
-use crate::release::Release;
 use crate::views::DaemonSet;
 
 pub const APP_NAME: &str = "app.kubernetes.io/name";

@@ -8,8 +8,8 @@ use super::setup::{
 };
 use crate::api::{Strings, given};
 use crate::facts::GPU_PRESENT;
-use crate::stack::scripts;
 use crate::runtime::VALIDATOR;
+use crate::stack::scripts;
 
 pub const STATE: &str = "state-dra-validation";
 pub const NAME: &str = "nvidia-dra-validator";

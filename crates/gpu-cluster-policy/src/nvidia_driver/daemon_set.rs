@@ -10,13 +10,13 @@ use super::setup::{Pool, STATE, Setup, bad_image};
 use crate::api::or;
 use crate::driver::{DriverSet, KERNEL, OS};
 use crate::image;
+use crate::runtime::RUNTIME;
 use crate::stack::keeping;
 use crate::stack::lookup::Section;
 use crate::stack::manifest::rbac::{grant, privileged};
 use crate::stack::manifest::{COMPONENT, STATE_LABEL};
 use crate::stack::operands::driver::pod::{CONTAINER, cluster_rules};
 use crate::stack::pools::without_architecture;
-use crate::runtime::RUNTIME;
 
 pub const OS_LABEL: &str = "nvidia.com/node.os-version";
 pub const PRECOMPILED: &str = "nvidia.com/precompiled";

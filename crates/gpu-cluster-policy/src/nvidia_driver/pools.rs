@@ -10,9 +10,9 @@ use super::setup::{Pool, Setup};
 use crate::api::given;
 use crate::driver::{DriverNode, DriverSet, Target};
 use crate::facts::{self, Runtime};
+use crate::runtime::RUNTIME;
 use crate::stack::operands::driver::digest::fnv_1a;
 use crate::stack::pools::{Wanted, lack_of_labels};
-use crate::runtime::RUNTIME;
 
 const MAX_NAME: usize = 63;
 

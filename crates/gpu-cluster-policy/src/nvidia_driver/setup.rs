@@ -10,13 +10,13 @@ use crate::api::{ClusterPolicy, DEFAULT_DRIVER_IMAGE, DriverSpec, Operand, Spec,
 use crate::authority::Authority;
 use crate::driver::{DriverKind, Owner, Owners};
 use crate::facts::{Os, Runtime};
+use crate::release::{Detection, Release};
+use crate::runtime::NvidiaRuntime;
 use crate::stack::limits;
 use crate::stack::lookup::{Lookup, Section};
 use crate::stack::operands::driver::sidecars::{GDRCOPY, GDS, Module};
 use crate::stack::setup::default_toleration;
 use crate::stack::status::convention::sync_failed;
-use crate::release::{Detection, Release};
-use crate::runtime::NvidiaRuntime;
 use crate::{facts, image};
 
 pub const STATE: &str = "state-driver";

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use flotilla_core::{Cached, Class, Context, Problem};
 use serde::Deserialize;
 
-use crate::stack::fleet::{listed, listed_nodes};
 use crate::api::nvidia_drivers;
 use crate::driver::{Cohort, OWNER, marks};
+use crate::stack::fleet::{listed, listed_nodes};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -7,6 +7,13 @@ use std::rc::Rc;
 use flotilla_core::{Class, Context, Object, Problem};
 use serde_json::Value;
 
+use crate::driver::{
+    ASSIGNED, Cohort, DriverKind, DriverNode, Drivers, KERNEL, Layout, OWNER, Owners, Role, Target,
+    assignment, marks,
+};
+use crate::facts;
+use crate::plan::{Plan, Pods};
+use crate::runtime::NvidiaRuntime;
 use crate::stack::daemonset;
 use crate::stack::fleet::listed_nodes;
 use crate::stack::operands::driver;
@@ -16,13 +23,6 @@ use crate::stack::probe_script;
 use crate::stack::rollout::Rollout;
 use crate::stack::setup::Setup;
 use crate::stack::transition::Transition;
-use crate::driver::{
-    ASSIGNED, Cohort, DriverKind, DriverNode, Drivers, KERNEL, Layout, OWNER, Owners, Role, Target,
-    assignment, marks,
-};
-use crate::facts;
-use crate::plan::{Plan, Pods};
-use crate::runtime::NvidiaRuntime;
 use crate::upgrade;
 use crate::views::{self, DaemonSet, daemon_sets};
 

@@ -15,21 +15,21 @@ use flotilla_core::{Cached, Class, Context, Declaration, Health, Planner, Proble
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::stack::fleet::Fleet;
-use crate::stack::keeping::Kept;
-use crate::stack::lookup::Lookup;
-use crate::stack::operands::sandbox::vgpu_device_manager;
-use crate::stack::setup::Setup;
 use self::states::STATES;
 use self::status::metrics::Passes;
 use self::status::{images, metrics};
-use crate::stack::status::{StateReport, causes};
-use crate::stack::{children, cluster, limits};
 use crate::api::{CLUSTER_POLICY, ClusterPolicy};
 use crate::authority::Authority;
 use crate::driver::{self, Cohort, Owners};
 use crate::plan::{Plan, PlannedStatus};
 use crate::release::{Detection, Release};
+use crate::stack::fleet::Fleet;
+use crate::stack::keeping::Kept;
+use crate::stack::lookup::Lookup;
+use crate::stack::operands::sandbox::vgpu_device_manager;
+use crate::stack::setup::Setup;
+use crate::stack::status::{StateReport, causes};
+use crate::stack::{children, limits, rollout};
 use crate::views::{daemon_sets, nodes};
 use crate::{support, upgrade};
 

@@ -5,8 +5,10 @@
 use flotilla_core::{Child, Context, Problem, kind};
 use serde_json::Value;
 
-use crate::stack::daemonset::{self, DaemonSet};
 use super::drivers::{self, Outcome, Outcomes};
+use crate::driver::DriverKind;
+use crate::plan::{Plan, Pods};
+use crate::stack::daemonset::{self, DaemonSet};
 use crate::stack::keeping::Kept;
 use crate::stack::operands::sandbox::{
     cc_manager, kata_plugin, sandbox_plugin, sandbox_validator, vfio_manager, vgpu_device_manager,
@@ -18,8 +20,6 @@ use crate::stack::operands::{
 };
 use crate::stack::rollout::{self, Rollout};
 use crate::stack::setup::Setup;
-use crate::driver::DriverKind;
-use crate::plan::{Plan, Pods};
 use crate::views::daemon_sets;
 
 pub const DRIVER: &str = "state-driver";

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::{Present, Cached, Context, Kind, Problem, Source, View, kind};
+use flotilla_core::{Cached, Context, Kind, Present, Problem, Source, View, kind};
 use serde::{Deserialize, Serialize};
-
 
 /// What the operands need of a [`Context`], without its lifetime. A read gives `None` if the object does not exist.
 pub trait Cluster {

@@ -81,4 +81,3 @@ fn check_limit(path: &dyn Display, count: usize, limit: usize, unit: &str) -> Re
         format_args!("{count} {unit} are more than the limit of {limit}"),
     ))
 }
-

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_core::shapes::conditions::Readiness;
 use flotilla_core::shapes::selector::Selector;
-use flotilla_core::{Present, Object, Source, kind};
+use flotilla_core::{Object, Present, Source, kind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -8,7 +8,6 @@ mod taint;
 
 use flotilla_core::shapes::json::drop_nulls;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::claim::{ClaimView, claims};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use flotilla_core::shapes::json::text;
 use flotilla_core::{Kind, kind};
-use flotilla_e2e::{Backup, Handle, History, eventually, merged, output_of};
+use flotilla_e2e::{Backup, Handle, History, REPLICA_SET, eventually, merged, output_of};
 use serde_json::{Value, json};
 
 use crate::canary::{promote, set_image, wait_for_canary};
@@ -14,8 +14,6 @@ use crate::pods::{self, TestEnv, image_of};
 use crate::polyaxon::{ENV, Polyaxon, submission};
 use crate::serving::{subject, wait_for_verdict};
 use crate::{BINARY, OPERATION, SERVING};
-
-const REPLICA_SET: &Kind = &Kind::custom("apps", "v1", "ReplicaSet", "replicasets");
 
 pub fn uids(env: &TestEnv, kinds: &[&Kind]) -> BTreeSet<String> {
     let living = kinds.iter().flat_map(|kind| env.list(kind, "default"));

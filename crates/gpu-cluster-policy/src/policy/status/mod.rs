@@ -7,11 +7,11 @@ use flotilla_core::status::Outcome;
 use flotilla_core::{Class, Health, Problem, reason};
 use serde::Serialize;
 
-use crate::stack::status::convention::{self, FAILED, RECONCILED, Wording};
-use crate::stack::status::{NOT_READY, StateReport, WRONG_NAMESPACE};
+use crate::plan::PlannedStatus;
 use crate::stack::fleet::Fleet;
 use crate::stack::rollout::PODS_NOT_READY;
-use crate::plan::PlannedStatus;
+use crate::stack::status::convention::{self, FAILED, RECONCILED, Wording};
+use crate::stack::status::{NOT_READY, StateReport, WRONG_NAMESPACE};
 
 pub const IGNORED: &str = "Ignored";
 pub const NFD_LABELS_MISSING: &str = "NFDLabelsMissing";

@@ -34,4 +34,3 @@ impl StateReport {
         self.rollout.as_ref()?.obstacle.as_ref()
     }
 }
-

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_core::{Present, Cached, Kind, Source};
+use flotilla_core::{Cached, Kind, Present, Source};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
