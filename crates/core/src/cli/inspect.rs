@@ -3,18 +3,24 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::slice;
+use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context as _, ensure};
+use jiff::Timestamp;
 use serde_json::Value;
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::files::load;
 use super::flags::Flags;
 use super::snapshot::snapshot;
 use crate::cache::{Cache, Scope};
 use crate::client::{config_of, connect_for_command};
-use crate::k8s::{Id, Key, Problem};
-use crate::planner::{Planner, Registered};
-use crate::simulate::Inspection;
+use crate::k8s::{Class, Id, Key, Object, Problem};
+use crate::planner::{
+    AnyPlan, Context, LastWrites, Observations, ObserverTask, Planner, Registered, Spawner, Wake,
+};
+use crate::simulate::inspected_cache;
 
 /// The resources that a command looks at.
 pub enum Inspected {
@@ -62,16 +68,55 @@ pub async fn inspect<P: Planner>(
         }
         None => None,
     };
-    let mut inspection = Inspection::new(controller, &planner, cluster, &manifests);
+    let mut cache = inspected_cache(controller, &planner, cluster, &manifests);
     let mut statuses = Vec::new();
     for id in ids {
-        let resource = inspection
-            .resource(&id)
+        let resource = cache
+            .get(&id)
             .with_context(|| format!("{id} does not exist"))?;
-        let plan = inspection.plan(&resource).await;
+        let plan = plan_with_observers(&planner, &resource, &mut cache).await;
         statuses.push((id.key, plan.map(|plan| plan.status.typed())));
     }
     Ok(statuses)
+}
+
+/// Plans `resource` after each report of an observer, until the plan is no longer progressing.
+async fn plan_with_observers(
+    planner: &Registered,
+    resource: &Object,
+    cache: &mut Cache,
+) -> Result<AnyPlan, Problem> {
+    let (mut observations, reported) = (Observations::default(), Arc::new(Notify::new()));
+    let notify = reported.clone();
+    let tasks = Tasks(Arc::new(move || notify.notify_one()));
+    loop {
+        let plan = planner.plan(&Context::new(
+            resource,
+            Timestamp::now(),
+            &LastWrites::new(),
+            cache,
+            &mut observations,
+        ))?;
+        let class = plan.health.problem().map(|problem| problem.class);
+        if class != Some(Class::Progressing) {
+            return Ok(plan);
+        }
+        observations.retain_calls(|_| false);
+        observations.commit(&tasks);
+        reported.notified().await;
+    }
+}
+
+struct Tasks(Wake);
+
+impl Spawner for Tasks {
+    fn wake(&self) -> &Wake {
+        &self.0
+    }
+
+    fn spawn(&self, ObserverTask { run, .. }: ObserverTask) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(run(self.0.clone())))
+    }
 }
 
 /// Reads only the namespaces of `resources`, so that the rights of their author are enough.

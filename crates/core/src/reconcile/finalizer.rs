@@ -30,26 +30,45 @@ impl Finalizer<'_> {
         self.set(resource, true).await
     }
 
-    /// Removes the finalizer if the cache has no remote child of the resource.
+    /// Removes the finalizer of a living resource that has no remote child. It deletes none, as only a plan can tell
+    /// whether a child is wanted.
     pub async fn release_if_unused(&self, resource: &mut Arc<Object>) -> Result<(), Problem> {
-        if remote_claims(self.writer.cache(), &resource.id())
-            .iter()
-            .any(|child| child.is_owned_by(resource))
-        {
+        if !self.is_on(resource) || self.may_have_remote_children(resource) {
             return Ok(());
         }
-        self.release(resource, Vec::new()).await
+        for watch in &self.declaration.children {
+            // The watch has yet to bring such a child, and will cause another pass.
+            if !self.list_remote_children(resource, watch).await?.is_empty() {
+                return Ok(());
+            }
+        }
+        self.set(resource, false).await
     }
 
-    /// Deletes or orphans whatever remote children are left, and then removes the finalizer. It goes by a live list, as
-    /// the cache may not yet have a child whose creation we never heard back from. `known` are the children that the
-    /// last plan asked for.
-    pub async fn release(&self, resource: &mut Arc<Object>, known: Vec<Id>) -> Result<(), Problem> {
+    fn is_on(&self, resource: &Object) -> bool {
         let name = self.declaration.remote_child_finalizer;
-        if !name.is_some_and(|name| resource.has_finalizer(name)) {
+        name.is_some_and(|name| resource.has_finalizer(name))
+    }
+
+    /// Whether the cache has one, or cannot tell yet.
+    fn may_have_remote_children(&self, resource: &Object) -> bool {
+        let (cache, id) = (self.writer.cache(), resource.id());
+        let is_unknown = |watch: &Watch| {
+            cache.with(|it| !it.is_absent(watch.kind) && it.require(&id, watch.kind).is_err())
+        };
+        let is_ours = |child: &Arc<Object>| child.is_owned_by(resource);
+        remote_claims(cache, &id).iter().any(is_ours)
+            || self.declaration.children.iter().any(is_unknown)
+    }
+
+    /// Deletes or orphans the remote children of a resource that is being deleted, and then removes the finalizer. It
+    /// goes by a live list, as the cache may not yet have a child whose creation we never heard back from. `known` are
+    /// the children that the last plan asked for.
+    pub async fn release(&self, resource: &mut Arc<Object>, known: Vec<Id>) -> Result<(), Problem> {
+        if !self.is_on(resource) {
             return Ok(());
         }
-        let is_orphaning = resource.deleting && self.is_orphaning(resource, known).await?;
+        let is_orphaning = self.is_orphaning(resource, known).await?;
         for watch in self.declaration.children.iter().rev() {
             let left = self.list_remote_children(resource, watch).await?;
             if !is_orphaning {

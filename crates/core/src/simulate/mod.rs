@@ -3,7 +3,7 @@
 mod edits;
 mod forecast;
 mod inputs;
-mod inspection;
+mod inspected;
 mod manifest;
 mod members;
 mod memory_writer;
@@ -15,7 +15,7 @@ mod tests;
 
 pub(crate) use self::edits::Edit;
 pub(crate) use self::forecast::Forecast;
-pub(crate) use self::inspection::Inspection;
+pub(crate) use self::inspected::inspected_cache;
 pub(crate) use self::manifest::Manifest;
 pub(crate) use self::overlay::PLACEHOLDER_UID;
 pub use self::preview::Preview;

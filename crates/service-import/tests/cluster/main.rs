@@ -12,6 +12,7 @@ mod restores;
 mod scene;
 mod switching;
 mod takeover;
+mod watches;
 
 use flotilla_core::kind;
 use flotilla_e2e::conformance::{Edit, Subject};
