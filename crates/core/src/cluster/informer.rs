@@ -27,6 +27,8 @@ pub(super) struct Informer {
     pub store: StoreId,
     pub watch: Arc<Watch>,
     pub namespace: String,
+    /// Whether a plan has opened its store, rather than a declaration.
+    pub is_on_demand: bool,
 }
 
 /// What makes an informer try again, beside a change to its CRD.
@@ -42,7 +44,8 @@ enum Resume {
 impl Informer {
     pub async fn run(self) {
         let mut crd_state = self.shared.crd_changes(self.watch.kind);
-        let mut list_watch = ListWatch::new(&self.shared.api, &self.watch, &self.namespace);
+        let mut list_watch = ListWatch::new(&self.shared.api, &self.watch, &self.namespace)
+            .limited_by(self.is_on_demand.then_some(&self.shared.on_demand_lists));
         let mut retry = Retry::new(self.shared.forbidden_after);
         let awaits_resources = |cache: &Cache| cache.awaits_resources(&self.store);
         self.shared.wait_while(awaits_resources).await;

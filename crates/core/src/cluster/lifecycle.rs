@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::informer::Informer;
-use super::shared::Shared;
+use super::shared::{MAX_ON_DEMAND_LISTS, Shared};
 use super::supervisor::Supervisor;
 use super::takeover_scan::Scan;
 use super::{crd_watch, members, takeover_scan, version};
@@ -58,6 +58,7 @@ impl Cluster {
             forbidden_after,
             reconnections: watch::Sender::new(0),
             sync_changed: Notify::new(),
+            on_demand_lists: Semaphore::new(MAX_ON_DEMAND_LISTS),
             crds: senders
                 .iter()
                 .map(|(kind, sender)| (*kind, sender.subscribe()))
@@ -166,6 +167,7 @@ impl Cluster {
                         store: id.clone(),
                         watch: store.watch.clone(),
                         namespace: namespace.clone(),
+                        is_on_demand: !store.is_declared,
                     };
                     let name = format!("the watch of {}", store.watch.kind.resource_name());
                     AbortOnDropHandle::new(self.supervisor.spawn(name, informer.run()))

@@ -188,3 +188,29 @@ fn a_silent_watch_is_noticed_and_shows_until_one_works_again() {
         assert!(silence("Puppet") < 45.0 && controller.metric("flotilla_leader", &[]) == 1.0);
     });
 }
+
+#[test]
+fn the_watches_that_plans_open_are_listed_eight_at_a_time() {
+    sandbox::test(|| {
+        let (cluster, proxy) = (cluster(), Proxy::start());
+        let controller = launch(&cluster).through(&proxy).start();
+        proxy.set_rule(|call| {
+            if call.plural() == "pods" && !call.is_watch() {
+                Fate::DelaysReply
+            } else {
+                Fate::Passes
+            }
+        });
+        for index in 0..20 {
+            let spec = json!({"evict": format!("app=app-{index}")});
+            puppet(&cluster, &format!("puppet-{index}"), spec);
+        }
+        eventually("the first lists", || {
+            (proxy.struck() >= 8).then_some(()).ok_or(proxy.struck())
+        });
+        holds_for(Duration::from_secs(1), || assert_eq!(proxy.struck(), 8));
+
+        proxy.heal();
+        controller.wait_for_metric("flotilla_resources", &[r#"ready="true""#], |it| it == 20.0);
+    });
+}
