@@ -281,7 +281,7 @@ impl<'a> Lifecycle<'a> {
 
     fn wait_for_quiet_or(&self, period: Duration, is_over: impl Fn() -> bool) {
         let mut last = (self.proxy.writes(), Instant::now());
-        eventually("the writes to stop", || {
+        self.wait_for("the writes to stop", || {
             if self.proxy.writes() != last.0 {
                 last = (self.proxy.writes(), Instant::now());
             }
