@@ -20,7 +20,7 @@ impl Authority {
         let oldest = |source: Source, counts: fn(&Object) -> bool| {
             let listed = context.optional(|| context.list(&source)).last_known()?;
             let all = listed.into_iter().flatten().map(|it| it.meta);
-            Ok::<_, Problem>(all.filter(|it| counts(it)).min_by_key(|it| it.created))
+            Ok::<_, Problem>(all.filter(|it| counts(it)).min_by_key(|it| it.created()))
         };
         let policy = oldest(policies(), |policy| !policy.deleting)?;
         let cluster = oldest(gpu_clusters(), |cluster| {
@@ -28,8 +28,9 @@ impl Authority {
         })?;
         // Ages are in whole seconds. Of two that are equally old, the one that was acted on goes on.
         let is_first = |cluster: &Object, policy: &Object| {
-            cluster.created < policy.created
-                || (cluster.created == policy.created && cluster.has_finalizer(CLAIMS_FINALIZER))
+            cluster.created() < policy.created()
+                || (cluster.created() == policy.created()
+                    && cluster.has_finalizer(CLAIMS_FINALIZER))
         };
         Ok(match (policy, cluster) {
             (Some(policy), Some(cluster)) if !is_first(&cluster, &policy) => Self::Policy(policy),

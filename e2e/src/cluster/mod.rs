@@ -182,6 +182,16 @@ impl Cluster {
         result
     }
 
+    /// The process IDs of etcd and the API server.
+    pub fn server_ids(&self) -> Vec<u32> {
+        let processes = self.processes.lock().expect("no panic");
+        processes
+            .iter()
+            .filter(|(program, _)| [ETCD, API_SERVER].contains(program))
+            .map(|(_, process)| process.id())
+            .collect()
+    }
+
     /// Prepares to run one of our binaries against this cluster.
     pub fn launch(&self, binary: impl Into<PathBuf>) -> Launch {
         Launch::new(

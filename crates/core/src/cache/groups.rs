@@ -40,7 +40,7 @@ impl<T: DeserializeOwned + 'static> Grouping<T> {
             Some(Part {
                 member: object.meta.key.clone(),
                 hash: hash(shape(object, &setting)),
-                age: Some(Age(object.meta.created)),
+                age: Some(Age(object.meta.created())),
             })
         };
         Self {

@@ -6,6 +6,7 @@ mod groups;
 pub(crate) mod health;
 mod index;
 mod member_access;
+mod ownership;
 mod readers;
 mod reads;
 mod scope;

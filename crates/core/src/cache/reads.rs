@@ -34,8 +34,9 @@ impl Cache {
             .get(&id)
             .and_then(|store| store.objects.get(key).cloned());
         // A change to a child wakes its owner in any case.
-        let owner = found.as_ref().and_then(|it| self.owner_of(it));
-        if !matches!(id, StoreId::Managed(_)) || owner.as_ref() != Some(reader) {
+        let is_own_child = matches!(id, StoreId::Managed(_))
+            && found.as_ref().and_then(|it| self.owner_of(it)).as_ref() == Some(reader);
+        if !is_own_child {
             self.readers.add(reader, Interest::One(id, key.clone()));
         }
         found

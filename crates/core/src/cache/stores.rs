@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::cluster_set::Members;
 use super::groups::Groups;
 use super::index::Term;
+use super::ownership::Ownership;
 use super::readers::{Interest, Readers};
 use super::scope::Scope;
 use super::store::{Change, InformerStatus, Store, StoreId, SyncState};
@@ -32,8 +33,7 @@ pub(crate) struct Cache {
     /// The groups of each grouping that some plan reads.
     pub(super) groupings: HashMap<Term, Groups>,
     interner: Interner,
-    /// Pairs of owner and child. It goes by the owner's name, so it also finds the children of one that is gone.
-    children: BTreeSet<(Id, Id)>,
+    ownership: Ownership,
     /// The resources that changes have concerned since the last [`Self::take_woken`].
     pub(super) woken: Vec<Id>,
 }
@@ -51,7 +51,7 @@ impl Cache {
             readers: Readers::default(),
             groupings: HashMap::new(),
             interner: Interner::default(),
-            children: BTreeSet::new(),
+            ownership: Ownership::default(),
             woken: Vec::new(),
         }
     }
@@ -128,18 +128,8 @@ impl Cache {
 
     /// Every object that names `owner` as its controller, whatever the UID.
     pub fn claimed_by<'a>(&'a self, owner: &'a Id) -> impl Iterator<Item = Arc<Object>> + 'a {
-        const FIRST: &Kind = &Kind::custom("", "", "", "");
-        let start = (
-            owner.clone(),
-            Id {
-                kind: FIRST,
-                key: Key::new("", ""),
-            },
-        );
-        self.children
-            .range(start..)
-            .take_while(move |(of, _)| of == owner)
-            .filter_map(|(_, child)| self.get(child))
+        let children = self.ownership.children_of(owner).iter();
+        children.filter_map(|child| self.get(child))
     }
 
     pub fn children(&self, resource: &Object, kind: &Kind) -> Vec<Arc<Object>> {
@@ -238,10 +228,10 @@ impl Cache {
             self.get(child)
                 .is_some_and(|child| child.has_remote_owner())
         };
-        self.children
-            .iter()
-            .filter(move |(_, child)| is_remote(child))
-            .map(|(owner, _)| owner.clone())
+        self.ownership
+            .owners()
+            .filter(move |owner| self.ownership.children_of(owner).iter().any(is_remote))
+            .cloned()
     }
 
     pub fn remove(&mut self, id: &StoreId, key: &Key, version: u64) {
@@ -371,11 +361,11 @@ impl Cache {
             self.woken.push(id.clone());
         }
         if let Some(owner) = old.and_then(|old| self.owner_of(old)) {
-            self.children.remove(&(owner.clone(), id.clone()));
+            self.ownership.remove(&owner, &id);
             self.woken.push(owner);
         }
         if let Some(owner) = new.and_then(|new| self.owner_of(new)) {
-            self.children.insert((owner.clone(), id));
+            self.ownership.insert(owner.clone(), id);
             self.woken.push(owner);
         }
     }

@@ -125,7 +125,7 @@ impl Applier<'_> {
         }
         match self
             .api
-            .try_create(&desired.collection_path(), &desired.json)
+            .try_create(&desired.collection_path(), desired.object())
             .await
         {
             Err(error) if error.is_invalid() || error.code == 400 => return Err(failed(refusal)),
@@ -161,7 +161,9 @@ impl Applier<'_> {
             let collection = desired.collection_path();
             return self.remember(
                 desired,
-                self.api.create_strictly(&collection, &desired.json).await?,
+                self.api
+                    .create_strictly(&collection, desired.object())
+                    .await?,
             );
         }
         self.apply(desired, desired.provided("resourceVersion", ONLY_IF_ABSENT))

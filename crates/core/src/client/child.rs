@@ -27,7 +27,7 @@ pub(super) async fn look_up(api: &Api, id: &Id) -> Result<Option<(Object, Value)
 pub(super) async fn check_replacement(api: &Api, desired: &Desired) -> Result<(), Problem> {
     let id = &desired.id;
     match api
-        .try_create(&desired.collection_path(), &desired.json)
+        .try_create(&desired.collection_path(), desired.object())
         .await
     {
         Err(error) if !error.is_already_exists() => {

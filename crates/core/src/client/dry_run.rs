@@ -106,7 +106,7 @@ async fn apply_whole(api: &Api, desired: &Desired) -> Result<Change, Problem> {
 async fn create(api: &Api, desired: &Desired) -> Result<Value, ApiError> {
     if desired.is_posted() {
         return api
-            .try_create(&desired.collection_path(), &desired.json)
+            .try_create(&desired.collection_path(), desired.object())
             .await;
     }
     api.try_apply(

@@ -23,7 +23,7 @@ pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desire
     let (mut pruned, mut dropped) = (desired.clone(), BTreeSet::new());
     for _ in 0..MAX_ROUNDS {
         let answer = api
-            .try_create(&desired.collection_path(), &pruned.json)
+            .try_create(&desired.collection_path(), pruned.object())
             .await;
         let refusal = match answer {
             Err(refusal) if refusal.code == 400 => refusal,
@@ -43,7 +43,7 @@ pub(super) async fn pruned(api: &Api, desired: &Desired) -> Result<Option<Desire
         dropped.extend(removed);
         object["metadata"]["annotations"][marks::DROPPED] =
             serde_json::json!(dropped).to_string().into();
-        pruned.json = object.to_string();
+        pruned.set_object(&object);
     }
     Ok((!dropped.is_empty()).then_some(pruned))
 }

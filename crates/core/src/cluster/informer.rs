@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
 use super::list_watch::{Event, ListWatch};
@@ -27,8 +27,8 @@ pub(super) struct Informer {
     pub store: StoreId,
     pub watch: Arc<Watch>,
     pub namespace: String,
-    /// Whether a plan has opened its store, rather than a declaration.
-    pub is_on_demand: bool,
+    /// Each of its lists first waits for one of these.
+    pub list_slots: Option<Arc<Semaphore>>,
 }
 
 /// What makes an informer try again, beside a change to its CRD.
@@ -45,7 +45,7 @@ impl Informer {
     pub async fn run(self) {
         let mut crd_state = self.shared.crd_changes(self.watch.kind);
         let mut list_watch = ListWatch::new(&self.shared.api, &self.watch, &self.namespace)
-            .limited_by(self.is_on_demand.then_some(&self.shared.on_demand_lists));
+            .limited_by(self.list_slots.as_deref());
         let mut retry = Retry::new(self.shared.forbidden_after);
         let awaits_resources = |cache: &Cache| cache.awaits_resources(&self.store);
         self.shared.wait_while(awaits_resources).await;

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::informer::Informer;
-use super::shared::{MAX_ON_DEMAND_LISTS, Shared};
+use super::shared::Shared;
 use super::supervisor::Supervisor;
 use super::takeover_scan::Scan;
 use super::{crd_watch, members, takeover_scan, version};
@@ -19,11 +19,17 @@ use crate::k8s::{Id, Problem, kind};
 use crate::planner::{Registered, cache_for};
 use crate::reconcile::overlay_unlabelled;
 
+/// Plans can open hundreds of watches at once, as for the pods of each node in a driver upgrade. The API server may have
+/// to read all objects of the kind for each of their lists, and would have no time left to renew our lease.
+const MAX_ON_DEMAND_LISTS: usize = 8;
+
 pub(crate) struct Cluster {
     pub shared: Arc<Shared>,
     pub supervisor: Supervisor,
     /// The tasks of each store that is being watched. A task ends when its handle is dropped.
     informers: Mutex<HashMap<StoreId, Vec<AbortOnDropHandle<()>>>>,
+    /// Limits the lists of the stores that are not declared.
+    on_demand_lists: Arc<Semaphore>,
 }
 
 impl Cluster {
@@ -58,7 +64,6 @@ impl Cluster {
             forbidden_after,
             reconnections: watch::Sender::new(0),
             sync_changed: Notify::new(),
-            on_demand_lists: Semaphore::new(MAX_ON_DEMAND_LISTS),
             crds: senders
                 .iter()
                 .map(|(kind, sender)| (*kind, sender.subscribe()))
@@ -69,6 +74,7 @@ impl Cluster {
             shared,
             supervisor: Supervisor::default(),
             informers: Mutex::default(),
+            on_demand_lists: Arc::new(Semaphore::new(MAX_ON_DEMAND_LISTS)),
         };
         for (kind, sender) in senders {
             let name = format!("the watch of the CRD {}", kind.resource_name());
@@ -167,7 +173,7 @@ impl Cluster {
                         store: id.clone(),
                         watch: store.watch.clone(),
                         namespace: namespace.clone(),
-                        is_on_demand: !store.is_declared,
+                        list_slots: (!store.is_declared).then(|| self.on_demand_lists.clone()),
                     };
                     let name = format!("the watch of {}", store.watch.kind.resource_name());
                     AbortOnDropHandle::new(self.supervisor.spawn(name, informer.run()))

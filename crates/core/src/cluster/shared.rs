@@ -4,16 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use crate::cache::{Cache, CrdState, SharedCache, StoreId, SyncState};
 use crate::client::Api;
 use crate::k8s::Kind;
-
-/// Plans can open hundreds of watches at once, as for the pods of each node in a driver upgrade. The API server may have
-/// to read all objects of the kind for each of their lists, and would have no time left to renew our lease.
-pub(super) const MAX_ON_DEMAND_LISTS: usize = 8;
 
 pub(crate) struct Shared {
     pub api: Api,
@@ -26,8 +22,6 @@ pub(crate) struct Shared {
     pub(super) reconnections: watch::Sender<u64>,
     /// Is notified whenever an informer's state changes.
     pub(super) sync_changed: Notify,
-    /// Limits the lists of the stores that are not declared.
-    pub(super) on_demand_lists: Semaphore,
     /// The CRD of each custom kind that is declared.
     pub crds: HashMap<&'static Kind, watch::Receiver<CrdState>>,
     pub(super) crd_contacts: Mutex<BTreeMap<&'static Kind, Contact>>,

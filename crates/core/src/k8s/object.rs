@@ -19,17 +19,21 @@ use super::problem::Problem;
 use super::shapes::json::{drop_nulls, fields, items, text};
 use super::watch::Watch;
 
+/// Stands for a missing creation time. No `Timestamp` is that early.
+const UNKNOWN_TIME: i64 = i64::MIN;
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct Object {
     pub kind: &'static Kind,
     pub key: Key,
     pub uid: Box<str>,
     pub generation: i64,
-    pub created: Option<Timestamp>,
+    /// In seconds, as the API gives it, which takes a third of the room of an optional `Timestamp`.
+    created: i64,
     pub deleting: bool,
     pub(crate) version: u64,
     pub(crate) owner: Option<Arc<Owner>>,
-    pub finalizers: Box<[Box<str>]>,
+    finalizers: Arc<Vec<String>>,
     /// It has an owner reference that is not its controller's.
     has_other_owner: bool,
     pub(crate) managed: Arc<Managed>,
@@ -75,15 +79,19 @@ impl Object {
             key: Key::of(metadata),
             uid: text(&metadata["uid"]).into(),
             generation: metadata["generation"].as_i64().unwrap_or_default(),
-            created: text(&metadata["creationTimestamp"]).parse().ok(),
+            created: text(&metadata["creationTimestamp"])
+                .parse()
+                .map_or(UNKNOWN_TIME, Timestamp::as_second),
             deleting: metadata["deletionTimestamp"].is_string(),
             version: text(&metadata["resourceVersion"])
                 .parse()
                 .unwrap_or_default(),
             owner: owner.map(Arc::new),
-            finalizers: items(&metadata["finalizers"])
-                .map(|name| text(name).into())
-                .collect(),
+            finalizers: Arc::new(
+                items(&metadata["finalizers"])
+                    .map(|name| text(name).into())
+                    .collect(),
+            ),
             has_other_owner: items(&metadata["ownerReferences"])
                 .any(|owner| owner["controller"] != true),
             managed: Arc::new(managed),
@@ -109,6 +117,7 @@ impl Object {
         if let Some(owner) = &mut self.owner {
             interner.intern_owner(owner);
         }
+        interner.finalizers.intern(&mut self.finalizers);
         interner.managed.intern(&mut self.managed);
         interner.intern_labels(&mut self.labels);
         interner.intern_annotations(&mut self.annotations);
@@ -127,6 +136,10 @@ impl Object {
 
     pub fn namespace(&self) -> &str {
         &self.key.namespace
+    }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.created).ok()
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -195,8 +208,12 @@ impl Object {
             .unwrap_or_default()
     }
 
+    pub fn finalizers(&self) -> impl Iterator<Item = &str> {
+        self.finalizers.iter().map(String::as_str)
+    }
+
     pub fn has_finalizer(&self, name: &str) -> bool {
-        self.finalizers.iter().any(|finalizer| &**finalizer == name)
+        self.finalizers().any(|finalizer| finalizer == name)
     }
 
     /// Whether it is being deleted in a way that is to leave its children behind.
@@ -346,8 +363,8 @@ impl Object {
             "namespace": self.kind.namespaced.then(|| self.namespace()),
             "uid": self.uid,
             "generation": self.generation,
-            "creationTimestamp": self.created,
-            "finalizers": (!self.finalizers.is_empty()).then_some(&self.finalizers),
+            "creationTimestamp": self.created(),
+            "finalizers": (!self.finalizers.is_empty()).then_some(&*self.finalizers),
             "labels": map(&self.labels),
             "annotations": map(&self.annotations),
         });

@@ -25,7 +25,7 @@ impl Finalizers {
     /// Returns the merge patch that makes `resource` agree, unless it does already. Nothing is added during a
     /// deletion, as the API server would refuse the whole patch.
     pub fn patch_for(&self, resource: &Object) -> Option<Value> {
-        let stored = || resource.finalizers.iter().map(|name| &**name);
+        let stored = || resource.finalizers();
         let kept = stored().filter(|name| !self.0.contains(&(name, false)));
         let added = self
             .0

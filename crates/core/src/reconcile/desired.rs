@@ -15,8 +15,9 @@ pub(crate) struct Desired {
     pub id: Id,
     /// The version of its kind that it is written as.
     pub version: &'static str,
-    /// The object as text, which takes a twentieth of the memory of a tree while it waits for its turn.
-    pub json: String,
+    /// The text that was hashed, which takes a twentieth of the memory of a tree while it waits for its turn. Most
+    /// children are never sent, so the hash is put in only for those that are.
+    json: String,
     pub hash: u64,
     pub part: &'static str,
     pub stage: u8,
@@ -79,19 +80,18 @@ impl Desired {
             reference["blockOwnerDeletion"] = child.blocks_owner_deletion.into();
             metadata["ownerReferences"] = json!([reference]);
         }
-        let hash = names::hash(&compact(&object));
-        object["metadata"]["annotations"][marks::HASH] = format!("{hash:016x}").into();
         if depth(&object) > MAX_DEPTH {
             return Err(Problem::terminal(
                 reason::CHILD_INVALID,
                 format!("{id} would be nested deeper than the limit of {MAX_DEPTH} levels"),
             ));
         }
+        let json = compact(&object);
         Ok(Self {
             id,
             version,
-            json: compact(&object),
-            hash,
+            hash: names::hash(&json),
+            json,
             part,
             stage,
             yields,
@@ -118,7 +118,18 @@ impl Desired {
     }
 
     pub fn object(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
+        let mut object: Value = serde_json::from_str(&self.json).unwrap_or_default();
+        object["metadata"]["annotations"][marks::HASH] = self.hash_text().into();
+        object
+    }
+
+    /// Changes what is sent, and keeps the hash.
+    pub fn set_object(&mut self, object: &Value) {
+        self.json = compact(object);
+    }
+
+    fn hash_text(&self) -> String {
+        format!("{:016x}", self.hash)
     }
 
     /// A job must not fail for a field that an older CRD lacks, so any such field is left out, and not only a pod's.
@@ -136,7 +147,7 @@ impl Desired {
     }
 
     pub fn has_hash_of(&self, live: &Object) -> bool {
-        live.annotation(marks::HASH) == Some(&format!("{:016x}", self.hash))
+        live.annotation(marks::HASH) == Some(&self.hash_text())
     }
 
     /// Whether it was applied, and nobody has taken a field of it since.

@@ -218,6 +218,7 @@ fn remote_claims(cache: &SharedCache, owner: &Id) -> Vec<Arc<Object>> {
 }
 
 fn grace_left(child: &Object) -> Option<Duration> {
-    let age = Timestamp::now().duration_since(child.created.filter(|_| child.managed.is_restored)?);
+    let age =
+        Timestamp::now().duration_since(child.created().filter(|_| child.managed.is_restored)?);
     RESTORE_GRACE.checked_sub(age.try_into().unwrap_or_default())
 }

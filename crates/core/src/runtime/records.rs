@@ -1,6 +1,7 @@
 //! What is kept of each resource between its passes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::k8s::{Health, Id, Interned, Key, Kind, names};
 use crate::planner::Sample;
@@ -10,7 +11,7 @@ use crate::telemetry::ResourceMetrics;
 #[derive(Default)]
 pub(super) struct Records {
     by_resource: BTreeMap<Id, Record>,
-    samples: Interned<[Sample]>,
+    samples: Interned<Arc<[Sample]>>,
 }
 
 #[derive(Default)]

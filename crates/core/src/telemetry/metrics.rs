@@ -94,7 +94,7 @@ impl ResourceMetrics {
         id: &Id,
         health: &Health,
         planned: &[Sample],
-        known: &mut Interned<[Sample]>,
+        known: &mut Interned<Arc<[Sample]>>,
     ) -> Self {
         let unready = health.problem().map(|problem| {
             let labels = [

@@ -86,7 +86,7 @@ fn pool_of(node: &DriverNode, setup: &Setup<'_>, nodes: &Nodes) -> Option<Pool> 
         .drivers
         .sets(setup.kind)
         .filter(serves)
-        .min_by_key(|set| set.object.meta.created);
+        .min_by_key(|set| set.object.meta.created());
     Some(Pool {
         name: live.map_or_else(
             || name(setup.driver_type(), &os.tag, &setup.resource.uid, kernel),

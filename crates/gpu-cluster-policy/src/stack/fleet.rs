@@ -45,7 +45,7 @@ impl Fleet {
             facts::is_gpu_node(it.object()) || facts::has_gpu_hardware(it.object())
         };
         let mut with_gpu: Vec<&Rc<Cohort>> = all.iter().filter(has_gpu).collect();
-        with_gpu.sort_by_key(|it| (it.oldest().created, it.oldest().name()));
+        with_gpu.sort_by_key(|it| (it.oldest().created(), it.oldest().name()));
         let runtime_to_set_up = |it: &Rc<Cohort>| {
             Runtime::of(it.node()).filter(|_| facts::takes_toolkit(it.object(), spec))
         };

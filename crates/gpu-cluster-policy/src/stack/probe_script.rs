@@ -76,7 +76,7 @@ fn users(context: &Context<'_>) -> Result<Vec<Arc<Object>>, Problem> {
     resources.retain(|it| !it.meta.deleting && !it.meta.is_paused());
     let mut sets = context.list(&daemon_sets().metadata())?;
     sets.retain(|set| DriverKind::of_daemon_set(set.name()) == Some(DriverKind::Gpu));
-    sets.sort_by_key(|set| set.meta.created);
+    sets.sort_by_key(|set| set.meta.created());
     let owners = sets
         .iter()
         .filter_map(|set| resources.iter().find(|it| set.meta.is_owned_by(&it.meta)));

@@ -83,7 +83,7 @@ pub fn check_admission(daemon_set: &DaemonSet, context: &Context<'_>) -> Result<
     let own = events
         .iter()
         .filter(|event| event.involved_object.uid == *daemon_set.meta.uid);
-    let Some(latest) = own.max_by_key(|event| event.meta.created) else {
+    let Some(latest) = own.max_by_key(|event| event.meta.created()) else {
         return Ok(());
     };
     // The start of the message names a pod, and so differs with every attempt.

@@ -117,7 +117,7 @@ impl<'a, 'c> Workloads<'a, 'c> {
                 .iter()
                 .any(|it| it.tolerates(&taints::cordon())),
             came_after_cordon: object
-                .created
+                .created()
                 .zip(cordoned_at)
                 .is_some_and(|(created, cordoned_at)| created > cordoned_at),
             budget: None,

@@ -49,7 +49,7 @@ impl Offer {
         };
         let offer = Self {
             uid: meta.uid.to_string(),
-            created: meta.created.unwrap_or_default(),
+            created: meta.created().unwrap_or_default(),
             properties,
         };
         Ok((offer, skipped))

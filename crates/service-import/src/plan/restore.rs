@@ -81,7 +81,7 @@ pub(super) fn awaits_endpoints(
 ) -> bool {
     let deadline = import
         .resource
-        .created
+        .created()
         .and_then(|created| created.checked_add(ENDPOINTS_GRACE).ok());
     let Some(deadline) = deadline.filter(|deadline| stored.context.now() < *deadline) else {
         return false;

@@ -219,7 +219,7 @@ impl Published {
     /// The order in which Istio tries VirtualServices.
     fn age(&self) -> impl Ord {
         (
-            self.object.created,
+            self.object.created(),
             self.object.name(),
             self.object.namespace(),
         )

@@ -36,8 +36,8 @@ pub fn older_than_resource(
     });
     let is_ahead = |other: &Arc<Object>| {
         other
-            .created
-            .zip(context.resource().created)
+            .created()
+            .zip(context.resource().created())
             .is_some_and(|(theirs, ours)| theirs < ours)
             && !published
                 .iter()

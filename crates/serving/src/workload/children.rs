@@ -84,7 +84,7 @@ pub fn await_restore<S: Default>(
     context: &Context<'_>,
 ) -> Option<Plan<S>> {
     let end =
-        Some(after(context.resource().created?, seconds)).filter(|end| context.now() < *end)?;
+        Some(after(context.resource().created()?, seconds)).filter(|end| context.now() < *end)?;
     let message = format!("waiting up to {seconds} s for {kind} {name} to be restored, as {why}");
     let mut plan = Plan::unchanged(Problem::waiting(AWAITING_RESTORE, message));
     plan.requeue_at(end);

@@ -207,7 +207,7 @@ fn first_claimant(
         (
             !serves,
             !has_pod,
-            claimant.created,
+            claimant.created(),
             claimant.key.clone(),
             claimant.kind,
         )

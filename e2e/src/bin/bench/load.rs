@@ -14,7 +14,6 @@ use crate::{repair, usage};
 
 const REST: Duration = Duration::from_secs(20);
 const UNRELATED_SERVICES: usize = 5000;
-const PROBES: &str = "flotilla_external_service_probes_total";
 
 pub fn measure_idle(loaded: &LoadedCluster<'_>) {
     let idle = started(loaded);
@@ -97,17 +96,16 @@ fn count_writes(loaded: &LoadedCluster<'_>, controller: &Controller) {
 }
 
 fn rest(loaded: &LoadedCluster<'_>, controller: &Controller) {
-    let count_probes = || match loaded.fixture.kind == EXTERNAL_SERVICE {
-        true => controller.metric(PROBES, &[]),
-        false => 0.0,
-    };
     let (requests, probes, cpu) = (
         controller.requests().len(),
-        count_probes(),
+        usage::probes(controller),
         usage::cpu(controller),
     );
     sleep(REST);
-    let (cpu, probes) = (usage::cpu(controller) - cpu, count_probes() - probes);
+    let (cpu, probes) = (
+        usage::cpu(controller) - cpu,
+        usage::probes(controller) - probes,
+    );
     loaded.check_goal(
         "Requests at rest",
         (controller.requests().len() - requests) as f64,

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use crate::plain::{Write, send};
 
+pub const PROBE_PERIOD: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_mins(20);
 /// This many nodes have room for 2,500 pods.
 const NODES: usize = 10;
@@ -260,7 +261,7 @@ fn with_three_backends(kind: &Kind, name: &str, index: usize) -> Value {
     };
     if kind == EXTERNAL_SERVICE {
         // The example probes every second, which is ten times the default.
-        json!({"spec": {"ips": ([0, 1, 2].map(address)), "readinessProbe": {"periodSeconds": 10}}})
+        json!({"spec": {"ips": ([0, 1, 2].map(address)), "readinessProbe": {"periodSeconds": PROBE_PERIOD.as_secs()}}})
     } else if kind == SERVICE_IMPORT {
         json!({"status": {"endpoints": ([(0, "east"), (1, "west"), (2, "north")].map(endpoint))}})
     } else {

@@ -24,6 +24,7 @@ use flotilla_e2e::fleet::{Fleet, SERVICE_IMPORT};
 use flotilla_e2e::sandbox;
 
 use self::loaded_cluster::LoadedCluster;
+use self::race::Rivals;
 
 /// Without a command, measures memory, requests, CPU and repairs under load. Exits with 1 if a goal is missed
 #[derive(Parser)]
@@ -64,7 +65,11 @@ enum Run {
         instances: NonZeroUsize,
     },
     /// As `scale`, for --count and then for ten times as many, and how much more CPU those take
-    Tenfold,
+    Tenfold {
+        /// Also races the plain client that creates, once at each size
+        #[arg(long)]
+        race: bool,
+    },
     /// service-import with --api mcs, beside peers that export --count services between them
     Multicluster(multicluster::Options),
     /// The memory of a GPU fleet under 10 NVIDIADrivers, against a ClusterPolicy alone, whatever --kinds says
@@ -138,11 +143,18 @@ fn main() -> std::io::Result<ExitCode> {
         missed_goals: Cell::new(0),
     };
     match run {
-        Some(Run::Race { rounds }) => race::measure(&loaded, rounds.get()),
+        Some(Run::Race { rounds }) => drop(race::measure(
+            &loaded,
+            rounds.get(),
+            Rivals::CreatingAndApplying,
+        )),
         Some(Run::Pools) => pools::measure(&loaded),
         Some(Run::Scale { instances }) => drop(scale::measure(&loaded, instances.get())),
         Some(Run::Idle) => load::measure_idle(&loaded),
-        Some(Run::Tenfold) => scale::measure_tenfold(&loaded),
+        Some(Run::Tenfold { race }) => scale::measure_tenfold(&loaded, |sized| match race {
+            true => race::measure(sized, 1, Rivals::Creating),
+            false => scale::measure(sized, 1),
+        }),
         Some(Run::Probes(options)) => probes::measure(&loaded, &options),
         Some(Run::Fleet) => gpu_fleet::measure(&loaded),
         _ => load::measure(&loaded),

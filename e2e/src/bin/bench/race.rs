@@ -8,56 +8,95 @@ use serde_json::{Value, json};
 
 use crate::loaded_cluster::LoadedCluster;
 use crate::plain::{self, Write, send};
+use crate::{scale, usage};
 
-/// The controller and the plain clients take turns, as the machine's speed drifts by more than their times differ.
-pub fn measure(loaded: &LoadedCluster<'_>, rounds: usize) {
+/// The plain clients that the controller races.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rivals {
+    Creating,
+    CreatingAndApplying,
+}
+
+/// Returns the controller's CPU time. It and the plain clients take turns, as the machine's speed drifts by more than
+/// their times differ.
+pub fn measure(loaded: &LoadedCluster<'_>, rounds: usize, rivals: Rivals) -> Duration {
     let rounds = loaded
         .cluster
-        .undisturbed(|| Vec::from_iter((0..rounds).map(|_| round(loaded))));
-    let median = |figure: fn(&Round) -> f64| {
+        .undisturbed(|| Vec::from_iter((0..rounds).map(|_| round(loaded, rivals))));
+    let median = |figure: &dyn Fn(&Round) -> f64| {
         let mut figures = Vec::from_iter(rounds.iter().map(figure));
         figures.sort_by(f64::total_cmp);
         figures[figures.len() / 2]
     };
-    loaded.report("Time to converge, s", median(|it| it.ours.as_secs_f64()));
+    let ratio = |rival: usize, cost: fn(&Lap) -> Duration| {
+        median(&|it| cost(&it.ours).div_duration_f64(cost(&it.rivals[rival])))
+    };
+    loaded.report(
+        "Time to converge, s",
+        median(&|it| it.ours.time.as_secs_f64()),
+    );
     loaded.check_goal(
         "The same, times the plain client's",
-        median(|it| it.ours.div_duration_f64(it.creating)),
+        ratio(0, |it| it.time),
         1.3,
     );
+    if rivals == Rivals::CreatingAndApplying {
+        loaded.report(
+            "The same, if that client applies as we do",
+            ratio(1, |it| it.time),
+        );
+    }
     loaded.report(
-        "The same, if that client applies as we do",
-        median(|it| it.ours.div_duration_f64(it.applying)),
+        "The servers' CPU, s",
+        median(&|it| it.ours.server_cpu.as_secs_f64()),
     );
+    loaded.report(
+        "The same, times that for the plain client",
+        ratio(0, |it| it.server_cpu),
+    );
+    Duration::from_secs_f64(median(&|it| it.cpu.as_secs_f64()))
 }
 
 struct Round {
-    ours: Duration,
-    creating: Duration,
-    applying: Duration,
+    ours: Lap,
+    /// The controller's own.
+    cpu: Duration,
+    /// The one that creates comes first.
+    rivals: Vec<Lap>,
+}
+
+struct Lap {
+    time: Duration,
+    server_cpu: Duration,
 }
 
 /// The controller and each plain client start from the same cluster, as a Service costs more the more there are.
-fn round(loaded: &LoadedCluster<'_>) -> Round {
+fn round(loaded: &LoadedCluster<'_>, rivals: Rivals) -> Round {
     let start_over = || {
         loaded.clear();
         loaded.populate(1);
     };
     start_over();
-    let mut controllers = loaded.converge(vec![loaded.launch()]);
-    let (ours, replay) = (
-        loaded.time_taken(&controllers),
-        Replay::of(loaded, controllers[0].account.client()),
-    );
+    let launch = loaded.launch();
+    let (mut controllers, server_cpu) =
+        usage::with_server_cpu(loaded.cluster, || loaded.converge(vec![launch]));
+    let cpu = scale::report_instance(loaded, &controllers[0]);
+    let time = loaded.time_taken(&controllers);
+    let account = controllers[0].account.client();
     controllers.remove(0).stop();
-    let [creating, applying] = [Write::create, Write::apply].map(|make| {
+    let replay = Replay::of(loaded, account);
+    let lap = |make: fn(&Kind, Value) -> Write| {
         start_over();
-        replay.run(loaded.fixture.kind, make)
-    });
+        let (time, server_cpu) =
+            usage::with_server_cpu(loaded.cluster, || replay.run(loaded.fixture.kind, make));
+        Lap { time, server_cpu }
+    };
+    let mut laps = vec![lap(Write::create)];
+    laps.extend((rivals == Rivals::CreatingAndApplying).then(|| lap(Write::apply)));
     Round {
-        ours,
-        creating,
-        applying,
+        ours: Lap { time, server_cpu },
+        cpu,
+        rivals: laps,
     }
 }
 

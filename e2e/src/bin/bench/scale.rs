@@ -1,11 +1,12 @@
 //! Time and memory at a larger count, for one controller or for several that share it.
 
 use std::cell::Cell;
+use std::thread::sleep;
 use std::time::Duration;
 
 use flotilla_e2e::Controller;
 
-use crate::loaded_cluster::LoadedCluster;
+use crate::loaded_cluster::{LoadedCluster, PROBE_PERIOD};
 use crate::usage;
 
 /// Returns the controllers' CPU time. Kubernetes' own controllers stay frozen, as two cores cannot start this many pods.
@@ -25,24 +26,25 @@ pub fn measure(loaded: &LoadedCluster<'_>, instances: usize) -> Duration {
             &format!("{}: time to converge, s", loaded.count),
             loaded.time_taken(&controllers).as_secs_f64(),
         );
-        let cpu = controllers.iter().map(usage::cpu).sum();
-        for controller in controllers {
-            report_instance(loaded, &controller);
-            controller.stop();
-        }
+        let cpu = controllers
+            .iter()
+            .map(|it| report_instance(loaded, it))
+            .sum();
+        controllers.into_iter().for_each(Controller::stop);
         cpu
     })
 }
 
-pub fn measure_tenfold(loaded: &LoadedCluster<'_>) {
-    let few = measure(loaded, 1);
+/// `cpu` converges a cluster, and returns the controller's CPU time.
+pub fn measure_tenfold(loaded: &LoadedCluster<'_>, cpu: impl Fn(&LoadedCluster<'_>) -> Duration) {
+    let few = cpu(loaded);
     loaded.cluster.undisturbed(|| loaded.clear());
     let larger = LoadedCluster {
         count: 10 * loaded.count,
         missed_goals: Cell::new(loaded.missed_goals.get()),
         ..*loaded
     };
-    let many = measure(&larger, 1);
+    let many = cpu(&larger);
     larger.check_goal(
         "CPU for ten times as many",
         many.div_duration_f64(few),
@@ -51,10 +53,16 @@ pub fn measure_tenfold(loaded: &LoadedCluster<'_>) {
     loaded.missed_goals.swap(&larger.missed_goals);
 }
 
-fn report_instance(loaded: &LoadedCluster<'_>, controller: &Controller) {
+/// Reports on a controller that has just converged, and returns the CPU time that this took it.
+pub fn report_instance(loaded: &LoadedCluster<'_>, controller: &Controller) -> Duration {
+    let whole = usage::cpu(controller);
+    let cpu = whole.saturating_sub(spent_on_probes(controller));
     let served = controller.metric("flotilla_resources", &[]);
     let name = |figure| format!("{}, serving {served}: {figure}", loaded.count);
-    loaded.report(&name("CPU, s"), usage::cpu(controller).as_secs_f64());
+    loaded.report(&name("CPU, s"), whole.as_secs_f64());
+    if cpu != whole {
+        loaded.report(&name("CPU less probes, s"), cpu.as_secs_f64());
+    }
     loaded.report(&name("writes"), controller.writes().len() as f64);
     loaded.report(&name("RSS, MiB"), usage::resident_mib(controller));
     loaded.check_goal(
@@ -62,4 +70,18 @@ fn report_instance(loaded: &LoadedCluster<'_>, controller: &Controller) {
         usage::peak_mib(controller),
         loaded.memory_goal(),
     );
+    cpu
+}
+
+/// Probes go on by the clock, so ten times the backends for ten times as long make a hundred times as many. They are
+/// priced at what one costs at rest.
+fn spent_on_probes(controller: &Controller) -> Duration {
+    let so_far = usage::probes(controller);
+    if so_far == 0.0 {
+        return Duration::ZERO;
+    }
+    let before = usage::cpu(controller);
+    sleep(PROBE_PERIOD);
+    let at_rest = usage::cpu(controller) - before;
+    at_rest.mul_f64(so_far / (usage::probes(controller) - so_far))
 }

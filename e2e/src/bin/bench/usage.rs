@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use flotilla_e2e::Controller;
+use flotilla_e2e::{Cluster, Controller};
 
 pub trait Process {
     fn process_id(&self) -> u32;
@@ -12,6 +12,12 @@ pub trait Process {
 impl Process for Controller {
     fn process_id(&self) -> u32 {
         self.process_id()
+    }
+}
+
+impl Process for u32 {
+    fn process_id(&self) -> u32 {
+        *self
     }
 }
 
@@ -51,6 +57,19 @@ pub fn cpu(process: &impl Process) -> Duration {
             .filter_map(|thread| nanoseconds(thread.file_name().to_str()?))
             .sum(),
     )
+}
+
+/// Runs `work`, and also returns the CPU time that etcd and the API server took meanwhile.
+pub fn with_server_cpu<T>(cluster: &Cluster, work: impl FnOnce() -> T) -> (T, Duration) {
+    let so_far = || cluster.server_ids().iter().map(cpu).sum::<Duration>();
+    let before = so_far();
+    (work(), so_far() - before)
+}
+
+/// How many probes it has made. Only external-service makes any.
+pub fn probes(controller: &Controller) -> f64 {
+    let count = controller.find_metric("flotilla_external_service_probes_total", &[]);
+    count.unwrap_or_default()
 }
 
 pub fn sockets(controller: &Controller) -> usize {

@@ -54,7 +54,7 @@ impl Members {
     /// Makes the peers agree with all the labelled `secrets`.
     pub fn follow<'a>(&mut self, secrets: impl Iterator<Item = &'a Arc<Object>>) {
         let mut secrets: Vec<_> = secrets.filter(|secret| !secret.deleting).collect();
-        secrets.sort_by_key(|secret| (secret.created, secret.name()));
+        secrets.sort_by_key(|secret| (secret.created(), secret.name()));
         let mut chosen = BTreeMap::<&str, &str>::new();
         self.uses.clear();
         for secret in secrets {

@@ -2,8 +2,7 @@
 //!
 //! That rest is more than half of the text: about 1 KB of a Serving and its children.
 
-use std::sync::Arc;
-
+use arcstr::ArcStr;
 use serde_json::Value;
 
 use crate::k8s::shapes::json::compact;
@@ -13,8 +12,8 @@ const GAP: char = '\0';
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Body {
-    pub(super) skeleton: Arc<str>,
-    pub(super) strings: Arc<str>,
+    pub(super) skeleton: ArcStr,
+    pub(super) strings: ArcStr,
 }
 
 impl Body {

@@ -4,11 +4,13 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pairs {
     pub(super) layout: Arc<Layout>,
     /// All values, one after the other.
-    pub(super) values: Arc<str>,
+    pub(super) values: ArcStr,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

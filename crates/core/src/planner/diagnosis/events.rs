@@ -39,7 +39,7 @@ pub(super) fn latest(
     let mut events = context
         .optional(|| context.find(&warnings, by_uid, object.uid.to_string()))
         .value;
-    events.sort_by_key(|event| event.meta.created);
+    events.sort_by_key(|event| event.meta.created());
     events.into_iter().rev().find_map(|event| {
         let reason = reasons.iter().find(|reason| event.reason == **reason)?;
         Some((*reason, event.into_view().message))

@@ -20,7 +20,7 @@ pub fn imports() -> Source {
 
 /// Sorts older objects first, and those of the same second by namespace and name.
 pub fn creation_order(object: &Object) -> impl Ord + use<> {
-    (object.created, object.key.clone())
+    (object.created(), object.key.clone())
 }
 
 /// A host on an egress gateway.

@@ -192,7 +192,7 @@ pub fn start(
         let is_restored = !has_history
             || status
                 .started()
-                .is_some_and(|start| Some(start) < resource.created);
+                .is_some_and(|start| Some(start) < resource.created());
         let why = "no job is run twice";
         let seconds = children::RESTORE_SECONDS;
         if is_restored

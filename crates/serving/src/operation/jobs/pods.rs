@@ -40,7 +40,7 @@ impl Pods {
             let owner = pod.meta().controller();
             owner.is_none_or(|(_, owner)| owner.starts_with(name))
         });
-        all.sort_by_key(|pod| pod.meta().created);
+        all.sort_by_key(|pod| pod.meta().created());
         Self {
             all,
             is_complete: found.availability == Availability::Current,

@@ -74,7 +74,7 @@ pub fn original(context: &Context<'_>) -> Result<Option<Arc<Object>>, Problem> {
         (
             Record::is_inherited(operation),
             !has_record,
-            operation.created,
+            operation.created(),
             operation.key.clone(),
             operation.kind,
         )

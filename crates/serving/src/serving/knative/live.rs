@@ -106,7 +106,7 @@ impl Live {
             .last_transition_time
             .as_ref()
             .and_then(|time| time.parse().ok())
-            .max(self.object.created);
+            .max(self.object.created());
         match since.map(|since| after(since, deadline)) {
             Some(end) if end <= now => {
                 return Some(Problem::terminal(DEADLINE_EXCEEDED, message).into());

@@ -137,7 +137,7 @@ pub fn is_accepted(route: &Object) -> bool {
 
 fn last_change(route: &Object, noted: Option<RouteChange>, now: Timestamp) -> RouteChange {
     let generation = route.generation;
-    match noted.filter(|noted| Some(noted.time) >= route.created) {
+    match noted.filter(|noted| Some(noted.time) >= route.created()) {
         Some(noted) if noted.generation == generation => noted,
         Some(_) => RouteChange {
             generation,
@@ -147,7 +147,7 @@ fn last_change(route: &Object, noted: Option<RouteChange>, now: Timestamp) -> Ro
         None => RouteChange {
             generation,
             time: route
-                .created
+                .created()
                 .map_or(now, |created| after(created, 1).min(now)),
         },
     }
