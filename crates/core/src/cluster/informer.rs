@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, sleep};
 
 use super::list_watch::{Event, ListWatch};
@@ -44,8 +44,7 @@ enum Resume {
 impl Informer {
     pub async fn run(self) {
         let mut crd_state = self.shared.crd_changes(self.watch.kind);
-        let mut list_watch = ListWatch::new(&self.shared.api, &self.watch, &self.namespace)
-            .limited_by(self.list_slots.as_deref());
+        let mut list_watch = ListWatch::new(&self.shared.api, &self.watch, &self.namespace);
         let mut retry = Retry::new(self.shared.forbidden_after);
         let awaits_resources = |cache: &Cache| cache.awaits_resources(&self.store);
         self.shared.wait_while(awaits_resources).await;
@@ -57,12 +56,36 @@ impl Informer {
                 retry = Retry::new(self.shared.forbidden_after);
             }
             let error = tokio::select! {
-                error = list_watch.run(|event| self.handle(event, &mut retry)) => error,
+                error = self.list_and_watch(&mut list_watch, &mut retry) => error,
                 () = wait_for(&mut crd_state, |crd| *crd == CrdState::Absent) => continue,
             };
             let resume = self.recover(error, &mut retry).await;
             self.pause(retry.next_delay(Instant::now()), resume).await;
         }
+    }
+
+    async fn list_and_watch(&self, list_watch: &mut ListWatch<'_>, retry: &mut Retry) -> ApiError {
+        let is_new = retry.failures() == 0 && self.state() == SyncState::Starting;
+        let mut slot = self.wait_for_slot(is_new).await;
+        let handle = |event| {
+            if matches!(event, Event::ListEnded(_)) {
+                slot.take();
+            }
+            self.handle(event, retry);
+        };
+        list_watch.run(handle).await
+    }
+
+    /// A new store has asked nothing of the API server yet, so its wait does not count as silence.
+    async fn wait_for_slot(&self, is_new: bool) -> Option<SemaphorePermit<'_>> {
+        let slots = self.list_slots.as_deref()?;
+        if !is_new {
+            return slots.acquire().await.ok();
+        }
+        self.update_status(|status| status.last_contact = None);
+        let slot = slots.acquire().await.ok();
+        self.update_status(|status| status.last_contact = Some(std::time::Instant::now()));
+        slot
     }
 
     fn handle(&self, event: Event, retry: &mut Retry) {

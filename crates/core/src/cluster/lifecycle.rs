@@ -15,7 +15,7 @@ use super::takeover_scan::Scan;
 use super::{crd_watch, members, takeover_scan, version};
 use crate::cache::{Cache, CrdState, Scope, SharedCache, Store, StoreId, SyncState, health};
 use crate::client::Api;
-use crate::k8s::{Id, Problem, kind};
+use crate::k8s::{Id, Kind, Problem, kind};
 use crate::planner::{Registered, cache_for};
 use crate::reconcile::overlay_unlabelled;
 
@@ -28,8 +28,8 @@ pub(crate) struct Cluster {
     pub supervisor: Supervisor,
     /// The tasks of each store that is being watched. A task ends when its handle is dropped.
     informers: Mutex<HashMap<StoreId, Vec<AbortOnDropHandle<()>>>>,
-    /// Limits the lists of the stores that are not declared.
-    on_demand_lists: Arc<Semaphore>,
+    /// Limits the lists of the stores that are not declared. Each kind has its own limit, so that none waits for another.
+    list_slots: Mutex<HashMap<&'static Kind, Arc<Semaphore>>>,
 }
 
 impl Cluster {
@@ -74,7 +74,7 @@ impl Cluster {
             shared,
             supervisor: Supervisor::default(),
             informers: Mutex::default(),
-            on_demand_lists: Arc::new(Semaphore::new(MAX_ON_DEMAND_LISTS)),
+            list_slots: Mutex::default(),
         };
         for (kind, sender) in senders {
             let name = format!("the watch of the CRD {}", kind.resource_name());
@@ -159,6 +159,15 @@ impl Cluster {
         obstacles
     }
 
+    fn list_slots_of(&self, kind: &'static Kind) -> Arc<Semaphore> {
+        let new = || Arc::new(Semaphore::new(MAX_ON_DEMAND_LISTS));
+        self.list_slots
+            .lock()
+            .entry(kind)
+            .or_insert_with(new)
+            .clone()
+    }
+
     fn start_informers(&self) {
         let mut running = self.informers.lock();
         self.shared.cache.with(|cache| {
@@ -173,7 +182,8 @@ impl Cluster {
                         store: id.clone(),
                         watch: store.watch.clone(),
                         namespace: namespace.clone(),
-                        list_slots: (!store.is_declared).then(|| self.on_demand_lists.clone()),
+                        list_slots: (!store.is_declared)
+                            .then(|| self.list_slots_of(store.watch.kind)),
                     };
                     let name = format!("the watch of {}", store.watch.kind.resource_name());
                     AbortOnDropHandle::new(self.supervisor.spawn(name, informer.run()))

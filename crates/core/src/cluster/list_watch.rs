@@ -7,12 +7,10 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::AsyncBufReadExt;
-use futures::future::OptionFuture;
 use kube::core::Status;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
 use crate::client::{Api, parse, unreadable};
@@ -67,8 +65,6 @@ pub(super) struct ListWatch<'a> {
     is_suspect: bool,
     /// The longest that the server is asked to keep a watch open.
     max_seconds: u32,
-    /// Each list first waits for one of these.
-    list_slots: Option<&'a Semaphore>,
 }
 
 impl<'a> ListWatch<'a> {
@@ -79,13 +75,7 @@ impl<'a> ListWatch<'a> {
             namespace,
             is_suspect: false,
             max_seconds: *WATCH_SECONDS.end(),
-            list_slots: None,
         }
-    }
-
-    /// Makes its lists take turns with those of the others that share `list_slots`.
-    pub fn limited_by(self, list_slots: Option<&'a Semaphore>) -> Self {
-        Self { list_slots, ..self }
     }
 
     /// Shortens the watches to `period`, for one whose silence has to be noticed sooner.
@@ -109,12 +99,10 @@ impl<'a> ListWatch<'a> {
         &mut self,
         handle: &mut impl FnMut(Event),
     ) -> Result<std::convert::Infallible, ApiError> {
-        let slot = OptionFuture::from(self.list_slots.map(Semaphore::acquire)).await;
         handle(Event::ListStarted);
         let each = |object: Value| handle(Event::Listed(object));
         let listed = self.api.list_objects(self.watch, self.namespace, each);
         let mut version = listed.await?;
-        drop(slot);
         handle(Event::ListEnded(version.parse().unwrap_or_default()));
         let mut versions_tried = Instant::now();
         loop {

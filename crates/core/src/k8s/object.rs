@@ -28,7 +28,8 @@ pub struct Object {
     pub key: Key,
     pub uid: Box<str>,
     pub generation: i64,
-    /// In seconds, as the API gives it, which takes a third of the room of an optional `Timestamp`.
+    /// In microseconds, which take a third of the room of an optional `Timestamp`. The API gives whole seconds, but
+    /// `render` and `diff` date new objects in the order of their files.
     created: i64,
     pub deleting: bool,
     pub(crate) version: u64,
@@ -81,7 +82,7 @@ impl Object {
             generation: metadata["generation"].as_i64().unwrap_or_default(),
             created: text(&metadata["creationTimestamp"])
                 .parse()
-                .map_or(UNKNOWN_TIME, Timestamp::as_second),
+                .map_or(UNKNOWN_TIME, Timestamp::as_microsecond),
             deleting: metadata["deletionTimestamp"].is_string(),
             version: text(&metadata["resourceVersion"])
                 .parse()
@@ -139,7 +140,7 @@ impl Object {
     }
 
     pub fn created(&self) -> Option<Timestamp> {
-        Timestamp::from_second(self.created).ok()
+        Timestamp::from_microsecond(self.created).ok()
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -370,5 +371,22 @@ impl Object {
         });
         drop_nulls(&mut value);
         value
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::k8s::kind::POD;
+
+    #[test]
+    fn a_creation_time_is_kept_to_the_microsecond() {
+        let created = |time: Value| {
+            let object = json!({"metadata": {"creationTimestamp": time}});
+            Object::new(&Watch::metadata(POD), object).created()
+        };
+        let time = "2026-01-02T03:04:05.000006Z";
+        assert_eq!(created(time.into()), Some(time.parse().unwrap()));
+        assert_eq!(created(Value::Null), None);
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::backoff::earlier;
 use super::executor::delete_all;
 use super::writer::{Reader, Writer, read_metadata};
-use crate::cache::{Cache, SharedCache};
+use crate::cache::{Cache, SharedCache, StoreId, SyncState};
 use crate::k8s::{Id, Object, Problem, Watch, marks};
 use crate::planner::{Declaration, Finalizers};
 
@@ -54,7 +54,8 @@ impl Finalizer<'_> {
     fn may_have_remote_children(&self, resource: &Object) -> bool {
         let (cache, id) = (self.writer.cache(), resource.id());
         let is_unknown = |watch: &Watch| {
-            cache.with(|it| !it.is_absent(watch.kind) && it.require(&id, watch.kind).is_err())
+            let state = cache.with(|it| it.state(&id, &StoreId::Managed(watch.kind)));
+            state != SyncState::Absent && state.problem(watch.kind).is_some()
         };
         let is_ours = |child: &Arc<Object>| child.is_owned_by(resource);
         remote_claims(cache, &id).iter().any(is_ours)

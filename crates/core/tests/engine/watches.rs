@@ -210,7 +210,12 @@ fn the_watches_that_plans_open_are_listed_eight_at_a_time() {
         });
         holds_for(Duration::from_secs(1), || assert_eq!(proxy.struck(), 8));
 
+        // Another kind does not wait for them.
+        puppet(&cluster, "other", json!({"nodes": "pool=other"}));
+        controller.wait_for_metric("flotilla_resources", &[r#"ready="true""#], |it| it == 1.0);
+        assert_eq!(proxy.struck(), 8);
+
         proxy.heal();
-        controller.wait_for_metric("flotilla_resources", &[r#"ready="true""#], |it| it == 20.0);
+        controller.wait_for_metric("flotilla_resources", &[r#"ready="true""#], |it| it == 21.0);
     });
 }

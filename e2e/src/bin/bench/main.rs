@@ -24,7 +24,6 @@ use flotilla_e2e::fleet::{Fleet, SERVICE_IMPORT};
 use flotilla_e2e::sandbox;
 
 use self::loaded_cluster::LoadedCluster;
-use self::race::Rivals;
 
 /// Without a command, measures memory, requests, CPU and repairs under load. Exits with 1 if a goal is missed
 #[derive(Parser)]
@@ -143,16 +142,12 @@ fn main() -> std::io::Result<ExitCode> {
         missed_goals: Cell::new(0),
     };
     match run {
-        Some(Run::Race { rounds }) => drop(race::measure(
-            &loaded,
-            rounds.get(),
-            Rivals::CreatingAndApplying,
-        )),
+        Some(Run::Race { rounds }) => race::measure(&loaded, rounds.get()),
         Some(Run::Pools) => pools::measure(&loaded),
         Some(Run::Scale { instances }) => drop(scale::measure(&loaded, instances.get())),
         Some(Run::Idle) => load::measure_idle(&loaded),
         Some(Run::Tenfold { race }) => scale::measure_tenfold(&loaded, |sized| match race {
-            true => race::measure(sized, 1, Rivals::Creating),
+            true => race::measure_with_costs(sized),
             false => scale::measure(sized, 1),
         }),
         Some(Run::Probes(options)) => probes::measure(&loaded, &options),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flotilla_core::{Kind, kind};
-use flotilla_e2e::{Api, path_of};
+use flotilla_e2e::{Api, Controller, path_of};
 use serde_json::{Value, json};
 
 use crate::loaded_cluster::LoadedCluster;
@@ -12,17 +12,32 @@ use crate::{scale, usage};
 
 /// The plain clients that the controller races.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Rivals {
+enum Rivals {
     Creating,
     CreatingAndApplying,
 }
 
-/// Returns the controller's CPU time. It and the plain clients take turns, as the machine's speed drifts by more than
-/// their times differ.
-pub fn measure(loaded: &LoadedCluster<'_>, rounds: usize, rivals: Rivals) -> Duration {
+/// The controller and the plain clients take turns, as the machine's speed drifts by more than their times differ.
+pub fn measure(loaded: &LoadedCluster<'_>, rounds: usize) {
+    let round = |_| round(loaded, Rivals::CreatingAndApplying, |_| ());
     let rounds = loaded
         .cluster
-        .undisturbed(|| Vec::from_iter((0..rounds).map(|_| round(loaded, rivals))));
+        .undisturbed(|| Vec::from_iter((0..rounds).map(round)));
+    report(loaded, &rounds);
+}
+
+/// As [`scale::measure`] for one controller, which then races the plain client that creates.
+pub fn measure_with_costs(loaded: &LoadedCluster<'_>) -> Duration {
+    let mut cpu = Duration::ZERO;
+    let inspect = |controllers: &[Controller]| cpu = scale::report(loaded, controllers);
+    let round = loaded
+        .cluster
+        .undisturbed(|| round(loaded, Rivals::Creating, inspect));
+    report(loaded, &[round]);
+    cpu
+}
+
+fn report(loaded: &LoadedCluster<'_>, rounds: &[Round]) {
     let median = |figure: &dyn Fn(&Round) -> f64| {
         let mut figures = Vec::from_iter(rounds.iter().map(figure));
         figures.sort_by(f64::total_cmp);
@@ -40,7 +55,7 @@ pub fn measure(loaded: &LoadedCluster<'_>, rounds: usize, rivals: Rivals) -> Dur
         ratio(0, |it| it.time),
         1.3,
     );
-    if rivals == Rivals::CreatingAndApplying {
+    if rounds[0].rivals.len() > 1 {
         loaded.report(
             "The same, if that client applies as we do",
             ratio(1, |it| it.time),
@@ -54,13 +69,10 @@ pub fn measure(loaded: &LoadedCluster<'_>, rounds: usize, rivals: Rivals) -> Dur
         "The same, times that for the plain client",
         ratio(0, |it| it.server_cpu),
     );
-    Duration::from_secs_f64(median(&|it| it.cpu.as_secs_f64()))
 }
 
 struct Round {
     ours: Lap,
-    /// The controller's own.
-    cpu: Duration,
     /// The one that creates comes first.
     rivals: Vec<Lap>,
 }
@@ -71,7 +83,8 @@ struct Lap {
 }
 
 /// The controller and each plain client start from the same cluster, as a Service costs more the more there are.
-fn round(loaded: &LoadedCluster<'_>, rivals: Rivals) -> Round {
+/// `inspect` is given the controller once it has converged.
+fn round(loaded: &LoadedCluster<'_>, rivals: Rivals, inspect: impl FnOnce(&[Controller])) -> Round {
     let start_over = || {
         loaded.clear();
         loaded.populate(1);
@@ -80,22 +93,25 @@ fn round(loaded: &LoadedCluster<'_>, rivals: Rivals) -> Round {
     let launch = loaded.launch();
     let (mut controllers, server_cpu) =
         usage::with_server_cpu(loaded.cluster, || loaded.converge(vec![launch]));
-    let cpu = scale::report_instance(loaded, &controllers[0]);
     let time = loaded.time_taken(&controllers);
+    inspect(&controllers);
     let account = controllers[0].account.client();
     controllers.remove(0).stop();
     let replay = Replay::of(loaded, account);
     let lap = |make: fn(&Kind, Value) -> Write| {
         start_over();
-        let (time, server_cpu) =
-            usage::with_server_cpu(loaded.cluster, || replay.run(loaded.fixture.kind, make));
+        let (time, server_cpu) = usage::with_server_cpu(loaded.cluster, || {
+            let time = replay.run(loaded.fixture.kind, make);
+            // The controller's lap ends with this wait too, and the servers are never quite idle.
+            loaded.await_silence();
+            time
+        });
         Lap { time, server_cpu }
     };
     let mut laps = vec![lap(Write::create)];
     laps.extend((rivals == Rivals::CreatingAndApplying).then(|| lap(Write::apply)));
     Round {
         ours: Lap { time, server_cpu },
-        cpu,
         rivals: laps,
     }
 }

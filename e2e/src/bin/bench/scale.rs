@@ -26,10 +26,7 @@ pub fn measure(loaded: &LoadedCluster<'_>, instances: usize) -> Duration {
             &format!("{}: time to converge, s", loaded.count),
             loaded.time_taken(&controllers).as_secs_f64(),
         );
-        let cpu = controllers
-            .iter()
-            .map(|it| report_instance(loaded, it))
-            .sum();
+        let cpu = report(loaded, &controllers);
         controllers.into_iter().for_each(Controller::stop);
         cpu
     })
@@ -46,23 +43,37 @@ pub fn measure_tenfold(loaded: &LoadedCluster<'_>, cpu: impl Fn(&LoadedCluster<'
     };
     let many = cpu(&larger);
     larger.check_goal(
-        "CPU for ten times as many",
+        "CPU less probes, for ten times as many",
         many.div_duration_f64(few),
         10.0,
     );
     loaded.missed_goals.swap(&larger.missed_goals);
 }
 
-/// Reports on a controller that has just converged, and returns the CPU time that this took it.
-pub fn report_instance(loaded: &LoadedCluster<'_>, controller: &Controller) -> Duration {
-    let whole = usage::cpu(controller);
-    let cpu = whole.saturating_sub(spent_on_probes(controller));
+/// Reports on controllers that have just converged, and returns the CPU time that this took them.
+pub fn report(loaded: &LoadedCluster<'_>, controllers: &[Controller]) -> Duration {
+    let whole: Duration = controllers.iter().map(usage::cpu).sum();
+    let probes: f64 = controllers.iter().map(usage::probes).sum();
+    loaded.report(&format!("{}: CPU, s", loaded.count), whole.as_secs_f64());
+    controllers
+        .iter()
+        .for_each(|it| report_instance(loaded, it));
+    if probes == 0.0 {
+        return whole;
+    }
+    // Probes go on by the clock, so ten times the backends for ten times as long make a hundred times as many.
+    let cpu = whole.checked_sub(cost_of_a_probe(&controllers[0]).mul_f64(probes));
+    let cpu = cpu.expect("the probes cost less than the whole");
+    loaded.report(
+        &format!("{}: CPU less probes, s", loaded.count),
+        cpu.as_secs_f64(),
+    );
+    cpu
+}
+
+fn report_instance(loaded: &LoadedCluster<'_>, controller: &Controller) {
     let served = controller.metric("flotilla_resources", &[]);
     let name = |figure| format!("{}, serving {served}: {figure}", loaded.count);
-    loaded.report(&name("CPU, s"), whole.as_secs_f64());
-    if cpu != whole {
-        loaded.report(&name("CPU less probes, s"), cpu.as_secs_f64());
-    }
     loaded.report(&name("writes"), controller.writes().len() as f64);
     loaded.report(&name("RSS, MiB"), usage::resident_mib(controller));
     loaded.check_goal(
@@ -70,18 +81,15 @@ pub fn report_instance(loaded: &LoadedCluster<'_>, controller: &Controller) -> D
         usage::peak_mib(controller),
         loaded.memory_goal(),
     );
-    cpu
 }
 
-/// Probes go on by the clock, so ten times the backends for ten times as long make a hundred times as many. They are
-/// priced at what one costs at rest.
-fn spent_on_probes(controller: &Controller) -> Duration {
-    let so_far = usage::probes(controller);
-    if so_far == 0.0 {
-        return Duration::ZERO;
-    }
-    let before = usage::cpu(controller);
-    sleep(PROBE_PERIOD);
-    let at_rest = usage::cpu(controller) - before;
-    at_rest.mul_f64(so_far / (usage::probes(controller) - so_far))
+/// The CPU time at rest, in the cheapest of a few periods, as other work may fall into some of them.
+fn cost_of_a_probe(controller: &Controller) -> Duration {
+    let cost = |_| {
+        let (probes, cpu) = (usage::probes(controller), usage::cpu(controller));
+        sleep(PROBE_PERIOD);
+        (usage::cpu(controller) - cpu).as_secs_f64() / (usage::probes(controller) - probes)
+    };
+    let cheapest = (0..3).map(cost).fold(f64::INFINITY, f64::min);
+    Duration::try_from_secs_f64(cheapest).expect("probes go on at rest")
 }

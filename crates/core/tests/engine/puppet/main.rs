@@ -32,6 +32,8 @@ struct Spec {
     children: Vec<Wanted>,
     /// A label selector for pods.
     evict: Option<String>,
+    /// A label selector for nodes, which are only read.
+    nodes: Option<String>,
     warn: Option<String>,
     panic: bool,
     finalizer: Option<bool>,
@@ -143,6 +145,9 @@ impl Planner for Puppeteer {
                 .list(&Source::<Metadata>::new(kind::POD).label_selector(selector))?
                 .iter()
                 .for_each(|pod| plan.evict(&pod.meta));
+        }
+        if let Some(selector) = &spec.nodes {
+            context.list(&Source::<Metadata>::new(kind::NODE).label_selector(selector))?;
         }
         if self.ranges {
             let ranges = context.optional(|| context.list(&service_cidrs()));
