@@ -376,6 +376,8 @@ impl Object {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::k8s::kind::POD;
 

@@ -18,9 +18,11 @@ use crate::cache::{
 };
 use crate::k8s::{Id, Key, Kind, Metadata, Object, Problem, Watch, reason};
 
-/// Why the last write of a child failed, as far as plans are told.
+/// How the last write of a child ended, as far as plans are told.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum LastWrite {
+    /// The child was in place. Plans are told so only once it has gone.
+    Succeeded,
     /// Someone else's object is in its place.
     Taken,
     /// Validation, admission or a missing right stopped it.
@@ -160,10 +162,17 @@ impl<'a> Context<'a> {
 
     /// Whether validation, admission or a missing right stopped the last write to a child. An outage is no refusal.
     pub fn is_refused(&self, kind: &'static Kind, namespace: &str, name: &str) -> bool {
-        self.last_writes.get(&Id {
-            kind,
-            key: Key::new(namespace, name),
-        }) == Some(&LastWrite::Refused)
+        self.last_write(kind, namespace, name) == Some(LastWrite::Refused)
+    }
+
+    /// Whether a child was in place after the last pass, and has gone since. After a restart none has.
+    pub fn has_just_gone(&self, kind: &'static Kind, namespace: &str, name: &str) -> bool {
+        self.last_write(kind, namespace, name) == Some(LastWrite::Succeeded)
+    }
+
+    fn last_write(&self, kind: &'static Kind, namespace: &str, name: &str) -> Option<LastWrite> {
+        let key = Key::new(namespace, name);
+        self.last_writes.get(&Id { kind, key }).copied()
     }
 
     /// Reads one object.

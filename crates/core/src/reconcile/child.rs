@@ -262,6 +262,7 @@ impl ChildMemory {
     /// Records what the next plan is to be told of `outcome`.
     pub(super) fn tell_plans(&mut self, outcome: &ChildOutcome) {
         self.last_write = match outcome {
+            ChildOutcome::Unchanged | ChildOutcome::Written => Some(LastWrite::Succeeded),
             ChildOutcome::Failed { problem, .. } => match problem.reason {
                 reason::NAME_CONFLICT if problem.class == Class::Terminal => Some(LastWrite::Taken),
                 reason::CHILD_INVALID
@@ -274,7 +275,7 @@ impl ChildMemory {
         };
     }
 
-    /// Forgets the failures of a child that a plan left out, and returns whether the rest is worth keeping. A plan may
+    /// Forgets the last write of a child that a plan left out, and returns whether the rest is worth keeping. A plan may
     /// leave a child out for a moment, as while a watch starts, and that must not reset the backoff of a conflict.
     pub(super) fn outlasts_omission(&mut self, now: Instant) -> bool {
         (self.last_write, self.refusal) = (None, None);

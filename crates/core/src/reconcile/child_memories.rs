@@ -1,8 +1,9 @@
 //! What we remember of all the children of one resource.
 
 use super::child::ChildMemory;
+use crate::cache::SharedCache;
 use crate::k8s::Id;
-use crate::planner::LastWrites;
+use crate::planner::{LastWrite, LastWrites};
 
 /// A sorted list, because for the usual few children a hash map would take twice the memory.
 #[derive(Default)]
@@ -10,9 +11,11 @@ pub(crate) struct ChildMemories(Vec<(Id, ChildMemory)>);
 
 impl ChildMemories {
     /// Collects what plans are told of the children's last writes.
-    pub fn last_writes(&self) -> LastWrites {
+    pub fn last_writes(&self, cache: &SharedCache) -> LastWrites {
         (self.0.iter())
-            .filter_map(|(id, child)| Some((id.clone(), child.last_write()?)))
+            .filter_map(|(id, child)| Some((id, child.last_write()?)))
+            .filter(|(id, last)| *last != LastWrite::Succeeded || cache.get(id).is_none())
+            .map(|(id, last)| (id.clone(), last))
             .collect()
     }
 

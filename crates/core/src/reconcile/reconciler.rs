@@ -155,7 +155,8 @@ impl<'a> Reconciler<'a> {
         &mut self,
         resource: &mut Arc<Object>,
     ) -> Option<(AnyPlan, Executed)> {
-        let (mut known, mut has_written) = (self.memory.children.last_writes(), false);
+        let cache = self.clients.writer.cache();
+        let (mut known, mut has_written) = (self.memory.children.last_writes(cache), false);
         for round in 1.. {
             let planned = if resource.is_paused() {
                 Ok(self.planning().plan(resource, &known))
@@ -173,14 +174,14 @@ impl<'a> Reconciler<'a> {
                 }
             };
             let mut executed = self.execute(resource, &mut plan).await;
-            let assumed = std::mem::replace(&mut known, self.memory.children.last_writes());
+            let assumed = std::mem::replace(&mut known, self.memory.children.last_writes(cache));
             let is_settled = !executed.wrote && known == assumed;
             has_written |= executed.wrote;
             executed.wrote = has_written;
             if is_settled {
                 return Some((plan, executed));
             }
-            let latest = self.clients.writer.cache().get(&resource.id());
+            let latest = cache.get(&resource.id());
             *resource =
                 latest.filter(|latest| latest.uid == resource.uid && self.is_planned(latest))?;
             if round == MAX_ROUNDS {

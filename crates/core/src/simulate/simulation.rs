@@ -137,7 +137,10 @@ impl<'a> Simulation<'a> {
             resource: &resource,
         };
         let (_, outcomes) = executor.execute(&plan, &children, &mut memories).await;
-        let assumed = std::mem::replace(&mut forecast.last_writes, memories.last_writes());
+        let assumed = std::mem::replace(
+            &mut forecast.last_writes,
+            memories.last_writes(writer.cache()),
+        );
 
         let wanted: BTreeSet<Id> = children
             .iter()

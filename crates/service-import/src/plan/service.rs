@@ -46,7 +46,11 @@ pub struct Access {
 impl Service {
     pub fn find(context: &Context<'_>) -> Result<Self, Problem> {
         let import = context.resource();
-        if context.child(&own_services(), import.name())?.is_some() {
+        // A repair does not wait for a list of the namespace's Services. If the name has been taken meanwhile, the write
+        // finds that out, and the next plan comes past here.
+        if context.child(&own_services(), import.name())?.is_some()
+            || context.has_just_gone(kind::SERVICE, import.namespace(), import.name())
+        {
             return Ok(Self::Ours);
         }
         let services = foreign_services(import.namespace());

@@ -179,6 +179,39 @@ fn the_applications_own_service_does_the_job_at_no_cost() {
 }
 
 #[test]
+fn a_deleted_service_is_repaired_without_a_list_unless_the_application_has_taken_its_name() {
+    sandbox::test(|| {
+        let subject = subject();
+        let stage = subject.stage();
+        let cluster = &stage.cluster;
+        let import = subject.create(cluster, "good", &json!({}));
+        let controller = subject.start(cluster);
+        wait_for_state(&import, "READY", &[]);
+        let service = cluster.object(kind::SERVICE, "default", "good");
+        let before = controller.wait_until_quiet().len();
+        service.delete();
+        service.wait("to be back", |now| now["spec"]["ports"][0]["port"] == 8080);
+        for request in &controller.wait_until_quiet()[before..] {
+            assert!(request.uri.contains("/services/good"), "{request:?}");
+        }
+
+        controller.freeze();
+        service.delete();
+        let theirs = cluster.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "good"}, "spec": {"ports": [{"name": "http", "port": 80, "targetPort": 8080}]}})).get();
+        controller.thaw();
+        let route = cluster.object(kind::VIRTUAL_SERVICE, "default", "good");
+        route.wait("to follow the Service", |now| {
+            now["spec"]["http"][0]["match"] == json!([{"port": 8080}, {"port": 80}])
+        });
+        let requests = controller.wait_until_quiet();
+        holds_for(Duration::from_secs(2), || {
+            assert_eq!(controller.requests(), requests)
+        });
+        assert_eq!((service.get(), import.events()), (theirs, vec![]));
+    });
+}
+
+#[test]
 fn istios_crds_may_arrive_leave_and_return() {
     sandbox::test(|| {
         let subject = Subject {
