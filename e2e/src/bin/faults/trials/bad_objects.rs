@@ -125,6 +125,11 @@ fn exceed(lifecycle: &Lifecycle<'_>, limit: &Limit) {
                 ready == wanted
             });
         lifecycle.wait_for_quiet(3 * QUIET);
+        // A pass that writes a thousand children may pause for longer than that, if the API server does.
+        lifecycle.wait_for("the pass to end", || {
+            let depth = lifecycle.controller.metric("flotilla_queue_depth", &[]);
+            (depth == 0.0).then_some(()).ok_or(depth)
+        });
     };
     let created = lifecycle
         .cluster
