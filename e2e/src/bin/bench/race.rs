@@ -38,43 +38,43 @@ pub fn measure_with_costs(loaded: &LoadedCluster<'_>) -> Duration {
 }
 
 fn report(loaded: &LoadedCluster<'_>, rounds: &[Round]) {
-    let median = |figure: &dyn Fn(&Round) -> f64| {
-        let mut figures = Vec::from_iter(rounds.iter().map(figure));
-        figures.sort_by(f64::total_cmp);
-        figures[figures.len() / 2]
-    };
-    let ratio = |rival: usize, cost: fn(&Lap) -> Duration| {
-        median(&|it| cost(&it.ours).div_duration_f64(cost(&it.rivals[rival])))
-    };
+    let median = |figure: fn(&Round) -> f64| median_of(rounds.iter().map(figure).collect());
     loaded.report(
         "Time to converge, s",
-        median(&|it| it.ours.time.as_secs_f64()),
+        median(|it| it.ours.time.as_secs_f64()),
     );
     loaded.check_goal(
         "The same, times the plain client's",
-        ratio(0, |it| it.time),
+        median(|it| it.ours.time.div_duration_f64(it.creating.time)),
         1.3,
     );
-    if rounds[0].rivals.len() > 1 {
+    let over_applying =
+        |it: &Round| Some(it.ours.time.div_duration_f64(it.applying.as_ref()?.time));
+    if let Some(ratios) = rounds.iter().map(over_applying).collect() {
         loaded.report(
             "The same, if that client applies as we do",
-            ratio(1, |it| it.time),
+            median_of(ratios),
         );
     }
     loaded.report(
         "The servers' CPU, s",
-        median(&|it| it.ours.server_cpu.as_secs_f64()),
+        median(|it| it.ours.server_cpu.as_secs_f64()),
     );
     loaded.report(
         "The same, times that for the plain client",
-        ratio(0, |it| it.server_cpu),
+        median(|it| it.ours.server_cpu.div_duration_f64(it.creating.server_cpu)),
     );
+}
+
+fn median_of(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
 }
 
 struct Round {
     ours: Lap,
-    /// The one that creates comes first.
-    rivals: Vec<Lap>,
+    creating: Lap,
+    applying: Option<Lap>,
 }
 
 struct Lap {
@@ -108,11 +108,10 @@ fn round(loaded: &LoadedCluster<'_>, rivals: Rivals, inspect: impl FnOnce(&[Cont
         });
         Lap { time, server_cpu }
     };
-    let mut laps = vec![lap(Write::create)];
-    laps.extend((rivals == Rivals::CreatingAndApplying).then(|| lap(Write::apply)));
     Round {
         ours: Lap { time, server_cpu },
-        rivals: laps,
+        creating: lap(Write::create),
+        applying: (rivals == Rivals::CreatingAndApplying).then(|| lap(Write::apply)),
     }
 }
 
