@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use flotilla_e2e::{Cluster, Controller};
 
+pub const PROBES: &str = "flotilla_external_service_probes_total";
+
 pub trait Process {
     fn process_id(&self) -> u32;
 }
@@ -68,8 +70,7 @@ pub fn with_server_cpu<T>(cluster: &Cluster, work: impl FnOnce() -> T) -> (T, Du
 
 /// How many probes it has made. Only external-service makes any.
 pub fn probes(controller: &Controller) -> f64 {
-    let count = controller.find_metric("flotilla_external_service_probes_total", &[]);
-    count.unwrap_or_default()
+    controller.find_metric(PROBES, &[]).unwrap_or_default()
 }
 
 pub fn sockets(controller: &Controller) -> usize {

@@ -16,7 +16,6 @@ const ADDRESS: &str = "10.77.6.1";
 const RESOURCES: u32 = 100;
 const PERIOD: Duration = Duration::from_secs(2);
 const MEASURED: Duration = Duration::from_secs(10);
-const PROBES: &str = "flotilla_external_service_probes_total";
 
 pub fn measure(loaded: &LoadedCluster<'_>) {
     let server = Backend::http(&format!("{ADDRESS}:80"));
@@ -102,8 +101,8 @@ fn measure_one(loaded: &LoadedCluster<'_>, name: &str, port: u16, check: Value) 
     controller.wait_until_quiet();
 
     // The scrapes are outside the time whose CPU counts.
-    let failures = || controller.find_metric(PROBES, &[r#"result="failure""#]);
-    let passes = || controller.metric(PROBES, &[r#"result="success""#]);
+    let failures = || controller.find_metric(usage::PROBES, &[r#"result="failure""#]);
+    let passes = || controller.metric(usage::PROBES, &[r#"result="success""#]);
     let (failed, passed, cpu) = (failures(), passes(), usage::cpu(&controller));
     sleep(MEASURED);
     let (cpu, passed) = (usage::cpu(&controller) - cpu, passes() - passed);
